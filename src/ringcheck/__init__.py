@@ -1,0 +1,25 @@
+"""Is this build of a GPU communication library correct and as fast as before?
+
+Only the names in `__all__` are public. They load on first use, to keep start-up quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ringcheck.formats.record import load_run
+    from ringcheck.model.errors import UsageError
+
+__all__ = ["UsageError", "load_run"]
+
+_HOMES = {
+    "UsageError": "ringcheck.model.errors",
+    "load_run": "ringcheck.formats.record",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ringcheck' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)

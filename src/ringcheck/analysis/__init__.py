@@ -1,0 +1,1 @@
+"""Conclusions from results: diagnosis and statistics."""

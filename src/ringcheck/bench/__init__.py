@@ -1,0 +1,1 @@
+"""Plans collective benchmarks and judges what comes back."""

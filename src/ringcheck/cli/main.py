@@ -1,0 +1,62 @@
+"""The `ringcheck` command: its subcommands, and how errors become exit statuses."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from ringcheck.model.errors import UsageError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # plain help starts twice as fast
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"ringcheck {version('ringcheck')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Is this build of NCCL, RCCL or MPI correct and as fast as before? If not, why?
+
+    Exit status: 0 passed, 1 failed, 2 bad usage or input, 3 no verdict, 128+N ended by signal N.
+    """
+
+
+def main() -> None:
+    try:
+        try:
+            app(prog_name="ringcheck")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+        sys.exit(128 + signal.SIGPIPE)
+    except (UsageError, OSError) as error:
+        from ringcheck.model.verdict import EXIT_USAGE
+
+        print(f"ringcheck: {_describe(error)}", file=sys.stderr)
+        sys.exit(EXIT_USAGE)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

@@ -1,0 +1,57 @@
+"""Reads a run directory back."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from ringcheck.model.errors import UsageError
+from ringcheck.model.events import FORMAT, Event, RunStarted
+from ringcheck.model.ledger import Ledger
+from ringcheck.model.result import RunResult
+
+EVENTS_FILE = "events.jsonl"
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def load_run(directory: str | os.PathLike[str]) -> RunResult:
+    """The result of the run in `directory`, rebuilt from its events. A killed run has one too."""
+    path = Path(directory) / EVENTS_FILE
+    events = read_events(path)
+    first = next(events, None)
+    if not isinstance(first, RunStarted):
+        raise UsageError(f"{path} does not begin with the start of a run")
+    ledger = Ledger(first.run)
+    try:
+        for event in events:
+            ledger.add(event)
+    except KeyError as error:
+        raise UsageError(f"{path} lacks the start of job or benchmark {error}") from None
+    return ledger.result()
+
+
+def read_events(path: Path) -> Iterator[Event]:
+    decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+    try:
+        with path.open("rb") as file:
+            for number, line in enumerate(file, start=1):
+                try:
+                    if number == 1:
+                        _require_known_format(path, line)
+                    yield decoder.decode(line)
+                except msgspec.DecodeError as error:
+                    # A kill can cut the last line short; damage elsewhere must not go unseen.
+                    if line.endswith(b"\n"):
+                        raise UsageError(f"{path}:{number}: not an event: {error}") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _require_known_format(path: Path, first_line: bytes) -> None:
+    version = msgspec.json.decode(first_line, type=_Version).format
+    if version > FORMAT:
+        raise UsageError(f"{path} has format {version}; upgrade ringcheck to read it")

@@ -1,0 +1,1 @@
+"""How a command becomes several ranks: command in, commands out."""

@@ -1,0 +1,1 @@
+"""Frozen types, events and the verdict rules."""

@@ -1,0 +1,78 @@
+"""Measured collectives, whichever engine or file they come from. Unknown is None, never 0."""
+
+from collections.abc import Iterable, Iterator
+from statistics import fmean
+from typing import Literal
+
+from msgspec import Struct
+
+BenchmarkVerdict = Literal["ok", "wrong", "truncated", "failed"]
+RankTime = Literal["first", "average", "fastest", "slowest"]
+
+
+class Measurement(Struct, frozen=True):
+    """One size in one placement. Bandwidth is in GB/s (10^9)."""
+
+    time_us: float | None
+    algbw: float | None
+    busbw: float | None
+    wrong: int | None  # wrong elements over all ranks; None if unchecked
+
+    @classmethod
+    def from_time(
+        cls, size: int, time_us: float, bus_factor: float, wrong: int | None
+    ) -> "Measurement":
+        algbw = size / time_us / 1e3
+        return cls(time_us, algbw, algbw * bus_factor, wrong)
+
+
+class Row(Struct, frozen=True):
+    bytes: int
+    dtype: str | None
+    op: str | None
+    cycle: int
+    out_of_place: Measurement | None
+    in_place: Measurement | None
+
+    def measurements(self) -> Iterator[Measurement]:
+        return (cell for cell in (self.out_of_place, self.in_place) if cell is not None)
+
+
+class Timing(Struct, frozen=True, kw_only=True):
+    """How times were taken. Figures compare only where this agrees."""
+
+    iters: int | None = None
+    warmup_iters: int | None = None
+    graph_launches: int | None = None  # 0: direct calls
+    rank_time: RankTime | None = None
+
+
+class Benchmark(Struct, frozen=True, kw_only=True):
+    """One invocation of a `*_perf` binary, or one collective of the built-in engine."""
+
+    collective: str | None
+    ranks: int | None
+    checked: bool = False
+    avg_busbw: float | None = None
+    verdict: BenchmarkVerdict = "truncated"
+    reason: str | None = None  # why the verdict is not ok
+    engine: str | None = None  # nccl, rccl, mpi, nccl-tests, rccl-tests or osu
+    library_version: str | None = None
+    hosts: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()  # distinct GPU models
+    shared_gpu: bool | None = None  # if so, a functional check: the times are not bandwidth
+    timing: Timing = Timing()
+    job: int | None = None  # the launch that measured it, within a run
+    rows: tuple[Row, ...] = ()
+
+
+def average_busbw(rows: Iterable[Row]) -> float | None:
+    """The unweighted mean over sizes, placements and cycles, as nccl-tests reports it."""
+    cells = [cell.busbw for row in rows for cell in row.measurements() if cell.busbw is not None]
+    return fmean(cells) if cells else None
+
+
+def were_checked(rows: Iterable[Row]) -> bool:
+    """Whether there are rows, and each had its values checked in some placement."""
+    checks = [any(cell.wrong is not None for cell in row.measurements()) for row in rows]
+    return bool(checks) and all(checks)

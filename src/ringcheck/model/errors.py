@@ -1,0 +1,17 @@
+"""The error that users can cure."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UsageError(Exception):
+    """Bad usage, configuration or input. The message names the place and the cure."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """Says that `name` is no valid `kind`, and offers the nearest valid ones."""
+    by_lower_case = {choice.lower(): choice for choice in known}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
+    if nearest:
+        return f"unknown {kind} {name!r}; did you mean {by_lower_case[nearest[0]]!r}?"
+    return f"unknown {kind} {name!r}; choose from: {', '.join(by_lower_case.values())}"

@@ -1,0 +1,113 @@
+"""The record of a run: what happened, in order. Every output derives from these."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from ringcheck.model.benchmarks import Benchmark, BenchmarkVerdict, Row
+from ringcheck.model.cases import Case
+from ringcheck.model.findings import Finding
+from ringcheck.model.machine import Machine, Rank
+
+# Of events.jsonl and result.json. A new field with a default keeps the format.
+FORMAT = 1
+
+
+class _Event(Struct, frozen=True, kw_only=True, tag_field="event"):
+    pass
+
+
+class RunInfo(Struct, frozen=True, kw_only=True):
+    id: str
+    command: str  # bench, test, ...
+    command_line: str
+    started: datetime
+    ringcheck_version: str
+    machine: Machine
+    environment: dict[str, str]
+    settings: dict[str, Any]  # what the command resolved its options to
+
+
+class RunStarted(_Event, frozen=True, tag="run_started"):
+    format: int
+    run: RunInfo
+
+
+class CasesPlanned(_Event, frozen=True, tag="cases_planned"):
+    """Work that must be accounted for: a planned case that never ends was not run."""
+
+    suite: str
+    ids: tuple[str, ...]
+    expected_seconds: float | None = None
+
+
+class CaseEnded(_Event, frozen=True, tag="case_ended"):
+    """A later result for the same case replaces an earlier one."""
+
+    case: Case
+
+
+class JobStarted(_Event, frozen=True, tag="job_started"):
+    job: int
+    name: str
+    at: float  # seconds since the run began
+    worker: int
+    log: str  # relative to the run directory
+    suite: str | None = None
+    cases: tuple[str, ...] = ()  # what it was given to run
+
+
+class RanksStarted(_Event, frozen=True, tag="ranks_started"):
+    job: int
+    ranks: tuple[Rank, ...]
+
+
+class JobEnded(_Event, frozen=True, tag="job_ended"):
+    job: int
+    at: float
+    exit_status: int | None  # negative for a signal
+
+
+class BenchmarkStarted(_Event, frozen=True, tag="benchmark_started"):
+    """Sent again under the same index once more is known of the benchmark."""
+
+    index: int
+    benchmark: Benchmark
+    planned_rows: int | None
+
+
+class RowMeasured(_Event, frozen=True, tag="row_measured"):
+    index: int
+    row: Row
+
+
+class BenchmarkEnded(_Event, frozen=True, tag="benchmark_ended"):
+    index: int
+    verdict: BenchmarkVerdict
+    reason: str | None = None
+
+
+class FindingMade(_Event, frozen=True, tag="finding_made"):
+    finding: Finding
+
+
+class RunEnded(_Event, frozen=True, tag="run_ended"):
+    at: float
+    signal: int | None = None  # what interrupted it
+    refusal: str | None = None  # the usage error that ended it
+
+
+Event = (
+    RunStarted
+    | CasesPlanned
+    | CaseEnded
+    | JobStarted
+    | RanksStarted
+    | JobEnded
+    | BenchmarkStarted
+    | RowMeasured
+    | BenchmarkEnded
+    | FindingMade
+    | RunEnded
+)

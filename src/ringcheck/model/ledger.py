@@ -1,0 +1,107 @@
+"""Folds the events of a run into its result."""
+
+import signal
+
+from msgspec.structs import replace
+
+from ringcheck.model import events
+from ringcheck.model.benchmarks import Benchmark, Row, average_busbw, were_checked
+from ringcheck.model.cases import Case
+from ringcheck.model.findings import Finding
+from ringcheck.model.result import JobResult, RunResult, Verdict
+from ringcheck.model.verdict import judge, tally
+
+_SEVERITIES = ("error", "warning", "note")
+
+
+class Ledger:
+    """Gives a true result after any event, so a killed run still has one."""
+
+    def __init__(self, run: events.RunInfo) -> None:
+        self._run = run
+        self._end: events.RunEnded | None = None
+        self._cases: dict[tuple[str, str], Case] = {}
+        self._jobs: dict[int, JobResult] = {}
+        self._benchmarks: dict[int, Benchmark] = {}
+        self._rows: dict[int, list[Row]] = {}
+        self._findings: list[Finding] = []
+
+    def add(self, event: events.Event) -> None:
+        match event:
+            case events.CaseEnded(case):
+                self._cases[case.suite, case.id] = case
+            case events.CasesPlanned(suite, ids):
+                for id in ids:
+                    self._cases.setdefault((suite, id), Case(id=id, suite=suite, status="not_run"))
+            case events.FindingMade(finding):
+                self._findings.append(finding)
+            case events.RunEnded():
+                self._end = event
+            case events.JobStarted() | events.RanksStarted() | events.JobEnded():
+                self._add_to_job(event)
+            case events.BenchmarkStarted() | events.RowMeasured() | events.BenchmarkEnded():
+                self._add_to_benchmark(event)
+
+    def _add_to_job(self, event: events.JobStarted | events.RanksStarted | events.JobEnded) -> None:
+        jobs = self._jobs
+        match event:
+            case events.JobStarted(job, name, at, worker, log, suite, cases):
+                jobs[job] = JobResult(
+                    id=job, name=name, worker=worker, log=log, suite=suite, cases=cases, started=at
+                )
+            case events.RanksStarted(job, ranks):
+                jobs[job] = replace(jobs[job], ranks=ranks)
+            case events.JobEnded(job, at, exit_status):
+                jobs[job] = replace(jobs[job], ended=at, exit_status=exit_status)
+
+    def _add_to_benchmark(
+        self, event: events.BenchmarkStarted | events.RowMeasured | events.BenchmarkEnded
+    ) -> None:
+        benchmarks = self._benchmarks
+        match event:
+            case events.BenchmarkStarted(index, benchmark):
+                benchmarks[index] = replace(benchmark, verdict="truncated", reason="did not finish")
+                self._rows.setdefault(index, [])
+            case events.RowMeasured(index, row):
+                self._rows[index].append(row)
+            case events.BenchmarkEnded(index, verdict, reason):
+                benchmarks[index] = replace(benchmarks[index], verdict=verdict, reason=reason)
+
+    def benchmark(self, index: int) -> Benchmark:
+        rows = tuple(self._rows[index])
+        return replace(
+            self._benchmarks[index],
+            rows=rows,
+            checked=were_checked(rows),
+            avg_busbw=average_busbw(rows),
+        )
+
+    def result(self) -> RunResult:
+        cases = tuple(self._cases.values())
+        benchmarks = tuple(map(self.benchmark, self._benchmarks))
+        findings = tuple(sorted(self._findings, key=lambda f: _SEVERITIES.index(f.severity)))
+        verdict, reason = self._cut_short(cases) or judge(cases, benchmarks, findings)
+        return RunResult(
+            format=events.FORMAT,
+            verdict=verdict,
+            reason=reason,
+            signal=self._end.signal if self._end else None,
+            seconds=self._end.at if self._end else None,
+            run=self._run,
+            cases=cases,
+            benchmarks=benchmarks,
+            findings=findings,
+            jobs=tuple(self._jobs.values()),
+        )
+
+    def _cut_short(self, cases: tuple[Case, ...]) -> tuple[Verdict, str] | None:
+        if self._end is None:
+            return "interrupted", f"the record has no end; {tally(cases)}"
+        if self._end.signal is not None:
+            return (
+                "interrupted",
+                f"ended by {signal.Signals(self._end.signal).name}; {tally(cases)}",
+            )
+        if self._end.refusal is not None:
+            return "no_verdict", self._end.refusal
+        return None

@@ -1,0 +1,43 @@
+"""The outcome of a run, as result.json holds it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.cases import Case
+from ringcheck.model.events import RunInfo
+from ringcheck.model.findings import Finding
+from ringcheck.model.machine import Rank
+
+Verdict = Literal["passed", "failed", "no_verdict", "interrupted"]
+
+
+class JobResult(Struct, frozen=True, kw_only=True):
+    """One launch. Times are seconds since the run began."""
+
+    id: int
+    name: str
+    worker: int
+    log: str
+    suite: str | None
+    cases: tuple[str, ...]
+    started: float
+    ended: float | None = None
+    exit_status: int | None = None
+    ranks: tuple[Rank, ...] = ()
+
+
+class RunResult(Struct, frozen=True, kw_only=True):
+    """The outcome of one ringcheck run."""
+
+    format: int
+    verdict: Verdict
+    reason: str
+    signal: int | None
+    seconds: float | None
+    run: RunInfo
+    cases: tuple[Case, ...]
+    benchmarks: tuple[Benchmark, ...]
+    findings: tuple[Finding, ...]
+    jobs: tuple[JobResult, ...]

@@ -1,0 +1,52 @@
+"""Sizes, durations and counts as people write them."""
+
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+from itertools import groupby
+
+from ringcheck.model.errors import UsageError
+
+_PREFIXES = ("", "K", "M", "G", "T")
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)\s*(?:([KMGT])I?)?B?", re.ASCII)
+
+
+def parse_size(text: str) -> int:
+    """Reads `4096`, `4k`, `1GB` or `1.5 GiB`. Every prefix is binary, as in nccl-tests."""
+    match = _SIZE.fullmatch(text.strip().upper())
+    if not match:
+        raise UsageError(f"{text!r} is not a size; write it like 4096, 64K or 1GiB")
+    size = Fraction(match[1]) * (1 << 10 * _PREFIXES.index(match[2] or ""))
+    if size.denominator != 1 and not match[2]:
+        raise UsageError(f"{text!r} is not a whole number of bytes")
+    return int(size)
+
+
+def format_size(size: int) -> str:
+    power = min(max(size.bit_length() - 1, 0) // 10, len(_PREFIXES) - 1)
+    if power == 0:
+        return f"{size} B"
+    return f"{size / (1 << 10 * power):.4g} {_PREFIXES[power]}iB"
+
+
+def format_seconds(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """`1 rank`, `2 ranks`."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def name_ranks(ranks: Iterable[int]) -> str:
+    """`rank 1`, `ranks 0-3, 7`."""
+    ordered = sorted(set(ranks))
+    runs = [
+        [rank for _, rank in run]
+        for _, run in groupby(enumerate(ordered), key=lambda pair: pair[1] - pair[0])
+    ]
+    spans = (str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+    return f"{'rank' if len(ordered) == 1 else 'ranks'} {', '.join(spans)}"

@@ -1,0 +1,43 @@
+"""When a run has passed, and the exit status that says so."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.cases import FAILING, PASSING, Case
+from ringcheck.model.findings import Finding
+from ringcheck.model.result import Verdict
+from ringcheck.model.units import counted
+
+EXIT_USAGE = 2
+_EXIT_STATUS: dict[Verdict, int] = {"passed": 0, "failed": 1, "no_verdict": 3, "interrupted": 1}
+
+
+def judge(
+    cases: Sequence[Case], benchmarks: Sequence[Benchmark], findings: Sequence[Finding]
+) -> tuple[Verdict, str]:
+    """The verdict of a run that reached its end, and the reason in one line."""
+    for finding in findings:
+        if finding.severity == "error":
+            return "failed", finding.message
+    if any(case.status in FAILING or case.status == "not_run" for case in cases):
+        return "failed", tally(cases)
+    for benchmark in benchmarks:
+        if benchmark.verdict != "ok":
+            return "failed", f"{benchmark.collective}: {benchmark.reason or benchmark.verdict}"
+    if any(case.status in PASSING for case in cases):
+        return "passed", tally(cases)
+    return "no_verdict", f"nothing was tested: {tally(cases)}" if cases else "nothing ran"
+
+
+def tally(cases: Sequence[Case]) -> str:
+    """`12 cases: 10 passed, 2 timed out`."""
+    counts = Counter(case.status for case in cases)
+    parts = [f"{count:,} {status.replace('_', ' ')}" for status, count in counts.most_common()]
+    return counted(len(cases), "case") + (f": {', '.join(parts)}" if parts else "")
+
+
+def exit_status(verdict: Verdict, *, signal: int | None = None, allow_empty: bool = False) -> int:
+    if signal is not None:
+        return 128 + signal
+    return 0 if allow_empty and verdict == "no_verdict" else _EXIT_STATUS[verdict]

@@ -1,0 +1,1 @@
+"""Programs that run inside a rank, never in ringcheck's own process."""

@@ -1,0 +1,1 @@
+"""Renders the record for people and for CI."""

@@ -1,0 +1,1 @@
+"""Runs jobs on CPU and GPU slots and writes the record."""

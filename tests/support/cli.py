@@ -1,0 +1,54 @@
+"""Runs the real command, as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+RINGCHECK = (sys.executable, "-m", "ringcheck")
+
+
+def start_ringcheck(*args, env=None, prefix=(), **popen):
+    popen = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **popen}
+    return subprocess.Popen(
+        [*prefix, *RINGCHECK, *map(str, args)],
+        env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        text=True,
+        errors="replace",
+        **popen,
+    )
+
+
+def ringcheck(*args, expect=0, input=None, **options):
+    """Runs to the end, and insists on the exit status and on no traceback."""
+    with start_ringcheck(*args, stdin=subprocess.PIPE, **options) as process:
+        try:
+            stdout, stderr = process.communicate(input)
+        finally:
+            process.kill()
+    assert process.returncode == expect, f"exit {process.returncode}\n{stdout}\n{stderr}"
+    assert "Traceback" not in (stderr or ""), stderr
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def read_result(run_directory):
+    return json.loads((Path(run_directory) / "result.json").read_text())
+
+
+def wait_until(condition, seconds=30):
+    give_up = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
