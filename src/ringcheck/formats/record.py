@@ -12,10 +12,22 @@ from ringcheck.model.ledger import Ledger
 from ringcheck.model.result import RunResult
 
 EVENTS_FILE = "events.jsonl"
+REPORT_FILES = ("result.json", "junit.xml", "summary.md", "report.html")
+
+_FIRST_BYTES = b'{"event":"run_started"'
 
 
 class _Version(msgspec.Struct):
     format: int
+
+
+def is_record(path: Path) -> bool:
+    """Whether the file holds the events of a ringcheck run."""
+    try:
+        with path.open("rb") as file:
+            return file.read(len(_FIRST_BYTES)) == _FIRST_BYTES
+    except OSError:
+        return False
 
 
 def load_run(directory: str | os.PathLike[str]) -> RunResult:

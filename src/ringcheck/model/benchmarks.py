@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ringcheck.model.collectives import NO_OP
+
 BenchmarkVerdict = Literal["ok", "wrong", "truncated", "failed"]
 RankTime = Literal["first", "average", "fastest", "slowest"]
 
@@ -36,6 +38,12 @@ class Row(Struct, frozen=True):
 
     def measurements(self) -> Iterator[Measurement]:
         return (cell for cell in (self.out_of_place, self.in_place) if cell is not None)
+
+    @property
+    def wrong(self) -> int | None:
+        """Wrong elements in both placements; None if neither was checked."""
+        counts = [cell.wrong for cell in self.measurements() if cell.wrong is not None]
+        return sum(counts) if counts else None
 
 
 class Timing(Struct, frozen=True, kw_only=True):
@@ -74,5 +82,10 @@ def average_busbw(rows: Iterable[Row]) -> float | None:
 
 def were_checked(rows: Iterable[Row]) -> bool:
     """Whether there are rows, and each had its values checked in some placement."""
-    checks = [any(cell.wrong is not None for cell in row.measurements()) for row in rows]
+    checks = [row.wrong is not None for row in rows]
     return bool(checks) and all(checks)
+
+
+def series_id(name: str, dtype: str | None, op: str | None) -> str:
+    """`all_reduce_float_sum`: the case that the rows of one data type and operation make."""
+    return "_".join(part for part in (name, dtype, op) if part and part != NO_OP)

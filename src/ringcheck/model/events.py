@@ -39,7 +39,6 @@ class CasesPlanned(_Event, frozen=True, tag="cases_planned"):
 
     suite: str
     ids: tuple[str, ...]
-    expected_seconds: float | None = None
 
 
 class CaseEnded(_Event, frozen=True, tag="case_ended"):
@@ -74,7 +73,6 @@ class BenchmarkStarted(_Event, frozen=True, tag="benchmark_started"):
 
     index: int
     benchmark: Benchmark
-    planned_rows: int | None
 
 
 class RowMeasured(_Event, frozen=True, tag="row_measured"):

@@ -1,6 +1,7 @@
 """Folds the events of a run into its result."""
 
 import signal
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -10,6 +11,9 @@ from ringcheck.model.cases import Case
 from ringcheck.model.findings import Finding
 from ringcheck.model.result import JobResult, RunResult, Verdict
 from ringcheck.model.verdict import judge, tally
+
+# Told of each event, after the ledger has taken it in.
+Listener = Callable[[events.Event, "Ledger"], None]
 
 _SEVERITIES = ("error", "warning", "note")
 

@@ -1,0 +1,78 @@
+"""Runs a command's plan with the record, the progress line and the reports wired to it."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+import typer
+from rich.console import Console
+
+from ringcheck.host.machine import describe_machine
+from ringcheck.model import events
+from ringcheck.model.environment import is_recordable, tuning_variables
+from ringcheck.model.ledger import Ledger, Listener
+from ringcheck.model.machine import Gpu
+from ringcheck.model.verdict import exit_status
+from ringcheck.report.console import closing_lines
+from ringcheck.report.files import render_json, write_reports
+from ringcheck.report.progress import Progress
+from ringcheck.report.terminal import make_console
+from ringcheck.runner.directory import DEFAULT_PARENT, RunDirectory, new_run_id
+from ringcheck.runner.runner import Plan, Runner
+
+
+def describe_run(
+    command: str, gpus: Sequence[Gpu], env: Mapping[str, str], settings: dict[str, Any]
+) -> events.RunInfo:
+    """`env` is what the user added to the environment; `settings` must hold no secret."""
+    started = datetime.now(timezone.utc).replace(microsecond=0)
+    return events.RunInfo(
+        id=new_run_id(started),
+        command=command,
+        command_line=" ".join(["ringcheck", *(_quote(arg, env) for arg in sys.argv[1:])]),
+        started=started,
+        ringcheck_version=version("ringcheck"),
+        machine=describe_machine(gpus),
+        environment=tuning_variables({**os.environ, **env}),
+        settings=settings,
+    )
+
+
+def execute(
+    plan: Plan,
+    info: events.RunInfo,
+    *,
+    view: Callable[[Console, Progress], Listener],
+    out: Path | None,
+    as_json: bool,
+    allow_empty: bool,
+) -> NoReturn:
+    """`view` makes the listener that shows this command's results while it runs."""
+    directory = RunDirectory(out.expanduser() if out else DEFAULT_PARENT / info.id)
+    console = make_console(stderr=as_json)
+
+    def write_reports_at_end(event: events.Event, ledger: Ledger) -> None:
+        if isinstance(event, events.RunEnded):
+            write_reports(ledger.result(), directory.path)
+
+    with Progress(make_console(stderr=True)) as progress:
+        listeners: list[Listener] = [write_reports_at_end, progress, view(console, progress)]
+        result = Runner(directory, info, listeners).run(plan)
+    for line in closing_lines(result, directory.path):
+        console.print(line)
+    if as_json:
+        sys.stdout.buffer.write(render_json(result))
+    raise typer.Exit(exit_status(result.verdict, signal=result.signal, allow_empty=allow_empty))
+
+
+def _quote(argument: str, env: Mapping[str, str]) -> str:
+    """Quotes for a shell, and leaves to it the value of an `--env` that may be a secret."""
+    name, equals, value = argument.removeprefix("--env=").partition("=")
+    if equals and name in env and not is_recordable(name):
+        return f'{argument.removesuffix(value)}"${name}"'
+    return shlex.quote(argument)

@@ -1,0 +1,93 @@
+"""Options that mean the same in every command."""
+
+import shlex
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from ringcheck.model.errors import UsageError
+
+if TYPE_CHECKING:
+    from ringcheck.runner.options import LaunchOptions
+
+LauncherChoice = Literal["auto", "local", "openmpi", "mpich", "srun"]
+
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The run directory.  [default: ringcheck-runs/<run id>]"),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would run, and stop.")]
+AllowEmpty = Annotated[
+    bool, typer.Option("--allow-empty", help="Exit with 0 where there is no verdict.")
+]
+Hostfile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Hosts to run on: 'node1 slots=8' or 'node1:8' a line."),
+]
+Launcher = Annotated[
+    LauncherChoice, typer.Option(case_sensitive=False, help="What starts the ranks.")
+]
+LauncherArgs = Annotated[
+    str | None, typer.Option(metavar="ARGS", help="More arguments for the launcher, as one string.")
+]
+Library = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE_OR_DIR", help="The library to test, or a build tree that holds it."),
+]
+Env = Annotated[
+    list[str] | None, typer.Option(metavar="K=V", help="Set a variable for the work. Repeatable.")
+]
+
+
+def launch_options(
+    hostfile: Path | None,
+    launcher: LauncherChoice,
+    launcher_args: str | None,
+    library: Path | None,
+    env: list[str] | None,
+) -> "LaunchOptions":
+    from ringcheck.formats.hostfile import read_hostfile
+    from ringcheck.runner.options import LaunchOptions
+
+    try:
+        args = tuple(shlex.split(launcher_args or ""))
+    except ValueError as error:
+        raise UsageError(f"--launcher-args: {error}") from None
+    return LaunchOptions(
+        hosts=read_hostfile(hostfile.expanduser()) if hostfile else (),
+        launcher=None if launcher == "auto" else launcher,
+        launcher_args=args,
+        library=library.expanduser() if library else None,
+        env=parse_env(env),
+    )
+
+
+def parse_env(assignments: list[str] | None) -> dict[str, str]:
+    env = {}
+    for assignment in assignments or ():
+        name, equals, value = assignment.partition("=")
+        if not (equals and name.isidentifier() and name.isascii()):
+            raise UsageError(f"--env takes NAME=VALUE, like NCCL_DEBUG=INFO, not {name!r}")
+        env[name] = value
+    return env
+
+
+def parse_names(
+    words: Iterable[str], parse: Callable[[str], str], every: Iterable[str]
+) -> tuple[str, ...]:
+    """Reads names that come repeated, between commas, or as `all`."""
+    names: list[str] = []
+    for word in words:
+        for part in word.replace(",", " ").split() or [word]:
+            names += every if part.lower() == "all" else [parse(part)]
+    return tuple(dict.fromkeys(names))
+
+
+def check_seconds(seconds: float | None) -> float | None:
+    """The callback of an option that takes a time limit."""
+    if seconds is not None and not 0 < seconds < 1e9:
+        raise typer.BadParameter("give a number of seconds above 0")
+    return seconds

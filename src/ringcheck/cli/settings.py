@@ -1,0 +1,83 @@
+"""ringcheck.yaml: a section named after a command gives defaults for its options."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ringcheck.model.errors import UsageError, unknown_name
+
+DEFAULT_FILE = Path("ringcheck.yaml")
+
+# Sections that hold data instead of a command's options.
+_DATA_SECTIONS = ("profiles",)
+_PATH_METAVARS = ("DIR", "FILE", "FILE_OR_DIR")
+
+
+def _load(context: typer.Context, path: Path | None) -> Path | None:
+    if context.resilient_parsing or (path is None and not DEFAULT_FILE.exists()):
+        return None
+    from ringcheck.formats.yaml_file import read_yaml
+
+    path = (path or DEFAULT_FILE).expanduser()
+    document = read_yaml(path)
+    root = context.find_root()
+    sections = [*getattr(root.command, "commands", ()), *_DATA_SECTIONS]
+    for key in document:
+        if key not in sections:
+            raise UsageError(f"{path}: {unknown_name('section', key, sections)}")
+    name = context.command.name or ""
+    context.default_map = _defaults(context, path, name, document.get(name) or {})
+    return path
+
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        callback=_load,
+        is_eager=True,
+        help=f"Project settings; flags win over them.  [default: {DEFAULT_FILE}]",
+    ),
+]
+
+
+def _defaults(context: typer.Context, path: Path, name: str, section: Any) -> dict[str, Any]:
+    if not isinstance(section, dict):
+        raise UsageError(f"{path}: {name}: expected 'option: value' lines")
+    parameters = {
+        _normalise(max(parameter.opts, key=len)): parameter
+        for parameter in context.command.params
+        if not parameter.is_eager
+    }
+    defaults = {}
+    for key, value in section.items():
+        parameter = parameters.get(_normalise(key))
+        if parameter is None:
+            raise UsageError(f"{path}: {name}: {unknown_name('key', key, parameters)}")
+        if value is None:
+            continue
+        try:
+            value = _as_arguments(value, parameter, path.parent)
+            parameter.process_value(context, value)  # now, so that a mistake names the file
+        except (typer.BadParameter, UsageError) as error:
+            raise UsageError(f"{path}: {name}.{key}: {error}") from None
+        defaults[str(parameter.name)] = value
+    return defaults
+
+
+def _as_arguments(value: Any, parameter: Any, folder: Path) -> str | list[str]:
+    """The value as a command line would give it. Paths count from the file's folder."""
+    if isinstance(value, dict) and all(isinstance(item, str) for item in value.values()):
+        value = [f"{name}={item}" for name, item in value.items()]
+    words = value if isinstance(value, list) else [value]
+    takes_many = parameter.multiple or parameter.nargs != 1
+    if not all(isinstance(word, str) for word in words) or (words is value and not takes_many):
+        raise UsageError("expected a list of values" if takes_many else "expected one value")
+    if parameter.metavar in _PATH_METAVARS:
+        words = [str(folder / Path(word).expanduser()) for word in words]
+    return words if takes_many else words[0]
+
+
+def _normalise(key: str) -> str:
+    return key.strip().lstrip("-").lower().replace("_", "-")

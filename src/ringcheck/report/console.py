@@ -1,0 +1,67 @@
+"""The results of a run on standard output, as they come."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from ringcheck.model import events
+from ringcheck.model.ledger import Ledger
+from ringcheck.model.result import RunResult
+from ringcheck.model.units import counted, format_seconds, name_ranks
+from ringcheck.report.figures import libraries_used, split_series
+from ringcheck.report.progress import Progress
+from ringcheck.report.tables import SeriesTable, finding_lines, summary_table
+from ringcheck.report.terminal import plain, verdict_line
+
+_MOST_FINDINGS = 10
+_MOST_SKIP_REASONS = 10
+
+
+class BenchmarkTables:
+    """A listener that prints each benchmark when it ends.
+
+    Of a matrix of types and operations it prints only the first series with wrong values, unless
+    `verbose`; the closing summary has a line for each.
+    """
+
+    def __init__(self, console: Console, progress: Progress, *, verbose: bool = False) -> None:
+        self._console = console
+        self._progress = progress
+        self._verbose = verbose
+
+    def __call__(self, event: events.Event, ledger: Ledger) -> None:
+        if isinstance(event, events.BenchmarkEnded):
+            shown = split_series([ledger.benchmark(event.index)])
+            if len(shown) > 1 and not self._verbose:
+                shown = [series for series in shown if series.wrong][:1]
+            for series in shown:
+                self._progress.print_above(self._console, SeriesTable(series), "")
+
+
+def closing_lines(result: RunResult, directory: Path) -> Iterator[RenderableType]:
+    """What ends every run: the verdict is the last line."""
+    series = split_series(result.benchmarks)
+    if len(series) > 1:
+        yield summary_table(series)
+        yield ""
+    skips = Counter(case.reason for case in result.cases if case.status == "skipped")
+    for reason, count in skips.most_common(_MOST_SKIP_REASONS):
+        why = plain(reason or "no reason given").partition("\n")[0]
+        yield Text.assemble(("skipped", "yellow"), f" {counted(count, 'case')}: {why}")
+    yield from map(finding_lines, result.findings[:_MOST_FINDINGS])
+    if more := len(result.findings[_MOST_FINDINGS:]):
+        yield f"and {counted(more, 'more finding')} in the report"
+    for library, ranks in libraries_used(result).items():
+        digest = f", sha256 {library.sha256[:12]}" if library.sha256 else ""
+        what = f"{library.version or 'unknown version'}{digest}, {name_ranks(ranks)}"
+        yield _labelled("library", f"{library.path} ({what})")
+    took = f" ({format_seconds(result.seconds)})" if result.seconds is not None else ""
+    yield _labelled("results", f"{directory}{took}")
+    yield verdict_line(result.verdict, result.reason)
+
+
+def _labelled(label: str, text: str) -> Text:
+    return Text.assemble((label, "dim"), f" {plain(text)}")

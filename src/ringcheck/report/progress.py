@@ -1,0 +1,97 @@
+"""Live progress on standard error: one line on a terminal, an occasional line elsewhere."""
+
+import time
+from types import TracebackType
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from ringcheck.model import events
+from ringcheck.model.benchmarks import series_id
+from ringcheck.model.cases import FAILING
+from ringcheck.model.ledger import Ledger
+from ringcheck.model.units import format_seconds, format_size
+from ringcheck.report.terminal import plain
+
+_QUIET_SECONDS = 15  # between lines where there is no terminal
+
+
+class Progress:
+    """A listener, and a context manager that clears its line at the end."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._began = self._last_line = time.monotonic()
+        self._planned = 0
+        self._ended: dict[tuple[str, str], bool] = {}  # whether each case failed
+        self._failed = 0
+        self._collectives: dict[int, str] = {}
+        self._doing = "starting"
+        self._spinner = Spinner("line" if console.options.ascii_only else "dots")
+        self._live = Live(
+            console=console,
+            get_renderable=self._render,
+            refresh_per_second=4,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    def __enter__(self) -> "Progress":
+        if self._console.is_interactive:
+            self._live.start(refresh=True)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._live.stop()
+
+    def print_above(self, console: Console, *renderables: object) -> None:
+        """Prints to another console that may share the terminal with the live line."""
+        live = self._live.is_started
+        self._live.stop()
+        for renderable in renderables:
+            console.print(renderable)
+        if live:
+            self._live.start(refresh=True)
+
+    def __call__(self, event: events.Event, _ledger: Ledger) -> None:
+        match event:
+            case events.CasesPlanned(ids=ids):
+                self._planned += len(ids)
+            case events.CaseEnded(case=case):
+                failed = case.status in FAILING
+                self._failed += failed - self._ended.get((case.suite, case.id), False)
+                self._ended[case.suite, case.id] = failed
+            case events.JobStarted(name=name):
+                self._doing = name
+            case events.BenchmarkStarted(index=index, benchmark=benchmark):
+                self._doing = self._collectives[index] = benchmark.collective or "benchmark"
+            case events.RowMeasured(index=index, row=row):
+                series = series_id(self._collectives[index], row.dtype, row.op)
+                self._doing = f"{series} {format_size(row.bytes)}"
+        now = time.monotonic()
+        if not self._console.is_interactive and now - self._last_line >= _QUIET_SECONDS:
+            self._last_line = now
+            self._console.print(self._line())
+
+    def _line(self) -> str:
+        done, elapsed = len(self._ended), time.monotonic() - self._began
+        parts = [f"{done:,}/{self._planned:,}", format_seconds(elapsed)]
+        if 0 < done < self._planned:
+            parts.append(f"about {format_seconds(elapsed / done * (self._planned - done))} left")
+        if self._failed:
+            parts.append(f"{self._failed:,} failed")
+        return f"[{', '.join(parts)}] {plain(self._doing)}"
+
+    def _render(self) -> Spinner:
+        line = Text(self._line())
+        line.truncate(self._console.width - 3)
+        self._spinner.update(text=line)
+        return self._spinner

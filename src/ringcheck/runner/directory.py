@@ -1,0 +1,89 @@
+"""The run directory, claimed for one run and cleared of the one before."""
+
+import fcntl
+import os
+import re
+import secrets
+import shutil
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from ringcheck.formats.record import EVENTS_FILE, REPORT_FILES, is_record
+from ringcheck.model.errors import UsageError
+
+DEFAULT_PARENT = Path("ringcheck-runs")
+_LOGS = "logs"
+_JOB_FILE = re.compile(r"\d{4,}-[\w-]*\.(log|d)")
+_MOST_NAME_LENGTH = 60
+
+
+def new_run_id(started: datetime) -> str:
+    return f"{started:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+class RunDirectory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        events = path / EVENTS_FILE
+        try:
+            (path / _LOGS).mkdir(parents=True, exist_ok=True)
+            ours = is_record(events)
+            if not ours and events.exists() and events.stat().st_size:
+                _set_aside(events)
+            self._events = events.open("ab", buffering=0)
+            self._lock()
+            self._clear(ours)
+        except OSError as error:
+            raise UsageError(
+                f"cannot write to {error.filename or path}: {error.strerror}; choose another --out"
+            ) from None
+
+    def append(self, line: bytes) -> None:
+        """Unbuffered, so that what happened is on file even after `kill -9`."""
+        rest = memoryview(line)
+        try:
+            while rest:
+                rest = rest[os.write(self._events.fileno(), rest) :]
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self._events.name) from None
+
+    def close(self) -> None:
+        self._events.close()
+
+    def log_path(self, job: int, name: str) -> Path:
+        """A job's log. Other files of the job go in a folder of this name, ending in `.d`."""
+        safe_name = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII)[:_MOST_NAME_LENGTH]
+        return self.path / _LOGS / f"{job:04}-{safe_name}.log"
+
+    def _lock(self) -> None:
+        try:
+            fcntl.flock(self._events, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise UsageError(
+                f"another ringcheck is writing to {self.path}; choose another --out"
+            ) from None
+        except OSError:
+            pass  # Lustre and some NFS mounts have no locks
+
+    def _clear(self, ours: bool) -> None:
+        """Removes an earlier run's files. A stranger's files of the same names are kept aside."""
+        remove = _remove if ours else _set_aside
+        job_files = [p for p in (self.path / _LOGS).iterdir() if _JOB_FILE.fullmatch(p.name)]
+        for path in (*(self.path / name for name in REPORT_FILES), *job_files):
+            if os.path.lexists(path):
+                remove(path)
+        self._events.truncate(0)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
+
+
+def _set_aside(path: Path) -> None:
+    backups = (path.with_name(f"{path.name}.~{number}~") for number in count(1))
+    path.rename(next(backup for backup in backups if not os.path.lexists(backup)))

@@ -1,0 +1,67 @@
+"""One launch: what to start, and the handle on it while it runs."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ringcheck.model.command import Command
+from ringcheck.process.child import Child, OutputHandler
+from ringcheck.runner.log import JobLog
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    commands: Sequence[Command]  # several where ringcheck itself starts each rank
+    suite: str | None = None
+    cases: tuple[str, ...] = ()
+    worker: int = 0
+    reproduce: str | None = None  # for commands that cannot run without ringcheck
+
+    def log_header(self) -> str:
+        lines = [command.shell_line() for command in self.commands]
+        if self.reproduce is not None:
+            lines = [self.reproduce, *("# " + line.replace("\n", "\n# ") for line in lines)]
+        return "\n".join(lines) + "\n\n"
+
+
+class Launch:
+    """A started job. `Runner.launch` makes it, and ends it when its block is left."""
+
+    def __init__(self, id: int, log: JobLog, on_output: OutputHandler | None) -> None:
+        self.id = id
+        self.children: list[Child] = []  # one for each command
+        self._log = log
+        self._on_output = on_output
+
+    @property
+    def log_path(self) -> Path:
+        return self._log.path
+
+    @property
+    def status(self) -> int | None:
+        """The first exit status that is not 0. Negative for a signal, None if unknown."""
+        statuses = [child.status for child in self.children] or [None]
+        return next((status for status in statuses if status != 0), 0)
+
+    async def start(self, command: Command) -> None:
+        self.children.append(await Child.start(command, self._take_output))
+
+    async def wait(self, timeout: float | None = None) -> bool:
+        """Whether all commands ended in time. If not, they still run and can be examined."""
+        try:
+            await asyncio.wait_for(asyncio.gather(*(c.wait() for c in self.children)), timeout)
+        except asyncio.TimeoutError:
+            return False
+        return True
+
+    async def stop(self) -> None:
+        for child in self.children:
+            child.ask_to_stop()
+        await self.wait()
+
+    def _take_output(self, chunk: bytes) -> None:
+        self._log.write(chunk)
+        if self._on_output is not None:
+            self._on_output(chunk)

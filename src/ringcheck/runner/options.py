@@ -1,0 +1,101 @@
+"""The options that every command that launches something shares, and the launcher they choose."""
+
+import os
+import socket
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ringcheck.host.mpi import MpiFlavour, find_mpiexec
+from ringcheck.host.slurm import Slurm, find_slurm
+from ringcheck.launch.launchers import Launcher, LauncherName
+from ringcheck.model.environment import tuning_variables
+from ringcheck.model.errors import UsageError
+from ringcheck.model.placement import Host
+
+_FLAVOUR_NAMES: dict[MpiFlavour | None, str] = {
+    "openmpi": "Open MPI",
+    "mpich": "MPICH",
+    None: "MPI",
+}
+_SRUN_PLUGINS: dict[MpiFlavour | None, str] = {"openmpi": "pmix", "mpich": "pmi2"}
+
+
+@dataclass(frozen=True)
+class LaunchOptions:
+    hosts: tuple[Host, ...] = ()
+    launcher: LauncherName | None = None  # None: choose
+    launcher_args: tuple[str, ...] = ()
+    library: Path | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def full_env(self) -> dict[str, str]:
+        return {**os.environ, **self.env}
+
+    @property
+    def flavour(self) -> MpiFlavour | None:
+        """The MPI that the launcher's name implies."""
+        return self.launcher if self.launcher in ("openmpi", "mpich") else None
+
+    def allocation(self) -> Slurm | None:
+        """The Slurm allocation to spread over: one that is more than this very host."""
+        slurm = find_slurm(self.full_env) if self.launcher != "local" else None
+        if slurm is None or slurm.job_id is None:
+            return None
+        return None if self.launcher != "srun" and _are_local(slurm.nodes) else slurm
+
+    def target_hosts(self) -> tuple[Host, ...]:
+        """The host file's hosts, else the allocation's. Empty: the launcher's default."""
+        if self.hosts:
+            return self.hosts
+        slurm = self.allocation()
+        return tuple(Host(node) for node in slurm.nodes) if slurm else ()
+
+    def leaves_this_host(self) -> bool:
+        return self.launcher == "srun" or not _are_local([h.name for h in self.target_hosts()])
+
+
+def choose_launcher(options: LaunchOptions, mpi: MpiFlavour | None = None) -> Launcher:
+    """The launcher for a program that uses the given MPI, or none."""
+    name = options.launcher or _default_launcher(options, mpi)
+    launcher = Launcher(
+        name or "local",
+        args=options.launcher_args,
+        forward=(*tuning_variables(os.environ), *filter(os.getenv, ("PATH", "PYTHONPATH"))),
+        as_root=os.geteuid() == 0,
+    )
+    if name == "local":
+        if options.leaves_this_host():
+            raise UsageError("--launcher local cannot reach other hosts; choose another launcher")
+        if options.launcher_args:
+            raise UsageError("--launcher-args needs --launcher openmpi, mpich or srun")
+        return launcher
+    if name == "srun":
+        slurm = find_slurm(options.full_env)
+        if slurm is None:
+            raise UsageError("srun is not on PATH; load Slurm or choose another --launcher")
+        plugin = _SRUN_PLUGINS.get(mpi)
+        return replace(
+            launcher, program=str(slurm.srun), mpi_plugin=plugin, queues=not slurm.job_id
+        )
+    mpiexec = find_mpiexec(name, options.full_env)
+    if mpiexec is None:
+        raise UsageError(
+            f"found no mpiexec of {_FLAVOUR_NAMES[name]} beside Python or on PATH; "
+            "put one on PATH or choose another --launcher"
+        )
+    return replace(launcher, name=mpiexec.flavour, program=str(mpiexec.path))
+
+
+def _default_launcher(options: LaunchOptions, mpi: MpiFlavour | None) -> LauncherName | None:
+    """None stands for any mpiexec."""
+    if options.allocation():
+        return "srun"
+    return mpi if mpi or options.leaves_this_host() else "local"
+
+
+def _are_local(names: Sequence[str]) -> bool:
+    hostname = socket.gethostname()
+    own = {"localhost", "127.0.0.1", hostname, hostname.partition(".")[0]}
+    return all(name in own for name in names)

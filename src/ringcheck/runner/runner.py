@@ -1,0 +1,140 @@
+"""Runs a plan: starts its jobs, records its events, and ends it on a signal."""
+
+import asyncio
+import json
+import signal
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ringcheck.model import events
+from ringcheck.model.errors import UsageError
+from ringcheck.model.findings import Finding
+from ringcheck.model.ledger import Ledger, Listener
+from ringcheck.model.result import RunResult
+from ringcheck.process.child import OutputHandler
+from ringcheck.runner.directory import RunDirectory
+from ringcheck.runner.job import Job, Launch
+from ringcheck.runner.log import JobLog
+
+Plan = Callable[["Runner"], Coroutine[Any, Any, None]]
+
+
+class Runner:
+    """What a plan works through: `launch` starts processes and `emit` records what it learns."""
+
+    def __init__(
+        self, directory: RunDirectory, info: events.RunInfo, listeners: Sequence[Listener] = ()
+    ) -> None:
+        self.directory = directory
+        self.info, _ = _encode(info, events.RunInfo)
+        self.ledger = Ledger(self.info)
+        self._listeners = listeners
+        self._began = time.monotonic()
+        self._job_ids = count(1)
+        self._benchmark_indices = count()
+
+    def run(self, plan: Plan) -> RunResult:
+        """Runs the plan to its end. A `UsageError` from it is recorded, then raised again."""
+        try:
+            asyncio.run(self._run(plan))
+        finally:
+            self.directory.close()
+        return self.ledger.result()
+
+    def emit(self, event: events.Event) -> None:
+        event, line = _encode(event, type(event))
+        self.directory.append(line + b"\n")
+        self.ledger.add(event)
+        for listener in self._listeners:
+            listener(event, self.ledger)
+
+    def report(self, finding: Finding) -> None:
+        self.emit(events.FindingMade(finding=finding))
+
+    def new_benchmark_index(self) -> int:
+        return next(self._benchmark_indices)
+
+    @asynccontextmanager
+    async def launch(
+        self, job: Job | Callable[[Path], Job], on_output: OutputHandler | None = None
+    ) -> AsyncIterator[Launch]:
+        """Starts a job. However the block is left, no process of the job remains after it.
+
+        A job that needs a folder for its own files comes as a function of that folder.
+        """
+        id = next(self._job_ids)
+        if not isinstance(job, Job):
+            folder = self.directory.log_path(id, "files").with_suffix(".d").absolute()
+            folder.mkdir()
+            job = job(folder)
+        log = JobLog(self.directory.log_path(id, job.name), job.log_header())
+        launch = Launch(id, log, on_output)
+        try:
+            self._emit_start(job, launch)
+            for command in job.commands:
+                await launch.start(command)
+            yield launch
+        finally:
+            try:
+                await launch.stop()
+            finally:
+                log.close()
+                self.emit(events.JobEnded(job=id, at=self._elapsed(), exit_status=launch.status))
+
+    def _emit_start(self, job: Job, launch: Launch) -> None:
+        self.emit(
+            events.JobStarted(
+                job=launch.id,
+                name=job.name,
+                at=self._elapsed(),
+                worker=job.worker,
+                log=str(launch.log_path.relative_to(self.directory.path)),
+                suite=job.suite,
+                cases=job.cases,
+            )
+        )
+
+    async def _run(self, plan: Plan) -> None:
+        work = asyncio.ensure_future(plan(self))
+        received: list[int] = []
+
+        def interrupt(number: int) -> None:
+            if not received:  # a second signal must not cut the clean-up short
+                work.cancel()
+            received.append(number)
+
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            numbers.append(signal.SIGHUP)
+        for number in numbers:
+            asyncio.get_running_loop().add_signal_handler(number, interrupt, int(number))
+
+        self.emit(events.RunStarted(format=events.FORMAT, run=self.info))
+        try:
+            await work
+        except asyncio.CancelledError:
+            self.emit(events.RunEnded(at=self._elapsed(), signal=received[0]))
+        except UsageError as error:
+            self.emit(events.RunEnded(at=self._elapsed(), refusal=str(error)))
+            raise
+        else:
+            self.emit(events.RunEnded(at=self._elapsed()))
+
+    def _elapsed(self) -> float:
+        return round(time.monotonic() - self._began, 4)
+
+
+def _encode(value: Any, kind: type) -> tuple[Any, bytes]:
+    """The value as it will be read back, and its JSON."""
+    try:
+        return value, msgspec.json.encode(value)
+    except UnicodeEncodeError:  # paths and arguments need not be UTF-8
+        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
+        line = text.encode(errors="replace")
+        return msgspec.json.decode(line, type=kind), line
