@@ -53,6 +53,7 @@ class Timing(Struct, frozen=True, kw_only=True):
     warmup_iters: int | None = None
     graph_launches: int | None = None  # 0: direct calls
     rank_time: RankTime | None = None
+    cpu_time: bool = False  # times are those of enqueueing a call, not of the collective
 
 
 class Benchmark(Struct, frozen=True, kw_only=True):

@@ -1,0 +1,157 @@
+"""Finds known messages in logs, and puts the likely root cause first."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from ringcheck.analysis.rules import RULES, Depth, Rule
+from ringcheck.model.findings import Finding, Severity
+from ringcheck.model.lines import WARN_MARK, Block, Line
+
+_SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+_MOST_CHARACTERS = 2000  # of a line that are looked at
+_MOST_OTHER_WARNINGS = 5
+_MOST_WARNINGS_EXAMINED = 10_000
+_NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
+_BLANK_LINES = re.compile(r"\n\n+")
+_ENVIRONMENT = re.compile(r'"env\\?"\s*:')  # the JSON of nccl-tests, secrets and all, is one line
+_OTHER_WARNING = Rule(
+    "library_warning",
+    (WARN_MARK,),
+    "the library warned: {what}",
+    "Passing runs print warnings too. In a failed run, the first one usually gives the cause.",
+    r" NCCL WARN (?P<what>.{0,200})",
+    depth=Depth.FAULT,
+    severity="warning",
+)
+
+
+@dataclass(frozen=True)
+class _Hit:
+    rule: Rule
+    groups: dict[str, str]
+    path: str
+    line: Line
+    place: tuple[int, int]  # the file's turn, and the line
+
+
+def root_cause_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Sorts by severity, and otherwise keeps the order."""
+    return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+
+
+class Diagnosis:
+    """Keeps the first line for each code, over any number of files."""
+
+    def __init__(self) -> None:
+        self._hits: dict[str, _Hit] = {}
+        self._other_warnings: dict[str, _Hit] = {}
+        self._examined: set[str] = set()
+        self._paths: dict[str, int] = {}
+
+    def feed_block(self, path: str, block: Block) -> None:
+        self._paths.setdefault(path, len(self._paths))
+        rest = block.without_info
+        brief = _BLANK_LINES.sub("\n", rest)  # a run of line breaks is slow to search
+        for rule in RULES:
+            known = self._hits.get(rule.code)
+            if known and (known.path != path or known.place[1] < block.first):
+                continue
+            for sign in rule.signs:
+                if sign in (block.text if rule.at_info else brief):
+                    self._find(rule, sign, path, block.text if rule.at_info else rest, block.first)
+        if WARN_MARK in brief:
+            self._find_other_warnings(path, rest, block.first)
+
+    def _find(self, rule: Rule, sign: str, path: str, text: str, first: int) -> None:
+        for number, line in _lines_with(sign, text, first):
+            if hit := self._match(rule, path, number, line):
+                known = self._hits.setdefault(rule.code, hit)
+                if hit.place < known.place:
+                    self._hits[rule.code] = hit
+                return
+
+    def _find_other_warnings(self, path: str, text: str, first: int) -> None:
+        for number, line in _lines_with(WARN_MARK, text, first):
+            if (
+                len(self._other_warnings) >= _MOST_OTHER_WARNINGS
+                or len(self._examined) >= _MOST_WARNINGS_EXAMINED
+            ):
+                return
+            message = line.partition(WARN_MARK)[2]
+            if message in self._examined:
+                continue
+            self._examined.add(message)
+            if not any(_applies(rule, line) for rule in RULES) and (
+                hit := self._match(_OTHER_WARNING, path, number, line)
+            ):
+                self._other_warnings.setdefault(_NUMBERS.sub("", message), hit)
+
+    def _match(self, rule: Rule, path: str, number: int, line: str) -> _Hit | None:
+        if match := re.search(rule.pattern, line):
+            groups = {name: text.strip()[:200] for name, text in match.groupdict().items()}
+            return _Hit(rule, groups, path, Line.quoting(number, line), (self._paths[path], number))
+        return None
+
+    def findings(self, *, passed: bool = False) -> list[Finding]:
+        """Root cause first. Where the work `passed`, what it survived is only a warning."""
+        hits = [
+            replace(hit, rule=replace(hit.rule, severity=self._severity(hit.rule, passed)))
+            for hit in self._telling_hits()
+        ]
+        others = list(self._other_warnings.values())
+        errors = [hit for hit in hits if hit.rule.severity == "error"]
+        if others and errors and all(_may_follow_from(error, others[0]) for error in errors):
+            others[0] = replace(others[0], rule=replace(_OTHER_WARNING, severity="error"))
+        ordered = sorted(hits + others, key=lambda hit: (hit.rule.depth, hit.place))
+        return root_cause_first(map(_finding, ordered))
+
+    def _telling_hits(self) -> list[_Hit]:
+        """One for each line, and that the run ended badly only where nothing says more."""
+        by_line: dict[tuple[int, int], _Hit] = {}
+        for hit in sorted(self._hits.values(), key=lambda hit: hit.rule.depth):
+            by_line.setdefault(hit.place, hit)
+        hits = list(by_line.values())
+        exits = [hit for hit in hits if hit.rule.depth is Depth.EXIT]
+        others = [hit for hit in hits if hit.rule.depth is not Depth.EXIT]
+        if any(hit.rule.fatal for hit in others):
+            return others
+        return others + sorted(exits, key=lambda hit: RULES.index(hit.rule))[:1]
+
+    def _severity(self, rule: Rule, passed: bool) -> Severity:
+        if passed:
+            return "warning" if rule.severity == "error" and not rule.fatal else rule.severity
+        return "error" if any(code in self._hits for code in rule.leads_to) else rule.severity
+
+
+def _may_follow_from(error: _Hit, warning: _Hit) -> bool:
+    later = error.path != warning.path or error.place > warning.place
+    return error.rule.depth >= Depth.SYMPTOM and later
+
+
+def _applies(rule: Rule, line: str) -> bool:
+    return any(sign in line for sign in rule.signs) and bool(re.search(rule.pattern, line))
+
+
+def _lines_with(sign: str, text: str, first: int) -> Iterator[tuple[int, str]]:
+    number, counted, end = first, 0, 0
+    while (at := text.find(sign, end)) >= 0:
+        start = text.rfind("\n", 0, at) + 1
+        end = found if (found := text.find("\n", at)) >= 0 else len(text)
+        number += text.count("\n", counted, start)
+        counted = start
+        if not _ENVIRONMENT.search(text, start, end):
+            start = max(start, at - _MOST_CHARACTERS // 2)
+            yield number, text[start : min(end, start + _MOST_CHARACTERS)]
+
+
+def _finding(hit: _Hit) -> Finding:
+    rule = hit.rule
+    return Finding(
+        code=rule.code,
+        message=rule.message.format_map(hit.groups),
+        severity=rule.severity,
+        advice=rule.advice,
+        ranks=tuple(sorted(int(text) for name, text in hit.groups.items() if "rank" in name)),
+        evidence=hit.line.evidence(hit.path),
+    )

@@ -1,0 +1,321 @@
+"""Messages of the libraries, launchers and frameworks: what each means and what to try."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from ringcheck.model.findings import Severity
+
+
+class Depth(IntEnum):
+    """How near a message is to the root of a failure."""
+
+    CAUSE = 0
+    FAULT = 1  # something broke here, for a reason that the message does not give
+    SYMPTOM = 2  # something broke elsewhere
+    EXIT = 3  # only that it ended badly
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: str
+    signs: tuple[str, ...]  # the line holds one of these
+    message: str  # may use the groups of `pattern`
+    advice: str
+    pattern: str = ""  # the line also matches this; groups named `rank...` are ranks at fault
+    depth: Depth = Depth.CAUSE
+    severity: Severity = "error"
+    fatal: bool = False  # no run survives it, so a passing table beside it is another run's
+    at_info: bool = False  # some version logs it as INFO
+    leads_to: tuple[str, ...] = ()  # with one of these codes, it is the cause of a failure
+
+
+_ONE_RANK_A_GPU = (
+    "Start one rank for each GPU, and let every rank see all the host's GPUs. "
+    "From NCCL 2.30.3, NCCL_MULTI_RANK_GPU_ENABLE=1 lets ranks share one."
+)
+_FIRST_FAILURE = "This is a symptom: look for the rank that failed or stopped first."
+
+# Of the rules with one code, the first that a line matches is used.
+RULES = (
+    Rule(
+        "duplicate_gpu",
+        ("Duplicate GPU detected",),
+        "ranks {rank} and {rank2} use the same GPU",
+        _ONE_RANK_A_GPU,
+        r"rank (?P<rank>\d{1,9}) and rank (?P<rank2>\d{1,9})",
+        fatal=True,
+    ),
+    Rule(
+        "duplicate_gpu",
+        ("Duplicate GPU detected", "Multiple Ranks are using the same GPU"),
+        "two ranks use the same GPU",
+        _ONE_RANK_A_GPU,
+        fatal=True,
+    ),
+    Rule(
+        "too_few_gpus",
+        ("Invalid number of GPUs", "number of requested GPUs", "invalid device ordinal"),
+        "more GPUs were asked for than the host shows",
+        "Lower the ranks a host or -g, or check CUDA_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES.",
+        fatal=True,
+    ),
+    Rule(
+        "no_gpu",
+        ("-capable device is detected", "driver version is insufficient"),
+        "no usable GPU: none is visible, or the driver is older than the runtime",
+        "Run `ringcheck doctor` in the same container or allocation.",
+    ),
+    Rule(
+        "wrong_architecture",
+        ("no kernel image is available", "invalid device function", "hipErrorNoBinaryForGpu"),
+        "the build has no code for this GPU",
+        "Rebuild with this GPU's architecture in NVCC_GENCODE or GPU_TARGETS.",
+    ),
+    Rule(
+        "missing_library",
+        ("error while loading shared libraries", "symbol lookup error"),
+        "the program cannot be linked: {what}",
+        "Check the program with ldd, and LD_LIBRARY_PATH on every host.",
+        r"(?:shared libraries|lookup error): (?P<what>.*)",
+        fatal=True,
+    ),
+    Rule(
+        "version_mismatch",
+        ("Mismatched NCCL version", "NCCL version mismatch", "Incompatible NCCL versions"),
+        "ranks or programs use different versions of the library",
+        "Load the same library file on every host, and rebuild the tests against it.",
+    ),
+    Rule(
+        "no_interface",
+        ("no socket interface found", "NET/Socket : no interface found"),
+        "no network interface can be used",
+        "Set NCCL_SOCKET_IFNAME to an interface that `ip link` lists on every host.",
+        fatal=True,
+    ),
+    Rule(
+        "no_algorithm",
+        ("o algorithm/protocol available",),
+        "no algorithm and protocol are left for a collective",
+        "NCCL_ALGO or NCCL_PROTO rules out all that this hardware has: unset or widen them.",
+        fatal=True,
+    ),
+    Rule(
+        "bad_setting",
+        ("Unrecognized element token", "Unrecognized prefix token"),
+        "NCCL_ALGO or NCCL_PROTO holds a name that the library does not know",
+        "Correct the name that the line quotes.",
+    ),
+    Rule(
+        "shm_too_small",
+        ("posix_fallocate failed", "failed to extend /dev/shm", "creating shared memory segment"),
+        "shared memory ran out",
+        "Enlarge /dev/shm: `docker run --shm-size=1g` or `--ipc=host`; in Kubernetes, mount an "
+        "emptyDir with medium Memory there.",
+    ),
+    Rule(
+        "nvls_failure",
+        ("Failed to bind NVLink SHARP", "nvls.cc"),
+        "NVLink SHARP (NVLS) could not be set up",
+        "Check or restart the Fabric Manager. NCCL_NVLS_ENABLE=0 runs without NVLS.",
+        r"Failed to bind|(?i:cuda failure)",
+    ),
+    Rule(
+        "ib_no_connectivity",
+        ("Got completion from peer", "Got completion with error"),
+        "RDMA traffic got no answer from a peer (status 12, retries exceeded)",
+        "Check the link, routing, NCCL_IB_HCA and NCCL_IB_GID_INDEX between the two hosts, for "
+        "example with ib_write_bw. Only the first status counts: later ones follow from it.",
+        r"(?:status=|error )(?:\w+\()?12\b",
+    ),
+    Rule(
+        "ib_completion_error",
+        ("Got completion from peer", "Got completion with error"),
+        "an RDMA transfer failed with status {status}",
+        "Only the first status counts, and 5 (flushed) follows from another failure. For 4, "
+        "check that PCI ACS is off and the GPUDirect module is loaded.",
+        r"(?:status=|error )(?:\w+\()?(?!12\b)(?P<status>\d+)",
+        depth=Depth.FAULT,
+    ),
+    Rule(
+        "ib_setup_failure",
+        ("Call to ibv_",),
+        "the RDMA call {call} failed",
+        "For memory and queues, raise `ulimit -l` to unlimited. For ibv_modify_qp, check "
+        "NCCL_IB_GID_INDEX and NCCL_IB_HCA.",
+        r"(?P<call>ibv_\w+) failed",
+    ),
+    Rule(
+        "ipc_failure",
+        ("hipIpcGetMemHandle failed",),
+        "GPU memory cannot be shared between processes",
+        "The AMD driver's IPC mode does not match: try HSA_ENABLE_IPC_MODE_LEGACY=0, or 1.",
+    ),
+    Rule(
+        "graph_fallback",
+        ("falling back to simple order", "falling back on simple ring"),
+        "the graph search found no path and fell back to simple order",
+        "Results stay right but can be several times slower. Check NCCL_TOPO_FILE, and the "
+        "NVLink and PCIe links in a dump (NCCL_TOPO_DUMP_FILE).",
+        severity="warning",
+        at_info=True,
+        leads_to=("net_not_found",),
+    ),
+    Rule(
+        "net_not_found",
+        ("Could not find NET with id", "Could not find net id"),
+        "the graph uses a network device that the topology lacks",
+        "This follows from a failed graph search, or from another machine's graph file.",
+        depth=Depth.FAULT,
+    ),
+    Rule(
+        "invalid_graph",
+        ("XML Import Channel",),
+        "the graph file does not fit this machine: {what}",
+        "Unset NCCL_GRAPH_FILE, or start from this machine's dump (NCCL_GRAPH_DUMP_FILE).",
+        r"XML Import Channel ?: (?P<what>[^.]*)",
+        fatal=True,
+    ),
+    Rule(
+        "invalid_xml",
+        ("XML Parse", "XML Graph has wrong", "XML Topology has wrong", "not open XML graph file"),
+        "the library cannot read a topology or graph file",
+        "Check NCCL_TOPO_FILE and NCCL_GRAPH_FILE. Its parser takes no XML declaration or tabs.",
+        "NCCL WARN",
+    ),
+    Rule(
+        "topology_file_missing",
+        ("Could not open XML topology file",),
+        "the topology file was not found, so the run went on without it",
+        "Check that NCCL_TOPO_FILE exists on every host.",
+        severity="warning",
+        at_info=True,
+    ),
+    Rule(
+        "out_of_memory",
+        ("out of memory", "Failed to CUDA calloc", "Out Of Memory", "oom-kill", "oom_kill"),
+        "memory ran out",
+        "Lower the largest size or the channels, and look for other processes on the GPU.",
+        r"(?i)cuda|hip|nccl|slurm|srun",
+    ),
+    Rule(
+        "mismatched_calls",
+        ("essage truncated",),
+        "ranks disagree on the size of a message",
+        "Make every rank call the same collectives with the same counts and NCCL_* settings.",
+        "NCCL WARN",
+    ),
+    Rule(
+        "gpu_fault",
+        (
+            "illegal memory access",
+            "Memory access fault by GPU",
+            "uncorrectable ECC",
+            "uncorrectable NVLink",
+        ),
+        "a GPU reported a fault",
+        "Look for Xid or amdgpu messages in dmesg. If there are none, suspect the kernel's code.",
+    ),
+    Rule(
+        "too_few_slots",
+        ("not enough slots available",),
+        "the launcher has fewer slots than ranks",
+        "Give the hosts more slots, or allow oversubscription.",
+        fatal=True,
+    ),
+    Rule(
+        "gpu_call_failure",
+        ("WARN Cuda failure", "WARN HIP failure", "Test CUDA failure", "Test HIP failure"),
+        "a GPU runtime call failed: {what}",
+        "Check the driver and the GPU's state. NCCL_DEBUG=INFO shows the calls that led to it.",
+        r"failure.*?'(?P<what>[^']*)",
+        depth=Depth.FAULT,
+    ),
+    Rule(
+        "rank_killed",
+        ("exited on signal",),
+        "rank {rank} was ended by signal {signal}",
+        "For signal 9, look for the out-of-memory killer in dmesg; for others, take a core dump.",
+        r"rank (?P<rank>\d{1,9}) .*exited on signal (?P<signal>\d+(?: \([^)]*\))?)",
+        depth=Depth.FAULT,
+        fatal=True,
+    ),
+    Rule(
+        "rank_killed",
+        ("srun: error",),
+        "rank {rank} ended: {how}",
+        "If it was killed, look for the out-of-memory killer; otherwise take a core dump.",
+        r"tasks? (?P<rank>\d{1,9})[\d,-]*: (?P<how>Killed|Segmentation fault|Aborted|Bus error)",
+        depth=Depth.FAULT,
+        fatal=True,
+    ),
+    Rule(
+        "time_limit",
+        ("DUE TO TIME LIMIT",),
+        "Slurm ended the job at its time limit",
+        "Ask for more time, or find out whether the job hung.",
+        depth=Depth.FAULT,
+        fatal=True,
+    ),
+    Rule(
+        "connect_failure",
+        ("socketStartConnect", "socketPollConnect", "Net : Connect to"),
+        "a rank cannot connect to a peer",
+        "If the peer was alive, set NCCL_SOCKET_IFNAME to a network that all hosts share, and "
+        "check firewalls.",
+        "NCCL WARN",
+        depth=Depth.SYMPTOM,
+    ),
+    Rule(
+        "peer_lost",
+        ("Connection closed by remote peer", "remote process exited or there was a network error"),
+        "a peer went away, or the network failed",
+        _FIRST_FAILURE + " NCCL_DEBUG=WARN makes it say why.",
+        depth=Depth.SYMPTOM,
+    ),
+    Rule(
+        "collective_timeout",
+        ("Watchdog caught collective operation timeout", ": Test timeout ("),
+        "a collective timed out",
+        _FIRST_FAILURE + " While it hangs, `ncclras` names that rank.",
+        depth=Depth.SYMPTOM,
+        fatal=True,
+    ),
+    Rule(
+        "call_failure",
+        ("Test NCCL failure", "NCCL error in:"),
+        "a call into the library failed: {what}",
+        "Run again with NCCL_DEBUG=WARN: the first warning gives the cause.",
+        r"(?:failure \S+ '|error in: \S+, )(?P<what>[^'(/]*)",
+        depth=Depth.EXIT,
+        fatal=True,
+    ),
+    Rule(
+        "launch_failure",
+        ("processes exited with non-zero status", "BAD TERMINATION OF", "Exited with exit code"),
+        "the launcher reports that a rank failed",
+        "Read that rank's output above this line.",
+        depth=Depth.EXIT,
+        fatal=True,
+    ),
+    Rule(
+        "iommu_advice",
+        ('Missing "iommu=pt"',),
+        "the kernel was started without iommu=pt",
+        "Passing runs print this too. If runs hang, add iommu=pt to the kernel command line.",
+        severity="note",
+    ),
+    Rule(
+        "numa_balancing",
+        ("NUMA auto balancing enabled",),
+        "NUMA balancing is on, which makes times vary",
+        "For steady figures: sysctl kernel.numa_balancing=0",
+        severity="note",
+    ),
+    Rule(
+        "fine_grain_advice",
+        ('Missing "HSA_FORCE_FINE_GRAIN_PCIE=1"',),
+        "HSA_FORCE_FINE_GRAIN_PCIE is not set",
+        "Set it to 1 where GPUs talk over PCIe.",
+        severity="note",
+    ),
+)

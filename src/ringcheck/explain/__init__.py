@@ -1,0 +1,1 @@
+"""Joins the readers and the diagnosis: from paths to what they show."""

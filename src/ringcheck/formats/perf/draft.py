@@ -1,0 +1,224 @@
+"""Collects what one invocation printed, and judges whether that is a whole, correct run."""
+
+import math
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import PurePosixPath
+
+from msgspec.structs import replace
+
+from ringcheck.model.benchmarks import (
+    Benchmark,
+    BenchmarkVerdict,
+    Measurement,
+    Row,
+    Timing,
+    average_busbw,
+    were_checked,
+)
+from ringcheck.model.collectives import match_collective
+from ringcheck.model.errors import UsageError
+from ringcheck.model.invocations import Invocation
+from ringcheck.model.lines import Line
+from ringcheck.model.machine import Rank
+from ringcheck.model.units import counted, format_size
+
+MOST_ROWS = 500_000  # in a file
+MOST_RUNS = 100_000
+
+_MOST_UNREAD = 20
+_Judgement = tuple[BenchmarkVerdict, str | None, Line]
+
+
+def require_within_limits(rows: int, runs: int) -> None:
+    if rows > MOST_ROWS or runs > MOST_RUNS:
+        raise UsageError(f"more than {MOST_ROWS:,} rows or {MOST_RUNS:,} runs; split the file")
+
+
+def collective_of(program: str) -> str:
+    """`all_reduce` for `./build/all_reduce_perf_mpi` and for `AllReduce`."""
+    name = PurePosixPath(program).name.partition("_perf")[0]
+    collective = match_collective(name)
+    return collective.name if collective else name.lower()
+
+
+def version_of(code: int) -> str:
+    """`2.28.9` for 22809. Before 2.9 the code had one digit less."""
+    major, rest = divmod(code, 10_000 if code >= 10_000 else 1_000)
+    return f"{major}.{rest // 100}.{rest % 100}"
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """The sizes that a run announced."""
+
+    smallest: int
+    largest: int
+    step: int
+    multiplies: bool
+
+    @property
+    def count(self) -> int | None:
+        if self.smallest > self.largest or self.step < 1 + self.multiplies:
+            return None
+        if not self.multiplies:
+            return (self.largest - self.smallest) // self.step + 1
+        count, size = 0, self.smallest
+        while 0 < size <= self.largest:
+            count, size = count + 1, size * self.step
+        return count or None
+
+
+@dataclass(slots=True, eq=False)
+class Draft:
+    start: Line
+    engine: str = "nccl-tests"
+    collective: str | None = None
+    library_version: str | None = None
+    timing: Timing = field(default_factory=Timing)
+    sweep: Sweep | None = None
+    reduced_max_bytes: int | None = None
+    rank_count: int | None = None
+    # With its device's index, which tells GPUs apart where the bus id is cut short.
+    ranks: dict[int, tuple[Rank, int]] = field(default_factory=dict)
+    rows: list[Row] = field(default_factory=list)
+    row_lines: list[int] = field(default_factory=list)
+    unread: list[Line] = field(default_factory=list)
+    first_wrong: Line | None = None
+    deviations: bool = False
+    has_footer: bool = True  # whether this format ends with one
+    out_of_bounds: tuple[bool, Line] | None = None  # whether the footer says that values failed
+    average: tuple[float | None, Line] | None = None
+    failure: tuple[str, Line] | None = None
+    gap: tuple[str, Line] | None = None  # something else that keeps it from being whole
+    printed_usage: bool = False
+    last_line: int | None = None
+    _series: dict[tuple[str | None, str | None], tuple[int, Row]] = field(default_factory=dict)
+
+    def add_measured(self, row: Row, number: int | None, text: str | None = None) -> Row:
+        """Adds a row whose cycle is known."""
+        self.rows.append(row)
+        if number is not None:
+            self.row_lines.append(number)
+        if self.first_wrong is None and _wrong_count(row):
+            self.first_wrong = Line.quoting(number, text) if number and text else Line(number)
+        return row
+
+    def add_row(self, row: Row, number: int | None, text: str | None = None) -> Row:
+        """Adds a row, and works out its cycle from the rows before it."""
+        before, previous = self._series.get((row.dtype, row.op), (0, None))
+        if self.sweep and (sizes := self.sweep.count):
+            cycle = before // sizes
+        elif previous is None:
+            cycle = 0
+        else:  # sizes that are rounded down to 0 repeat within a cycle
+            cycle = previous.cycle + (row.bytes < previous.bytes or row.bytes == previous.bytes > 0)
+        row = replace(row, cycle=cycle) if cycle else row
+        self._series[row.dtype, row.op] = before + 1, row
+        return self.add_measured(row, number, text)
+
+    def take_rows(self) -> list[tuple[int, Row]]:
+        taken = list(zip(self.row_lines, self.rows, strict=True))
+        self.rows, self.row_lines, self._series = [], [], {}
+        return taken
+
+    def cannot_read(self, line: Line) -> None:
+        if len(self.unread) < _MOST_UNREAD:
+            self.unread.append(line)
+
+    def fail(self, reason: str, line: Line) -> None:
+        self.failure = self.failure or (reason, line)
+
+    def invocation(self) -> Invocation:
+        verdict, reason, shown_by = self._wrong() or self._failed() or self._completeness()
+        rows = tuple(self.rows)
+        if self.deviations and (self.out_of_bounds is None or self.out_of_bounds[0]):
+            rows = tuple(map(_unjudged, rows))
+        placed = [self.ranks[number] for number in sorted(self.ranks)]
+        ranks = [rank for rank, _ in placed]
+        devices = tuple(dict.fromkeys(rank.device for rank in ranks if rank.device))
+        gpus = {(rank.host, rank.bus_id, index) for rank, index in placed}
+        benchmark = Benchmark(
+            collective=self.collective,
+            ranks=ranks[-1].rank + 1 if ranks else self.rank_count,
+            checked=were_checked(self.rows),
+            avg_busbw=self.average[0] if self.average else average_busbw(rows),
+            verdict=verdict,
+            reason=reason,
+            engine="rccl-tests" if any("AMD" in name for name in devices) else self.engine,
+            library_version=self.library_version,
+            hosts=_shared(tuple(dict.fromkeys(rank.host for rank in ranks))),
+            devices=_shared(devices),
+            shared_gpu=len(gpus) < len(ranks) if ranks else None,
+            timing=self.timing,
+            rows=rows,
+        )
+        return Invocation(
+            benchmark=benchmark,
+            ranks=tuple(rank for rank in ranks if rank.pid),  # the first version printed none
+            printed_usage=self.printed_usage,
+            reduced_max_bytes=self.reduced_max_bytes,
+            start=self.start,
+            shown_by=shown_by,
+            row_lines=tuple(self.row_lines),
+            unread=tuple(self.unread),
+        )
+
+    def _wrong(self) -> _Judgement | None:
+        if sizes := sorted({row.bytes for row in self.rows if _wrong_count(row)}):
+            where = f"{counted(len(sizes), 'size')}, from " if len(sizes) > 1 else ""
+            line = self.first_wrong or self.start
+            return "wrong", f"wrong values at {where}{format_size(sizes[0])}", line
+        if self.out_of_bounds and self.out_of_bounds[0]:
+            return "wrong", "the footer reports values out of bounds", self.out_of_bounds[1]
+        return None
+
+    def _failed(self) -> _Judgement | None:
+        return ("failed", *self.failure) if self.failure else None
+
+    def _completeness(self) -> _Judgement:
+        end = Line(self.last_line)
+        if self.gap:
+            return "truncated", *self.gap
+        if self.unread:
+            return "truncated", "rows cannot be read", self.unread[0]
+        if not self.rows:
+            return "truncated", "no size was measured", end
+        if self.has_footer and not (self.out_of_bounds and self.average):
+            last = format_size(self.rows[-1].bytes)
+            return "truncated", f"the table has no full footer; its last row is {last}", end
+        if reason := self._missing_rows():
+            return "truncated", reason, self.average[1] if self.average else end
+        return "ok", None, Line(None)
+
+    def _missing_rows(self) -> str | None:
+        if self.sweep and (sizes := self.sweep.count):
+            most = max(count for count, _ in self._series.values())
+            planned = math.ceil(most / sizes) * sizes * len(self._series)
+            if len(self.rows) < planned:
+                return f"only {len(self.rows):,} of {planned:,} rows are there"
+        elif self.average:
+            stated, mean = self.average[0], average_busbw(self.rows)
+            # Cells are rounded to two decimals, or to five digits.
+            if stated is None or mean is None or abs(stated - mean) > 0.0051 + 1e-4 * stated:
+                return "rows are missing: those that are there do not give the footer's average"
+        return None
+
+
+@lru_cache(maxsize=256)
+def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
+    """One copy for all the runs of a file."""
+    return names
+
+
+def _wrong_count(row: Row) -> int:
+    return sum(cell.wrong or 0 for cell in row.measurements())
+
+
+def _unjudged(row: Row) -> Row:
+    """Without a footer that says OK, nothing tells whether a deviation was small enough."""
+
+    def forget(cell: Measurement | None) -> Measurement | None:
+        return replace(cell, wrong=None) if cell and not cell.wrong else cell
+
+    return replace(row, out_of_place=forget(row.out_of_place), in_place=forget(row.in_place))

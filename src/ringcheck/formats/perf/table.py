@@ -1,0 +1,177 @@
+"""Reads the output of nccl-tests and rccl-tests, from a live process or from a file."""
+
+import re
+from dataclasses import dataclass
+
+from ringcheck.formats.perf.announcements import OPENING_WORDS, recognise
+from ringcheck.formats.perf.columns import CELLS, ROW_START, known_part, parse_row
+from ringcheck.formats.perf.draft import require_within_limits
+from ringcheck.formats.perf.jobs import Job, Jobs, Stage
+from ringcheck.formats.prefixes import split_prefix
+from ringcheck.formats.stream import clean
+from ringcheck.model.benchmarks import Row
+from ringcheck.model.invocations import Invocation
+from ringcheck.model.lines import INFO_MARK, Block, Line
+
+_MOST_CHARACTERS = 2000  # of a line that are looked at
+_MOST_REMEMBERED = 20_000
+_TYPE_WORDS = ("float", "half", "double", "int8", "int32", "int64", "8e", "8_e")
+_ORIGIN = re.compile(r":\d+:\d+ (?:\[-?\d+\] (?:.* )?NCCL (?:INFO|WARN)|.*NCCL (?:TRACE|CALL)) ")
+_STAMP = re.compile(r"\[[^\]]*\d\d:\d\d[^\]]*\] ?$")
+# Rows are cut after the root or the check, which nearly always read like this.
+_GLUED = re.compile(r"(?<=\s)(-1|N/A|0(?!\.)|[\d.]*(?:e[+-]\d\d)?)\S*$")
+_FULL_AVERAGE = re.compile(r":\s*[0.]*(?:\d\.?){6}|\d\s+$|OK|FAILED")
+
+
+@dataclass
+class _CutRow:
+    """The pieces of a row that other output came between."""
+
+    job: Job
+    number: int
+    lead: str  # a prefix that is not a known one; later pieces will have it too
+    pieces: list[str]
+
+    def parse(self) -> tuple[Row, str] | None:
+        # Blanks between the pieces are lost where a page has collapsed them.
+        for text in ("".join(self.pieces), " ".join(self.pieces)):
+            if row := parse_row(text, self.job.layout):
+                return row, text
+        return None
+
+
+class TableReader:
+    """Takes lines in order. Prefixes, debug lines and other programs' output may be among them."""
+
+    def __init__(self) -> None:
+        self._jobs = Jobs()
+        self._number = 0
+        self._row_count = 0
+        self._completed: list[Row] = []
+        self._cut: dict[Job, _CutRow] = {}
+        self._hosts: dict[str, None] = {}
+        self._bare_origins: set[str] = set()
+        self._unended: str | None = None
+
+    def feed(self, line: str | bytes) -> list[Row]:
+        """Takes one line, and returns the rows that it completed."""
+        text = line.decode(errors="replace") if isinstance(line, bytes) else line
+        self._completed = []
+        self._read(self._number + 1, clean(text).rstrip("\r\n"))
+        return self._completed
+
+    def feed_block(self, block: Block) -> None:
+        self._completed = []
+        if not self._jobs.open and not _may_hold_a_table(block):
+            return
+        bare, cut = self._bare_origins, self._cut
+        for number, line in enumerate(block.lines, block.first):
+            origin, mark, _ = line.partition(INFO_MARK)
+            if mark and (origin in bare or not (cut or "  " in origin or origin.count(" ") > 3)):
+                continue
+            self._read(number, line)
+        self._unended = None if block.text.endswith("\n") else block.lines[-1]
+
+    def finish(self) -> list[Invocation]:
+        """Each invocation that the lines showed, with its verdict. Call it once."""
+        for job in list(self._cut):
+            self._settle(job)
+        last = self._jobs.newest
+        if last and self._unended and last.draft.average:
+            line = last.draft.average[1]
+            if line.number == self._number and not _FULL_AVERAGE.search(self._unended):
+                last.draft.gap = "the file ends in the middle of the footer", line
+        return self._jobs.finish()
+
+    def _read(self, number: int, line: str) -> None:
+        self._number = number
+        source, text = split_prefix(line[:_MOST_CHARACTERS])
+        origin = _ORIGIN.search(text) if "NCCL " in text else None
+        if origin:
+            text = self._before_host(text[: origin.start()])
+            if not text.strip():
+                self._remember_bare(line.partition(INFO_MARK)[0])
+                return
+        text = text.replace("|", " ")
+        if start := ROW_START.search(text):
+            self._begin_row(source, text, start.start(), ended=not origin)
+        elif known := recognise(text):
+            handler, match = known
+            jobs = self._jobs
+            handler(jobs, match, source, Line.quoting(number, text))
+            if "host" in match.re.groupindex and len(self._hosts) < _MOST_REMEMBERED:
+                self._hosts[match["host"]] = None
+            for job in [job for job in self._cut if job.stage > Stage.ROWS]:
+                self._settle(job)
+            require_within_limits(self._row_count, jobs.count)
+        elif job := self._jobs.current(source):
+            self._continue_row(job, text, ended=not origin)
+
+    def _remember_bare(self, origin: str) -> None:
+        if len(self._bare_origins) > _MOST_REMEMBERED:
+            self._bare_origins.clear()
+        self._bare_origins.add(origin[:_MOST_CHARACTERS])
+
+    def _before_host(self, text: str) -> str:
+        """What stood on a line before the debug message that cut it, given all up to its pid."""
+        last_word = text[text.rfind(" ") + 1 :]
+        for start in range(min(len(last_word), 24)):
+            if last_word[start:] in self._hosts:
+                return _STAMP.sub("", text[: len(text) - len(last_word) + start])
+        before = text[: len(text) - len(last_word)]
+        if _STAMP.search(before) or not before.strip():
+            return _STAMP.sub("", before)
+        glued = _GLUED.search(text)
+        return before + (glued[1] if glued else "")
+
+    def _begin_row(self, source: str | None, text: str, start: int, ended: bool) -> None:
+        if ended and not self._jobs.open and not parse_row(text[start:], None):
+            return  # prose that happens to name two numbers and a type
+        job = self._jobs.for_row(source, Line(self._number))
+        self._settle(job)
+        self._cut[job] = _CutRow(
+            job, self._number, text[:start].strip(), [known_part(text[start:])]
+        )
+        if ended:
+            self._complete(job)
+
+    def _continue_row(self, job: Job, text: str, ended: bool) -> None:
+        cut = self._cut.get(job)
+        if cut is None:
+            if job.stage in (Stage.HEADER, Stage.ROWS) and _is_damaged_row(text):
+                job.draft.cannot_read(Line.quoting(self._number, text))
+            return
+        if cut.lead:
+            lead = re.sub(r"\d+", r"\\d+", re.escape(cut.lead))
+            text = re.sub(rf"^\s*{lead}", "", text)
+        if cells := CELLS.match(text):
+            rest = text[cells.end() :]
+            if len(cut.pieces) < 100 and (not rest.strip() or len(cells[0].split()) >= 4):
+                cut.pieces.append(cells[0])
+        if ended:
+            self._complete(job)
+
+    def _complete(self, job: Job) -> bool:
+        cut = self._cut[job]
+        if parsed := cut.parse():
+            del self._cut[job]
+            self._completed.append(job.draft.add_row(parsed[0], cut.number, parsed[1]))
+            self._row_count += 1
+            require_within_limits(self._row_count, self._jobs.count)
+        return parsed is not None
+
+    def _settle(self, job: Job) -> None:
+        """Ends a cut row, since no more of it can come."""
+        if job in self._cut and not self._complete(job):
+            cut = self._cut.pop(job)
+            job.draft.cannot_read(Line.quoting(cut.number, "".join(cut.pieces)))
+
+
+def _may_hold_a_table(block: Block) -> bool:
+    return any(word in block.without_info for word in OPENING_WORDS + _TYPE_WORDS)
+
+
+def _is_damaged_row(text: str) -> bool:
+    """Whether a line ends as rows do, though it does not begin like one."""
+    words = text.split()
+    return len(words) >= 8 and "." in words[-2] and bool(CELLS.fullmatch(" ".join(words[-8:])))

@@ -1,0 +1,35 @@
+"""What launchers, log collectors and editors put in front of a program's lines."""
+
+import re
+
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+_TIME = rf"(?:\d{{4}}[-/]\d\d[-/]\d\d[T ])?{_CLOCK}"
+_PREFIX = re.compile(
+    "|".join(
+        (
+            rf"[^\t]{{1,200}}\t[^\t]{{1,200}}\t{_TIME} ?",  # gh run view --log
+            r"\s*\[[^\]\s]*,(?P<openmpi>\d+)\](?:\[[^\]\s]*\])?<std(?:out|err)>:",
+            r"\s*\[(?P<mpich>\d+)\](?:<std(?:out|err)>:| |$)",
+            rf"\s*{_TIME}(?: std(?:out|err) [FP])?(?: |$)",  # kubectl, GitHub Actions
+            rf"\s*\[{_TIME}\] ?",
+            rf"\s*\w{{3}} \w{{3}} +\d+ {_CLOCK}(?: \d{{4}})? ?",  # mpirun --timestamp-output
+            r"\s*(?P<srun>\d+):(?: |$)",
+            r"\s*\[(?P<named>pod/[^\]\s]+|[a-z_]+\d+)\]:? ?",  # kubectl --prefix, torchrun
+            r"\s*<std(?:out|err)>:",
+            r"\s*>",  # a Markdown quote
+        )
+    )
+)
+
+
+def split_prefix(line: str) -> tuple[str | None, str]:
+    """Who printed the line, where a prefix says so, and what they printed.
+
+    A launcher's rank is all digits; other sources, such as pods, are not.
+    """
+    source, start = None, 0
+    while match := _PREFIX.match(line, start):
+        if match.lastgroup:
+            source = match[match.lastgroup]
+        start = match.end()
+    return source, line[start:]

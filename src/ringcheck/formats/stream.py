@@ -1,0 +1,126 @@
+"""Reads a file of any size as clean text, however it was saved."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any
+
+from ringcheck.model.errors import UsageError
+from ringcheck.model.lines import Block
+from ringcheck.model.units import format_size
+
+MOST_LINE_BYTES = 32 << 20
+MOST_EXPANSION = 500  # of gzip; a log that repeats one line stays below this
+
+_BLOCK_BYTES = 1 << 20
+_EXPANSION_GRACE = 32 << 20
+_GZIP_MAGIC = b"\x1f\x8b"
+# `^[` is how `gh run view --log` and `cat -v` spell the escape character.
+_TERMINAL_CODE = re.compile(r"(?:\x1b|\^\[)(?:\[[0-?]{0,40}[ -/]?[@-~]|\(B)")
+_CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27)])
+
+
+def clean(text: str) -> str:
+    """`text` without colour codes, carriage returns at line ends, NULs and byte order marks."""
+    if "\x1b" in text or "^" in text:
+        text = _TERMINAL_CODE.sub("", text)
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
+    return text.replace("\0", "").replace("\ufeff", "")
+
+
+class TextStream:
+    """The text of a plain or gzip file in blocks of whole lines. A binary file has none."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self._file = file
+        self._name = name
+        self.damage: str | None = None  # why the text ended early
+
+    def __iter__(self) -> Iterator[Block]:
+        number, partial = 1, ""
+        for text in self._texts():
+            text = partial + text
+            if "\n" not in text:
+                text = text.replace("\r", "\n")  # progress bars, and old Macs
+            end = text.rfind("\n") + 1
+            partial = text[end:]
+            if end:
+                block = Block(number, clean(text[:end]))
+                yield block
+                number += block.text.count("\n")
+            elif len(partial) > MOST_LINE_BYTES:
+                raise UsageError(
+                    f"{self._name}:{number}: the line is longer than "
+                    f"{format_size(MOST_LINE_BYTES)}; leave this file out, or cut the line"
+                )
+        if last := clean(partial).rstrip("\r"):
+            yield Block(number, last)
+
+    def _texts(self) -> Iterator[str]:
+        chunks = self._chunks()
+        first = next(chunks, b"")
+        if (encoding := _encoding(first[:4096])) is None:
+            return
+        decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
+        yield decoder.decode(first)
+        yield from map(decoder.decode, chunks)
+
+    def _chunks(self) -> Iterator[bytes]:
+        chunk = self._file.read(_BLOCK_BYTES)
+        if chunk.startswith(_GZIP_MAGIC):
+            yield from self._unzipped(_Rewound(chunk, self._file))
+            return
+        while chunk:
+            yield chunk
+            chunk = self._file.read(_BLOCK_BYTES)
+
+    def _unzipped(self, source: "_Rewound") -> Iterator[bytes]:
+        chunk, total = bytearray(), 0
+        try:
+            with gzip.GzipFile(fileobj=source) as file:
+                # Unlike read, read1 loses nothing that came before a damaged place.
+                while piece := file.read1(_BLOCK_BYTES):
+                    chunk += piece
+                    total += len(piece)
+                    if total > max(_EXPANSION_GRACE, MOST_EXPANSION * source.given):
+                        raise UsageError(
+                            f"{self._name} expands more than {MOST_EXPANSION} times; "
+                            "if it really is a log, unpack it first"
+                        )
+                    if len(chunk) >= _BLOCK_BYTES:
+                        yield bytes(chunk)
+                        chunk.clear()
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            self.damage = "the compressed data is cut off or damaged"
+        yield bytes(chunk)
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with its first bytes put back, since a pipe cannot seek."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head = io.BytesIO(head)
+        self._rest = rest
+        self.given = 0
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        self.given += len(data)
+        return len(data)
+
+
+def _encoding(head: bytes) -> str | None:
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if max(even, odd) > 0.4 * len(head) and min(even, odd) < 0.02 * len(head):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    controls = len(head) - len(head.translate(None, _CONTROL_BYTES))
+    return None if even + odd and controls > len(head) // 100 else "utf-8"
