@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from ringcheck.cli.doctor import doctor
 from ringcheck.model.errors import UsageError
 
 app = typer.Typer(
@@ -15,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # plain help starts twice as fast
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(doctor)
 
 
 def _print_version(asked: bool) -> None:

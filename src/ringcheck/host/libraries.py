@@ -82,11 +82,12 @@ def _install_dirs(kind: LibraryKind, env: Mapping[str, str]) -> Iterator[Path]:
     yield Path("/usr/local/lib")
     toolkits = rocm_roots(env) if kind == "rccl" else [*path_list(env, "CUDA_HOME"), _CUDA_ROOT]
     yield from (root / name for root in toolkits for name in ("lib", "lib64"))
-    for packages in dict.fromkeys(package_dirs(env)):
+    prefixes = python_prefixes(env)
+    for packages in dict.fromkeys(package_dirs(prefixes, env)):
         if os.access(packages, os.R_OK | os.X_OK):
             for pattern in _WHEEL_FOLDERS.get(kind, ()):
                 yield from sorted(packages.glob(pattern))
-    yield from (prefix / "lib" for prefix in python_prefixes(env))
+    yield from (prefix / "lib" for prefix in prefixes)
 
 
 def _names_in(folder: Path) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Literal
 from ringcheck.host.tools import NoAnswerError, find_program, probe, program_dirs, run_tool
 
 MpiFlavour = Literal["openmpi", "mpich"]
+FLAVOUR_NAMES: dict[MpiFlavour, str] = {"openmpi": "Open MPI", "mpich": "MPICH"}
 
 _LAUNCHER_NAMES = ("mpiexec", "mpirun", "mpiexec.openmpi", "mpiexec.mpich", "mpiexec.hydra")
 # What launchers and libraries say of themselves. MPICH's relatives share its launcher and ABI.
@@ -18,7 +19,8 @@ _SIGNATURES: tuple[tuple[MpiFlavour, str], ...] = (
     ("openmpi", r"Open MPI|OpenRTE|Spectrum MPI"),
     ("mpich", r"HYDRA|MPICH|MVAPICH|Intel\(R\) MPI"),
 )
-_INSTALL = "pip install 'ringcheck[cpu]' brings an MPI of its own"
+_BRING_MPI = "pip install 'ringcheck[cpu]', which brings an MPI"
+REBUILD_MPI4PY = "build mpi4py for that MPI (pip install -I --no-binary mpi4py mpi4py)"
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def probe_mpi4py(env_changes: Mapping[str, str] = MappingProxyType({})) -> Mpi4p
         return Mpi4py(problem=f"mpi4py could not be loaded ({error}); reinstall it or its MPI")
     if not answer:
         return Mpi4py(
-            problem=f"mpi4py is not installed; {_INSTALL}, and 'ringcheck[mpi]' uses the site's"
+            problem=f"mpi4py is not installed; {_BRING_MPI}, or 'ringcheck[mpi]' for the site's"
         )
     if "error" in answer:
         return Mpi4py(problem=_explain(answer["error"]), package_version=answer["mpi4py"])
@@ -76,10 +78,9 @@ def _explain(error: str) -> str:
     plain_miss = r"(.*/)?libmpi(_abi)?\.so[.0-9]*: (cannot open shared object|file too short)"
     faults = [line for line in attempts if not re.match(plain_miss, line)]
     if attempts and not faults:
-        return (
-            f"mpi4py finds no libmpi; put your MPI's lib folder on LD_LIBRARY_PATH, or {_INSTALL}"
-        )
-    return f"mpi4py cannot load its MPI library ({(faults or [heading])[0]}); {_INSTALL}"
+        return f"mpi4py finds no libmpi; put your MPI's on LD_LIBRARY_PATH, or {_BRING_MPI}"
+    fault = (faults or [heading])[0]
+    return f"mpi4py cannot load its MPI library ({fault}); {REBUILD_MPI4PY}, or {_BRING_MPI}"
 
 
 def _launchers(env: Mapping[str, str]) -> Iterator[Mpiexec]:

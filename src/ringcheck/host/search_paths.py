@@ -4,11 +4,12 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from ringcheck.host.cgroups import read_text
-from ringcheck.host.tools import find_program, path_list
+from ringcheck.host.tools import NoAnswerError, ask, find_program, path_list
 
 _LOADER_CACHE = Path("/etc/ld.so.cache")
 
@@ -29,25 +30,27 @@ def cached_dirs(stem: str) -> list[Path]:
 
 def python_prefixes(env: Mapping[str, str]) -> list[Path]:
     """Ours, then the user's: pipx and `uv tool` keep ringcheck apart from their PyTorch."""
-    python = find_program("python3", path_list(env, "PATH"))
-    prefixes = [
-        Path(sys.prefix),
-        *path_list(env, "VIRTUAL_ENV"),
-        *path_list(env, "CONDA_PREFIX"),
-        *([python.parent.parent] if python else []),
-    ]
-    if python and not (python.parent.parent / "pyvenv.cfg").exists():
-        prefixes += [*(home / ".local" for home in path_list(env, "HOME")), Path("/usr/local")]
+    prefixes = [Path(sys.prefix), *path_list(env, "VIRTUAL_ENV"), *path_list(env, "CONDA_PREFIX")]
+    if python := find_program("python3", path_list(env, "PATH")):
+        prefix = _prefix_of(python, env)
+        prefixes.append(prefix)
+        if not (prefix / "pyvenv.cfg").exists():  # then pip installs for the user or the site
+            prefixes += [*(home / ".local" for home in path_list(env, "HOME")), Path("/usr/local")]
     return list(dict.fromkeys(prefixes))
 
 
-def package_dirs(env: Mapping[str, str]) -> Iterator[Path]:
-    """The site-packages folders of those environments."""
+def package_dirs(prefixes: Iterable[Path], env: Mapping[str, str]) -> Iterator[Path]:
+    """This interpreter's site-packages folders, then those under the prefixes."""
     yield from path_list(env, "PYTHONPATH")
     # Not the current folder, which `python -m` puts on the path.
     yield from (Path(entry) for entry in sys.path if entry.endswith("-packages"))
-    for prefix in python_prefixes(env):
-        try:
+    for prefix in prefixes:
+        with suppress(OSError):
             yield from sorted(prefix.glob("lib*/python3*/*-packages"))
-        except OSError:
-            continue
+
+
+def _prefix_of(python: Path, env: Mapping[str, str]) -> Path:
+    if python.parent.name == "shims":  # of pyenv, asdf or mise: only running it tells
+        with suppress(NoAnswerError):
+            return Path(ask(python, "-Ic", "import sys; print(sys.prefix)", env=env).strip())
+    return python.parent.parent

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ringcheck.formats.hostlist import expand_hostlist
-from ringcheck.host.tools import find_program, path_list
+from ringcheck.host.tools import NoAnswerError, ask, find_program, path_list, run_tool
 from ringcheck.model.errors import UsageError
+
+_CONF_DIRS = ("/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf")  # the last is configless mode's
+_TIMEOUT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,27 @@ def find_slurm(env: Mapping[str, str] = os.environ) -> Slurm | None:
     if not job_id:
         return Slurm(srun, None, (), None)
     return Slurm(srun, job_id, _nodes(env), _gpus_per_node(env))
+
+
+def find_slurm_conf(srun: Path, env: Mapping[str, str]) -> Path | None:
+    if named := env.get("SLURM_CONF"):
+        candidates = [Path(named)]
+    else:
+        own = srun.resolve().parent.parent / "etc"
+        candidates = [Path(folder, "slurm.conf") for folder in (own, *_CONF_DIRS)]
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def ask_srun(srun: Path, conf: Path, env: Mapping[str, str]) -> tuple[str, tuple[str, ...]]:
+    """Its version and MPI plugins. With no file to read, srun would search DNS for a controller."""
+    env = {**env, "SLURM_CONF": str(conf)}
+    version = ask(srun, "--version", env=env, timeout=_TIMEOUT_SECONDS).strip().rpartition(" ")[2]
+    listing = run_tool(srun, "--mpi=list", env=env, timeout=_TIMEOUT_SECONDS)
+    if listing.problem:
+        raise NoAnswerError(listing.problem)
+    # Older releases log the list to stderr, each line after "srun: ".
+    plugins = re.findall(r"^(?:srun:)?[ \t]+(\w+)$", f"{listing.stdout}\n{listing.stderr}", re.M)
+    return version, tuple(sorted(set(plugins)))
 
 
 def _nodes(env: Mapping[str, str]) -> tuple[str, ...]:

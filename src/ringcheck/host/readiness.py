@@ -1,0 +1,120 @@
+"""What each job needs of a machine, and the cure for whatever is missing."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from ringcheck.host.checkup import Checkup
+from ringcheck.host.mpi import FLAVOUR_NAMES
+from ringcheck.model.units import counted
+
+
+class Readiness(Struct, frozen=True, kw_only=True):
+    id: str
+    title: str
+    ready: bool
+    missing: tuple[str, ...]  # each with its cure
+
+
+Need = Callable[[Checkup], str | None]  # says what is missing, if anything is
+
+_LIBRARY_CURES = {
+    "nvidia": ("NCCL", "pip install nvidia-nccl-cu12 (or -cu13)"),
+    "amd": ("RCCL", "install ROCm's rccl package or set ROCM_PATH"),
+    None: ("NCCL or RCCL", "install the one for your GPUs"),
+}
+_SLURM_PLUGINS = {"openmpi": "pmix", "mpich": "pmi2"}
+
+
+def _gpu(checkup: Checkup) -> str | None:
+    inventory = checkup.gpu_inventory
+    if inventory.gpus:
+        return None
+    if not inventory.known:
+        return "the GPUs could not be counted; repair the driver's tools, or set NUM_GPUS"
+    if inventory.source == "NUM_GPUS":
+        return "NUM_GPUS is 0; unset it to use GPUs"
+    if inventory.hidden:
+        return f"*_VISIBLE_DEVICES hides {counted(inventory.hidden, 'GPU')}; correct or unset it"
+    return "no GPU was found; install its driver, or pass it into the container"
+
+
+def _cuda_driver(checkup: Checkup) -> str | None:
+    if checkup.cuda_driver and checkup.cuda_driver.problem:
+        return (
+            f"{checkup.cuda_driver.problem}; install the driver's compute libraries "
+            "(in a container: NVIDIA_DRIVER_CAPABILITIES=compute,utility)"
+        )
+    return None
+
+
+def _gpu_library(checkup: Checkup) -> str | None:
+    vendor = checkup.gpu_inventory.vendor
+    library = checkup.library_for(vendor)
+    if library is None:
+        name, cure = _LIBRARY_CURES[vendor]
+        return f"no {name} was found; {cure}, or name a build with --library"
+    if library.problem:
+        return (
+            f"{library.path.name} does not load ({library.problem}); put what it needs on "
+            "LD_LIBRARY_PATH, or name another build with --library"
+        )
+    return None
+
+
+def _mpi4py(checkup: Checkup) -> str | None:
+    return checkup.mpi4py.problem
+
+
+def _matching_launcher(checkup: Checkup) -> str | None:
+    flavour = checkup.mpi4py.flavour
+    if checkup.mpi4py.problem or checkup.matching_launcher():
+        return None
+    if _slurm_can_launch(checkup, in_allocation=True) and flavour:
+        plugins = checkup.slurm.mpi_plugins if checkup.slurm else None
+        if plugins is None or any(name.startswith(_SLURM_PLUGINS[flavour]) for name in plugins):
+            return None
+    if flavour is None:
+        return f"mpi4py loads {checkup.mpi4py.version}; use a relative of Open MPI or MPICH"
+    return (
+        f"mpi4py loads {checkup.mpi4py.version}, but no mpiexec of {FLAVOUR_NAMES[flavour]} "
+        "was found; put that MPI's bin folder on PATH"
+    )
+
+
+def _remote_launcher(checkup: Checkup) -> str | None:
+    if _slurm_can_launch(checkup, in_allocation=False):
+        return None
+    if not checkup.launchers:
+        return "there is no mpiexec and no working Slurm; install Open MPI or MPICH on every host"
+    if not checkup.programs["ssh"]:
+        return "mpiexec reaches other hosts through ssh, which is missing; install openssh-client"
+    return None
+
+
+def _slurm_can_launch(checkup: Checkup, *, in_allocation: bool) -> bool:
+    slurm = checkup.slurm
+    if slurm is None or slurm.problem:
+        return False
+    return bool(slurm.job_id or (slurm.conf and not in_allocation))
+
+
+def _program(name: str, cure: str) -> Need:
+    return lambda checkup: None if checkup.programs[name] else f"{name} was not found; {cure}"
+
+
+_JOBS: tuple[tuple[str, str, tuple[Need, ...]], ...] = (
+    ("bench_gpu", "bench on GPUs", (_gpu, _cuda_driver, _gpu_library)),
+    ("bench_mpi", "bench on MPI", (_mpi4py, _matching_launcher)),
+    ("several_hosts", "several hosts", (_remote_launcher,)),
+    ("test_ctest", "test with CTest", (_program("ctest", "install CMake"),)),
+    ("test_pytest", "test with pytest", (_program("pytest", "pip install pytest"),)),
+)
+
+
+def judge_jobs(checkup: Checkup) -> list[Readiness]:
+    jobs = []
+    for job_id, title, needs in _JOBS:
+        missing = tuple(filter(None, (need(checkup) for need in needs)))
+        jobs.append(Readiness(id=job_id, title=title, ready=not missing, missing=missing))
+    return jobs

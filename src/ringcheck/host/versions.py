@@ -1,0 +1,33 @@
+"""Versions as the libraries themselves report them. Each raises NoAnswerError if it cannot load."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ringcheck.host.libraries import dependency_dirs
+from ringcheck.host.tools import NoAnswerError, probe
+
+
+def nccl_version(library: Path, env: Mapping[str, str]) -> str:
+    """Of NCCL or RCCL."""
+    code = _version_code(str(library), "ncclGetVersion", {**env, **loader_env(library, env)})
+    major, rest = divmod(code, 10000 if code >= 10000 else 1000)  # widened in 2.9
+    return f"{major}.{rest // 100}.{rest % 100}"
+
+
+def cuda_driver_version(env: Mapping[str, str]) -> str:
+    """The newest CUDA that the driver supports."""
+    code = _version_code("libcuda.so.1", "cuDriverGetVersion", env)
+    return f"{code // 1000}.{code % 1000 // 10}"
+
+
+def loader_env(library: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """The change to `env` under which the library finds what it depends on."""
+    folders = [*map(str, dependency_dirs(library)), env.get("LD_LIBRARY_PATH")]
+    return {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
+
+
+def _version_code(library: str, function: str, env: Mapping[str, str]) -> int:
+    answer = probe("library_version", library, function, env=env)
+    if "error" in answer:
+        raise NoAnswerError(answer["error"])
+    return int(answer["code"])
