@@ -42,13 +42,13 @@ def read_amd_smi(static: str, listing: str | None = None) -> list[Device]:
 def read_rocm_smi(text: str) -> list[Device]:
     """Reads `rocm-smi --json`, whose keys change case from release to release."""
     document = _json_among_warnings(text)
-    if not isinstance(document, dict):
-        raise ValueError("its JSON holds no cards")
     cards = [
         {key.lower(): value for key, value in card.items()}
-        for name, card in document.items()
+        for name, card in (document.items() if isinstance(document, dict) else ())
         if re.fullmatch(r"card\d+", name) and isinstance(card, dict)
     ]
+    if not cards:
+        raise ValueError("its JSON holds no cards")
     return _in_node_order([(card.get("node id"), _read_card(card)) for card in cards])
 
 

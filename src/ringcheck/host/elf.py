@@ -36,8 +36,6 @@ def is_native_library(path: Path) -> bool:
 
 def read_shared_object(path: Path, symbols: Iterable[str] = ()) -> SharedObject:
     """Raises UsageError unless the file is a whole shared object for this machine."""
-    from elftools.common.exceptions import ELFError
-    from elftools.construct import ConstructError
     from elftools.elf.elffile import ELFFile
 
     if fault := _fault_in_header(path):
@@ -50,7 +48,9 @@ def read_shared_object(path: Path, symbols: Iterable[str] = ()) -> SharedObject:
             if max(ends, default=0) > path.stat().st_size:
                 raise damaged
             return _read_dynamic(path, elf, frozenset(symbols))
-        except (ELFError, ConstructError, ValueError, OverflowError, OSError) as error:
+        except UsageError:
+            raise
+        except Exception as error:  # pyelftools lets all sorts through on a damaged file
             raise damaged from error
 
 

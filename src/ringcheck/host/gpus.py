@@ -48,9 +48,7 @@ def visibility_env(
     gpus: Sequence[Gpu], env: Mapping[str, str] = os.environ
 ) -> dict[str, str | None]:
     """The changes to `env` that make a child see exactly these devices, in this order."""
-    if not gpus:
-        return dict.fromkeys((_CUDA, _HIP, _ROCR), "")
-    assigned, cleared = _VARIABLES[gpus[0].vendor]
+    assigned, cleared = _VARIABLES[gpus[0].vendor] if gpus else ((_CUDA, _HIP, _ROCR), ())
     changes: dict[str, str | None] = {name: None for name in cleared if name in env}
     changes |= dict.fromkeys(assigned, ",".join(gpu.selector for gpu in gpus))
     if "NUM_GPUS" in env:
