@@ -85,13 +85,13 @@ def test_a_missing_dependency_is_named(shared_object):
     assert "libneeded.so: cannot open" in missing(checkup, "bench_gpu")
 
 
-def test_an_mpi_that_mpi4py_does_not_take_is_reported():
+def test_an_mpi_that_mpi4py_does_not_take_is_reported(monkeypatch):
+    monkeypatch.setenv("PATH", "")  # fewer programs to preload into
     usual = examine().mpi4py.library
     assert examine(usual).mpi4py.problem is None
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LD_PRELOAD", str(usual))
-        copy = Path(shutil.copy(usual, "libmpi.so.12"))
-        assert f"loads {usual} in place of" in missing(examine(copy), "bench_mpi")
+    monkeypatch.setenv("LD_PRELOAD", str(usual))
+    copy = Path(shutil.copy(usual, "libmpi.so.12"))
+    assert f"loads {usual} in place of" in missing(examine(copy), "bench_mpi")
 
 
 def test_cures():
