@@ -4,7 +4,6 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import pytest
 from msgspec import structs
 
 from ringcheck.host import checkup as checkup_module
