@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
+from ringcheck.cli.bench import bench
 from ringcheck.cli.doctor import doctor
+from ringcheck.cli.explain import explain
 from ringcheck.model.errors import UsageError
 
 app = typer.Typer(
@@ -16,6 +18,8 @@ app = typer.Typer(
     rich_markup_mode=None,  # plain help starts twice as fast
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(bench)
+app.command()(explain)
 app.command()(doctor)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from ringcheck.model.errors import UsageError
+from ringcheck.model.units import parse_size
 
 if TYPE_CHECKING:
     from ringcheck.runner.options import LaunchOptions
@@ -84,6 +85,14 @@ def parse_names(
         for part in word.replace(",", " ").split() or [word]:
             names += every if part.lower() == "all" else [parse(part)]
     return tuple(dict.fromkeys(names))
+
+
+def size(text: str) -> int:
+    """The parser of an option that takes a size."""
+    try:
+        return parse_size(str(text))
+    except UsageError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def check_seconds(seconds: float | None) -> float | None:

@@ -28,6 +28,11 @@ class Launcher:
         """The variable that tells a process its index in the job."""
         return _KINDS[self.name].rank_variable
 
+    @property
+    def size_variable(self) -> str:
+        """The variable that tells a process how many the launcher really started."""
+        return _KINDS[self.name].size_variable
+
     def wrap(self, command: Command, placement: Placement) -> tuple[Command, ...]:
         return _KINDS[self.name].wrap(self, command, placement)
 
@@ -39,8 +44,9 @@ class Launcher:
 
 
 def _local(launcher: Launcher, command: Command, placement: Placement) -> tuple[Command, ...]:
+    env = {**command.env, launcher.size_variable: str(placement.processes)}
     return tuple(
-        replace(command, env={**command.env, launcher.rank_variable: str(index)})
+        replace(command, env={**env, launcher.rank_variable: str(index)})
         for index in range(placement.processes)
     )
 
@@ -104,11 +110,12 @@ def _host_counts(placement: Placement) -> str:
 class _Kind:
     wrap: Callable[[Launcher, Command, Placement], tuple[Command, ...]]
     rank_variable: str
+    size_variable: str
 
 
 _KINDS: dict[LauncherName, _Kind] = {
-    "local": _Kind(_local, "RINGCHECK_RANK"),
-    "openmpi": _Kind(_openmpi, "OMPI_COMM_WORLD_RANK"),
-    "mpich": _Kind(_mpich, "PMI_RANK"),
-    "srun": _Kind(_srun, "SLURM_PROCID"),
+    "local": _Kind(_local, "RINGCHECK_RANK", "RINGCHECK_SIZE"),
+    "openmpi": _Kind(_openmpi, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    "mpich": _Kind(_mpich, "PMI_RANK", "PMI_SIZE"),
+    "srun": _Kind(_srun, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 }

@@ -29,6 +29,13 @@ class Collective:
     reduces: bool = False
     splits_input: bool = False  # the input holds one block for each rank
     splits_output: bool = False  # the output holds one block from each rank
+    from_root: bool = False  # only the root has an input
+    to_root: bool = False  # only the root has an output
+
+    @property
+    def synchronises(self) -> bool:
+        """Whether no rank can finish it before every rank has begun it."""
+        return (self.reduces or self.splits_output) and not self.to_root
 
     def shape(self, size: int, itemsize: int, ranks: int) -> Shape:
         block = size // itemsize
@@ -56,11 +63,11 @@ COLLECTIVES = {
         Collective("all_reduce", lambda ranks: 2 * _others(ranks), reduces=True),
         Collective("all_gather", _others, splits_output=True),
         Collective("reduce_scatter", _others, reduces=True, splits_input=True),
-        Collective("broadcast", _whole),
-        Collective("reduce", _whole, reduces=True),
+        Collective("broadcast", _whole, from_root=True),
+        Collective("reduce", _whole, reduces=True, to_root=True),
         Collective("alltoall", _others, splits_input=True, splits_output=True),
-        Collective("gather", _others, splits_output=True),
-        Collective("scatter", _others, splits_input=True),
+        Collective("gather", _others, splits_output=True, to_root=True),
+        Collective("scatter", _others, splits_input=True, from_root=True),
         Collective("sendrecv", _whole),
     )
 }

@@ -12,6 +12,7 @@ _CONNECT_SECONDS = 20
 class Link:
     def __init__(self) -> None:
         self.index = int(os.environ[os.environ["RINGCHECK_RANK_VARIABLE"]])
+        self.size = int(os.environ[os.environ["RINGCHECK_SIZE_VARIABLE"]])
         self._token = os.environ["RINGCHECK_HUB_TOKEN"].encode()
         self._socket, nonce = self._find_hub()
         self._socket.settimeout(None)

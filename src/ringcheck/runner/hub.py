@@ -93,6 +93,7 @@ class Hub:
             "RINGCHECK_HUB_PORT": str(server.sockets[0].getsockname()[1]),
             "RINGCHECK_HUB_TOKEN": self._token,
             "RINGCHECK_RANK_VARIABLE": launcher.rank_variable,
+            "RINGCHECK_SIZE_VARIABLE": launcher.size_variable,
         }
         try:
             yield self

@@ -6,18 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ringcheck.host.mpi import MpiFlavour, find_mpiexec
+from ringcheck.host.mpi import FLAVOUR_NAMES, MpiFlavour, find_mpiexec
 from ringcheck.host.slurm import Slurm, find_slurm
 from ringcheck.launch.launchers import Launcher, LauncherName
 from ringcheck.model.environment import tuning_variables
 from ringcheck.model.errors import UsageError
 from ringcheck.model.placement import Host
 
-_FLAVOUR_NAMES: dict[MpiFlavour | None, str] = {
-    "openmpi": "Open MPI",
-    "mpich": "MPICH",
-    None: "MPI",
-}
 _SRUN_PLUGINS: dict[MpiFlavour | None, str] = {"openmpi": "pmix", "mpich": "pmi2"}
 
 
@@ -82,7 +77,8 @@ def choose_launcher(options: LaunchOptions, mpi: MpiFlavour | None = None) -> La
     mpiexec = find_mpiexec(name, options.full_env)
     if mpiexec is None:
         raise UsageError(
-            f"found no mpiexec of {_FLAVOUR_NAMES[name]} beside Python or on PATH; "
+            f"found no mpiexec of {FLAVOUR_NAMES[name] if name else 'any MPI'} "
+            "beside Python or on PATH; "
             "put one on PATH or choose another --launcher"
         )
     return replace(launcher, name=mpiexec.flavour, program=str(mpiexec.path))

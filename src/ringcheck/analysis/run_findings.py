@@ -1,0 +1,139 @@
+"""What a benchmark's output shows, beyond its figures."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median
+
+from ringcheck.model.benchmarks import Benchmark, series_id
+from ringcheck.model.findings import Finding, Severity
+from ringcheck.model.invocations import Invocation
+from ringcheck.model.lines import Line
+from ringcheck.model.units import format_size
+
+_DIP = 0.75  # of the best bandwidth at a smaller size
+
+_CODES: dict[str, tuple[Severity, str | None]] = {
+    "separate_jobs": (
+        "error",
+        "No traffic between the processes was measured. Build the tests with MPI=1, and start "
+        "them with the launcher of that MPI; with srun, check --mpi.",
+    ),
+    "usage_text": ("error", "This build does not know one of the flags: compare them with --help."),
+    "wrong_values": (
+        "error",
+        "Do not use this build or host. Narrow it down with NCCL_PROTO, NCCL_ALGO and "
+        "NCCL_P2P_DISABLE=1, and try other hosts.",
+    ),
+    "run_failed": (
+        "error",
+        "Run it again with NCCL_DEBUG=WARN: the first warning gives the cause.",
+    ),
+    "truncated": ("error", "If the file is whole, the run hung or was killed here."),
+    "unreadable_row": ("warning", "Keep other output out of the table: set NCCL_DEBUG_FILE."),
+    "single_rank": (
+        "warning",
+        "Use -g for the GPUs of one host, or the launcher of the MPI that the tests were built "
+        "with. Another MPI's launcher starts separate jobs of one rank.",
+    ),
+    "not_checked": ("warning", "`0 OK` is printed regardless. Run with -c 1 to check values."),
+    "bandwidth_dip": (
+        "warning",
+        "If it repeats, see which algorithm and protocol take over at this size, with "
+        "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,TUNING.",
+    ),
+    "shared_gpu": ("note", None),
+    "cpu_time": ("note", None),
+    "sizes_reduced": ("note", None),
+}
+
+# These come before any message in the log, which can only follow from them.
+FIRST_CODES = ("separate_jobs", "usage_text", "wrong_values")
+_VERDICT_CODES = {"wrong": "wrong_values", "failed": "run_failed", "truncated": "truncated"}
+
+
+@dataclass(frozen=True)
+class Dip:
+    series: str
+    row: int  # its index
+    bytes: int
+    share: float  # of the bandwidth at `best_bytes`
+    best_bytes: int
+
+
+def run_findings(invocation: Invocation, path: str) -> list[Finding]:
+    name = invocation.benchmark.collective
+    return [
+        Finding(
+            code=code,
+            message=f"{name}: {message}" if name else message,
+            severity=_CODES[code][0],
+            advice=_CODES[code][1],
+            evidence=line.evidence(path),
+        )
+        for code, message, line in (*_failures(invocation), *_doubts(invocation))
+    ]
+
+
+def _failures(run: Invocation) -> Iterator[tuple[str, str, Line]]:
+    benchmark = run.benchmark
+    if run.separate_job:
+        yield "separate_jobs", "this ran as one of several separate jobs, not as one", run.start
+    if benchmark.verdict != "ok":
+        code = "usage_text" if run.printed_usage else _VERDICT_CODES[benchmark.verdict]
+        yield code, benchmark.reason or benchmark.verdict, run.shown_by
+    for line in run.unread:
+        if line != run.shown_by:
+            yield "unreadable_row", "a row cannot be read", line
+
+
+def _doubts(run: Invocation) -> Iterator[tuple[str, str, Line]]:
+    benchmark = run.benchmark
+    if not benchmark.rows:
+        return
+    if benchmark.ranks == 1:
+        yield "single_rank", "one rank ran, so no link was measured", run.start
+    if not benchmark.checked:
+        unchecked = next(at for at, row in enumerate(benchmark.rows) if row.wrong is None)
+        yield "not_checked", "the values were not checked", _row_line(run, unchecked)
+    for dip in find_dips(benchmark):
+        drop = f"{1 - dip.share:.0%} below that at {format_size(dip.best_bytes)}"
+        message = f"the {dip.series}bandwidth at {format_size(dip.bytes)} is {drop}"
+        yield "bandwidth_dip", message, _row_line(run, dip.row)
+    if benchmark.shared_gpu:
+        yield "shared_gpu", "ranks share a GPU, so the times say nothing of bandwidth", run.start
+    if benchmark.timing.cpu_time:
+        yield "cpu_time", "times are those of enqueueing a call, not of the collective", run.start
+    if run.reduced_max_bytes is not None:
+        limit = format_size(run.reduced_max_bytes)
+        yield "sizes_reduced", f"GPU memory allowed no size above {limit}", run.start
+
+
+def _row_line(run: Invocation, index: int) -> Line:
+    return Line(run.row_lines[index] if run.row_lines else None)
+
+
+def find_dips(benchmark: Benchmark) -> Iterator[Dip]:
+    """The deepest dip of each series. It must show in both placements and in most cycles."""
+    if benchmark.shared_gpu or benchmark.ranks == 1 or benchmark.timing.cpu_time:
+        return
+    series: dict[str, dict[int, list[tuple[float, int]]]] = {}
+    for index, row in enumerate(benchmark.rows):
+        # From the time where there is one, since small bandwidths are printed as 0.00.
+        rates = [
+            row.bytes / cell.time_us / 1e3 if cell.time_us else cell.algbw or 0
+            for cell in row.measurements()
+        ]
+        if rate := max(rates, default=0):
+            sizes = series.setdefault(series_id("", row.dtype, row.op), {})
+            sizes.setdefault(row.bytes, []).append((rate, index))
+    for name, sizes in series.items():
+        dips, best, best_bytes = [], 0.0, 0
+        for size, cycles in sorted(sizes.items()):
+            rate = median(rate for rate, _ in cycles)
+            if rate > best:
+                best, best_bytes = rate, size
+            elif rate < _DIP * best:
+                label = f"{name} " if len(series) > 1 else ""
+                dips.append(Dip(label, cycles[0][1], size, rate / best, best_bytes))
+        if dips:
+            yield min(dips, key=lambda dip: dip.share)

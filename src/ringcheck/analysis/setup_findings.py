@@ -1,0 +1,144 @@
+"""What the facts of a debug log, a status report, a topology or a graph show."""
+
+from collections.abc import Iterable, Iterator
+
+from ringcheck.analysis.rules import RULES
+from ringcheck.model.debug_log import Communicator, DebugLog
+from ringcheck.model.findings import Evidence, Finding, Severity
+from ringcheck.model.ras import RasReport, RasTrouble
+from ringcheck.model.topology import Graph, Node
+from ringcheck.model.units import counted, name_ranks
+
+_FALLBACK = next(rule for rule in RULES if rule.code == "graph_fallback")
+_NARROW_WIDTHS = ("1", "2", "4")
+_LOOK_AT_IT = "See whether that process is alive, and take its stack with `py-spy dump --native`."
+
+_RAS: dict[RasTrouble, tuple[str, Severity, str, str]] = {
+    "dead": ("rank_dead", "error", "considered dead", "Read that process's log, and dmesg there."),
+    "missing": ("rank_unresponsive", "error", "no answer", _LOOK_AT_IT),
+    "error": ("rank_error", "error", "an error", "That rank's first NCCL WARN gives the cause."),
+    "behind": (
+        "rank_behind",
+        "warning",
+        "fewer calls launched than by the others",
+        "A running job shows this too. If the counts stay the same, that rank holds up the rest.",
+    ),
+    "status": (
+        "rank_status",
+        "warning",
+        "a status unlike the others'",
+        "This is usual while a communicator starts or ends. Ask again to see whether it stays.",
+    ),
+}
+
+
+def fallback_finding(evidence: Evidence) -> Finding:
+    return Finding(
+        code=_FALLBACK.code,
+        message=_FALLBACK.message,
+        severity=_FALLBACK.severity,
+        advice=_FALLBACK.advice,
+        evidence=evidence,
+    )
+
+
+def debug_findings(
+    log: DebugLog, communicators: Iterable[Communicator], path: str
+) -> Iterator[Finding]:
+    for each in communicators:
+        if each.unfinished_ranks:
+            yield Finding(
+                code="init_unfinished",
+                message=f"{name_ranks(each.unfinished_ranks)} never finished initialising",
+                severity="warning",
+                advice="If the log is whole and shows no error, look for a rank that never joined.",
+                ranks=each.unfinished_ranks,
+                evidence=Evidence(path, each.line),
+            )
+    for transport in log.transports:
+        if transport.gpu_direct is False:
+            sockets = "Socket" in transport.name
+            yield Finding(
+                code="socket_transport" if sockets else "no_gpudirect",
+                message=f"traffic over {transport.name} "
+                + ("uses TCP, not RDMA" if sockets else "is copied through host memory"),
+                severity="note",
+                advice="If the hosts have RDMA, check NCCL_IB_HCA and the network plugin."
+                if sockets
+                else "For GPUDirect RDMA, check DMA-BUF or nvidia-peermem, and NCCL_NET_GDR_LEVEL.",
+                evidence=transport.line.evidence(path),
+            )
+    if log.left_out:
+        yield Finding(
+            code="not_all_listed",
+            message="the log has more communicators, hosts or choices than are listed",
+            severity="note",
+            advice="Split the log to see the rest. All of it was searched for messages.",
+            evidence=log.left_out.evidence(path),
+        )
+
+
+def ras_findings(report: RasReport, path: str) -> Iterator[Finding]:
+    for problem in sorted(report.problems, key=lambda problem: list(_RAS).index(problem.kind)):
+        code, severity, what, advice = _RAS[problem.kind]
+        who = name_ranks(problem.ranks) if problem.ranks else "part of the job"
+        more = ", ..." if problem.processes[3:] else ""
+        where = f" ({', '.join(problem.processes[:3])}{more})" if problem.processes else ""
+        detail = f" ({problem.detail})" if problem.detail and problem.kind != "missing" else ""
+        yield Finding(
+            code=code,
+            message=f"{who}{where}: {what}{detail}",
+            severity=severity,
+            advice=advice,
+            ranks=problem.ranks,
+            evidence=problem.line.evidence(path),
+        )
+    if not report.complete:
+        yield Finding(
+            code="truncated",
+            message="the status report is cut off",
+            advice="Ask again, with a longer timeout.",
+            evidence=Evidence(path),
+        )
+
+
+def topology_findings(system: Node, path: str) -> Iterator[Finding]:
+    nodes = list(system.walk())
+    narrow = [n for n in nodes if n.holds_gpu and n.attributes.get("link_width") in _NARROW_WIDTHS]
+    unlinked = [node for node in nodes if any(link.count == 0 for link in node.links)]
+    for gpus, what in (narrow, "a PCIe link of 4 lanes or fewer"), (unlinked, "a link of count 0"):
+        if gpus:
+            yield Finding(
+                code="weak_link",
+                message=f"{counted(len(gpus), 'GPU has', 'GPUs have')} {what}",
+                severity="warning",
+                advice="Compare with `lspci -vv` and the vendor's link status. The graph search "
+                "believes this file.",
+                evidence=Evidence(path, gpus[0].line),
+            )
+
+
+def graph_findings(graphs: tuple[Graph, ...], path: str) -> Iterator[Finding]:
+    if fallen := next((graph for graph in graphs if graph.search.is_fallback), None):
+        yield fallback_finding(Evidence(path, fallen.line))
+    for graph in graphs:
+        if flaw := _flaw(graph):
+            yield Finding(
+                code="invalid_graph",
+                message=f"graph {graph.id} {flaw}",
+                severity="warning",
+                advice="Start from a dump (NCCL_GRAPH_DUMP_FILE), and only reorder its elements.",
+                evidence=Evidence(path, graph.line),
+            )
+
+
+def _flaw(graph: Graph) -> str | None:
+    if graph.search.channels != len(graph.channels):
+        return f"states {graph.search.channels} channels and lists {len(graph.channels)}"
+    visits = [[stop for stop in channel if stop.kind == "gpu"] for channel in graph.channels]
+    if graph.id in (0, 1):
+        if any(len(set(gpus)) < len(gpus) for gpus in visits):
+            return "visits a GPU twice in one channel"
+        if len({frozenset(gpus) for gpus in visits}) > 1:
+            return "has channels that visit different GPUs"
+    return None

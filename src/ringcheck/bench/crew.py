@@ -1,0 +1,188 @@
+"""The processes of one engine launch: asks them all, and names the one that fails to answer."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import msgspec
+
+from ringcheck.bench.engine_setup import EngineSetup
+from ringcheck.bench.suspects import find_suspects
+from ringcheck.model import engine
+from ringcheck.model.cases import Status
+from ringcheck.model.command import describe_exit
+from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.units import counted, name_ranks
+from ringcheck.runner.hub import Hub
+from ringcheck.runner.job import Launch
+
+_R = TypeVar("_R", bound=engine.Reply)
+
+_LEAST_START_SECONDS = 60  # Python can take long to start from a network file system
+_SETTLE_SECONDS = 0.5  # for the cause of a failure to arrive after its symptom
+_ANSWER_SECONDS = 3
+
+
+class CrewError(Exception):
+    """The launch cannot go on."""
+
+    def __init__(self, finding: Finding, status: Status = "failed") -> None:
+        super().__init__(finding.message)
+        self.finding = finding
+        self.status = status
+
+
+class Crew:
+    def __init__(self, hub: Hub, launch: Launch, setup: EngineSetup, timeout: float) -> None:
+        self._hub = hub
+        self._launch = launch
+        self._setup = setup
+        self._timeout = timeout
+        self._processes = range(setup.placement.processes)
+        self._decoder: msgspec.json.Decoder[engine.Reply] = msgspec.json.Decoder(engine.Reply)
+        self._nodes: dict[int, str] = {}
+
+    async def gather(self) -> list[engine.Hello]:
+        """Waits for every process to call in."""
+        hellos: dict[int, engine.Hello] = {}
+        calling = asyncio.ensure_future(self._take_hellos(hellos))
+        exits = [asyncio.ensure_future(child.wait()) for child in self._launch.children]
+        try:
+            done, _ = await asyncio.wait([calling, *exits], return_when=asyncio.FIRST_COMPLETED)
+            if calling in done and calling.result():
+                return [hellos[process] for process in self._processes]
+        finally:
+            for task in (calling, *exits):
+                task.cancel()
+        absent = self._name(process for process in self._processes if process not in hellos)
+        statuses = [child.status for child in self._launch.children if child.status is not None]
+        why = f"the launch {describe_exit(statuses[0])}" if statuses else "the time for it ran out"
+        raise self._fault("launch_failed", f"{absent} never started: {why}")
+
+    async def ask(
+        self, request: engine.Request | Callable[[int], engine.Request], kind: type[_R], doing: str
+    ) -> list[_R]:
+        """Sends a request, or one made for each process, and returns the replies in order."""
+        for process in self._processes:
+            message = request(process) if callable(request) else request
+            self._hub.send(process, msgspec.json.encode(message))
+        replies: dict[int, _R] = {}
+        deadline = _in(self._timeout)
+        while len(replies) < len(self._processes):
+            news = await self._receive(deadline)
+            if news is None:
+                raise await self._explain_hang(replies.keys(), doing)
+            process, reply = news
+            if isinstance(reply, kind):
+                replies[process] = reply
+            elif not (isinstance(request, engine.Finish) and process in replies):
+                raise await self._explain_failure(process, reply, doing)
+        return [replies[process] for process in self._processes]
+
+    async def dismiss(self) -> None:
+        """A library that cannot shut down cleanly has failed too."""
+        await self.ask(engine.Finish(), engine.Done, "shutdown")
+        if not await self._launch.wait(self._timeout):
+            raise self._fault(
+                "hang", f"the ranks had not exited {self._timeout:g} s after shutdown"
+            )
+        if self._launch.status != 0:
+            how = describe_exit(self._launch.status or -9)
+            raise self._fault("rank_died", f"the launch {how} after shutdown")
+
+    async def _take_hellos(self, hellos: dict[int, engine.Hello]) -> bool:
+        patience = max(self._timeout, _LEAST_START_SECONDS)
+        deadline = None if self._setup.launcher.queues else _in(patience)
+        while len(hellos) < len(self._processes):
+            news = await self._receive(deadline)
+            if news is None:
+                return False
+            process, hello = news
+            if not isinstance(hello, engine.Hello):
+                raise await self._explain_failure(process, hello, "start-up")
+            if hello.processes != len(self._processes) or process in hellos:
+                started = counted(hello.processes, "process", "processes")
+                raise self._fault(
+                    "missing_ranks",
+                    f"the launcher started {started} in a job, not {len(self._processes)}",
+                    advice="look for a process count in --launcher-args, and for wrapper scripts",
+                )
+            hellos[process], self._nodes[process] = hello, hello.node
+            deadline = deadline or _in(patience)
+        return True
+
+    async def _receive(self, deadline: float | None) -> tuple[int, engine.Reply | None] | None:
+        """A process and its message, which is None if it died. None once the deadline passes."""
+        timeout = None if deadline is None else max(deadline - _in(0), 0.001)
+        try:
+            process, line = await asyncio.wait_for(self._hub.receive(), timeout)
+        except asyncio.TimeoutError:
+            return None
+        return process, None if line is None else self._decoder.decode(line)
+
+    async def _explain_failure(
+        self, process: int, reply: engine.Reply | None, doing: str
+    ) -> CrewError:
+        """A death explains the errors of the others, so it comes first."""
+        errors: dict[int, str] = {}
+        deadline = _in(_SETTLE_SECONDS)
+        while reply is not None:
+            if isinstance(reply, engine.Failure):
+                errors[process] = reply.message
+            if (news := await self._receive(deadline)) is None:
+                first = next(iter(errors.values()))
+                alike = [process for process, error in errors.items() if error == first]
+                return self._fault("rank_error", f"{self._name(alike)} in {doing}: {first}", alike)
+            process, reply = news
+        await self._launch.wait(_SETTLE_SECONDS)  # lets the last words reach the log
+        own = self._setup.launcher.name == "local" and self._launch.children[process].status
+        how = describe_exit(own) if own else "died"
+        message = f"{self._name([process])} {how} in {doing}"
+        return self._fault("rank_died", message, [process], status="crashed")
+
+    async def _explain_hang(self, answered: Iterable[int], doing: str) -> CrewError:
+        waiting = set(self._processes).difference(answered)
+        for process in waiting:
+            self._hub.send(process, msgspec.json.encode(engine.Where()))
+        positions: dict[int, engine.Position] = {}
+        deadline = _in(_ANSWER_SECONDS)
+        while len(positions) < len(waiting) and (news := await self._receive(deadline)):
+            if isinstance(news[1], engine.Position):
+                positions[news[0]] = news[1]
+        suspects, why = find_suspects(waiting, positions, len(self._processes))
+        return self._fault(
+            "hang",
+            f"{self._name(suspects)} hung in {doing}: {why}; no progress for {self._timeout:g} s",
+            suspects,
+            status="timed_out",
+            advice="raise --timeout if the step is merely slow",
+        )
+
+    def _name(self, processes: Iterable[int]) -> str:
+        listed = list(processes)
+        nodes = {self._nodes.get(process) for process in listed} - {None}
+        where = f" on {nodes.pop()}" if self._setup.remote and len(nodes) == 1 else ""
+        return name_ranks(self._ranks(listed)) + where
+
+    def _ranks(self, processes: Iterable[int]) -> tuple[int, ...]:
+        return tuple(
+            rank for process in sorted(processes) for rank in self._setup.ranks_of(process)
+        )
+
+    def _fault(
+        self,
+        code: str,
+        message: str,
+        processes: Iterable[int] = (),
+        *,
+        status: Status = "failed",
+        advice: str | None = None,
+    ) -> CrewError:
+        evidence = Evidence(str(self._launch.log_path))
+        ranks = self._ranks(processes)
+        finding = Finding(code=code, message=message, advice=advice, ranks=ranks, evidence=evidence)
+        return CrewError(finding, status)
+
+
+def _in(seconds: float) -> float:
+    return asyncio.get_running_loop().time() + seconds

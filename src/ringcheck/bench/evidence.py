@@ -1,0 +1,122 @@
+"""Whether the engine's ranks are the ones that were asked for, and their values right."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from ringcheck.bench.engine_setup import EngineSetup
+from ringcheck.model.engine import Mismatch, Operation
+from ringcheck.model.findings import Finding
+from ringcheck.model.machine import Rank
+from ringcheck.model.units import counted, format_size, name_ranks
+
+
+def check_hosts(setup: EngineSetup, ranks: Sequence[Rank]) -> Iterator[Finding]:
+    hosts = sorted({rank.host for rank in ranks})
+    if setup.remote and len(hosts) < len(setup.placement.hosts):
+        yield Finding(
+            code="missing_hosts",
+            message=f"the ranks run on {counted(len(hosts), 'host')} ({', '.join(hosts)}), "
+            f"not on the {len(setup.placement.hosts)} that were asked for",
+            advice="look for two names of one host, and for placement in --launcher-args",
+        )
+
+
+def check_devices(setup: EngineSetup, ranks: Sequence[Rank]) -> Iterator[Finding]:
+    users: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for rank in ranks:
+        if rank.bus_id:
+            users[rank.host, rank.bus_id].append(rank.rank)
+    crowded = [(place, sharing) for place, sharing in users.items() if len(sharing) > 1]
+    if crowded and not setup.share_gpu:
+        (host, bus_id), sharing = crowded[0]
+        yield Finding(
+            code="duplicate_gpu",
+            message=f"{name_ranks(sharing)} are on one GPU, {bus_id} of {host}",
+            advice="run fewer ranks on that host, or add --share-gpu for a functional check",
+            ranks=tuple(sharing),
+        )
+
+
+def check_libraries(
+    setup: EngineSetup, ranks: Sequence[Rank], required_sha256: str | None
+) -> Iterator[Finding]:
+    if setup.library_is_required:
+        strays = [r for r in ranks if required_sha256 not in [x.sha256 for x in r.libraries]]
+        others = {x.path for r in ranks for x in r.libraries if x.sha256 != required_sha256}
+        if strays:
+            yield _wrong_library(setup, strays)
+        elif others:
+            yield Finding(
+                code="partial_library",
+                severity="warning",
+                message=f"{setup.library} holds only some of the collectives; "
+                f"the others ran in {', '.join(sorted(others))}",
+            )
+        return
+    copies = defaultdict(list)
+    for rank in ranks:
+        copies[tuple(library.sha256 for library in rank.libraries)].append(rank.rank)
+    if len(copies) > 1:
+        fewest = min(copies.values(), key=len)
+        yield Finding(
+            code="mixed_libraries",
+            severity="warning",
+            message=f"{name_ranks(fewest)} loaded another build of the library than the others",
+            advice="name one that all hosts see with --library",
+            ranks=tuple(fewest),
+        )
+
+
+def _wrong_library(setup: EngineSetup, strays: Sequence[Rank]) -> Finding:
+    used = ", ".join(library.path for library in strays[0].libraries) or "an unknown file"
+    if setup.library and used == str(setup.library.resolve()):
+        used += f" with other contents on {strays[0].host}"
+    ranks = tuple(rank.rank for rank in strays)
+    return Finding(
+        code="wrong_library",
+        message=f"the calls of {name_ranks(ranks)} are bound to {used}, not to {setup.library}",
+        advice="check that it defines these collectives, and that all hosts see the same file",
+        ranks=ranks,
+    )
+
+
+def check_world(setup: EngineSetup, world_sizes: Sequence[int]) -> Iterator[Finding]:
+    smallest = min(world_sizes)
+    if smallest == 1 < setup.ranks and setup.engine == "mpi":
+        yield Finding(
+            code="separate_jobs",
+            message=f"{setup.launcher.name} started {setup.ranks} separate jobs of one rank, "
+            f"not one job of {setup.ranks}",
+            advice="use the launcher of the MPI that mpi4py loads (see `ringcheck doctor`); "
+            "with srun, MPICH needs --mpi=pmi2 and Open MPI --mpi=pmix",
+        )
+    elif set(world_sizes) != {setup.ranks}:
+        odd = next(size for size in world_sizes if size != setup.ranks)
+        yield Finding(
+            code="missing_ranks",
+            message=f"the communicator has {counted(odd, 'rank')}, not {setup.ranks}",
+        )
+
+
+def wrong_values(
+    operation: Operation, size: int, in_place: bool, mismatches: Sequence[Mismatch]
+) -> Finding:
+    """Describes the first call of an operation that gave wrong values."""
+    first = mismatches[0]
+    if first.index >= first.length:
+        what = f"wrote past the end of its {counted(first.length, 'element')}"
+    elif first.unwritten:
+        what = f"left element {first.index:,} of {first.length:,} unwritten"
+    else:
+        what = (
+            f"has {first.got} for {first.expected} in element {first.index:,} of {first.length:,}"
+        )
+    ranks = tuple(mismatch.rank for mismatch in mismatches)
+    wrong = counted(sum(mismatch.wrong for mismatch in mismatches), "wrong value")
+    return Finding(
+        code="wrong_values",
+        message=f"{operation.id}, first at {format_size(size)} "
+        f"{'in place' if in_place else 'out of place'}: {wrong} on {name_ranks(ranks)}; "
+        f"rank {first.rank} {what}",
+        ranks=ranks,
+    )

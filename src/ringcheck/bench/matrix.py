@@ -1,0 +1,47 @@
+"""What to measure: collectives, types, operations and sizes."""
+
+from dataclasses import dataclass
+
+from ringcheck.model.benchmarks import Timing
+from ringcheck.model.collectives import COLLECTIVES, NO_OP
+from ringcheck.model.engine import Operation
+from ringcheck.model.errors import UsageError
+from ringcheck.model.units import format_size
+
+_DEFAULT_MIN_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Matrix:
+    collectives: tuple[str, ...]
+    dtypes: tuple[str, ...]
+    ops: tuple[str, ...]
+    min_bytes: int | None
+    max_bytes: int | None  # None: what suits the engine and fits its memory
+    step_factor: int
+    cycles: int
+    timing: Timing
+
+    def __post_init__(self) -> None:
+        if 0 in (self.min_bytes, self.max_bytes):
+            raise UsageError("--min-bytes and --max-bytes must be at least 1")
+        if self.min_bytes and self.max_bytes and self.min_bytes > self.max_bytes:
+            raise UsageError(
+                f"--min-bytes ({format_size(self.min_bytes)}) is larger than "
+                f"--max-bytes ({format_size(self.max_bytes)})"
+            )
+
+    def operations(self, collective: str | None = None) -> tuple[Operation, ...]:
+        return tuple(
+            Operation(name, dtype, op)
+            for name in self.collectives
+            if collective in (None, name)
+            for dtype in self.dtypes
+            for op in (self.ops if COLLECTIVES[name].reduces else (NO_OP,))
+        )
+
+    def sizes(self, default_max_bytes: int) -> list[int]:
+        sizes = [self.min_bytes or min(_DEFAULT_MIN_BYTES, self.max_bytes or _DEFAULT_MIN_BYTES)]
+        while sizes[-1] * self.step_factor <= (self.max_bytes or default_max_bytes):
+            sizes.append(sizes[-1] * self.step_factor)
+        return sizes

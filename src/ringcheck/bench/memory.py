@@ -1,0 +1,54 @@
+"""Fits a sweep into the memory that the ranks have."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ringcheck.bench.engine_setup import EngineSetup
+from ringcheck.bench.matrix import Matrix
+from ringcheck.host.memory import available_memory
+from ringcheck.model.engine import Connected, Hello
+from ringcheck.model.errors import UsageError
+from ringcheck.model.findings import Finding
+from ringcheck.model.units import format_size
+
+_GPU_BUFFERS = 2
+_GPU_RESERVE_BYTES = 512 << 20  # NCCL allocates for its connections at their first use
+_HOST_BUFFERS = 4  # two of ours, and MPI's temporary ones
+
+
+def fit_sizes(
+    setup: EngineSetup, matrix: Matrix, hellos: Sequence[Hello], connected: Sequence[Connected]
+) -> tuple[list[int], Finding | None]:
+    """The sizes to run. The default sweep is cut to fit, with a note; the user's is refused."""
+    processes = Counter(hello.hostname for hello in hellos)
+    largest, free, host = min(
+        (_largest_size(setup, free, processes[hello.hostname]), free, hello.node)
+        for hello, reply in zip(hellos, connected, strict=True)
+        for free in [_free_bytes(setup, reply)]
+    )
+    wanted = matrix.sizes(setup.default_max_bytes)
+    sizes = [size for size in wanted if size <= largest]
+    if sizes == wanted:
+        return sizes, None
+    memory = "memory" if setup.engine == "mpi" else "GPU memory"
+    limit = f"{host} has {format_size(free)} of {memory} free, enough for {format_size(largest)}"
+    if matrix.max_bytes or not sizes:
+        option = "--max-bytes" if matrix.max_bytes else "--min-bytes"
+        raise UsageError(
+            f"messages of {format_size(wanted[-1])} do not fit: {limit}; lower {option}"
+        )
+    message = f"the sweep ends at {format_size(sizes[-1])}: {limit}"
+    return sizes, Finding(code="short_of_memory", severity="note", message=message)
+
+
+def _free_bytes(setup: EngineSetup, reply: Connected) -> int:
+    if setup.engine == "mpi" and not setup.remote:
+        return min(reply.free_bytes, available_memory())  # which knows the container's limit
+    return reply.free_bytes
+
+
+def _largest_size(setup: EngineSetup, free: int, processes_on_host: int) -> int:
+    if setup.engine == "mpi":
+        return free // processes_on_host // _HOST_BUFFERS
+    sharers = processes_on_host * setup.ranks_per_process if setup.share_gpu else 1
+    return max(free // sharers - _GPU_RESERVE_BYTES, 0) // _GPU_BUFFERS

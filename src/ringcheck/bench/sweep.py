@@ -1,0 +1,67 @@
+"""Takes a connected crew through the rows of one operation."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from statistics import fmean
+
+from ringcheck.bench.crew import Crew
+from ringcheck.bench.evidence import wrong_values
+from ringcheck.bench.matrix import Matrix
+from ringcheck.model import engine
+from ringcheck.model.benchmarks import Measurement, RankTime, Row
+from ringcheck.model.collectives import COLLECTIVES
+from ringcheck.model.dtypes import DTYPES
+from ringcheck.model.findings import Finding
+from ringcheck.model.units import format_size
+
+_COMBINE: dict[RankTime, Callable[[Sequence[float]], float]] = {
+    "first": lambda times: times[0],
+    "average": fmean,
+    "fastest": min,
+    "slowest": max,
+}
+
+
+def row_bytes(operation: engine.Operation, size: int, ranks: int) -> int:
+    """The size that a call really has, after rounding to elements and ranks."""
+    itemsize = DTYPES[operation.dtype].itemsize
+    return COLLECTIVES[operation.collective].shape(size, itemsize, ranks).span * itemsize
+
+
+async def sweep(
+    crew: Crew, operation: engine.Operation, sizes: Sequence[int], matrix: Matrix, ranks: int
+) -> AsyncIterator[tuple[Row, Finding | None]]:
+    """Each row, with what was wrong in it."""
+    timing = matrix.timing
+    bus_factor = COLLECTIVES[operation.collective].bus_factor(ranks)
+
+    def doing(size: int) -> str:
+        return f"{operation.id} at {format_size(row_bytes(operation, size, ranks))}"
+
+    def measurement(size: int, samples: list[engine.Sample]) -> Measurement:
+        seconds = _COMBINE[timing.rank_time or "average"]([sample.seconds for sample in samples])
+        wrong = sum(mismatch.wrong for sample in samples for mismatch in sample.mismatches)
+        checked = all(sample.checked for sample in samples)
+        return Measurement.from_time(size, seconds * 1e6, bus_factor, wrong if checked else None)
+
+    for size in sizes if timing.warmup_iters else ():
+        await crew.ask(
+            engine.WarmUp(operation, size, timing.warmup_iters or 0), engine.Done, doing(size)
+        )
+    for cycle in range(matrix.cycles):
+        for size in sizes:
+            request = engine.Measure(operation, size, timing.iters or 1, timing.graph_launches or 0)
+            replies = await crew.ask(request, engine.Measured, doing(size))
+            placements = [r.out_of_place for r in replies], [r.in_place for r in replies]
+            actual = row_bytes(operation, size, ranks)
+            cells = (measurement(actual, samples) for samples in placements)
+            row = Row(actual, operation.dtype, operation.op, cycle, *cells)
+            yield row, _first_wrong(operation, actual, placements)
+
+
+def _first_wrong(
+    operation: engine.Operation, size: int, placements: Sequence[list[engine.Sample]]
+) -> Finding | None:
+    for in_place, samples in zip((False, True), placements, strict=True):
+        if mismatches := [mismatch for sample in samples for mismatch in sample.mismatches]:
+            return wrong_values(operation, size, in_place, mismatches)
+    return None

@@ -1,0 +1,60 @@
+"""`ringcheck explain`."""
+
+from typing import Annotated
+
+import typer
+
+from ringcheck.cli import options
+from ringcheck.model.errors import UsageError
+
+
+def explain(
+    paths: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH...", help="Files, folders, .gz files, or - for standard input."
+        ),
+    ],
+    as_json: options.Json = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Print every table and list in full.")
+    ] = False,
+    allow_empty: options.AllowEmpty = False,
+) -> None:
+    """Read logs, tables and XML that you already have, and say what they show."""
+    import sys
+
+    import msgspec
+
+    from ringcheck.explain.files import find_files, read_file
+    from ringcheck.model.explained import FORMAT
+    from ringcheck.model.verdict import exit_status
+    from ringcheck.report.explain import file_lines, judge_files
+    from ringcheck.report.terminal import make_console, plain, verdict_line
+
+    try:
+        names = find_files(paths)
+    except UsageError as error:
+        raise UsageError(plain(str(error))) from None
+    console = make_console()
+    files, refusals = [], []
+    for name in names:
+        try:
+            files.append(read_file(name))
+        except UsageError as error:  # one bad file must not cost the others
+            refusals.append(plain(str(error)))
+            continue
+        if not as_json:
+            for line in file_lines(files[-1], alone=len(names) == 1, verbose=verbose):
+                console.print(line)
+
+    verdict, reason = judge_files(files)
+    if as_json and (files or not refusals):
+        shown = "no_verdict" if refusals and verdict == "passed" else verdict
+        document = {"format": FORMAT, "verdict": shown, "files": files}
+        sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
+    if refusals:
+        raise UsageError("\nringcheck: ".join(refusals))
+    if not as_json:
+        console.print(verdict_line(verdict, reason))
+    raise typer.Exit(exit_status(verdict, allow_empty=allow_empty))

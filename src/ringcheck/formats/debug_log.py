@@ -1,0 +1,252 @@
+"""Reads NCCL and RCCL debug logs of any size, in bounded memory."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from ringcheck.formats.communicators import Communicators, Origin
+from ringcheck.formats.perf.columns import CELLS, ROW_START, figure
+from ringcheck.formats.prefixes import split_prefix
+from ringcheck.model.collectives import match_collective
+from ringcheck.model.debug_log import Choice, Communicator, DebugLog, Transport
+from ringcheck.model.environment import is_recordable
+from ringcheck.model.lines import INFO_MARK, WARN_MARK, Block, Line
+from ringcheck.model.topology import Search
+
+MOST_LISTED = 10_000  # of hosts, choices, transports and variables each
+
+_MOST_REMEMBERED = 50_000
+_MOST_REMEMBERED_LENGTH = 300
+_MOST_CHARACTERS = 2000
+_N = r"\d{1,20}"
+_ORIGIN = re.compile(r"(?<![\w.-])([\w.-]{1,255}):(\d+:\d+) \[(-?\d+)\]")
+_BANNER = re.compile(r"CCL version ?:? ?(\d+\.\d+\.\d+)(?! compiled)(?!\d)")
+_ALGORITHMS = ("TREE", "RING")  # older versions print numbers; later ones changed their meaning
+_PROTOCOLS = ("LL", "LL128", "SIMPLE")
+
+# Each message's last group is named, so that `lastgroup` tells which one matched.
+_MESSAGE = re.compile(
+    "|".join(
+        (
+            r"(?:Channel|Ring|CollNet) \d+(?:/\d+)? ?: \S+ (?:-> \S+ )?(?:\[\w+\] )?via (?P<via>.*)",
+            rf"Channel (?P<channel>{_N})(?:/(?P<total>{_N}))? ?:(?P<ring>[ \d]+(?:\.\.\.)?)\s*$",
+            r"Pattern (?P<search>\d.*)",
+            r"Search (?P<loaded>\d{1,3}) : -?\d+ channels loaded",
+            r"Could not find a path for (?P<fallback>pattern)",
+            rf"(?:\[Rank \d+\] )?(?:nccl\w+ )?comm \S+ rank (?P<rank>{_N}) "
+            rf"n[rR]anks (?P<ranks>{_N})(?P<comm>.*)",
+            r"(?P<channels>(?:\d+ coll channels|comm:\S+ nRanks:).*)",
+            rf"(?:(?P<call>\w+)(?: \[(?P<engine>[\w ]+)\])?: )?(?P<bytes>{_N}) Bytes -> (?P<choice>.*)",
+            r"(?P<name>[A-Z][A-Z_0-9]+) set (?:by environment )?to (?P<value>.*)",
+            r"Using network (?!plugin)(?P<network>.*)",
+        )
+    )
+)
+_SEARCH = re.compile(
+    rf"({_N}), crossNic -?\d+, nChannels ({_N}), (?:bw|speed) ([\d.]+)/([\d.]+), "
+    r"(?:type (\w+)/(\w+)|nvlink .*), sameChannels (\d)"
+)
+_CHOICE = re.compile(
+    rf"Algo (\w+) proto (\w+)(?: channel\S+=\{{({_N})\.\.({_N})\}})?|Kernel (\w+) nchannels ({_N})"
+)
+_COUNT = re.compile(rf"(?:({_N}) )?\b(coll|p2p|nvls) channels(?::({_N})|(?! per)(?!:))")
+
+# What a message does to the communicator that its thread is setting up.
+_Step = tuple[Callable[..., None], tuple[Any, ...]]
+
+
+class DebugLogReader:
+    """Takes the blocks of one log, or of all the logs of one launch."""
+
+    def __init__(self) -> None:
+        self._communicators = Communicators()
+        self._recognised = False
+        self._library: str | None = None
+        self._version: str | None = None
+        self._network: str | None = None
+        self._hosts: dict[str, None] = {}
+        self._transports: dict[tuple[str, bool | None], Transport] = {}
+        self._choices: dict[Choice, None] = {}
+        self._variables: dict[str, str] = {}
+        self._left_out: Line | None = None
+        # A log repeats itself, so each origin and message is worked out once.
+        self._origins: dict[str, Origin | None] = {}
+        self._steps: dict[str, _Step | None] = {}
+
+    def feed_block(self, block: Block) -> None:
+        if "CCL " not in block.text:
+            return
+        self._read_banner(block.text)
+        origins, steps = self._origins, self._steps
+        for number, line in enumerate(block.lines, block.first):
+            head, mark, message = line.partition(INFO_MARK)
+            if not mark:
+                if WARN_MARK in line:
+                    self._read_warning(number, line)
+                continue
+            thread = head[head.rfind(" ", 0, -6) + 1 :]
+            origin = origins[thread] if thread in origins else self._learn_origin(thread, head)
+            step = steps[message] if message in steps else self._learn(message, number, line)
+            if step and origin:
+                step[0](origin, number, *step[1])
+
+    def finish(self) -> tuple[DebugLog | None, tuple[Communicator, ...]]:
+        """None, if there was no debug line. Call it once."""
+        communicators = self._communicators.finish()
+        if not self._recognised:
+            return None, ()
+        skipped = self._communicators.left_out
+        log = DebugLog(
+            library=self._library,
+            version=self._version,
+            hosts=tuple(self._hosts),
+            network=self._network,
+            transports=tuple(self._transports.values()),
+            choices=tuple(self._choices),
+            variables=self._variables,
+            left_out=Line(skipped) if skipped else self._left_out,
+        )
+        return log, communicators
+
+    def _read_warning(self, number: int, line: str) -> None:
+        head, _, message = line.partition(WARN_MARK)
+        self._recognised = True
+        if match := _ORIGIN.search(head[-_MOST_CHARACTERS:]):
+            self._list(self._hosts, match[1], None, number)
+            if message.startswith("Could not find a path"):  # a warning before 2.27
+                self._communicators.note(Origin(*match.groups()), number, {"fallback": True})
+
+    def _read_banner(self, text: str) -> None:
+        if self._version is None and (match := _BANNER.search(text)):
+            self._recognised = True
+            self._library = "rccl" if text[match.start() - 1] == "R" else "nccl"
+            self._version = match[1]
+
+    def _learn_origin(self, thread: str, head: str) -> Origin | None:
+        self._recognised = True
+        match = _ORIGIN.search(thread[-300:])
+        origin = Origin(*match.groups()) if match else None
+        before = split_prefix(head[: -len(thread)][:_MOST_CHARACTERS])[1].strip()
+        if ROW_START.search(before) or CELLS.fullmatch(before):
+            origin = None  # the host's name is glued to a cell of a table
+        if origin:
+            self._list(self._hosts, origin.host, None, None)
+        _remember(self._origins, thread, origin)
+        return origin
+
+    def _learn(self, message: str, number: int, line: str) -> _Step | None:
+        step = None
+        if match := _MESSAGE.match(message, 0, _MOST_CHARACTERS):
+            step = self._step(match)
+            if step is None:
+                self._record(match, number, line)
+        _remember(self._steps, message, step)
+        return step
+
+    def _step(self, match: re.Match[str]) -> _Step | None:
+        communicators = self._communicators
+        match match.lastgroup:
+            case "ring":
+                total = int(match["total"]) if match["total"] else None
+                return communicators.ring, (int(match["channel"]), total, _order(match["ring"]))
+            case "search" if search := _search(match["search"]):
+                return communicators.searched, (search,)
+            case "loaded":
+                return communicators.loaded, (int(match["loaded"]),)
+            case "fallback":
+                return communicators.note, ({"fallback": True},)
+            case "channels":
+                counts = _COUNT.findall(match["channels"])
+                facts = {f"{kind}_channels": int(a or b) for a, kind, b in counts if a or b}
+                return communicators.note, (facts,)
+            case "comm":
+                return self._comm_step(int(match["rank"]), int(match["ranks"]), match["comm"])
+        return None
+
+    def _comm_step(self, rank: int, ranks: int, rest: str) -> _Step | None:
+        communicators = self._communicators
+        if nodes := re.match(rf" nNodes ({_N})", rest):
+            return communicators.identify, (rank, {"ranks": ranks, "nodes": int(nodes[1])})
+        if "- Init " not in rest:
+            return None
+        named = re.search(r"commId (\w+)", rest)
+        # A split has no id of its own; its colour and its turn tell it from its siblings.
+        split = re.search(r"(?:split|child)Count \d+ color -?\d+", rest)
+        id = named[1] if named else split[0] if split else None
+        step = communicators.complete if "COMPLETE" in rest else communicators.start
+        return step, (rank, ranks, id)
+
+    def _record(self, match: re.Match[str], number: int, line: str) -> None:
+        match match.lastgroup:
+            case "via":
+                key = _transport(match["via"])
+                if key not in self._transports:
+                    transport = Transport(*key, Line.quoting(number, line))
+                    self._list(self._transports, key, transport, number)
+            case "choice":
+                self._list(self._choices, _choice(match), None, number)
+            case "value" if is_recordable(match["name"]):
+                value = re.sub(r"^(-?\d+)\.$", r"\1", match["value"].strip())
+                self._list(self._variables, match["name"], value, number)
+            case "network":
+                self._network = self._network or match["network"].strip()
+
+    def _list(self, listed: dict[Any, Any], key: object, value: object, line: int | None) -> None:
+        if len(listed) < MOST_LISTED:
+            listed.setdefault(key, value)
+        elif key not in listed:
+            self._left_out = self._left_out or Line(line)
+
+
+def _remember(known: dict[str, Any], text: str, meaning: object) -> None:
+    if len(known) >= _MOST_REMEMBERED:
+        known.clear()
+    if len(text) <= _MOST_REMEMBERED_LENGTH:
+        known[text] = meaning
+
+
+@lru_cache(maxsize=1024)
+def _order(text: str) -> tuple[int, ...]:
+    whole = re.sub(r"\d*\.\.\.$", "", text)  # the dots may have overwritten part of a number
+    return tuple(int(word[:20]) for word in whole.split())
+
+
+def _search(text: str) -> Search | None:
+    match = _SEARCH.match(text)
+    return match and Search(
+        pattern=int(match[1]),
+        channels=int(match[2]),
+        bandwidth_intra=figure(match[3]),
+        bandwidth_inter=figure(match[4]),
+        path_intra=match[5],
+        path_inter=match[6],
+        same_channels=match[7] != "0",
+    )
+
+
+def _transport(via: str) -> tuple[str, bool | None]:
+    kind, *parts = via.partition(" comm ")[0].strip().split("/")
+    if kind in ("NET", "COLLNET"):
+        return "/".join([kind, *parts[:1]]), any("GDRDMA" in part for part in parts)
+    if kind == "P2P":
+        return "/".join([kind, *parts[:1]]), None
+    return "SHM" if "shared memory" in kind else kind, None
+
+
+def _choice(match: re.Match[str]) -> Choice:
+    known = match_collective(match["call"] or "")
+    collective, size = known.name if known else match["call"], int(match["bytes"])
+    how = _CHOICE.match(match["choice"])
+    if not how:
+        return Choice(collective, size, match["engine"] or match["choice"][:40], None, None)
+    if how[5]:
+        return Choice(collective, size, how[5], None, int(how[6]))
+    channels = int(how[4]) - int(how[3]) + 1 if how[3] else None
+    return Choice(
+        collective, size, _named(how[1], _ALGORITHMS), _named(how[2], _PROTOCOLS), channels
+    )
+
+
+def _named(printed: str, names: tuple[str, ...]) -> str:
+    return {str(number): name for number, name in enumerate(names)}.get(printed, printed)

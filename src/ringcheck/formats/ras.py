@@ -1,0 +1,206 @@
+"""Reads the status reports of NCCL's and RCCL's RAS subsystem, as text or JSON."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ringcheck.formats.prefixes import split_prefix
+from ringcheck.model.lines import Block, Line
+from ringcheck.model.ras import RasProblem, RasReport, RasTrouble
+
+_MOST_LINES = 200_000  # of all the reports in a file
+_IN_PROGRESS = 7  # ncclInProgress, which is no error
+_N = r"\d{1,20}"
+
+_OPENING = re.compile(r"CCL version (\S+) compiled with|^\W*Job summary\W*$")
+_GROUP = re.compile(rf"{_N}\s+({_N})\s+{_N}\s+[\d-]+\s+({_N})\s+{_N}\s+[A-Z]")
+_HEADING = re.compile(r"(?:#?\d+-\d+ \((\w+)\) )?(INCOMPLETE|DEAD|ERROR|MISMATCH|TIMEOUT)$")
+_RANK = re.compile(rf"Rank ({_N}) ")
+_PROCESS = re.compile(r"[Pp]rocess (\d+) on node (\S+)")
+_PROGRESS = re.compile(rf"launched up to operation ({_N})|not launched any")
+_SUBJECTS: tuple[tuple[re.Pattern[str], RasTrouble], ...] = (
+    (re.compile("Missing communicator data"), "missing"),
+    (re.compile("considered dead"), "dead"),
+    (re.compile("(Initialization|Asynchronous) error"), "error"),
+    (re.compile(r"have different (\w+ |collective )?operation counts"), "behind"),
+    (re.compile("have different status"), "status"),
+)
+
+
+@dataclass
+class _Problem:
+    kind: RasTrouble
+    communicator: str | None
+    line: Line
+    detail: str
+    progress: int = 0  # of the ranks that are being listed
+    furthest: int = 0
+    members: list[tuple[int | None, str | None, int, Line]] = field(default_factory=list)
+
+    def read(self, text: str, line: Line) -> None:
+        if progress := _PROGRESS.search(text):
+            self.progress = int(progress[1] or 0)
+            self.furthest = max(self.furthest, self.progress)
+        rank, process = _RANK.match(text), _PROCESS.search(text)
+        if rank or process:
+            where = f"process {process[1]} on {process[2]}" if process else None
+            self.members.append((int(rank[1]) if rank else None, where, self.progress, line))
+
+    def result(self) -> RasProblem:
+        members = [m for m in self.members if self.kind != "behind" or m[2] < self.furthest]
+        return RasProblem(
+            kind=self.kind,
+            communicator=self.communicator,
+            ranks=tuple(rank for rank, *_ in members if rank is not None),
+            processes=tuple(dict.fromkeys(where for _, where, *_ in members if where)),
+            detail=self.detail,
+            line=members[0][3] if members else self.line,
+        )
+
+
+@dataclass
+class _Report:
+    version: str | None
+    has_summary: bool = False
+    complete: bool = False
+    groups: list[tuple[int, int]] = field(default_factory=list)  # communicators, ranks in each
+    problems: list[_Problem] = field(default_factory=list)
+    communicator: str | None = None
+    current: _Problem | None = None
+
+    def read(self, text: str, line: Line) -> None:
+        kind = next((kind for pattern, kind in _SUBJECTS if pattern.search(text)), None)
+        if heading := _HEADING.match(text):
+            self.communicator, self.current = heading[1], None
+        elif kind:
+            self.current = _Problem(kind, self.communicator, line, text)
+            self.problems.append(self.current)
+        elif text == "Warnings":
+            self.complete, self.current = True, None
+        elif group := _GROUP.match(text):
+            self.groups.append((int(group[1]), int(group[2])))
+        elif self.current:
+            self.current.read(text, line)
+
+    def result(self) -> RasReport:
+        problems = [problem.result() for problem in self.problems]
+        # Silent processes are listed for the job, and again with their ranks.
+        ranked = {process for p in problems if p.ranks for process in p.processes}
+        return RasReport(
+            version=self.version,
+            communicators=sum(count for count, _ in self.groups),
+            ranks=max((ranks for _, ranks in self.groups), default=None),
+            problems=tuple(
+                p
+                for p in problems
+                if p.kind != "missing" or p.communicator or not ranked or set(p.processes) - ranked
+            ),
+            complete=self.complete,
+        )
+
+
+class RasTextReader:
+    """Finds reports among other output."""
+
+    def __init__(self) -> None:
+        self._reports: list[_Report] = []
+        self._lines = 0
+
+    def feed_block(self, block: Block) -> None:
+        text = block.without_info
+        running_on = self._reports and (not self._reports[-1].complete or " -- GPU " in text)
+        if not (running_on or "Job summary" in text or " compiled with " in text):
+            return
+        for number, line in enumerate(text.split("\n"), block.first):
+            if line and self._lines < _MOST_LINES:
+                self._read(number, " ".join(split_prefix(line[:1000])[1].split()))
+
+    def finish(self) -> tuple[RasReport, ...]:
+        return tuple(report.result() for report in self._reports if report.version or report.groups)
+
+    def _read(self, number: int, text: str) -> None:
+        last = self._reports[-1] if self._reports else None
+        if opening := _OPENING.search(text):
+            if opening[1] or last is None or last.has_summary:
+                self._reports.append(_Report(opening[1]))
+            self._reports[-1].has_summary = not opening[1]
+        elif last:
+            last.read(text, Line.quoting(number, text))
+        self._lines += bool(self._reports)
+
+
+class _Status(Struct):
+    init_state: int = 0
+    async_error: int = 0
+    considered_dead: bool = False
+
+
+class _JsonRank(Struct):
+    rank: int
+    host: str | None = None
+    pid: int | None = None
+    status: _Status = msgspec.field(default_factory=_Status)
+    collective_counts: dict[str, int] = {}
+
+
+class _JsonCommunicator(Struct):
+    size: Annotated[int, Meta(ge=0, le=1 << 20)]
+    hash: str | None = None
+    ranks: list[_JsonRank] = []
+    missing_ranks: list[_JsonRank] = []
+
+
+class _JsonReport(Struct):
+    communicators: list[_JsonCommunicator]
+    nccl_version: str | None = None
+
+
+def read_ras_json(document: object) -> RasReport:
+    """Raises msgspec.ValidationError for a document of another shape."""
+    report = msgspec.convert(document, _JsonReport)
+    if sum(each.size for each in report.communicators) > 1 << 22:
+        raise msgspec.ValidationError("it lists more ranks than any job has")
+    return RasReport(
+        version=report.nccl_version,
+        communicators=len(report.communicators),
+        ranks=max((each.size for each in report.communicators), default=None),
+        problems=tuple(problem for each in report.communicators for problem in _problems(each)),
+    )
+
+
+def _problems(communicator: _JsonCommunicator) -> list[RasProblem]:
+    found: dict[tuple[RasTrouble, str | None], list[_JsonRank]] = defaultdict(list)
+    absent = {rank.rank: rank for rank in communicator.missing_ranks}
+    for number in sorted(set(range(communicator.size)) - {r.rank for r in communicator.ranks}):
+        rank = absent.get(number) or _JsonRank(number)
+        found["dead" if rank.status.considered_dead else "missing", None].append(rank)
+    furthest: dict[str, int] = defaultdict(int)
+    for rank in communicator.ranks:
+        for call, count in rank.collective_counts.items():
+            if call not in ("Send", "Recv", "SendRecv"):  # these differ by design
+                furthest[call] = max(furthest[call], count)
+    for rank in communicator.ranks:
+        status = rank.status
+        for when, code in (
+            ("Initialization", status.init_state),
+            ("Asynchronous", status.async_error),
+        ):
+            if code not in (0, _IN_PROGRESS):
+                found["error", f"{when} error {code}"].append(rank)
+        for call, count in rank.collective_counts.items():
+            if count < furthest.get(call, 0):
+                found["behind", f"others have launched {furthest[call]} {call} calls"].append(rank)
+    return [
+        RasProblem(
+            kind=kind,
+            communicator=communicator.hash,
+            ranks=tuple(rank.rank for rank in ranks),
+            processes=tuple(f"process {rank.pid} on {rank.host}" for rank in ranks if rank.pid),
+            detail=detail,
+        )
+        for (kind, detail), ranks in found.items()
+    ]

@@ -1,0 +1,3 @@
+from ringcheck.ranks.engine.serve import serve
+
+serve()

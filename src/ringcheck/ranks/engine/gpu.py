@@ -1,0 +1,220 @@
+"""NCCL or RCCL on device memory."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from ctypes import CDLL, byref, c_int, c_void_p
+from dataclasses import dataclass
+from functools import partial
+
+from ringcheck.model import engine
+from ringcheck.model.collectives import COLLECTIVES, Shape
+from ringcheck.model.machine import Rank
+from ringcheck.ranks.engine.backend import Buffers, Call, EngineError, Memory
+from ringcheck.ranks.engine.identity import identify
+from ringcheck.ranks.engine.nccl import IN_PROGRESS, Endpoint, Nccl, UniqueId
+from ringcheck.ranks.engine.runtime import (
+    CAPTURE_THREAD_LOCAL,
+    NOT_READY,
+    Cuda,
+    Device,
+    Hip,
+    Runtime,
+)
+
+_Version = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class _Vendor:
+    title: str
+    runtime: Callable[[CDLL], Runtime]
+    fp8_since: _Version | None  # None: the encoding depends on the GPU, so we cannot check it
+    shares_gpu_since: _Version | None  # the release that lets ranks of one host share a GPU
+
+
+_VENDORS = {
+    "nccl": _Vendor("NCCL", Cuda, fp8_since=(2, 24, 0), shares_gpu_since=(2, 30, 3)),
+    "rccl": _Vendor("RCCL", Hip, fp8_since=None, shares_gpu_since=None),
+}
+_FP8_REDUCTION_CAPABILITY = 9
+_SHARED_CHANNELS = 64  # for all ranks of a process together: their kernels must fit side by side
+_POLLS_BETWEEN_ERROR_CHECKS = 1000
+_BARRIER = engine.Operation("all_reduce", "int32", "max")
+
+
+class GpuBackend:
+    rotates_buffers = True
+    in_place_undefined = ("alltoall", "sendrecv")
+    in_place_from_start = ()
+
+    def __init__(self, load: engine.Load) -> None:
+        self._load = load
+        self._vendor = _VENDORS[load.engine]
+        self.ranks = load.own_ranks
+        self._nccl = Nccl(load.library or "", self._vendor.title)
+        if load.share_gpu:
+            self._allow_sharing()
+        with ThreadPoolExecutor(1) as pool:  # hashing takes as long as waking the GPU
+            functions = [self._nccl.function(operation.collective) for operation in load.operations]
+            libraries = pool.submit(identify, functions, self._nccl.title)
+            self._runtime = self._vendor.runtime(self._nccl.library)
+            self._devices = self._open_devices()
+            self._libraries = libraries.result()
+        self._query_stream = self._runtime.function("query_stream")
+        self._endpoints: list[Endpoint] = []
+        self._barrier: list[Call] = []
+
+    def describe(self) -> engine.Loaded:
+        ranks = tuple(
+            Rank(
+                rank=rank,
+                host=self._load.node,
+                pid=os.getpid(),
+                device=device.name,
+                bus_id=device.bus_id,
+                libraries=self._libraries,
+            )
+            for rank, device in zip(self.ranks, self._devices, strict=True)
+        )
+        unsupported = {o.id: lack for o in self._load.operations if (lack := self._lack(o))}
+        unique_id = None
+        if 0 in self.ranks:
+            self._nccl.call("ncclGetUniqueId", byref(made := UniqueId()))
+            unique_id = bytes(made)
+        return engine.Loaded(ranks, unsupported, unique_id)
+
+    def connect(self, unique_id: bytes | None) -> engine.Connected:
+        ranks, shared_id = self._load.ranks, UniqueId.from_buffer_copy(unique_id or b"")
+        communicators = [c_void_p() for _ in self.ranks]
+        self._nccl.call("ncclGroupStart")
+        for rank, device, communicator in zip(
+            self.ranks, self._devices, communicators, strict=True
+        ):
+            device.select()
+            self._nccl.call("ncclCommInitRank", byref(communicator), ranks, shared_id, rank)
+        if status := self._nccl.library.ncclGroupEnd():
+            raise self._nccl.error("ncclCommInitRank", status)
+        calls = []
+        for rank, device, communicator in zip(
+            self.ranks, self._devices, communicators, strict=True
+        ):
+            self._endpoints.append(Endpoint(rank, ranks, communicator.value or 0, device.stream))
+            calls += self._nccl.bind(
+                _BARRIER, 1, device.scratch, device.scratch, self._endpoints[-1]
+            )
+        if len(self.ranks) < ranks:
+            self._barrier = self._nccl.grouped(calls)
+        self._nccl.call("ncclCommCount", communicators[0], byref(count := c_int()))
+        return engine.Connected(count.value, min(device.free_bytes() for device in self._devices))
+
+    def allocate(self, size: int) -> Sequence[Memory]:
+        for device in self._devices:
+            device.allocate(size)
+        return self._devices
+
+    def bind(
+        self, operation: engine.Operation, shape: Shape, buffers: Sequence[Buffers], in_place: bool
+    ) -> list[Call]:
+        calls = []
+        for device, endpoint, at in zip(self._devices, self._endpoints, buffers, strict=True):
+            source, target = device.base + at.input, device.base + at.output
+            calls += self._nccl.bind(operation, shape.block, source, target, endpoint)
+        return self._nccl.grouped(calls)
+
+    def issue(self, calls: Iterable[Call]) -> None:
+        for call in calls:
+            if status := call():
+                raise self._nccl.error(getattr(call, "func", call).__name__, status)
+
+    def wait(self) -> None:
+        """Polls, since a blocking wait would never learn that a peer has failed."""
+        for device in self._devices:
+            polls = 0
+            while (status := self._query_stream(device.stream)) == NOT_READY:
+                polls += 1
+                if polls % _POLLS_BETWEEN_ERROR_CHECKS == 0:
+                    self._raise_asynchronous_error()
+                os.sched_yield()
+            self._runtime.check("a kernel", status)
+
+    @contextmanager
+    def capture(self, calls: Iterable[Call]) -> Iterator[list[Call]]:
+        runtime = self._runtime
+        for device in self._devices:
+            device.select()
+            runtime.call("begin_capture", device.stream, CAPTURE_THREAD_LOCAL)
+        self.issue(calls)
+        graphs = [c_void_p() for _ in self._devices]
+        for device, graph in zip(self._devices, graphs, strict=True):
+            device.select()
+            runtime.call("end_capture", device.stream, byref(graph))
+        instances = []
+        replay: list[Call] = []
+        for device, graph in zip(self._devices, graphs, strict=True):
+            device.select()
+            instances.append(runtime.get("instantiate", graph, 0))
+            replay += [device.select] if len(self._devices) > 1 else []
+            replay.append(partial(runtime.call, "launch_graph", instances[-1], device.stream))
+        yield replay
+        for instance, graph in zip(instances, graphs, strict=True):
+            runtime.call("destroy_instance", instance)
+            runtime.call("destroy_graph", graph)
+
+    def barrier(self) -> None:
+        self.issue(self._barrier)
+        self.wait()
+
+    def close(self) -> None:
+        for endpoint in self._endpoints:
+            self._nccl.call("ncclCommDestroy", c_void_p(endpoint.communicator))
+
+    def _open_devices(self) -> list[Device]:
+        count = self._runtime.get("device_count", kind=c_int)
+        if count == 0:
+            raise EngineError("it sees no GPU")
+        # A scheduler may show each process only its own GPUs. ringcheck checks for duplicates.
+        first = self._load.first_device
+        ordinals = [
+            0 if self._load.share_gpu else (first + i) % count for i in range(len(self.ranks))
+        ]
+        return [Device(self._runtime, ordinal) for ordinal in ordinals]
+
+    def _allow_sharing(self) -> None:
+        since = self._vendor.shares_gpu_since
+        if since is not None and self._nccl.version >= since:
+            os.environ["NCCL_MULTI_RANK_GPU_ENABLE"] = "1"
+            if len(self.ranks) > 1:
+                channels = max(_SHARED_CHANNELS // len(self.ranks), 1)
+                os.environ.setdefault("NCCL_MAX_NCHANNELS", str(channels))
+        elif len(self.ranks) > 1:
+            raise EngineError(
+                f"{self._nccl.title} cannot put the ranks of one process on one GPU; "
+                "that needs NCCL 2.30.3 or newer, so drop --ranks-per-process"
+            )
+        else:  # each rank poses as a host of its own
+            os.environ["NCCL_HOSTID"] = f"ringcheck-rank-{self.ranks[0]}"
+            if self._load.one_host:
+                os.environ.setdefault("NCCL_IB_DISABLE", "1")
+        if self._load.one_host:
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+
+    def _lack(self, operation: engine.Operation) -> str | None:
+        if not operation.dtype.startswith("f8"):
+            return None
+        if self._vendor.fp8_since is None:
+            return f"the encoding of {self._vendor.title}'s 8-bit floats depends on the GPU"
+        if self._nccl.version < self._vendor.fp8_since:
+            return f"{self._nccl.title} has no 8-bit floats"
+        too_old = any((d.capability or 0) < _FP8_REDUCTION_CAPABILITY for d in self._devices)
+        if too_old and COLLECTIVES[operation.collective].reduces:
+            return "reducing 8-bit floats needs an sm_90 GPU or newer"
+        return None
+
+    def _raise_asynchronous_error(self) -> None:
+        status = c_int()
+        for endpoint in self._endpoints:
+            self._nccl.call("ncclCommGetAsyncError", c_void_p(endpoint.communicator), byref(status))
+            if status.value not in (0, IN_PROGRESS):
+                raise self._nccl.error("a call in flight", status.value)

@@ -1,0 +1,32 @@
+"""Which file a function really lives in."""
+
+import ctypes
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ringcheck.model.digest import file_sha256
+from ringcheck.model.machine import Library
+
+
+class _DlInfo(ctypes.Structure):
+    _fields_ = (
+        ("file_name", ctypes.c_char_p),
+        ("file_base", ctypes.c_void_p),
+        ("symbol_name", ctypes.c_char_p),
+        ("symbol_address", ctypes.c_void_p),
+    )
+
+
+def identify(functions: Iterable["ctypes._CFuncPtr"], version: str | None) -> tuple[Library, ...]:
+    """The files that hold the functions, as the dynamic loader bound them."""
+    paths = dict.fromkeys(filter(None, map(_file_of, functions)))
+    return tuple(
+        Library(path=str(path), sha256=file_sha256(path), version=version) for path in paths
+    )
+
+
+def _file_of(function: "ctypes._CFuncPtr") -> Path | None:
+    info = _DlInfo()
+    found = ctypes.CDLL(None).dladdr(ctypes.cast(function, ctypes.c_void_p), ctypes.byref(info))
+    return Path(os.fsdecode(info.file_name)).resolve() if found else None

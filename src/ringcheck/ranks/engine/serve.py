@@ -1,0 +1,100 @@
+"""One process of the engine: does what ringcheck asks, and ends when ringcheck does."""
+
+import faulthandler
+import os
+import queue
+import socket
+import sys
+import threading
+import time
+import traceback
+
+import msgspec
+
+from ringcheck.model import engine
+from ringcheck.ranks.engine.backend import Backend, EngineError
+from ringcheck.ranks.engine.measure import Meter, Tracker
+from ringcheck.ranks.link import Link
+
+_WATCH_SECONDS = 0.2
+
+
+def serve() -> None:
+    faulthandler.enable()
+    try:
+        link = Link()
+    except ConnectionError as error:
+        sys.exit(f"ringcheck: {error}")
+    tracker = Tracker()
+    requests: queue.SimpleQueue[engine.Request] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(link, requests, tracker), daemon=True).start()
+
+    def reply(message: engine.Reply) -> None:
+        link.send(msgspec.json.encode(message))
+
+    hostname = socket.gethostname()
+    reply(engine.Hello(link.size, hostname, os.environ.get("SLURMD_NODENAME", hostname)))
+    try:
+        load = requests.get()
+        assert isinstance(load, engine.Load)
+        tracker.mark("loading the library")
+        backend = _open_backend(load)
+        reply(backend.describe())
+        meter = Meter(backend, load.ranks, tracker)
+        while not isinstance(request := requests.get(), engine.Finish):
+            reply(_answer(request, backend, meter, tracker))
+        tracker.mark("shutting the library down")
+        backend.close()
+        reply(engine.Done())
+    except Exception as error:
+        if not isinstance(error, EngineError):
+            traceback.print_exc()
+        reply(engine.Failure(str(error) or type(error).__name__))
+        # To exit now would make the launcher kill the others, and hide who failed first.
+        threading.Event().wait()
+
+
+def _open_backend(load: engine.Load) -> Backend:
+    if load.engine == "mpi":
+        from ringcheck.ranks.engine.mpi import MpiBackend
+
+        return MpiBackend(load)
+    from ringcheck.ranks.engine.gpu import GpuBackend
+
+    return GpuBackend(load)
+
+
+def _answer(
+    request: engine.Request, backend: Backend, meter: Meter, tracker: Tracker
+) -> engine.Reply:
+    match request:
+        case engine.Connect(unique_id):
+            tracker.mark("creating the communicator")
+            return backend.connect(unique_id)
+        case engine.Allocate(size):
+            meter.allocate(size)
+        case engine.WarmUp():
+            meter.warm_up(request)
+        case engine.Measure():
+            return meter.measure(request)
+    return engine.Done()
+
+
+def _listen(link: Link, requests: "queue.SimpleQueue[engine.Request]", tracker: Tracker) -> None:
+    decoder: msgspec.json.Decoder[engine.Request] = msgspec.json.Decoder(engine.Request)
+    while line := link.receive():
+        request = decoder.decode(line)
+        if isinstance(request, engine.Where):
+            faulthandler.dump_traceback()
+            busy = _main_thread_is_busy()
+            link.send(msgspec.json.encode(engine.Position(tracker.step, tracker.doing, busy)))
+        else:
+            requests.put(request)
+    os._exit(1)  # ringcheck has gone, and on another host nothing else would end this process
+
+
+def _main_thread_is_busy() -> bool:
+    clock = time.pthread_getcpuclockid(threading.main_thread().ident or 0)
+    before = time.clock_gettime(clock)
+    time.sleep(_WATCH_SECONDS)
+    return time.clock_gettime(clock) > before

@@ -1,0 +1,156 @@
+"""What `explain` prints."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.debug_log import Choice, Communicator, DebugLog
+from ringcheck.model.explained import ExplainedFile
+from ringcheck.model.result import Verdict
+from ringcheck.model.units import counted, format_size
+from ringcheck.model.verdict import tally
+from ringcheck.report.explain_topology import describe_search, graph_lines, topology_tree
+from ringcheck.report.figures import Series, describe_setup, number, split_series
+from ringcheck.report.tables import SeriesTable, finding_lines
+from ringcheck.report.terminal import plain
+
+_MOST_SHOWN = 12  # of any list, unless verbose
+
+
+def judge_files(files: Sequence[ExplainedFile]) -> tuple[Verdict, str]:
+    """The verdict on all the files, and the reason in one line."""
+    failed = [file for file in files if file.verdict == "failed"]
+    known = [file for file in files if file.kind != "unknown"]
+    if failed:
+        why = failed[0].findings[0].message if failed[0].findings else "it shows a failure"
+        among = f"{len(failed):,} of {counted(len(files), 'file')}; first {failed[0].path}: "
+        return "failed", (among if len(files) > 1 else "") + why
+    if any(file.verdict == "passed" for file in files):
+        unknown = len(files) - len(known)
+        rest = f"; {unknown:,} not recognised" if unknown else ""
+        return "passed", f"no failure shows in {counted(len(known), 'file')}{rest}"
+    return "no_verdict", "nothing ran" if known else "nothing was recognised"
+
+
+def file_lines(file: ExplainedFile, *, alone: bool, verbose: bool) -> Iterator[RenderableType]:
+    """A file that is explained `alone` also gets its table, if it has just one."""
+    kind = "not recognised" if file.kind == "unknown" else file.kind
+    yield Text.assemble((plain(file.path), "bold"), ("  " + kind, "dim"))
+    if file.kind == "unknown" and not file.findings:
+        return
+    most = None if verbose else _MOST_SHOWN
+    if lines := [*_fact_lines(file, most)]:
+        yield Text("\n".join(f"  {plain(line)}" for line in lines))
+    if file.topology:
+        yield topology_tree(file.topology)
+    if verbose or (alone and len(file.benchmarks) == 1):
+        all_series = split_series(file.benchmarks)
+        for series in all_series if verbose or len(all_series) == 1 else ():
+            yield ""
+            yield SeriesTable(series)
+    if file.findings:
+        yield Text("\n").join([Text(), *map(finding_lines, file.findings[:most])])
+        if rest := len(file.findings) - len(file.findings[:most]):
+            yield f"and {counted(rest, 'more finding')}; see --verbose"
+    yield ""
+
+
+def _fact_lines(file: ExplainedFile, most: int | None) -> Iterator[str]:
+    for benchmark in file.benchmarks[:most]:
+        yield _describe_benchmark(benchmark)
+        all_series = split_series([benchmark])
+        yield from (f"  {_describe_series(series)}" for series in all_series[:most])
+        yield from _more(all_series, most, "  ", "series", "series")
+    yield from _more(file.benchmarks, most, "", "run")
+    if file.debug_log:
+        yield from _debug_lines(file.debug_log, most)
+    for communicator in file.communicators[:most]:
+        yield from _communicator_lines(communicator, most and 4)
+    yield from _more(file.communicators, most, "", "communicator")
+    for report in file.ras[:most]:
+        size = f" of up to {counted(report.ranks, 'rank')}" if report.ranks else ""
+        state = counted(len(report.problems), "problem")
+        yield f"status of {counted(report.communicators, 'communicator')}{size}: {state}"
+    yield from graph_lines(file.graphs)
+    if file.kind in ("junit", "run"):
+        yield tally(file.cases)
+
+
+def _more(
+    items: Sequence[object], most: int | None, indent: str, noun: str, plural: str | None = None
+) -> Iterator[str]:
+    if most and len(items) > most:
+        rest = counted(len(items) - most, f"more {noun}", plural and f"more {plural}")
+        yield f"{indent}and {rest}; see --verbose"
+
+
+def _describe_benchmark(benchmark: Benchmark) -> str:
+    version = f", library {benchmark.library_version}" if benchmark.library_version else ""
+    state = benchmark.verdict + (f" ({benchmark.reason})" if benchmark.reason else "")
+    name = benchmark.collective or "an unnamed collective"
+    return f"{name}, {describe_setup(benchmark)}{version}: {state}"
+
+
+def _describe_series(series: Series) -> str:
+    parts = [counted(len(series.rows), "row")]
+    if peak := series.bandwidth(series.peak):
+        parts.append(f"peak {number(peak)} GB/s at {format_size(series.peak.bytes)}")
+    smallest = min(series.rows, key=lambda row: row.bytes or float("inf"))
+    if time := next((cell.time_us for cell in smallest.measurements()), None):
+        parts.append(f"{number(time)} us at {format_size(smallest.bytes)}")
+    parts.append({None: "values unchecked", 0: "values right"}.get(series.wrong, "wrong values"))
+    name = " ".join(part for part in (series.dtype, series.op) if part and part != "none")
+    return (f"{name}: " if name else "") + ", ".join(parts)
+
+
+def _debug_lines(log: DebugLog, most: int | None) -> Iterator[str]:
+    library = f"{(log.library or '').upper()} {log.version}" if log.version else "debug lines"
+    hosts = ", ".join(log.hosts[:most]) + (", ..." if most and log.hosts[most:] else "")
+    yield library + (f" on {counted(len(log.hosts), 'host')}: {hosts}" if log.hosts else "")
+    direct = {True: " with GPUDirect", False: " without GPUDirect", None: ""}
+    if transports := [each.name + direct[each.gpu_direct] for each in log.transports[:most]]:
+        yield f"transports: {', '.join(transports)}"
+    elif log.network:
+        yield f"network: {log.network}"
+    if log.variables:
+        yield "variables: " + " ".join(f"{name}={value}" for name, value in log.variables.items())
+    bands = list(_bands(log.choices))
+    yield from bands[:most]
+    yield from _more(bands, most, "", "choice")
+
+
+def _bands(choices: Sequence[Choice]) -> Iterator[str]:
+    """A line for each run of sizes with the same algorithm and protocol."""
+    ordered = sorted(choices, key=lambda choice: (choice.collective or "", choice.bytes))
+    for (collective, *how), group in groupby(
+        ordered, key=lambda choice: (choice.collective, choice.algorithm, choice.protocol)
+    ):
+        band = list(group)
+        sizes = " to ".join(dict.fromkeys(format_size(band[at].bytes) for at in (0, -1)))
+        widest = max(choice.channels or 0 for choice in band)
+        channels = f", up to {counted(widest, 'channel')}" if widest else ""
+        yield f"{collective or 'calls'} of {sizes}: {' '.join(filter(None, how))}{channels}"
+
+
+def _communicator_lines(each: Communicator, most: int | None) -> Iterator[str]:
+    size = f" of {counted(each.ranks, 'rank')}" if each.ranks else ""
+    nodes = f" on {counted(each.nodes, 'node')}" if each.nodes else ""
+    counts = {
+        "collective": each.coll_channels,
+        "p2p": each.p2p_channels,
+        "NVLS": each.nvls_channels,
+    }
+    final = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+    yield f"communicator{size}{nodes}" + (f"; final channels: {final}" if final else "")
+    for name, search in ("ring", each.ring_search), ("tree", each.tree_search):
+        if search:
+            yield f"  {name} search: {describe_search(search)}"
+    orders = list(Counter(each.rings).items())
+    for order, count in orders[:most]:
+        ranks = " ".join(map(str, order)) + (" ..." if each.rings_cut else "")
+        yield f"  ring {ranks}  ({counted(count, 'channel')})"
+    yield from _more(orders, most, "  ", "order")

@@ -1,0 +1,93 @@
+"""Topologies as trees, and graphs as the ways that their channels take."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.text import Text
+from rich.tree import Tree
+
+from ringcheck.model.topology import Graph, Node, Search, Stop
+from ringcheck.model.units import counted
+from ringcheck.report.terminal import plain
+
+_LINK_NAMES = {"nvlink": "NVLink", "xgmi": "xGMI", "c2c": "C2C", "pcilink": "PCIe link"}
+_PCI_CLASSES = {"0x06": "switch", "0x02": "NIC", "0x03": "GPU", "0x12": "GPU"}
+_GRAPH_NAMES = {0: "ring", 1: "tree", 2: "CollNet", 3: "NVLS", 4: "CollNet direct"}
+
+
+def topology_tree(system: Node) -> Tree:
+    gpus = [node for node in system.walk() if node.holds_gpu]
+    names = {
+        pci.attributes.get("busid", ""): f"GPU {gpu.attributes.get('dev', '?')}"
+        for pci in gpus
+        for gpu in pci.children
+        if gpu.kind == "gpu"
+    }
+    cpus = sum(node.kind == "cpu" for node in system.walk())
+    tree = Tree(Text(f"{counted(cpus, 'CPU')}, {counted(len(gpus), 'GPU')}"), guide_style="dim")
+    _grow(tree, system, names)
+    return tree
+
+
+def _grow(tree: Tree, node: Node, names: dict[str, str]) -> None:
+    for kind in dict.fromkeys(link.kind for link in node.links):
+        counts: Counter[str] = Counter()
+        for link in node.links:
+            if link.kind == kind:
+                target = link.target or "CPU"
+                peer = "switches" if link.to_switch else names.get(target, target)
+                counts[peer] += 1 if link.count is None else link.count
+        peers = ", ".join(f"{peer} x{count}" for peer, count in sorted(counts.items()))
+        tree.add(Text(plain(f"{_LINK_NAMES[kind]} to {peers}"), style="cyan"))
+    for child in node.children:
+        if child.kind == "nic":
+            _grow(tree, child, names)
+        else:
+            label = Text(plain(_label(child)), style="bold" if child.kind == "gpu" else "")
+            _grow(tree.add(label), child, names)
+
+
+def _label(node: Node) -> str:
+    def part(template: str, *names: str) -> str:
+        values = [node.attributes.get(name, "").removesuffix(" PCIe") for name in names]
+        return template.format(*values) if all(value not in ("", "-1") for value in values) else ""
+
+    match node.kind:
+        case "cpu":
+            parts = ["CPU", part("{}", "numaid"), part("{}", "vendor"), part("{}", "arch")]
+        case "pci":
+            role = _PCI_CLASSES.get(node.attributes.get("class", "")[:4], "")
+            link = part("{} x{}", "link_speed", "link_width")
+            parts = ["PCI", part("{}", "busid"), role, link]
+        case "gpu":
+            architecture = part("{}", "gcn") or part("sm_{}", "sm")
+            parts = ["GPU", part("{}", "dev"), part("rank {}", "rank"), architecture]
+        case "net":
+            parts = ["NET", part("{}", "name"), part("{} Mb/s", "speed")]
+        case _:
+            parts = [node.kind]
+    direct = "GPUDirect" if node.attributes.get("gdr") == "1" else ""
+    return " ".join(filter(None, [*parts, direct]))
+
+
+def describe_search(search: Search) -> str:
+    """`6 channels of 20 GB/s over NVL (20 GB/s over PIX between hosts)`."""
+    return (
+        f"{counted(search.channels or 0, 'channel')} of {search.bandwidth_intra or 0:g} GB/s over "
+        f"{search.path_intra or '?'} ({search.bandwidth_inter or 0:g} GB/s over "
+        f"{search.path_inter or '?'} between hosts)"
+    )
+
+
+def graph_lines(graphs: tuple[Graph, ...]) -> Iterator[str]:
+    for graph in graphs:
+        name = _GRAPH_NAMES.get(-1 if graph.id is None else graph.id, f"graph {graph.id}")
+        yield f"{name}: {describe_search(graph.search) if graph.channels else 'no channels'}"
+        for channel, count in Counter(graph.channels).items():
+            yield f"  {' > '.join(map(_stop, channel))}  ({counted(count, 'channel')})"
+
+
+def _stop(stop: Stop) -> str:
+    if stop.rank is not None:
+        return f"rank {stop.rank}"
+    return f"{stop.kind.upper()} {'?' if stop.index is None else stop.index}"
