@@ -6,6 +6,12 @@ pytest.register_assert_rewrite("support")
 
 # Settings of the machine that runs the tests must not steer them.
 _OUTSIDE = ("NUM_GPUS", "SLURM_", "GITHUB_", "SHARD_INDEX", "TOTAL_SHARDS", "FORCE_COLOR")
+_LOOPBACK_ONLY = {
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "HYDRA_IFACE": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +20,8 @@ def isolated(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RINGCHECK_HOME", str(tmp_path / "ringcheck-home"))
     monkeypatch.setenv("COLUMNS", "120")
+    for name, value in _LOOPBACK_ONLY.items():
+        monkeypatch.setenv(name, value)
     for name in [name for name in os.environ if name.startswith(_OUTSIDE)]:
         monkeypatch.delenv(name)
     if not request.node.get_closest_marker("gpu"):

@@ -35,7 +35,7 @@ _CODES: dict[str, tuple[Severity, str | None]] = {
         "Use -g for the GPUs of one host, or the launcher of the MPI that the tests were built "
         "with. Another MPI's launcher starts separate jobs of one rank.",
     ),
-    "not_checked": ("warning", "`0 OK` is printed regardless. Run with -c 1 to check values."),
+    "not_checked": ("warning", "Nothing shows that they were right. Turn the check on with -c."),
     "bandwidth_dip": (
         "warning",
         "If it repeats, see which algorithm and protocol take over at this size, with "

@@ -6,7 +6,7 @@ from ringcheck.analysis.rules import RULES
 from ringcheck.model.debug_log import Communicator, DebugLog
 from ringcheck.model.findings import Evidence, Finding, Severity
 from ringcheck.model.ras import RasReport, RasTrouble
-from ringcheck.model.topology import Graph, Node
+from ringcheck.model.topology import Graph, Node, Stop
 from ringcheck.model.units import counted, name_ranks
 
 _FALLBACK = next(rule for rule in RULES if rule.code == "graph_fallback")
@@ -121,8 +121,9 @@ def topology_findings(system: Node, path: str) -> Iterator[Finding]:
 def graph_findings(graphs: tuple[Graph, ...], path: str) -> Iterator[Finding]:
     if fallen := next((graph for graph in graphs if graph.search.is_fallback), None):
         yield fallback_finding(Evidence(path, fallen.line))
+    whole = [channel for graph in graphs if graph.id in (0, 1) for channel in graph.channels]
     for graph in graphs:
-        if flaw := _flaw(graph):
+        if flaw := _flaw(graph, whole[0] if whole else ()):
             yield Finding(
                 code="invalid_graph",
                 message=f"graph {graph.id} {flaw}",
@@ -132,13 +133,14 @@ def graph_findings(graphs: tuple[Graph, ...], path: str) -> Iterator[Finding]:
             )
 
 
-def _flaw(graph: Graph) -> str | None:
+def _flaw(graph: Graph, first_channel: tuple[Stop, ...]) -> str | None:
     if graph.search.channels != len(graph.channels):
         return f"states {graph.search.channels} channels and lists {len(graph.channels)}"
     visits = [[stop for stop in channel if stop.kind == "gpu"] for channel in graph.channels]
     if graph.id in (0, 1):
         if any(len(set(gpus)) < len(gpus) for gpus in visits):
             return "visits a GPU twice in one channel"
-        if len({frozenset(gpus) for gpus in visits}) > 1:
-            return "has channels that visit different GPUs"
+        expected = {stop for stop in first_channel if stop.kind == "gpu"}
+        if any(set(gpus) != expected for gpus in visits):
+            return "visits other GPUs than the file's first channel"
     return None

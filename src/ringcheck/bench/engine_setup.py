@@ -1,14 +1,14 @@
 """Decides what the built-in engine runs on: the library, the ranks and the launcher."""
 
-import os
 import sys
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 from ringcheck.host.gpus import GpuInventory
-from ringcheck.host.libraries import dependency_dirs, find_installed, resolve_library
+from ringcheck.host.libraries import find_installed, resolve_library
 from ringcheck.host.mpi import MpiFlavour, probe_mpi4py
+from ringcheck.host.versions import loader_env
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.command import Command
 from ringcheck.model.engine import EngineName
@@ -76,8 +76,8 @@ def set_up(choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
         )
     engine = choice.engine or kind or _engine_for_hardware(options, inventory)
     env = dict(options.env)
-    if library and (folders := dependency_dirs(library)):
-        _prepend(env, "LD_LIBRARY_PATH", *map(str, folders))
+    if library:
+        env |= loader_env(library, options.full_env)
     if engine == "mpi":
         ranks, share_gpu = _mpi_ranks(choice, options), False
         launcher = _prepare_mpi(env, library, options, ranks)
@@ -184,7 +184,8 @@ def _prepare_mpi(
         raise UsageError("--launcher local cannot start MPI ranks; choose openmpi, mpich or srun")
     if library:
         # LD_PRELOAD splits on spaces; by name, the loader finds it in the folder that we put first.
-        _prepend(env, "LD_PRELOAD", library.name if " " in str(library) else str(library))
+        preload = library.name if " " in str(library) else str(library)
+        env["LD_PRELOAD"] = ":".join(filter(None, (preload, options.full_env.get("LD_PRELOAD"))))
     found = probe_mpi4py(env)
     wanted = options.flavour
     if (
@@ -202,7 +203,3 @@ def _prepare_mpi(
     if found.flavour is None and options.launcher is None and not options.allocation():
         raise UsageError(f"cannot tell which launcher starts {found.version}; choose a --launcher")
     return choose_launcher(options, found.flavour)
-
-
-def _prepend(env: dict[str, str], name: str, *entries: str) -> None:
-    env[name] = ":".join(filter(None, (*entries, env.get(name, os.environ.get(name)))))

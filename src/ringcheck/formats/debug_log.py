@@ -29,7 +29,8 @@ _PROTOCOLS = ("LL", "LL128", "SIMPLE")
 _MESSAGE = re.compile(
     "|".join(
         (
-            r"(?:Channel|Ring|CollNet) \d+(?:/\d+)? ?: \S+ (?:-> \S+ )?(?:\[\w+\] )?via (?P<via>.*)",
+            r"(?:Channel|Ring|CollNet) \d+(?:/\d+)? ?: \S+ (?:-> \S+ )?(?:\[\w+\] )?"
+            r"via (?P<via>.*)",
             rf"Channel (?P<channel>{_N})(?:/(?P<total>{_N}))? ?:(?P<ring>[ \d]+(?:\.\.\.)?)\s*$",
             r"Pattern (?P<search>\d.*)",
             r"Search (?P<loaded>\d{1,3}) : -?\d+ channels loaded",
@@ -37,7 +38,8 @@ _MESSAGE = re.compile(
             rf"(?:\[Rank \d+\] )?(?:nccl\w+ )?comm \S+ rank (?P<rank>{_N}) "
             rf"n[rR]anks (?P<ranks>{_N})(?P<comm>.*)",
             r"(?P<channels>(?:\d+ coll channels|comm:\S+ nRanks:).*)",
-            rf"(?:(?P<call>\w+)(?: \[(?P<engine>[\w ]+)\])?: )?(?P<bytes>{_N}) Bytes -> (?P<choice>.*)",
+            rf"(?:(?P<call>\w+)(?: \[(?P<engine>[\w ]+)\])?: )?"
+            rf"(?P<bytes>{_N}) Bytes -> (?P<choice>.*)",
             r"(?P<name>[A-Z][A-Z_0-9]+) set (?:by environment )?to (?P<value>.*)",
             r"Using network (?!plugin)(?P<network>.*)",
         )

@@ -55,6 +55,6 @@ def _graph(element: Element) -> Graph:
 
 def _stop(element: Element) -> Stop:
     # Old dumps are decimal. Later ones are hexadecimal, and say so.
-    base = 16 if "x" in element.attributes.get("dev", "").lower() else 10
+    base = 10 if element.attributes.get("dev", "").isdigit() else 16
     dev, rank = element.integer("dev", base), element.integer("rank")
     return Stop("gpu" if element.tag == "gpu" else "net", dev, rank)

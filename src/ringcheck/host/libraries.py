@@ -27,11 +27,13 @@ _MOST_LISTED = 20
 
 def find_installed(kind: LibraryKind, env: Mapping[str, str] = os.environ) -> list[Path]:
     """Every installed copy, best first. A file that has several names is listed once."""
-    found: dict[Path, Path] = {}
+    paths = [Path(entry).absolute() for entry in re.split("[: ]", env.get("LD_PRELOAD", ""))]
     for folder in dict.fromkeys(_install_dirs(kind, env)):
-        for path in _libraries_in(folder, _names_in(folder)):
-            if _kind_by_name(path.name) == kind and is_native_library(path):
-                found.setdefault(path.resolve(), path)
+        paths += _libraries_in(folder, _names_in(folder))
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if _kind_by_name(path.name) == kind and is_native_library(path):
+            found.setdefault(path.resolve(), path)
     return list(found.values())
 
 

@@ -12,6 +12,7 @@ from ringcheck.host.tools import NoAnswerError, find_program, probe, program_dir
 
 MpiFlavour = Literal["openmpi", "mpich"]
 FLAVOUR_NAMES: dict[MpiFlavour, str] = {"openmpi": "Open MPI", "mpich": "MPICH"}
+SRUN_PLUGINS: dict[MpiFlavour, str] = {"openmpi": "pmix", "mpich": "pmi2"}
 
 _LAUNCHER_NAMES = ("mpiexec", "mpirun", "mpiexec.openmpi", "mpiexec.mpich", "mpiexec.hydra")
 # What launchers and libraries say of themselves. MPICH's relatives share its launcher and ABI.

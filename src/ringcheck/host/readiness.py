@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from ringcheck.host.checkup import Checkup
-from ringcheck.host.mpi import FLAVOUR_NAMES
+from ringcheck.host.mpi import FLAVOUR_NAMES, SRUN_PLUGINS
 from ringcheck.model.units import counted
 
 
@@ -23,7 +23,6 @@ _LIBRARY_CURES = {
     "amd": ("RCCL", "install ROCm's rccl package or set ROCM_PATH"),
     None: ("NCCL or RCCL", "install the one for your GPUs"),
 }
-_SLURM_PLUGINS = {"openmpi": "pmix", "mpich": "pmi2"}
 
 
 def _gpu(checkup: Checkup) -> str | None:
@@ -72,7 +71,7 @@ def _matching_launcher(checkup: Checkup) -> str | None:
         return None
     if _slurm_can_launch(checkup, in_allocation=True) and flavour:
         plugins = checkup.slurm.mpi_plugins if checkup.slurm else None
-        if plugins is None or any(name.startswith(_SLURM_PLUGINS[flavour]) for name in plugins):
+        if plugins is None or any(name.startswith(SRUN_PLUGINS[flavour]) for name in plugins):
             return None
     if flavour is None:
         return f"mpi4py loads {checkup.mpi4py.version}; use a relative of Open MPI or MPICH"

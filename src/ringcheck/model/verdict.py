@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.benchmarks import Benchmark, were_checked
 from ringcheck.model.cases import FAILING, PASSING, Case
 from ringcheck.model.findings import Finding
 from ringcheck.model.result import Verdict
@@ -26,8 +26,21 @@ def judge(
         if benchmark.verdict != "ok":
             return "failed", f"{benchmark.collective}: {benchmark.reason or benchmark.verdict}"
     if any(case.status in PASSING for case in cases):
-        return "passed", tally(cases)
+        return "passed", _what_was_measured(cases, benchmarks) if benchmarks else tally(cases)
     return "no_verdict", f"nothing was tested: {tally(cases)}" if cases else "nothing ran"
+
+
+def _what_was_measured(cases: Sequence[Case], benchmarks: Sequence[Benchmark]) -> str:
+    rows = [row for benchmark in benchmarks for row in benchmark.rows]
+    ranks = {benchmark.ranks for benchmark in benchmarks}
+    where = f" on {counted(count, 'rank')}" if len(ranks) == 1 and (count := ranks.pop()) else ""
+    values = "all values right" if were_checked(rows) else "values not checked"
+    parts = [f"{counted(len(rows), 'row')}{where}", values]
+    if any(benchmark.shared_gpu for benchmark in benchmarks):
+        parts.append("a functional check on one shared GPU")
+    elif peak := max((cell.busbw or 0 for row in rows for cell in row.measurements()), default=0):
+        parts.append(f"peak bus bandwidth {peak:,.2f} GB/s")
+    return ", ".join(parts) + (f"; {tally(cases)}" if len(cases) > 1 else "")
 
 
 def tally(cases: Sequence[Case]) -> str:

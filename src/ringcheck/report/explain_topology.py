@@ -24,7 +24,8 @@ def topology_tree(system: Node) -> Tree:
         if gpu.kind == "gpu"
     }
     cpus = sum(node.kind == "cpu" for node in system.walk())
-    tree = Tree(Text(f"{counted(cpus, 'CPU')}, {counted(len(gpus), 'GPU')}"), guide_style="dim")
+    title = counted(cpus, "CPU") + (f", {counted(len(gpus), 'GPU')}" if gpus else "")
+    tree = Tree(Text(title), guide_style="dim")
     _grow(tree, system, names)
     return tree
 

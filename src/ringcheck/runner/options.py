@@ -6,14 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ringcheck.host.mpi import FLAVOUR_NAMES, MpiFlavour, find_mpiexec
+from ringcheck.host.mpi import FLAVOUR_NAMES, SRUN_PLUGINS, MpiFlavour, find_mpiexec
 from ringcheck.host.slurm import Slurm, find_slurm
 from ringcheck.launch.launchers import Launcher, LauncherName
 from ringcheck.model.environment import tuning_variables
 from ringcheck.model.errors import UsageError
 from ringcheck.model.placement import Host
-
-_SRUN_PLUGINS: dict[MpiFlavour | None, str] = {"openmpi": "pmix", "mpich": "pmi2"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ def choose_launcher(options: LaunchOptions, mpi: MpiFlavour | None = None) -> La
         slurm = find_slurm(options.full_env)
         if slurm is None:
             raise UsageError("srun is not on PATH; load Slurm or choose another --launcher")
-        plugin = _SRUN_PLUGINS.get(mpi)
+        plugin = SRUN_PLUGINS[mpi] if mpi else None
         return replace(
             launcher, program=str(slurm.srun), mpi_plugin=plugin, queues=not slurm.job_id
         )

@@ -11,7 +11,7 @@ from functools import partial
 from ringcheck.model import engine
 from ringcheck.model.collectives import COLLECTIVES, Shape
 from ringcheck.model.machine import Rank
-from ringcheck.ranks.engine.backend import Buffers, Call, EngineError, Memory
+from ringcheck.ranks.engine.backend import Backend, Buffers, Call, EngineError, Memory
 from ringcheck.ranks.engine.identity import identify
 from ringcheck.ranks.engine.nccl import IN_PROGRESS, Endpoint, Nccl, UniqueId
 from ringcheck.ranks.engine.runtime import (
@@ -41,10 +41,10 @@ _VENDORS = {
 _FP8_REDUCTION_CAPABILITY = 9
 _SHARED_CHANNELS = 64  # for all ranks of a process together: their kernels must fit side by side
 _POLLS_BETWEEN_ERROR_CHECKS = 1000
-_BARRIER = engine.Operation("all_reduce", "int32", "max")
+_BARRIER = engine.Operation("all_reduce", "float", "sum")  # which even cut-down builds have
 
 
-class GpuBackend:
+class GpuBackend(Backend):
     rotates_buffers = True
     in_place_undefined = ("alltoall", "sendrecv")
     in_place_from_start = ()

@@ -4,9 +4,12 @@ import ctypes
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.machine import Library
+
+Function = Any  # of a ctypes library, which has no public type for it
 
 
 class _DlInfo(ctypes.Structure):
@@ -18,7 +21,7 @@ class _DlInfo(ctypes.Structure):
     )
 
 
-def identify(functions: Iterable["ctypes._CFuncPtr"], version: str | None) -> tuple[Library, ...]:
+def identify(functions: Iterable[Function], version: str | None) -> tuple[Library, ...]:
     """The files that hold the functions, as the dynamic loader bound them."""
     paths = dict.fromkeys(filter(None, map(_file_of, functions)))
     return tuple(
@@ -26,7 +29,7 @@ def identify(functions: Iterable["ctypes._CFuncPtr"], version: str | None) -> tu
     )
 
 
-def _file_of(function: "ctypes._CFuncPtr") -> Path | None:
+def _file_of(function: Function) -> Path | None:
     info = _DlInfo()
     found = ctypes.CDLL(None).dladdr(ctypes.cast(function, ctypes.c_void_p), ctypes.byref(info))
     return Path(os.fsdecode(info.file_name)).resolve() if found else None

@@ -17,8 +17,8 @@ from ringcheck.model.collectives import NO_OP, Shape
 from ringcheck.model.dtypes import DTYPES
 from ringcheck.model.engine import ROOT
 from ringcheck.model.machine import Rank
-from ringcheck.ranks.engine.backend import Buffers, Bytes, Call, EngineError, Memory
-from ringcheck.ranks.engine.identity import identify
+from ringcheck.ranks.engine.backend import Backend, Buffers, Bytes, Call, EngineError, Memory
+from ringcheck.ranks.engine.identity import Function, identify
 
 _TYPES = {
     "int8": MPI.INT8_T,
@@ -59,7 +59,7 @@ class HostMemory:
         return self.bytes[offset : offset + size]
 
 
-class MpiBackend:
+class MpiBackend(Backend):
     rotates_buffers = False  # as in the OSU benchmarks, whose figures MPI's users know
     in_place_undefined = ()
     in_place_from_start = ("reduce_scatter",)
@@ -152,7 +152,7 @@ def _lack(operation: engine.Operation) -> str | None:
     return None if operation.op in (*_OPS, NO_OP) else f"{operation.op} operation"
 
 
-def _bound_function(name: str) -> "ctypes._CFuncPtr":
+def _bound_function(name: str) -> Function:
     """What mpi4py's call reaches: a preloaded library comes before the one that it links to."""
     # mpi4py prefers the large-count functions of MPI 4.
     symbol = f"MPI_{name}_c" if MPI.VERSION >= 4 else f"MPI_{name}"

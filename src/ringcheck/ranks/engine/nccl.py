@@ -4,12 +4,12 @@ import ctypes
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from ringcheck.model.collectives import COLLECTIVES
 from ringcheck.model.dtypes import DTYPES
 from ringcheck.model.engine import ROOT, Operation
 from ringcheck.ranks.engine.backend import Call, EngineError
+from ringcheck.ranks.engine.identity import Function
 
 TYPES = {
     "int8": 0,
@@ -88,7 +88,7 @@ class Nccl:
         texts = [self._text("ncclGetErrorString", status), self._text("ncclGetLastError", None)]
         return EngineError(f"{doing} failed: {': '.join(filter(None, texts))}")
 
-    def function(self, collective: str) -> Any:
+    def function(self, collective: str) -> Function:
         """The function that does the collective's work."""
         names = [name for name in SYMBOLS[collective] if hasattr(self.library, name)]
         return getattr(self.library, names[0] if names else "ncclSend")

@@ -142,7 +142,7 @@ class _Reduction:
         scale = float(np.array(1 / self._ranks).astype(self._type))
         relative = abs(scale * self._ranks - 1) + 1.2 * self._contributors / self._limit
         underflow = self._contributors * float(ml_dtypes.finfo(self._type).smallest_subnormal) / 2
-        return mean * relative + underflow
+        return np.asarray(mean * relative + underflow)
 
 
 def _random(seed: int) -> Array:

@@ -1,0 +1,20 @@
+// FAULT names what a faulty library does to all-reduces of floats from 4 KiB up.
+#pragma once
+#include <signal.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string>
+
+inline std::string fault(size_t count = 1024) {
+  return count >= 1024 && getenv("FAULT") ? getenv("FAULT") : "";
+}
+
+// The faults in which rank 1 stops working.
+inline void maybe_fall(int rank, const std::string& fault) {
+  if (rank != 1) return;
+  if (fault == "crash") raise(SIGSEGV);
+  if (fault == "exit") _exit(0);
+  if (fault == "stop") raise(SIGSTOP);
+  while (fault == "hang") pause();
+}

@@ -1,0 +1,24 @@
+// Stands in front of MPICH, through its profiling interface.
+#include <mpi.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "fault.h"
+
+extern "C" int MPI_Allreduce_c(const void* in, void* out, MPI_Count count, MPI_Datatype type,
+                               MPI_Op op, MPI_Comm comm) {
+  int rank, ranks;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_size(comm, &ranks);
+  std::string now = fault(count);
+  maybe_fall(rank, now);
+  if (now == "untouched") return MPI_SUCCESS;
+  if (now == "dropped_tail") count--;
+  if (now == "overrun") count++;
+  std::vector<float> nothing(now == "missing_share" && rank == ranks - 1 ? count : 0);
+  int result = PMPI_Allreduce_c(nothing.empty() ? in : nothing.data(), out, count, type, op, comm);
+  float* values = static_cast<float*>(out);
+  if (now == "swapped_blocks") std::swap_ranges(values, values + count / 2, values + count / 2);
+  return result;
+}

@@ -1,0 +1,125 @@
+// HIP on host memory. DOUBLE_GPUS and DOUBLE_FREE_BYTES describe the machine.
+#include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "stream.h"
+
+using Work = std::function<void()>;
+
+struct ihipGraph { std::vector<Work> nodes; };
+struct hipGraphExec { std::vector<Work> nodes; };
+struct ihipStream_t {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::deque<Work> queue;
+  ihipGraph* capture = nullptr;
+
+  void drain() {
+    for (std::unique_lock lock(mutex);; queue.pop_front()) {
+      changed.wait(lock, [&] { return !queue.empty(); });
+      Work work = queue.front();
+      lock.unlock();
+      work();
+      lock.lock();
+    }
+  }
+};
+
+static thread_local int device = 0;
+
+static size_t setting(const char* name, size_t otherwise) {
+  return getenv(name) ? strtoull(getenv(name), nullptr, 10) : otherwise;
+}
+
+int current_device() { return device; }
+
+void enqueue(hipStream_t stream, Work work) {
+  std::lock_guard lock(stream->mutex);
+  if (stream->capture) return stream->capture->nodes.push_back(work);
+  stream->queue.push_back(work);
+  stream->changed.notify_one();
+}
+
+static hipError_t copy(void* target, const void* source, size_t size, hipStream_t stream) {
+  enqueue(stream, [=] { memcpy(target, source, size); });
+  return hipSuccess;
+}
+
+// ROCm 7 made the source of an upload const.
+#if defined(REAL_HIP) && HIP_VERSION_MAJOR < 7
+using UploadSource = void*;
+#else
+using UploadSource = const void*;
+#endif
+
+extern "C" {
+hipError_t hipInit(unsigned) { return hipSuccess; }
+const char* hipGetErrorString(hipError_t error) {
+  return error == hipErrorOutOfMemory ? "out of memory" : "invalid argument";
+}
+hipError_t hipGetDeviceCount(int* count) { return *count = setting("DOUBLE_GPUS", 4), hipSuccess; }
+hipError_t hipDeviceGet(hipDevice_t* handle, int ordinal) { return *handle = ordinal, hipSuccess; }
+hipError_t hipSetDevice(int ordinal) {
+  if (size_t(ordinal) >= setting("DOUBLE_GPUS", 4)) return hipErrorInvalidValue;
+  return device = ordinal, hipSuccess;
+}
+hipError_t hipDeviceGetName(char* name, int size, hipDevice_t) {
+  return snprintf(name, size, "Host Memory GPU"), hipSuccess;
+}
+hipError_t hipDeviceGetPCIBusId(char* id, int size, int ordinal) {
+  return snprintf(id, size, "0000:%02x:00.0", ordinal), hipSuccess;
+}
+hipError_t hipMemGetInfo(size_t* free, size_t* total) {
+  return *free = *total = setting("DOUBLE_FREE_BYTES", 8ull << 30), hipSuccess;
+}
+hipError_t hipMalloc(void** memory, size_t size) {
+  return (*memory = malloc(size)) ? hipSuccess : hipErrorOutOfMemory;
+}
+hipError_t hipHostMalloc(void** memory, size_t size, unsigned) { return hipMalloc(memory, size); }
+hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t target, UploadSource source, size_t size, hipStream_t stream) {
+  return copy(target, source, size, stream);
+}
+hipError_t hipMemcpyDtoHAsync(void* target, hipDeviceptr_t source, size_t size, hipStream_t stream) {
+  return copy(target, source, size, stream);
+}
+hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t target, hipDeviceptr_t source, size_t size, hipStream_t stream) {
+  return copy(target, source, size, stream);
+}
+hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned) {
+  std::thread(&ihipStream_t::drain, *stream = new ihipStream_t).detach();
+  return hipSuccess;
+}
+hipError_t hipStreamQuery(hipStream_t stream) {
+  std::lock_guard lock(stream->mutex);
+  if (stream->capture) return hipErrorInvalidValue;
+  return stream->queue.empty() ? hipSuccess : hipErrorNotReady;
+}
+hipError_t hipStreamSynchronize(hipStream_t stream) {
+  hipError_t state;
+  while ((state = hipStreamQuery(stream)) == hipErrorNotReady) std::this_thread::yield();
+  return state;
+}
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+  if (mode != hipStreamCaptureModeThreadLocal) return hipErrorInvalidValue;
+  return stream->capture = new ihipGraph, hipSuccess;
+}
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+  return *graph = stream->capture, stream->capture = nullptr, hipSuccess;
+}
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* instance, hipGraph_t graph, unsigned long long) {
+  return *instance = new hipGraphExec{graph->nodes}, hipSuccess;
+}
+hipError_t hipGraphLaunch(hipGraphExec_t instance, hipStream_t stream) {
+  if (getenv("DOUBLE_SKIPS_GRAPHS")) return hipSuccess;
+  for (const Work& work : instance->nodes) enqueue(stream, work);
+  return hipSuccess;
+}
+hipError_t hipGraphExecDestroy(hipGraphExec_t instance) { return delete instance, hipSuccess; }
+hipError_t hipGraphDestroy(hipGraph_t graph) { return delete graph, hipSuccess; }
+}

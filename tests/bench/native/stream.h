@@ -1,0 +1,9 @@
+// What the RCCL double asks of the HIP double.
+#pragma once
+#include <functional>
+
+#include "rocm.h"
+
+// Runs the work later, in order, as a GPU would; or adds it to the graph being captured.
+void enqueue(hipStream_t stream, std::function<void()> work);
+int current_device();

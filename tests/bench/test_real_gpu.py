@@ -1,0 +1,92 @@
+"""The engine on a real NVIDIA GPU with real NCCL."""
+
+import hashlib
+import os
+
+import pytest
+
+from ringcheck.host.libraries import find_installed
+from ringcheck.host.versions import nccl_version
+from support.bench import (
+    AROUND_THE_FAULT,
+    WRONG_VALUES,
+    assert_all_right,
+    assert_caught,
+    assert_rank_named,
+    bench,
+)
+from support.cli import ringcheck
+from support.libraries import faulty_nccl, real_nccl
+from support.needs import program
+
+pytestmark = pytest.mark.gpu
+
+SHARED = ("--share-gpu", "--ranks")
+FEW_SIZES = ("--min-bytes", "1K", "--max-bytes", "4M", "--step-factor", 64, "--iters", 2)
+
+
+@pytest.fixture(autouse=True)
+def nccl():
+    return real_nccl()
+
+
+def test_default_run_names_the_library(nccl):
+    result = bench()
+    assert_all_right(result, max(2, len(result["run"]["machine"]["gpus"])), ("all_reduce",))
+    [library] = result["jobs"][0]["ranks"][1]["libraries"]
+    assert library["path"] == str(nccl.resolve())
+    assert library["sha256"] == hashlib.sha256(nccl.read_bytes()).hexdigest()
+    assert library["version"] == f"NCCL {nccl_version(nccl, os.environ)}"
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_all_nine_collectives(ranks):
+    result = bench("all", *SHARED, ranks, *FEW_SIZES)
+    assert_all_right(result, ranks)
+    assert all(benchmark["shared_gpu"] for benchmark in result["benchmarks"])
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_every_type_and_operation(ranks):
+    one_call = ("--min-bytes", "300K", "--max-bytes", "300K", "--iters", 1, "--warmup-iters", 0)
+    result = bench("all_reduce", "--dtype", "all", "--op", "all", *SHARED, ranks, *one_call)
+    assert_all_right(result, ranks, ("all_reduce",))
+    assert sum(case["status"] == "passed" for case in result["cases"]) >= 50
+
+
+def test_graph_replay():
+    assert_all_right(bench("all", *SHARED, 2, *FEW_SIZES, "--graph-launches", 2), 2)
+
+
+def test_ranks_of_one_process_share_a_gpu():
+    versions = {nccl_version(path, os.environ): path for path in find_installed("nccl")}
+    new = [path for v, path in versions.items() if tuple(map(int, v.split("."))) >= (2, 30, 3)]
+    if not new:
+        pytest.skip("no GPU with NCCL 2.30.3 or newer")
+    for more in ((), ("--graph-launches", 2)):
+        together = (*SHARED, 4, "--ranks-per-process", 4, "--library", new[0])
+        assert_all_right(bench("all", *together, *FEW_SIZES, *more), 4)
+    assert_all_right(bench("all", *SHARED, 2, "--library", new[0], *FEW_SIZES), 2)
+
+
+@pytest.mark.parametrize("fault", WRONG_VALUES)
+def test_a_faulty_library_is_caught(nccl, fault):
+    arguments = ("--library", faulty_nccl(nccl), *SHARED, 2, *AROUND_THE_FAULT)
+    assert_caught(bench(*arguments, env={"FAULT": fault}, expect=1), fault)
+
+
+@pytest.mark.parametrize(("fault", "code"), [("crash", "rank_died"), ("hang", "hang")])
+def test_a_fallen_rank_is_named(nccl, fault, code):
+    arguments = ("--library", faulty_nccl(nccl), *SHARED, 2, *AROUND_THE_FAULT, "--timeout", 15)
+    assert_rank_named(bench(*arguments, env={"FAULT": fault}, expect=1), code)
+
+
+def test_a_size_beyond_the_memory_is_refused():
+    refused = ringcheck("bench", "--ranks", 1, "--max-bytes", "1T", expect=2)
+    assert "of GPU memory free" in refused.stderr
+
+
+def test_under_open_mpi():
+    program("mpirun.openmpi", "openmpi-bin")
+    result = bench(*SHARED, 2, *FEW_SIZES, "--launcher", "openmpi")
+    assert_all_right(result, 2, ("all_reduce",))

@@ -1,0 +1,43 @@
+"""The libraries that benchmark tests run on: a double of RCCL, and faulty ones."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from ringcheck.host.gpus import detect_gpus
+from ringcheck.host.libraries import find_installed
+from support.build import compiled
+from support.needs import ROOT
+
+NATIVE = ROOT / "tests" / "bench" / "native"
+_SHARED = ("-shared", "-fPIC", "-pthread")
+
+
+def _linked_to(library):
+    return ("-Wl,--no-as-needed", library, f"-Wl,-rpath,{Path(library).parent}")
+
+
+def rccl_double(*flags):
+    hip = compiled("libamdhip64.so", [NATIVE / "hip_double.cpp"], *_SHARED)
+    return compiled("librccl.so", [NATIVE / "rccl_double.cpp"], *_SHARED, *flags, *_linked_to(hip))
+
+
+def faulty_nccl(real):
+    """Does what $FAULT says, and leaves the rest to the real library."""
+    name = f"{Path(real).name.partition('.')[0]}.so.9"
+    return compiled(name, [NATIVE / "faulty_nccl.cpp"], *_SHARED, *_linked_to(real), "-ldl")
+
+
+def real_nccl():
+    """Skips without an NVIDIA GPU, also in CI."""
+    if detect_gpus().vendor != "nvidia":
+        pytest.skip("no NVIDIA GPU")
+    return find_installed("nccl")[0]
+
+
+def faulty_mpi():
+    """The same, in front of the MPICH that the `cpu` extra installs."""
+    prefix = Path(sys.prefix)
+    flags = (f"-I{prefix / 'include'}", *_linked_to(prefix / "lib" / "libmpi.so.12"))
+    return compiled("libfaulty.so", [NATIVE / "faulty_mpi.cpp"], *_SHARED, *flags)
