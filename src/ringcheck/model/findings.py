@@ -6,6 +6,9 @@ from msgspec import Struct
 
 Severity = Literal["error", "warning", "note"]
 
+# The code of a finding that denies a run its pass without failing it.
+NOTHING_TESTED = "nothing_tested"
+
 
 class Evidence(Struct, frozen=True):
     """The line that shows a finding."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ringcheck.model.benchmarks import Benchmark, were_checked
 from ringcheck.model.cases import FAILING, PASSING, Case
-from ringcheck.model.findings import Finding
+from ringcheck.model.findings import NOTHING_TESTED, Finding
 from ringcheck.model.result import Verdict
 from ringcheck.model.units import counted
 
@@ -25,6 +25,9 @@ def judge(
     for benchmark in benchmarks:
         if benchmark.verdict != "ok":
             return "failed", f"{benchmark.collective}: {benchmark.reason or benchmark.verdict}"
+    for finding in findings:
+        if finding.code == NOTHING_TESTED:
+            return "no_verdict", f"{finding.message}; {tally(cases)}"
     if any(case.status in PASSING for case in cases):
         return "passed", _what_was_measured(cases, benchmarks) if benchmarks else tally(cases)
     return "no_verdict", f"nothing was tested: {tally(cases)}" if cases else "nothing ran"
