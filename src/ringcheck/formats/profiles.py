@@ -1,0 +1,83 @@
+"""Reads test profiles, from ringcheck.yaml or rocRoller's test-profiles.yaml, and known failures."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from ringcheck.formats.yaml_file import convert, read_yaml
+from ringcheck.model.errors import UsageError, unknown_name
+
+FRAMEWORKS = ("gtest", "catch2", "ctest", "pytest")
+
+_Text = Annotated[str, Meta(min_length=1)]
+
+
+class KnownFailure(Struct, frozen=True, forbid_unknown_fields=True):
+    test: _Text  # a glob
+    reason: _Text
+    expires: date | None = None  # the last day on which it is excused
+
+
+class SuiteEntry(Struct, frozen=True, forbid_unknown_fields=True):
+    executable: _Text
+    framework: str
+    name: _Text | None = None
+    include: tuple[str | tuple[str, ...], ...] = ()  # lists are arguments for CTest
+    exclude: tuple[str | tuple[str, ...], ...] = ()
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    ranks: Annotated[int, Meta(ge=1)] = 1
+    gpus: str | None = None
+    timeout: Annotated[float, Meta(gt=0, lt=1e9)] | None = None
+    python: _Text | None = None
+    known_failures: tuple[KnownFailure, ...] = ()
+
+
+class _Profile(Struct, forbid_unknown_fields=True):
+    tests: Annotated[list[dict[str, Any]], Meta(min_length=1)]
+    description: str | None = None
+
+
+class _KnownFailures(Struct, forbid_unknown_fields=True):
+    known_failures: tuple[KnownFailure, ...] | None
+
+
+def read_profile(path: Path, name: str) -> dict[str, SuiteEntry]:
+    """The suites of one profile, each under its place in the file."""
+    profiles = convert(read_yaml(path).get("profiles") or {}, dict[str, Any], path, "profiles")
+    if not profiles:
+        raise UsageError(f"{path} has no 'profiles' section; add one, or choose another --config")
+    if name not in profiles:
+        raise UsageError(f"{path}: {unknown_name('profile', name, profiles)}")
+    entries = {}
+    for index, data in enumerate(convert(profiles[name], _Profile, path, f"profiles.{name}").tests):
+        where = f"profiles.{name}.tests[{index}]"
+        given = {key: value for key, value in data.items() if value is not None}
+        entry = entries[f"{path}: {where}"] = convert(given, SuiteEntry, path, where)
+        if problem := _problem(entry):
+            raise UsageError(f"{path}: {where}.{problem}")
+    return entries
+
+
+def read_known_failures(path: Path) -> tuple[KnownFailure, ...]:
+    return convert(read_yaml(path), _KnownFailures, path).known_failures or ()
+
+
+def _problem(entry: SuiteEntry) -> str | None:
+    if entry.framework not in FRAMEWORKS:
+        return f"framework: {unknown_name('framework', entry.framework, FRAMEWORKS)}"
+    takes_lists = entry.framework == "ctest"
+    for key, items in (("include", entry.include), ("exclude", entry.exclude)):
+        if any(isinstance(item, tuple) != takes_lists for item in items):
+            cure = (
+                'ctest takes lists of arguments, like [["-L", "gpu"]]'
+                if takes_lists
+                else 'expected a list of patterns; put quotes around a tag, like ["[gpu]"]'
+            )
+            return f"{key}: {cure}"
+    for name in entry.env:
+        if not name or "=" in name:
+            return f"env: {name!r} cannot be the name of a variable; write 'NAME: value'"
+    return None

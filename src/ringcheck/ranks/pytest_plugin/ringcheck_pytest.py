@@ -1,0 +1,171 @@
+"""Lists tests for ringcheck, or runs a batch of them and reports each as it starts and ends.
+
+It runs in the user's Python, 3.8 or later, and needs only pytest. Its folder goes on PYTHONPATH,
+so nothing else may live there. `suites/pytest.py` reads what it writes.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import os
+import re
+import signal
+import sys
+from collections.abc import Generator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pytest
+from _pytest.reports import CollectReport, TestReport
+
+_MOST_REASON_LENGTH = 500
+_MOST_OUTPUT_LENGTH = 32_000
+_WORST_FIRST = ("failed", "skipped", "known_failure", "unexpected_pass", "passed")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--ringcheck-list", help="write the tests to this file, and run none")
+    parser.addoption("--ringcheck-batch", help="run the tests that this file names")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, None, None]:
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # for the Pythons that tests start
+    if hasattr(config.option, "numprocesses"):  # ringcheck's workers replace those of xdist
+        config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
+    if config.option.ringcheck_list:
+        config.pluginmanager.register(_Lister(Path(config.option.ringcheck_list)))
+    elif config.option.ringcheck_batch:
+        ids = json.loads(Path(config.option.ringcheck_batch).read_text())
+        config.pluginmanager.register(_Batch(ids))
+    yield
+
+
+class _Lister:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._tests: list[dict[str, Any]] = []
+        self._files: dict[str, str] = {}
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.File):
+            path = getattr(collector, "path", None) or vars(collector)["fspath"]  # before pytest 7
+            self._files[_text(collector.nodeid)] = _text(str(path))
+
+    def pytest_collectreport(self, report: CollectReport) -> None:
+        if not report.passed:
+            output = _text(report.longreprtext[-_MOST_OUTPUT_LENGTH:]) if report.failed else None
+            id = _text(report.nodeid) or "."
+            self._tests.append({"id": id, "output": output, **_result(report)})
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self._tests += [{"id": _text(item.nodeid)} for item in session.items]
+        self._path.write_text(json.dumps([self._tests, self._files]))
+        return True
+
+
+class _Batch:
+    def __init__(self, ids: list[str]) -> None:
+        # Tests of one file or class stay together, so that their fixtures are set up once.
+        firsts: dict[str, int] = {}
+        self._places = {
+            id: [firsts.setdefault(scope, place) for scope in _scopes(id)]
+            for place, id in enumerate(ids)
+        }
+        self._files = {_scopes(id)[0] for id in ids}
+        self._out = os.fdopen(os.dup(1), "wb")  # out of reach of capfd
+        self._pid = os.getpid()
+        self._reports: list[TestReport] = []
+        faulthandler.register(signal.SIGTERM, self._out, chain=True)  # shows where a test hangs
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> CollectReport | None:
+        """Files that hold none of the batch are not imported."""
+        is_file = isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package)
+        if is_file and _text(collector.nodeid) not in self._files:
+            return CollectReport(collector.nodeid, "passed", None, [])
+        return None
+
+    def pytest_collectreport(self, report: CollectReport) -> None:
+        if not report.passed:
+            self._write(report.longreprtext + "\n")
+            self._mark(event="uncollected", id=_text(report.nodeid), **_result(report))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """After every plugin that reorders."""
+        items = [item for item in session.items if _text(item.nodeid) in self._places]
+        session.items[:] = sorted(items, key=lambda item: self._places[_text(item.nodeid)])
+        session.testsfailed = 0  # a class that fails to collect was reported when it was listed
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_report_teststatus(self) -> Generator[None, Any, None]:
+        """Keeps progress letters out of the tests' output."""
+        outcome = yield
+        if status := outcome.get_result():
+            outcome.force_result((status[0], "", status[2]))
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._reports = []
+        self._mark(event="start", id=_text(nodeid))
+
+    def pytest_runtest_logreport(self, report: TestReport) -> None:
+        self._reports.append(report)
+        if report.failed:  # at once: tear-down may hang
+            sections = (f"--- {title} ---\n{text}\n" for title, text in report.sections)
+            self._write("".join([report.longreprtext, "\n", *sections]))
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        results = [_result(report) for report in self._reports if _decides(report)]
+        no_result = {"status": "not_run", "reason": "pytest did not call it"}
+        worst = min(results, key=lambda r: _WORST_FIRST.index(r["status"]), default=no_result)
+        seconds = sum(report.duration for report in self._reports if type(report) is TestReport)
+        self._mark(event="end", id=_text(nodeid), seconds=round(seconds, 4), **worst)
+
+    def pytest_sessionfinish(self) -> None:
+        self._mark(event="finished")
+
+    def _mark(self, **news: object) -> None:
+        if os.getpid() == self._pid:  # a test's fork that returns speaks for nobody
+            self._write(f"[ringcheck] {json.dumps(news)}\n")
+
+    def _write(self, text: str) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):  # a test may have closed or replaced it
+                stream.flush()
+        self._out.write(text.encode(errors="backslashreplace"))
+        self._out.flush()
+
+
+def _scopes(id: str) -> tuple[str, str, str]:
+    return id.partition("::")[0], id.partition("[")[0].rpartition("::")[0], id
+
+
+def _decides(report: TestReport) -> bool:
+    """A set-up that passes is no pass, and a subtest that skips does not skip its test."""
+    if type(report) is not TestReport:
+        return report.failed
+    return report.failed or report.skipped or (report.passed and report.when == "call")
+
+
+def _result(report: CollectReport | TestReport) -> dict[str, Any]:
+    if hasattr(report, "wasxfail") and not report.failed:
+        status, reason = "unexpected_pass" if report.passed else "known_failure", report.wasxfail
+    elif report.failed:
+        crash = getattr(report.longrepr, "reprcrash", None)
+        last_line = report.longreprtext.strip().rpartition("\n")[2]
+        status, reason = "failed", crash.message if crash else re.sub("^E +", "", last_line)
+        if report.when != "call":
+            reason = f"in {report.when}: {reason}"
+    elif report.skipped:
+        why = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+        status, reason = "skipped", why.replace("Skipped: ", "", 1)
+    else:
+        status, reason = "passed", ""
+    return {"status": status, "reason": _text(reason[:_MOST_REASON_LENGTH]) or None}
+
+
+def _text(text: str) -> str:
+    """Without lone surrogates, which JSON readers refuse."""
+    return text.encode(errors="backslashreplace").decode()

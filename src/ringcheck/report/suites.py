@@ -1,0 +1,135 @@
+"""A run of test suites on the console: failures as they happen, and at the end where time went."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import fmean
+
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.text import Text
+
+from ringcheck.model import events
+from ringcheck.model.cases import FAILING, Case
+from ringcheck.model.ledger import Ledger
+from ringcheck.model.result import RunResult
+from ringcheck.model.units import counted
+from ringcheck.report.progress import Progress
+from ringcheck.report.tables import align
+from ringcheck.report.terminal import plain
+
+_MOST_IN_FULL = 25
+_MOST_NAMED = 200
+_HEAD_LINES, _TAIL_LINES = 20, 40
+_MOST_LINE_LENGTH = 1000
+_MOST_OPEN_LINE_BYTES = 1 << 16
+_SLOWEST = 5
+_FIGURES: tuple[Callable[[Iterable[float]], float], ...] = (sum, fmean, min, max)
+_STYLES = {
+    **dict.fromkeys((*FAILING, "not_run"), "bold red"),
+    **dict.fromkeys(("flaky", "unexpected_pass"), "bold yellow"),
+}
+
+
+class SuitesView:
+    """A listener, once `attach` has given it a console."""
+
+    def __init__(self, heading: str) -> None:
+        self._heading = heading
+        self._shown = 0
+        self._logs: dict[int | None, str] = {}
+        self._open_lines: dict[str, bytes] = {}
+
+    def attach(self, console: Console, progress: Progress) -> "SuitesView":
+        self._console, self._progress = console, progress
+        return self
+
+    def __call__(self, event: events.Event, ledger: Ledger) -> None:
+        match event:
+            case events.CaseEnded(case) if case.status in _STYLES:
+                self._show(case)
+            case events.JobStarted(job=job, log=log):
+                self._logs[job] = log
+            case events.RunStarted():
+                self._print(Text(self._heading, "dim"))
+            case events.RunEnded(refusal=None):
+                if self._shown > _MOST_NAMED:
+                    self._print(f"and {self._shown - _MOST_NAMED:,} more in the report")
+                self._print(*_timings(ledger.result()))
+
+    def echo(self, tag: str, chunk: bytes) -> None:
+        """Prints a worker's whole lines. An empty chunk says that its process has ended."""
+        data = self._open_lines.pop(tag, b"") + chunk
+        lines, newline, rest = data.rpartition(b"\n")
+        if rest and (not chunk or len(rest) > _MOST_OPEN_LINE_BYTES):
+            lines = data
+        elif rest:
+            self._open_lines[tag] = rest
+        if lines or newline:
+            text = plain(lines.decode(errors="backslashreplace").removesuffix("\r"))
+            self._print(Segments([Segment(f"[{tag}] " + text.replace("\n", f"\n[{tag}] ") + "\n")]))
+
+    def _show(self, case: Case) -> None:
+        self._shown += 1
+        if self._shown > _MOST_NAMED:
+            return
+        text = Text.assemble(
+            (case.status.replace("_", " ").upper(), _STYLES[case.status]),
+            f" {plain(case.id)}",
+            (f" ({plain(case.suite)})", "dim"),
+        )
+        reason = plain(case.reason or "").partition("\n")[0]
+        if case.status == "unexpected_pass":
+            reason = f"it is a known failure ({reason or 'no reason given'}), but passed"
+        if reason:
+            text.append(f": {reason}")
+        if self._shown <= _MOST_IN_FULL and case.status != "flaky":
+            for line in _shorten(plain(case.output or "").strip("\n").splitlines()):
+                text.append(f"\n  | {line}")
+            for label, value in (("rerun", case.rerun), ("log", self._logs.get(case.job))):
+                if value:
+                    text.append(f"\n  {label}: ", "dim").append(plain(value))
+        self._print(text)
+
+    def _print(self, *lines: object) -> None:
+        self._progress.print_above(self._console, *lines)
+
+
+def _shorten(lines: list[str]) -> list[str]:
+    if (more := len(lines) - _HEAD_LINES - _TAIL_LINES) > 1:
+        lines[_HEAD_LINES:-_TAIL_LINES] = [f"[{counted(more, 'more line')} in the log]"]
+    return [
+        line if len(line) <= _MOST_LINE_LENGTH else line[:_MOST_LINE_LENGTH] + " [more in the log]"
+        for line in lines
+    ]
+
+
+def _timings(result: RunResult) -> Iterator[Text]:
+    timed = (case for case in result.cases if case.seconds)
+    slowest = heapq.nlargest(_SLOWEST, timed, key=lambda case: case.seconds or 0)
+    rows = [(plain(case.id), plain(case.suite), f"{case.seconds:.2f}") for case in slowest]
+    yield from _table(("slowest tests", "suite", "seconds"), rows, left=2)
+
+    busy: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    processes: dict[str, int] = defaultdict(int)
+    for job in result.jobs:
+        if job.suite and job.worker and job.ended is not None:
+            busy[job.suite][job.worker] += job.ended - job.started
+            processes[job.suite] += 1
+    loads = [
+        (
+            *(plain(suite), str(len(workers)), f"{processes[suite]:,}"),
+            *(f"{figure(workers.values()):.2f}" for figure in _FIGURES),
+        )
+        for suite, workers in busy.items()
+    ]
+    heads = ("workers' seconds", "workers", "processes", "total", "mean", "min", "max")
+    yield from _table(heads, loads, left=1)
+    if loads:
+        yield Text()
+
+
+def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> Iterator[Text]:
+    if rows:
+        head, *lines = align([heads, *rows], left)
+        yield from (Text(), Text(head, "dim"), *map(Text, lines))

@@ -1,0 +1,87 @@
+"""Workers, GPUs and named locks, leased to one job at a time."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from ringcheck.model.machine import Gpu
+from ringcheck.model.units import counted
+
+ANY_ARCHITECTURE = "any"
+# The most workers that are chosen unasked. gfx1201 hangs with more.
+WORKER_CAPS: Mapping[str, int] = {ANY_ARCHITECTURE: 48, "gfx1201": 8}
+
+
+def default_workers(cpus: int, gpus: Sequence[Gpu], caps: Mapping[str, int] = WORKER_CAPS) -> int:
+    present = {ANY_ARCHITECTURE, *((gpu.architecture or "").partition(":")[0] for gpu in gpus)}
+    return max(1, min([cpus // 2, *(cap for name, cap in caps.items() if name in present)]))
+
+
+class Needs(Struct, frozen=True):
+    workers: int = 1  # more than there are means all
+    gpus: int | None = None  # None: not stated
+    gpu_slots: int = 1  # the jobs that it counts as, on each of its GPUs
+    locks: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Lease:
+    needs: Needs
+    workers: tuple[int, ...]  # numbered from 1
+    gpus: tuple[Gpu, ...]
+
+
+class Slots:
+    def __init__(
+        self, workers: int, gpus: Sequence[Gpu] = (), jobs_per_gpu: int | None = None
+    ) -> None:
+        """Without `jobs_per_gpu`, the workers are spread evenly over the GPUs."""
+        self.workers = workers
+        self.gpus = tuple(gpus)
+        self._jobs_per_gpu = jobs_per_gpu or -(-workers // max(len(gpus), 1))
+        self._idle = list(range(1, workers + 1))
+        self._room = dict.fromkeys(self.gpus, self._jobs_per_gpu)
+        self._locked: set[str] = set()
+
+    def shortage(self, needs: Needs) -> str | None:
+        """Why such a job can never run here."""
+        if needs.gpus and needs.gpus > len(self.gpus):
+            return f"needs {counted(needs.gpus, 'GPU')}; found {len(self.gpus)}"
+        return None
+
+    def capacity(self, needs: Needs) -> int:
+        """How many such jobs can run at once."""
+        limits = [1 if needs.locks else self.workers // self._workers_for(needs)]
+        if needs.gpus:
+            jobs_per_gpu = self._jobs_per_gpu // self._slots_for(needs)
+            limits.append(jobs_per_gpu * len(self.gpus) // needs.gpus)
+        return min(limits)
+
+    def lease(self, needs: Needs) -> Lease | None:
+        """None while something that it needs is taken."""
+        workers, slots = self._workers_for(needs), self._slots_for(needs)
+        if workers > len(self._idle) or needs.locks & self._locked:
+            return None
+        least_busy = heapq.nlargest(needs.gpus or 0, self.gpus, key=self._room.__getitem__)
+        if any(self._room[gpu] < slots for gpu in least_busy):
+            return None
+        for gpu in least_busy:
+            self._room[gpu] -= slots
+        self._locked |= needs.locks
+        numbers = tuple(heapq.heappop(self._idle) for _ in range(workers))
+        return Lease(needs, numbers, tuple(gpu for gpu in self.gpus if gpu in least_busy))
+
+    def release(self, lease: Lease) -> None:
+        for number in lease.workers:
+            heapq.heappush(self._idle, number)
+        for gpu in lease.gpus:
+            self._room[gpu] += self._slots_for(lease.needs)
+        self._locked -= lease.needs.locks
+
+    def _workers_for(self, needs: Needs) -> int:
+        return min(needs.workers, self.workers)
+
+    def _slots_for(self, needs: Needs) -> int:
+        return min(needs.gpu_slots, self._jobs_per_gpu)

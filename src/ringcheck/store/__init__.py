@@ -1,0 +1,1 @@
+"""What ringcheck remembers between runs."""

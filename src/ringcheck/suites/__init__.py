@@ -1,0 +1,1 @@
+"""Lists test suites, runs their tests in batches and accounts for every one."""

@@ -1,0 +1,141 @@
+"""Runs one batch in one process."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ringcheck.host.gpus import visibility_env
+from ringcheck.model.findings import Evidence, Finding
+from ringcheck.process.child import StartError
+from ringcheck.runner.job import Job, Launch
+from ringcheck.runner.runner import Runner
+from ringcheck.suites.backlog import Batch
+from ringcheck.suites.framework import Follower
+from ringcheck.suites.suite import Outcome
+from ringcheck.suites.watch import Watch
+
+# Takes a worker's tag and a chunk of its output. An empty chunk ends a process's output.
+Echo = Callable[[str, bytes], None]
+
+_LONGEST_SLEEP = 3600.0
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all batches of a run share."""
+
+    runner: Runner
+    seed: int
+    env: Mapping[str, str]  # the defaults of a worker
+    echo: Echo | None
+    lingering: AsyncExitStack  # processes that stay until the run ends
+
+
+class BatchRun:
+    def __init__(self, batch: Batch, shared: Shared) -> None:
+        self._batch = batch
+        self._shared = shared
+        self._tally = batch.tally
+        self._framework = batch.tally.framework
+        self._lingers = any(test.lingers for test in batch.tests)
+        self._tag = f"{self._framework.letter}{batch.lease.workers[0]:02}"
+        self._job: int | None = None
+        self._watch = batch.watch = Watch(batch.tally.suite, batch.tests, self._record)
+        self._follower: Follower
+        self._folder: Path
+        self._early = bytearray()  # output that comes before the job has its number
+
+    async def run(self) -> Watch:
+        """Afterwards at least one test has an outcome; the others have not begun."""
+        watch = self._watch
+        for id in watch.tests:
+            if obstacle := self._framework.obstacle(id):
+                watch.settle(id, Outcome("not_run", obstacle))
+                return watch
+        try:
+            await self._run_process()
+        except StartError as error:
+            watch.settle_all(watch.tests, "failed", str(error), "")
+        except asyncio.CancelledError:
+            if watch.running in watch.unsettled():
+                reason = "it was running when the run was interrupted"
+                self._record(watch.running, Outcome("not_run", reason, output=watch.output()))
+            raise
+        finally:
+            self._echo(b"")
+        return watch
+
+    async def _run_process(self) -> None:
+        watch, began = self._watch, time.monotonic()
+        async with AsyncExitStack() as stack:
+            launch = await stack.enter_async_context(
+                self._shared.runner.launch(self._describe_job, self._take_output)
+            )
+            self._job = launch.id
+            self._follower.feed(bytes(self._early))
+            await self._supervise(launch)
+            if self._lingers and watch.finished:
+                self._shared.lingering.push_async_exit(stack.pop_all())
+                return
+        self._follower.close(launch.status)
+        with suppress(OSError):
+            self._folder.rmdir()  # unless it holds something
+        if fault := watch.close(launch.status, self._framework.failure_statuses):
+            last_lines = "\n".join(watch.output().strip().splitlines()[-10:])
+            evidence = Evidence(str(launch.log_path), text=last_lines[-2000:] or None)
+            finding = Finding(code="fault_outside_tests", message=fault, evidence=evidence)
+            self._shared.runner.report(finding)
+        elif watch.finished:
+            in_tests = sum(outcome.seconds or 0 for outcome in watch.outcomes.values())
+            self._tally.pace.note_overhead(max(time.monotonic() - began - in_tests, 0))
+
+    async def _supervise(self, launch: Launch) -> None:
+        """Until the process ends or overruns a limit."""
+        watch, loop = self._watch, asyncio.get_running_loop()
+        ended = asyncio.ensure_future(launch.wait())
+        ended.add_done_callback(lambda _: watch.stirred.set())
+        try:
+            while not (ended.done() or (self._lingers and watch.finished)):
+                if (left := watch.deadline - time.monotonic()) <= 0:
+                    watch.timed_out = True
+                    return
+                alarm = loop.call_later(min(left, _LONGEST_SLEEP), watch.stirred.set)
+                await watch.stirred.wait()
+                alarm.cancel()
+                watch.stirred.clear()
+            if ended.done():
+                ended.result()
+        finally:
+            watch.stopped = not ended.done()
+            ended.cancel()
+            await asyncio.gather(ended, return_exceptions=True)
+
+    def _describe_job(self, folder: Path) -> Job:
+        suite, lease, ids = self._tally.suite, self._batch.lease, tuple(self._watch.tests)
+        self._folder = folder
+        self._follower = self._framework.follow(self._watch, folder)
+        command = self._framework.command(ids, self._shared.seed, folder)
+        devices = {} if lease.needs.gpus is None else visibility_env(lease.gpus, suite.full_env)
+        env = {**self._shared.env, **suite.env, **devices, **command.env}
+        return Job(
+            name=Path(suite.name).name if self._framework.batches else ids[0],
+            commands=[replace(command, env=env)],
+            suite=suite.name,
+            cases=ids,
+            worker=0 if self._lingers else lease.workers[0],  # it outlasts its lease
+            reproduce=None if self._framework.batches else self._tally.rerun_line(ids[0]),
+        )
+
+    def _take_output(self, chunk: bytes) -> None:
+        self._echo(chunk)
+        (self._early.extend if self._job is None else self._follower.feed)(chunk)
+
+    def _echo(self, chunk: bytes) -> None:
+        if self._shared.echo is not None:
+            self._shared.echo(self._tag, chunk)
+
+    def _record(self, id: str, outcome: Outcome) -> None:
+        self._tally.record(id, outcome, self._job)

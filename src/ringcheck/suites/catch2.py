@@ -1,0 +1,185 @@
+"""Catch2, versions 2 and 3."""
+
+import asyncio
+import html
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ringcheck.formats.listings import (
+    ListingError,
+    read_catch2_listing,
+    read_catch2_names,
+    read_catch2_version,
+)
+from ringcheck.model.command import Command
+from ringcheck.suites.framework import Ask, Follower, Framework
+from ringcheck.suites.output import MarkScanner
+from ringcheck.suites.suite import Test, glob
+from ringcheck.suites.watch import Watch
+
+_EXCLUDE_PREFIX = "exclude:"
+_MARK = re.compile(
+    rb'<(?:TestCase name="([^"\n]*)"(?: [\w-]+="[^"\n]*")*>|OverallResult ([^>\n]*)>'
+    rb"|/(TestCase|Catch|Catch2TestRun)>)"
+)
+_ELEMENT = re.compile(
+    r"<(Expression|Failure|Exception|FatalErrorCondition|Skip|Info|Warning|StdOut|StdErr)"
+    r"((?: [\w-]+=\"[^\"]*\")*)(?:/>|>(.*?)</\1>)|<Section name=\"([^\"]*)\".*"
+    r"?>|</Section>|<OverallResults [^>]*>|</OverallResult>",
+    re.S,
+)
+_ATTRIBUTE = re.compile(r'([\w-]+)="([^"]*)"')
+_FAULTS = ("Expression", "Failure", "Exception", "FatalErrorCondition")
+
+
+class Catch2(Framework):
+    letter = "C"
+    failure_statuses = range(1, 256)  # version 2 counts the failed assertions
+
+    _names: Sequence[str] = ()  # all that were seen, selected or not
+
+    async def list_tests(self, ask: Ask) -> list[Test]:
+        identity = await ask(lambda _: self._command("--libidentify"), any_status=True)
+        noise = identity.output.decode(errors="replace")
+        version = read_catch2_version(noise)
+
+        async def names(*spec: str) -> list[str]:
+            if version < 3:  # its exit status is the number of tests
+                listing = self._command("--list-test-names-only", *spec)
+                answer = await ask(lambda _: listing, any_status=True)
+                return read_catch2_names(answer.output.decode(errors="replace"), noise)
+            flags = ("--list-tests", "--reporter", "xml", *spec, "--out")
+            answer = await ask(lambda folder: self._command(*flags, str(folder / "tests.xml")))
+            try:
+                return read_catch2_listing(
+                    (answer.folder / "tests.xml").read_text("utf-8", "replace")
+                )
+            except FileNotFoundError:
+                raise ListingError("it wrote no list of tests") from None
+
+        # Each selector is asked for alone: together, Catch2 would intersect them.
+        include, exclude = self.suite.include, self.suite.exclude
+        answers = await asyncio.gather(
+            names(), *map(names, (*include, *exclude)), return_exceptions=True
+        )
+        lists = []
+        for answer in answers:
+            if isinstance(answer, BaseException):
+                raise answer
+            lists.append(answer)
+        included, excluded = lists[1 : len(include) + 1], lists[len(include) + 1 :]
+        for selector, found in zip(include, included, strict=True):
+            if not found:
+                raise self.matched_nothing(selector)
+        self._names = sorted(set().union(*lists))
+        chosen = set().union(*(included or lists[:1])).difference(*excluded)
+        return [Test(name) for name in sorted(chosen)]
+
+    def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
+        names = folder / "names"
+        names.write_text("".join(self._spec(id) + "\n" for id in ids), encoding="utf-8")
+        return self._command(
+            *("--input-file", str(names), "--reporter", "xml", "--durations", "yes"),
+            *("--order", "rand", "--rng-seed", str(seed % 2**32)),
+        )
+
+    def follow(self, watch: Watch, folder: Path) -> Follower:
+        return _Follower(watch)
+
+    def rerun(self, id: str) -> Command:
+        return self._command(self._spec(id))
+
+    def _command(self, *flags: str) -> Command:
+        return Command((str(self.suite.path), *self.suite.args, *flags), cwd=self.suite.cwd)
+
+    def _spec(self, name: str) -> str:
+        """Selects this test, and as few others as Catch2 allows: it always ignores case."""
+        pattern = _pattern(name)
+        if not (pattern.startswith("*") or pattern.endswith("*")):
+            return _quote(pattern)
+        others = (
+            _pattern(other)
+            for other in self._names
+            if _selects(pattern, other) and not _selects(_pattern(other), name)
+        )
+        return " ~".join(map(_quote, (pattern, *others)))
+
+
+def _pattern(name: str) -> str:
+    """No escape keeps a leading `exclude:` from negating, but a wildcard gets round it."""
+    return "*" + name[1:] if name.startswith(_EXCLUDE_PREFIX) else name
+
+
+def _selects(pattern: str, name: str) -> bool:
+    return bool(glob(pattern.lower()).match(name.lower()))
+
+
+def _quote(pattern: str) -> str:
+    return '"' + re.sub(r'[\\",]', r"\\\g<0>", pattern) + '"'
+
+
+def _readable(xml: str) -> tuple[str, dict[str, str]]:
+    """A test's part of the report as text, and the first message of each kind of element."""
+    messages: dict[str, str] = {}
+
+    def render(element: re.Match[str]) -> str:
+        kind, attributes = element[1], dict(_ATTRIBUTE.findall(element[2] or ""))
+        if kind is None:
+            return f"\0section: {html.unescape(element[4])}\n" if element[4] else "\0"
+        body = re.sub(r"</Original>\s*<Expanded>", " is ", element[3] or "")
+        text = html.unescape(re.sub(r"<[^>]*>", "", body)).strip()
+        if kind in _FAULTS:
+            place = f"{Path(attributes.get('filename', '')).name}:{attributes.get('line', '')}"
+            text = " ".join([f"{place}:", attributes.get("type", ""), text])
+            text = " ".join(text.split())
+        messages.setdefault("fault" if kind in _FAULTS else kind, text[:500])
+        return f"\0{text}\n"
+
+    # NUL stands where the report's own indentation is to go.
+    text = _ELEMENT.sub(render, xml.replace("\0", "\\x00"))
+    return re.sub(r"\s*\0\s*", "\n", text).strip("\n").replace("\n\n", "\n"), messages
+
+
+class _Follower:
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+        self._scanner = MarkScanner(_MARK, self._take_mark, watch.add_output)
+        self.feed = self._scanner.feed
+        self._result: dict[str, str] = {}
+
+    def close(self, status: int | None) -> None:
+        self._scanner.flush()
+        statuses = {outcome.status for outcome in self._watch.outcomes.values()}
+        if statuses == {"skipped"}:
+            self._watch.orderly_statuses = (0, 4)
+
+    def _take_mark(self, mark: re.Match[bytes]) -> None:
+        watch = self._watch
+        name, result, closed = mark.groups()
+        if name is not None and watch.running is None:
+            self._result = {}
+            watch.start(html.unescape(name.decode(errors="replace")))
+        elif result is not None:
+            self._result = dict(_ATTRIBUTE.findall(result.decode(errors="replace")))
+        elif closed == b"TestCase" and self._result:
+            self._end_test()
+        elif closed and watch.running is None:
+            watch.finished = True
+        else:
+            watch.add_output(mark[0])
+
+    def _end_test(self) -> None:
+        watch, result = self._watch, self._result
+        seconds = float(result["durationInSeconds"]) if "durationInSeconds" in result else None
+        xml = watch.output()
+        if "<FatalErrorCondition" in xml:
+            fatal = xml[xml.index("<FatalErrorCondition") :]
+            watch.end("crashed", _readable(fatal)[1].get("fault"), seconds, _readable(xml)[0])
+        elif result.get("success") != "true":
+            output, messages = _readable(xml)
+            watch.end("failed", messages.get("fault"), seconds, output)
+        elif result.get("skips", "0") != "0":
+            watch.end("skipped", _readable(xml)[1].get("Skip") or None, seconds)
+        else:
+            watch.end("passed", seconds=seconds)

@@ -1,0 +1,123 @@
+"""What a CTest test's properties say of its environment and of when it has passed."""
+
+import re
+from collections.abc import Mapping
+
+from ringcheck.formats.listings import CtestProperties, ListingError, cmake_regex
+from ringcheck.model.cases import Status
+from ringcheck.model.command import describe_exit
+from ringcheck.suites.output import MarkScanner
+from ringcheck.suites.watch import Watch
+
+# Runs a fixture's set-up and then stays, since a server that it started would end with it.
+LINGER = ("/bin/sh", "-c", '"$@"; echo "[ringcheck] set-up status $?"; exec sleep 2147483647', "sh")
+_LINGER_MARK = re.compile(rb"\[ringcheck\] set-up status (\d+)\n")
+_SHELL_SIGNAL_BASE = 128
+_MOST_SIGNAL = 64
+
+_WINDOW_BYTES = 8 << 20  # of output, searched at once
+_OVERLAP_BYTES = 1 << 20
+_SEPARATORS = {"string": "", "path_list": ":", "cmake_list": ";"}
+
+
+def environment_changes(
+    properties: CtestProperties, inherited: Mapping[str, str]
+) -> dict[str, str | None]:
+    assigned: dict[str, str | None] = {}
+    for assignment in filter(None, properties.environment):
+        name, equals, value = assignment.partition("=")
+        assigned[name] = value if equals else None
+    modified: dict[str, str | None] = {}
+    for modification in properties.environment_modification:
+        name, _, rest = modification.partition("=")
+        operation, _, value = rest.partition(":")
+        kind, _, side = operation.rpartition("_")
+        if operation == "reset":
+            modified.pop(name, None)
+        elif operation in ("set", "unset"):
+            modified[name] = value if operation == "set" else None
+        elif kind in _SEPARATORS and side in ("append", "prepend"):
+            old = modified.get(name, assigned.get(name, inherited.get(name)))
+            parts = (old, value) if side == "append" else (value, old)
+            modified[name] = _SEPARATORS[kind].join(filter(None, parts))
+        else:
+            raise ListingError(f"ENVIRONMENT_MODIFICATION has an unknown operation: {operation}")
+    return assigned | modified
+
+
+class PassRules:
+    def __init__(self, properties: CtestProperties) -> None:
+        self.properties = properties
+        texts = (
+            *properties.pass_regular_expression,
+            *properties.fail_regular_expression,
+            *properties.skip_regular_expression,
+        )
+        self.patterns = {text: cmake_regex(text) for text in texts}
+
+    def judge(self, status: int, found: set[str]) -> tuple[Status, str | None]:
+        """`found` holds the patterns that the output matched."""
+        rules = self.properties
+        if status < 0:
+            return "crashed", f"the process {describe_exit(status)}"
+        if status == rules.skip_return_code:
+            return "skipped", f"exited with SKIP_RETURN_CODE {status}"
+        if skips := found.intersection(rules.skip_regular_expression):
+            return "skipped", f"the output matches {min(skips)!r}"
+        failure = None
+        if forbidden := found.intersection(rules.fail_regular_expression):
+            failure = f"the output matches {min(forbidden)!r}"
+        elif rules.pass_regular_expression:
+            if found.isdisjoint(rules.pass_regular_expression):
+                failure = (
+                    f"the output lacks {' or '.join(map(repr, rules.pass_regular_expression))}"
+                )
+        elif status:
+            failure = describe_exit(status)
+        if rules.will_fail:
+            failure = None if failure else "it succeeded, but has WILL_FAIL"
+        return "failed" if failure else "passed", failure
+
+
+class RulesFollower:
+    def __init__(self, watch: Watch, rules: PassRules) -> None:
+        self._watch = watch
+        self._rules = rules
+        self._window = bytearray()
+        self._start = 0  # 1 once the window has moved, which keeps `^` from matching
+        self._found: set[str] = set()
+        self._scanner = MarkScanner(_LINGER_MARK, self._take_mark, self._take_text)
+        self.feed = self._scanner.feed if rules.properties.fixtures_setup else self._take_text
+        watch.start(*watch.tests)
+
+    def close(self, status: int | None) -> None:
+        self._scanner.flush()
+        if status is not None and self._watch.running:
+            self._watch.orderly_statuses = (status,)
+            self._end(status)
+
+    def _take_mark(self, mark: re.Match[bytes]) -> None:
+        status = int(mark[1])
+        number = status - _SHELL_SIGNAL_BASE
+        self._end(-number if 0 < number <= _MOST_SIGNAL else status)
+
+    def _take_text(self, data: bytes) -> None:
+        self._watch.add_output(data)
+        if self._rules.patterns:
+            self._window += data
+            if len(self._window) > _WINDOW_BYTES:
+                self._search(more_follows=True)
+                del self._window[:-_OVERLAP_BYTES]
+                self._start = 1
+
+    def _search(self, *, more_follows: bool) -> None:
+        for text, pattern in self._rules.patterns.items():
+            match = pattern.search(self._window, self._start)
+            wants_end = more_follows and text.endswith("$")
+            if match and not (wants_end and match.end() == len(self._window)):
+                self._found.add(text)
+
+    def _end(self, status: int) -> None:
+        self._search(more_follows=False)
+        self._watch.finished = True
+        self._watch.end(*self._rules.judge(status, self._found))

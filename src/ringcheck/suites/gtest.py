@@ -1,0 +1,171 @@
+"""GoogleTest."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ringcheck.formats.listings import ListingError, read_gtest_listing, read_gtest_results
+from ringcheck.model.cases import Status
+from ringcheck.model.command import Command
+from ringcheck.suites.framework import Ask, Follower, Framework
+from ringcheck.suites.output import MarkScanner
+from ringcheck.suites.suite import Outcome, Test
+from ringcheck.suites.watch import Watch
+
+_REPORT = "report.json"
+_MOST_SEED = 99_999
+# Inherited, these would drop tests, repeat them or hide their results.
+_STEERING = (
+    *("GTEST_SHARD_INDEX", "GTEST_TOTAL_SHARDS", "GTEST_FILTER", "GTEST_FLAGFILE"),
+    *("GTEST_REPEAT", "GTEST_BRIEF", "GTEST_FAIL_FAST", "GTEST_LIST_TESTS"),
+)
+_DISABLED = re.compile(r"(^|[./])DISABLED_")
+_MARK = re.compile(rb"\[( RUN      |       OK |  FAILED  |  SKIPPED |-{10}|={10})\] ([^\n]*)\n")
+_RESULT = re.compile(r"(.+?)(?:, where .*)? \((\d+) ms\)")
+_SUITE_BANNER = re.compile(r"\d+ tests? from (.+?)(?:, where .*)?(?<!total\))")
+_MESSAGE = r": {}\n((?:(?!\[ ).+\n?){{0,8}})"
+_FAILURE = re.compile(r"([^\s:]{1,500}(?::\d+)?)" + _MESSAGE.format("Failure"))
+_SKIP = re.compile(_MESSAGE.format("Skipped"))
+_STATUSES: dict[bytes, Status] = {b"OK": "passed", b"FAILED": "failed", b"SKIPPED": "skipped"}
+
+
+class Gtest(Framework):
+    letter = "G"
+
+    async def list_tests(self, ask: Ask) -> list[Test]:
+        answer = await ask(lambda folder: self._command("--gtest_list_tests", _report_flag(folder)))
+        try:
+            ids = read_gtest_listing((answer.folder / _REPORT).read_bytes())
+        except FileNotFoundError:
+            raise ListingError("it wrote no list of tests, as gtest 1.8.1 or later would") from None
+        run_disabled = "--gtest_also_run_disabled_tests" in self.suite.args
+        disabled = None if run_disabled else Outcome("skipped", "disabled")
+        return self.select_by_globs(
+            [Test(id, disabled if _DISABLED.search(id) else None) for id in ids],
+            (pattern for item in self.suite.include for pattern in item.split(":")),
+            (pattern for item in self.suite.exclude for pattern in item.split(":")),
+        )
+
+    def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
+        flags = folder / "flags"  # a long filter does not fit on a command line
+        flags.write_text(_filter_flag(ids) + "\n", encoding="utf-8")
+        return self._command(
+            f"--gtest_flagfile={flags}",
+            *("--gtest_shuffle", f"--gtest_random_seed={(seed - 1) % _MOST_SEED + 1}"),
+            *("--gtest_color=no", "--gtest_print_time=1", _report_flag(folder)),
+        )
+
+    def follow(self, watch: Watch, folder: Path) -> Follower:
+        return _Follower(watch, folder / _REPORT)
+
+    def rerun(self, id: str) -> Command:
+        return self._command(_filter_flag([id]))
+
+    def _command(self, *flags: str) -> Command:
+        unset = dict.fromkeys(name for name in _STEERING if name in os.environ)
+        return Command((str(self.suite.path), *self.suite.args, *flags), unset, self.suite.cwd)
+
+
+def _report_flag(folder: Path) -> str:
+    return f"--gtest_output=json:{folder / _REPORT}"
+
+
+def _filter_flag(ids: Sequence[str]) -> str:
+    """A filter has no escapes, so its two separators can only be matched by a wildcard."""
+    return "--gtest_filter=" + ":".join(id.replace(":", "?").replace("-", "?") for id in ids)
+
+
+def _failure(output: str) -> str | None:
+    match = _FAILURE.search(output, max(output.find(": Failure\n") - 500, 0))
+    return match and f"{Path(match[1]).name}: {' '.join(match[2].split())}"[:500]
+
+
+def _skip(output: str) -> str | None:
+    match = _SKIP.search(output)
+    return match and match[1].strip()[:500]
+
+
+class _Follower:
+    def __init__(self, watch: Watch, report: Path) -> None:
+        self._watch = watch
+        self._report = report
+        self._scanner = MarkScanner(_MARK, self._take_mark, watch.add_output)
+        self.feed = self._scanner.feed
+        self._members: dict[str, list[str]] = defaultdict(list)
+        for id in watch.tests:
+            self._members[id.partition(".")[0]].append(id)
+        self._in_global_set_up = False
+        self._suite = ""
+        self._suite_failures: dict[str, str] = {}  # output with a failure outside the tests
+
+    def close(self, status: int | None) -> None:
+        watch = self._watch
+        self._scanner.flush()
+        # The report is the only word from programs that replace gtest's printer.
+        if not (watch.timed_out or watch.running) and watch.unsettled():
+            with suppress(FileNotFoundError, ListingError):
+                self._read_report()
+        self._report.unlink(missing_ok=True)
+
+    def _read_report(self) -> None:
+        results = read_gtest_results(self._report.read_bytes())
+        self._watch.finished = True
+        for id, result in results.items():
+            status: Status = (
+                "failed" if result.failure else "skipped" if result.skipped else "passed"
+            )
+            reason = result.failure and " ".join(result.failure.split())[:500]
+            self._watch.settle(id, Outcome(status, reason, result.seconds, result.failure))
+
+    def _take_mark(self, mark: re.Match[bytes]) -> None:
+        watch, kind, text = self._watch, mark[1].strip(), mark[2].decode(errors="replace")
+        result = _RESULT.fullmatch(text) if kind in _STATUSES else None
+        if result and result[1] == watch.running:
+            self._end_test(_STATUSES[kind], int(result[2]) / 1000)
+        elif watch.running is not None:  # printed by the test, or by a gtest that it started
+            watch.add_output(mark[0])
+        elif kind == b"RUN":
+            self._leave_set_up()
+            watch.start(text)
+        elif kind == b"FAILED":
+            self._take_late_failure(result[1] if result else text)
+        elif kind.startswith(b"-"):
+            self._leave_set_up()
+            self._in_global_set_up = text.startswith("Global test environment set-up")
+            banner = _SUITE_BANNER.fullmatch(text)
+            self._suite = banner[1] if banner else ""
+            watch.prepare(self._members.get(self._suite, ()))
+        elif kind.startswith(b"="):
+            watch.finished = " ran." in text
+
+    def _end_test(self, status: Status, seconds: float) -> None:
+        watch = self._watch
+        if status == "passed":
+            watch.end(status, seconds=seconds)
+        else:
+            watch.end(status, (_failure if status == "failed" else _skip)(watch.output()), seconds)
+
+    def _leave_set_up(self) -> None:
+        """gtest goes on to call every test passed when its global set-up has failed or skipped."""
+        watch, output = self._watch, self._watch.output()
+        if self._in_global_set_up:
+            self._in_global_set_up = False
+            if failure := _failure(output):
+                watch.settle_all(watch.tests, "failed", f"global set-up failed: {failure}", output)
+            elif (why := _skip(output)) is not None:
+                watch.settle_all(watch.tests, "skipped", f"global set-up skipped: {why}", output)
+        elif ": Failure\n" in output:
+            self._suite_failures.setdefault(self._suite, output)
+
+    def _take_late_failure(self, text: str) -> None:
+        watch = self._watch
+        suite, _, place = text.partition(": ")
+        if place == "SetUpTestSuite or TearDownTestSuite":
+            output = self._suite_failures.get(suite, "")
+            reason = f"{place} failed: {_failure(output) or 'see the log'}"
+            watch.settle_all(self._members.get(suite, ()), "failed", reason, output)
+        elif text in watch.tests:  # the pass that came first was that of a child process
+            watch.settle(text, Outcome("failed", _failure(watch.output()), output=watch.output()))

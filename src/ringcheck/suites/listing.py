@@ -1,0 +1,103 @@
+"""Asks every suite for its tests. One that cannot answer fails by name, and the others go on."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ringcheck.formats.listings import ListingError
+from ringcheck.model import events
+from ringcheck.model.cases import Case
+from ringcheck.model.command import Command, describe_exit
+from ringcheck.model.units import format_size
+from ringcheck.process.child import StartError
+from ringcheck.runner.job import Job
+from ringcheck.runner.runner import Runner
+from ringcheck.suites.catch2 import Catch2
+from ringcheck.suites.ctest import Ctest
+from ringcheck.suites.framework import Answer, Framework
+from ringcheck.suites.gtest import Gtest
+from ringcheck.suites.output import Excerpt
+from ringcheck.suites.pytest import Pytest
+from ringcheck.suites.suite import Suite, Test
+
+FRAMEWORKS: Mapping[str, type[Framework]] = {
+    "gtest": Gtest,
+    "catch2": Catch2,
+    "ctest": Ctest,
+    "pytest": Pytest,
+}
+UNLISTED = "cannot list the tests of"  # begins the reason of the case that stands for such a suite
+_MOST_BYTES = 64 << 20
+
+
+async def list_suites(
+    runner: Runner, suites: Sequence[Suite], env: Mapping[str, str], width: int
+) -> dict[Framework, list[Test]]:
+    """With at most `width` processes at once, since a listing may start a device too."""
+    turns = asyncio.Semaphore(width)
+    listers = [_Lister(runner, FRAMEWORKS[suite.framework](suite), env, turns) for suite in suites]
+    answers = await asyncio.gather(*(lister.tests() for lister in listers), return_exceptions=True)
+    listed = {}
+    for lister, answer in zip(listers, answers, strict=True):
+        if isinstance(answer, BaseException):
+            raise answer
+        if answer is not None:
+            listed[lister.framework] = answer
+    return listed
+
+
+class _Lister:
+    def __init__(
+        self, runner: Runner, framework: Framework, env: Mapping[str, str], turns: asyncio.Semaphore
+    ) -> None:
+        self.framework = framework
+        self._runner = runner
+        self._suite = framework.suite
+        self._env = {**env, **self._suite.env}
+        self._turns = turns
+        self._last_job: int | None = None  # what a failure shows
+        self._last_output = ""
+
+    async def tests(self) -> list[Test] | None:
+        try:
+            return await self.framework.list_tests(self._ask)
+        except (ListingError, StartError) as error:
+            case = Case(
+                id=self._suite.name,
+                suite=self._suite.name,
+                status="failed",
+                reason=f"{UNLISTED} {self._suite.name}: {error}",
+                output=self._last_output or None,
+                job=self._last_job,
+            )
+        self._runner.emit(events.CasesPlanned(suite=case.suite, ids=(case.id,)))
+        self._runner.emit(events.CaseEnded(case=case))
+        return None
+
+    async def _ask(self, command: Callable[[Path], Command], *, any_status: bool = False) -> Answer:
+        output, excerpt, folders = bytearray(), Excerpt(), []
+
+        def describe(folder: Path) -> Job:
+            made = command(folder)
+            made = replace(made, env={**self._env, **made.env})
+            folders.append(folder)
+            return Job(f"list {Path(self._suite.name).name}", [made])
+
+        def keep(chunk: bytes) -> None:
+            excerpt.add(chunk)
+            output.extend(chunk)
+            if len(output) > _MOST_BYTES:
+                raise ListingError(f"it printed more than {format_size(_MOST_BYTES)}")
+
+        limit = self._suite.set_up_timeout
+        async with self._turns, self._runner.launch(describe, keep) as launch:
+            in_time = await launch.wait(limit)
+        self._last_job, self._last_output = launch.id, excerpt.text()
+        if not in_time:
+            raise ListingError(f"it did not answer in {limit:g} s")
+        status = -signal.SIGKILL if launch.status is None else launch.status
+        if status < 0 or (status and not any_status):
+            raise ListingError(f"it {describe_exit(status)}")
+        return Answer(bytes(output), folders[0])

@@ -1,0 +1,61 @@
+"""Handles output of any size in bounded memory."""
+
+import re
+from collections.abc import Callable
+
+HEAD_BYTES = 8 << 10
+TAIL_BYTES = 24 << 10
+_MOST_MARK_BYTES = 64 << 10
+
+
+class Excerpt:
+    """The head and the tail of what was added."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def add(self, data: bytes) -> None:
+        self._kept += data
+        if (excess := len(self._kept) - HEAD_BYTES - TAIL_BYTES) > 0:
+            del self._kept[HEAD_BYTES : HEAD_BYTES + excess]
+            self._dropped += excess
+
+    def text(self) -> str:
+        gap = f"\n[ringcheck left out {self._dropped:,} bytes here]\n" if self._dropped else ""
+        data = self._kept[:HEAD_BYTES] + gap.encode() + self._kept[HEAD_BYTES:]
+        return data.decode(errors="backslashreplace")
+
+
+class MarkScanner:
+    """Splits output into a framework's marks and the text between them.
+
+    A mark lies within one line but need not begin it: tests leave their last line open.
+    """
+
+    def __init__(
+        self,
+        marks: re.Pattern[bytes],
+        on_mark: Callable[[re.Match[bytes]], None],
+        on_text: Callable[[bytes], None],
+    ) -> None:
+        self._marks = marks
+        self._on_mark = on_mark
+        self._on_text = on_text
+        self._open_line = b""
+
+    def feed(self, chunk: bytes) -> None:
+        data, done = self._open_line + chunk, 0
+        for mark in self._marks.finditer(data):
+            if mark.start() > done:
+                self._on_text(data[done : mark.start()])
+            self._on_mark(mark)
+            done = mark.end()
+        held = max(done, data.rfind(b"\n") + 1, len(data) - _MOST_MARK_BYTES)
+        if held > done:
+            self._on_text(data[done:held])
+        self._open_line = data[held:]
+
+    def flush(self) -> None:
+        self._on_text(self._open_line)
+        self._open_line = b""

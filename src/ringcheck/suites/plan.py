@@ -1,0 +1,158 @@
+"""The plan of `ringcheck test`: list, select, then keep the workers busy until all is accounted for."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ringcheck.model.findings import NOTHING_TESTED, Finding
+from ringcheck.model.machine import Gpu
+from ringcheck.runner.runner import Runner
+from ringcheck.runner.slots import Needs, Slots
+from ringcheck.store.durations import Durations, DurationsError, load_durations, save_durations
+from ringcheck.suites.backlog import Backlog, Batch, Recorded
+from ringcheck.suites.batch import BatchRun, Echo, Shared
+from ringcheck.suites.framework import Framework
+from ringcheck.suites.listing import list_suites
+from ringcheck.suites.pace import Pace
+from ringcheck.suites.selection import Selection
+from ringcheck.suites.suite import Outcome, Suite, Test
+from ringcheck.suites.tally import Tally
+from ringcheck.suites.watch import Watch
+
+_WORKER_ENV = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+_AMD_WORKER_ENV = {"AMD_COMGR_REDIRECT_LOGS": "stdout"}
+
+
+def worker_env(gpus: Sequence[Gpu]) -> dict[str, str]:
+    """What workers get unless the user has set it."""
+    defaults = _WORKER_ENV | (_AMD_WORKER_ENV if any(gpu.vendor == "amd" for gpu in gpus) else {})
+    return {name: value for name, value in defaults.items() if name not in os.environ}
+
+
+@dataclass(frozen=True)
+class SuitesPlan:
+    """Call it with a runner."""
+
+    suites: Sequence[Suite]
+    slots: Slots
+    seed: int
+    selection: Selection = Selection()
+    retries: int = 0
+    recorded: Recorded = ()  # batches to repeat
+    echo: Echo | None = None
+
+    async def select(self, runner: Runner) -> dict[Framework, list[Test]]:
+        """The tests that a run would account for."""
+        env = worker_env(self.slots.gpus)
+        listed = await list_suites(runner, self.suites, env, self.slots.workers)
+        chosen = self.selection.apply(
+            {framework.suite.name: tests for framework, tests in listed.items()},
+            complete=len(listed) == len(self.suites),
+        )
+        for framework in (framework for framework, tests in listed.items() if not tests):
+            runner.report(_nothing_tested(f"{framework.suite.name} has no tests"))
+        return {f: self._with_needs(f.suite, chosen[f.suite.name]) for f in listed}
+
+    async def __call__(self, runner: Runner) -> None:
+        selected = await self.select(runner)
+        history = _History(runner, [framework.suite for framework in selected])
+        tallies = [
+            Tally(runner, framework, tests, history.paces[framework.suite], self.retries)
+            for framework, tests in selected.items()
+        ]
+        backlog = Backlog(self.slots, self.seed, self.recorded)
+        for tally in tallies:
+            backlog.offer(tally, tally.begin())
+        try:
+            async with AsyncExitStack() as lingering:
+                env = worker_env(self.slots.gpus)
+                await self._work_off(backlog, Shared(runner, self.seed, env, self.echo, lingering))
+        finally:
+            history.save()
+        for tally in tallies:
+            tally.end()
+            # One shard may well hold just the skipped tests of a suite that others do test.
+            if set(tally.statuses.values()) == {"skipped"} and self.selection.shard.count == 1:
+                runner.report(_nothing_tested(f"every test of {tally.suite.name} was skipped"))
+
+    async def _work_off(self, backlog: Backlog, shared: Shared) -> None:
+        running: dict[asyncio.Future[Watch], Batch] = {}
+        try:
+            while True:
+                while batch := backlog.take(list(running.values())):
+                    running[asyncio.ensure_future(BatchRun(batch, shared).run())] = batch
+                if not running:
+                    return
+                done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    watch, batch = task.result(), running.pop(task)
+                    self.slots.release(batch.lease)
+                    ready, retries = batch.tally.conclude(watch.outcomes)
+                    rest = [watch.tests[id] for id in watch.unsettled()]
+                    backlog.offer(batch.tally, rest + ready)
+                    backlog.offer(batch.tally, retries, alone=True)
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+
+    def _with_needs(self, suite: Suite, tests: list[Test]) -> list[Test]:
+        """Fills in the GPUs that a test does not state, and skips it where there are too few."""
+        default = suite.gpus if suite.gpus is not None else 1 if self.slots.gpus else None
+        resolved: dict[Needs, tuple[Needs, Outcome | None]] = {}
+        for stated in {test.needs for test in tests}:
+            needs = stated if stated.gpus is not None else replace(stated, gpus=default)
+            shortage = self.slots.shortage(needs)
+            resolved[stated] = needs, Outcome("skipped", shortage) if shortage else None
+        return [
+            replace(test, needs=needs, outcome=test.outcome or skip)
+            for test in tests
+            for needs, skip in [resolved[test.needs]]
+        ]
+
+
+def _nothing_tested(message: str) -> Finding:
+    return Finding(code=NOTHING_TESTED, severity="warning", message=message)
+
+
+class _History:
+    """The suites' remembered durations. Trouble with them is worth one warning, and no more."""
+
+    def __init__(self, runner: Runner, suites: Sequence[Suite]) -> None:
+        self._runner = runner
+        self._keys = {suite: f"{suite.framework} {suite.path}" for suite in suites}
+        self._warned = False
+        stored: Mapping[str, Durations] = {}
+        try:
+            stored = load_durations(self._keys.values())
+        except DurationsError as error:
+            self._warn(error)
+        self.paces = {s: Pace(stored.get(key, Durations())) for s, key in self._keys.items()}
+
+    def save(self) -> None:
+        measured: dict[str, Durations] = {}
+        for suite, pace in self.paces.items():
+            if pace.measured.tests:  # two suites may be parts of one executable
+                entry = measured.setdefault(self._keys[suite], Durations(pace.measured.overhead))
+                entry.tests.update(pace.measured.tests)
+        try:
+            if measured:
+                save_durations(measured)
+        except DurationsError as error:
+            self._warn(error)
+
+    def _warn(self, error: DurationsError) -> None:
+        if not self._warned:
+            self._warned = True
+            self._runner.report(
+                Finding(
+                    code="durations_not_kept",
+                    severity="warning",
+                    message=f"test durations are not remembered: {error}",
+                    advice="remove that file, or set RINGCHECK_HOME to a folder that you can write",
+                )
+            )

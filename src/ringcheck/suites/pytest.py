@@ -1,0 +1,112 @@
+"""pytest, in the user's own Python, through the plugin in `ranks/pytest_plugin`."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from ringcheck.formats.listings import ListingError
+from ringcheck.model.cases import Status
+from ringcheck.model.command import Command
+from ringcheck.suites.framework import Ask, Follower, Framework
+from ringcheck.suites.output import MarkScanner
+from ringcheck.suites.suite import Outcome, Test
+from ringcheck.suites.watch import Watch
+
+_PLUGIN_FOLDER = Path(__file__).parents[1] / "ranks" / "pytest_plugin"
+_LISTING = "tests.json"
+_MARK = re.compile(rb"\[ringcheck\] (\{[^\n]*\})\n")
+
+
+class _News(msgspec.Struct):
+    """A line of the plugin's listing, or a mark in the output."""
+
+    event: str = ""
+    id: str = ""
+    status: Status | None = None
+    reason: str | None = None
+    seconds: float | None = None
+    output: str | None = None
+
+
+class Pytest(Framework):
+    letter = "P"
+
+    _paths: dict[str, str]  # of the files that test ids begin with
+
+    async def list_tests(self, ask: Ask) -> list[Test]:
+        answer = await ask(
+            lambda folder: self._command(folder, f"--ringcheck-list={folder / _LISTING}"),
+            any_status=True,
+        )
+        try:
+            listed, self._paths = msgspec.json.decode(
+                (answer.folder / _LISTING).read_bytes(), type=tuple[list[_News], dict[str, str]]
+            )
+        except FileNotFoundError:
+            last_line = answer.output.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ListingError(f"pytest collected nothing: {last_line[:500]}") from None
+        tests = [
+            Test(
+                news.id, news.status and Outcome(news.status, news.reason, None, news.output, False)
+            )
+            for news in listed
+        ]
+        return self.select_by_globs(tests, self.suite.include, self.suite.exclude)
+
+    def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
+        batch = folder / "batch.json"
+        batch.write_text(json.dumps(ids))
+        return self._command(folder, f"--ringcheck-batch={batch}")
+
+    def follow(self, watch: Watch, folder: Path) -> Follower:
+        return _Follower(watch)
+
+    def rerun(self, id: str) -> Command:
+        file, separator, rest = id.partition("::")
+        target = self._paths.get(file, file) + separator + rest
+        argv = (self.suite.program, "-m", "pytest", *self.suite.args, target)
+        return Command(argv, cwd=self.suite.cwd)
+
+    def _command(self, folder: Path, task: str) -> Command:
+        inherited = self.suite.full_env.get("PYTHONPATH")
+        argv = (
+            *(self.suite.program, "-B", "-u", "-m", "pytest", "-p", "ringcheck_pytest"),
+            *(*self.suite.args, str(self.suite.path), task, "-o", f"cache_dir={folder / 'cache'}"),
+            # Captured output would be lost in a crash.
+            *("--capture=no", "--verbosity=-1", "--maxfail=0", "--color=no"),
+            "--continue-on-collection-errors",
+        )
+        python_path = os.pathsep.join(filter(None, (inherited, str(_PLUGIN_FOLDER))))
+        return Command(argv, {"PYTHONPATH": python_path}, self.suite.cwd)
+
+
+class _Follower:
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+        self._scanner = MarkScanner(_MARK, self._take_mark, watch.add_output)
+        self.feed = self._scanner.feed
+
+    def close(self, status: int | None) -> None:
+        self._scanner.flush()
+
+    def _take_mark(self, mark: re.Match[bytes]) -> None:
+        watch = self._watch
+        try:
+            news = msgspec.json.decode(mark[1], type=_News)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            news = _News()
+        if news.event == "start":
+            watch.start(news.id)
+        elif news.event == "end" and news.status and news.id == watch.running:
+            watch.end(news.status, news.reason, news.seconds)
+        elif news.event == "uncollected" and news.status:
+            ids = [id for id in watch.tests if id.startswith(news.id + "::")]
+            watch.settle_all(ids, news.status, news.reason or "", watch.output())
+        elif news.event == "finished":
+            watch.finished = True
+        else:
+            watch.add_output(mark[0])

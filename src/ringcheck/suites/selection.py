@@ -1,0 +1,99 @@
+"""Narrows the listed tests by filters, by an earlier run and to one shard."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from ringcheck.model.errors import UsageError
+from ringcheck.suites.framework import hides_tests, match_globs
+from ringcheck.suites.suite import GONE, Test, stable_hash
+
+Listed = Mapping[str, Sequence[Test]]  # by suite
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int = 1  # from 1
+    count: int = 1
+
+
+def parse_shard(text: str | None, env: Mapping[str, str]) -> Shard:
+    source = "--shard"
+    if text is None:
+        index, count = env.get("SHARD_INDEX", ""), env.get("TOTAL_SHARDS", "")
+        if not (index or count):
+            return Shard()
+        text, source = f"{index}/{count}", "SHARD_INDEX/TOTAL_SHARDS"
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+    if not (match and 1 <= int(match[1]) <= int(match[2])):
+        raise UsageError(f"{source} is {text!r}; give I/N with I from 1 to N, like 2/4")
+    return Shard(int(match[1]), int(match[2]))
+
+
+@dataclass(frozen=True)
+class Selection:
+    filters: tuple[str, ...] = ()
+    excludes: tuple[str, ...] = ()
+    # By suite, the tests that an earlier run names; None for all that a suite has.
+    only: Mapping[str, Collection[str] | None] | None = None
+    shard: Shard = Shard()
+
+    def apply(self, listed: Listed, *, complete: bool) -> dict[str, list[Test]]:
+        """`complete` says that every suite could be listed, so that an idle filter is a mistake."""
+        chosen, idle = {}, set(self.filters)
+        for name, tests in listed.items():
+            by_id = {test.id: test for test in tests}
+            kept, idle_here = match_globs(list(by_id.values()), self.filters, self.excludes)
+            idle &= set() if any(map(hides_tests, kept)) else set(idle_here)
+            kept = _with_companions(self._named(name, kept, by_id), by_id)
+            chosen[name] = self._in_shard(kept, by_id) if self.shard.count > 1 else kept
+        if idle and complete:
+            raise UsageError(
+                f"--filter {min(idle)!r} matches no test; it must match a whole name, "
+                "with * for any text, and --dry-run lists the names"
+            )
+        return chosen
+
+    def _named(self, suite: str, tests: list[Test], listed: Mapping[str, Test]) -> list[Test]:
+        if self.only is None or (names := self.only.get(suite, ())) is None:
+            return tests
+        # A file that failed to import stood for the tests that it has now.
+        wanted = [t for t in tests if t.id in names or t.id.partition("::")[0] in names]
+        present = {*listed, *(id.partition("::")[0] for id in listed)}
+        return wanted + [Test(id, GONE) for id in sorted(names) if id not in present]
+
+    def _in_shard(self, tests: list[Test], listed: Mapping[str, Test]) -> list[Test]:
+        """By name alone, so that machines agree whatever their histories and their other tests."""
+        leaders = _leaders(listed)
+        return [
+            test
+            for test in tests
+            if stable_hash(leaders.get(test.id, test.id)) % self.shard.count == self.shard.index - 1
+        ]
+
+
+def _with_companions(tests: list[Test], listed: Mapping[str, Test]) -> list[Test]:
+    have = {test.id for test in tests}
+    for test in tests:  # it grows
+        for id in test.brings:
+            if id not in have:
+                have.add(id)
+                tests.append(listed[id])
+    return tests
+
+
+def _leaders(tests: Mapping[str, Test]) -> dict[str, str]:
+    """For tests that depend on each other in any way, the first name among them."""
+    neighbours: dict[str, list[str]] = {}
+    for test in tests.values():
+        for id in filter(tests.__contains__, (*test.after, *test.brings)):
+            neighbours.setdefault(test.id, []).append(id)
+            neighbours.setdefault(id, []).append(test.id)
+    leaders: dict[str, str] = {}
+    for first in sorted(neighbours):
+        reached = [first]
+        while reached:
+            if (id := reached.pop()) not in leaders:
+                leaders[id] = first
+                reached += neighbours[id]
+    return leaders

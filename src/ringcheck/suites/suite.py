@@ -1,0 +1,79 @@
+"""A suite as the user described it, and its tests as its framework lists them."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec import Struct
+
+from ringcheck.formats.profiles import KnownFailure
+from ringcheck.model.cases import Status
+from ringcheck.runner.slots import Needs
+
+DEFAULT_TIMEOUT = 600.0
+LEAST_SET_UP_SECONDS = 60.0  # a short --timeout is about tests, not about starting a device
+
+
+@dataclass(frozen=True, eq=False)
+class Suite:
+    name: str  # unique within a run
+    framework: str
+    path: Path  # the executable, CTest's build directory or what pytest collects; absolute
+    cwd: Path
+    place: str  # where it was asked for, for messages
+    include: tuple[str, ...] = ()  # in the framework's own terms
+    exclude: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    gpus: int | None = None  # for each process; None: one, if there are any
+    timeout: float = DEFAULT_TIMEOUT
+    program: str = ""  # the Python that runs pytest, or ctest
+    known_failures: tuple[KnownFailure, ...] = ()
+    invocation: tuple[str, ...] = ()  # a ringcheck command, where only that can set `env` again
+
+    @property
+    def full_env(self) -> dict[str, str]:
+        return {**os.environ, **self.env}
+
+    @property
+    def set_up_timeout(self) -> float:
+        """The limit on any stretch of a process in which no test runs."""
+        return max(self.timeout, LEAST_SET_UP_SECONDS)
+
+
+class Outcome(Struct, frozen=True):
+    status: Status
+    reason: str | None = None
+    seconds: float | None = None
+    output: str | None = None
+    began: bool = True  # False where something else kept the test from running
+
+
+GONE = Outcome("not_run", "the suite no longer has this test", began=False)
+
+
+class Test(Struct, frozen=True):
+    id: str
+    outcome: Outcome | None = None  # where listing settles it: disabled, or fails to import
+    needs: Needs = Needs()
+    timeout: float | None = None  # wins over the suite's
+    after: tuple[str, ...] = ()  # these end first, if they run at all
+    requires: tuple[str, ...] = ()  # those of `after` that must not fail
+    brings: tuple[str, ...] = ()  # these run whenever it does
+    lingers: bool = False  # the processes that it leaves serve later tests
+
+
+def glob(pattern: str) -> re.Pattern[str]:
+    """`*` and `?` as in a gtest filter. Brackets are part of many test names, so they are plain."""
+    first, *rest = (re.escape(part).replace(r"\?", ".") for part in pattern.split("*"))
+    # A look-ahead with a back reference never backtracks, so many stars stay cheap.
+    middle = (f"(?=(.*?{part}))(?:\\{n})" for n, part in enumerate(rest[:-1], start=1))
+    return re.compile(first + "".join(middle) + (f".*{rest[-1]}" if rest else "") + r"\Z", re.S)
+
+
+def stable_hash(text: str) -> int:
+    """The same on every machine and in every release: shards and seeds rest on it."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big")

@@ -1,0 +1,152 @@
+"""Turns what became of a suite's tests into cases: retries, known failures, order among tests."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import date
+
+from msgspec.structs import replace
+
+from ringcheck.formats.profiles import KnownFailure
+from ringcheck.model import events
+from ringcheck.model.cases import FAILING, PASSING, Case, Status
+from ringcheck.model.command import Command
+from ringcheck.model.findings import Finding
+from ringcheck.runner.runner import Runner
+from ringcheck.suites.framework import Framework
+from ringcheck.suites.pace import Pace
+from ringcheck.suites.suite import GONE, Outcome, Test, glob
+
+
+class Tally:
+    """The state of one suite during a run."""
+
+    def __init__(
+        self, runner: Runner, framework: Framework, tests: Sequence[Test], pace: Pace, retries: int
+    ) -> None:
+        self.framework = framework
+        self.suite = framework.suite
+        self.pace = pace
+        self.tests = {test.id: test for test in tests}
+        self.statuses: dict[str, Status] = {}
+        self._runner = runner
+        self._retries = retries
+        self._retried: Counter[str] = Counter()
+        self._failures: dict[str, Outcome] = {}  # the last, of tests that get another try
+        self._known = [(glob(entry.test), entry) for entry in self.suite.known_failures]
+        self._dependants: dict[str, list[Test]] = defaultdict(list)
+        self._awaited: Counter[str] = Counter()
+
+    def begin(self) -> list[Test]:
+        """Records the plan, and returns the tests that can start at once."""
+        self._runner.emit(events.CasesPlanned(suite=self.suite.name, ids=tuple(self.tests)))
+        for test in self.tests.values():
+            for id in filter(self.tests.__contains__, test.after):
+                self._dependants[id].append(test)
+                self._awaited[test.id] += 1
+        return self._admit([test for test in self.tests.values() if test.id not in self._awaited])
+
+    def record(self, id: str, outcome: Outcome, job: int | None = None) -> None:
+        if outcome.began and outcome.seconds is not None:
+            self.pace.note_test(id, outcome.seconds)
+        if outcome.status in FAILING and (known := self._known_failure(id)):
+            outcome = _excuse(outcome, known)
+        elif (failure := self._failures.get(id)) and outcome.status not in FAILING:
+            outcome = _after_retry(failure, outcome, self._retried[id] + 1)
+        elif outcome.status == "passed" and (known := self._known_failure(id)):
+            outcome = replace(outcome, status="unexpected_pass", reason=known.reason)
+        status = self.statuses[id] = outcome.status
+        needs_a_look = status in FAILING or status in ("flaky", "not_run")
+        case = Case(
+            id=id,
+            suite=self.suite.name,
+            status=status,
+            seconds=outcome.seconds,
+            reason=outcome.reason,
+            output=outcome.output or None,
+            rerun=self.rerun_line(id)
+            if needs_a_look and self.tests[id].outcome is not GONE
+            else None,
+            job=job,
+        )
+        self._runner.emit(events.CaseEnded(case=case))
+
+    def conclude(self, outcomes: dict[str, Outcome]) -> tuple[list[Test], list[Test]]:
+        """After a batch: the tests that may start now, and those to try again, each alone."""
+        ready, alone, over = [], [], []
+        for id, outcome in outcomes.items():
+            if self.statuses[id] in FAILING and self._retried[id] < self._retries:
+                self._retried[id] += 1
+                self._failures[id] = outcome if outcome.status in FAILING else self._failures[id]
+                (alone if outcome.began else ready).append(self.tests[id])
+            else:
+                over.append(id)
+        return ready + self._admit(self._release(over)), alone
+
+    def end(self) -> None:
+        """Accounts for the tests that never got their turn."""
+        for id in [id for id in self.tests if id not in self.statuses]:
+            self.record(id, Outcome("not_run", "it waits for a cycle of dependencies"))
+        for entry in self.suite.known_failures:
+            if _has_expired(entry) and any(map(glob(entry.test).match, self.tests)):
+                message = f"the known failure {entry.test} expired on {entry.expires}"
+                advice = "remove the entry, or give it a later date"
+                self._runner.report(
+                    Finding(
+                        code="known_failure_expired",
+                        severity="warning",
+                        message=message,
+                        advice=advice,
+                    )
+                )
+
+    def rerun_line(self, id: str) -> str:
+        if self.suite.invocation:
+            return Command((*self.suite.invocation, f"--filter={id}")).shell_line()
+        command = self.framework.rerun(id)
+        return Command(command.argv, {**self.suite.env, **command.env}, command.cwd).shell_line()
+
+    def _admit(self, tests: list[Test]) -> list[Test]:
+        """Those that need a process. The others end here, and may free more."""
+        admitted = []
+        for test in tests:  # it grows
+            if outcome := test.outcome or self._failed_fixture(test):
+                self.record(test.id, outcome)
+                tests += self._release([test.id])
+            else:
+                admitted.append(test)
+        return admitted
+
+    def _release(self, ended: Iterable[str]) -> list[Test]:
+        freed = []
+        for id in ended:
+            for test in self._dependants.pop(id, ()):
+                self._awaited[test.id] -= 1
+                if not self._awaited[test.id]:
+                    freed.append(test)
+        return freed
+
+    def _failed_fixture(self, test: Test) -> Outcome | None:
+        for id in test.requires:
+            if self.statuses.get(id, "passed") not in (*PASSING, "skipped"):
+                return Outcome("not_run", f"its fixture's set-up {id} did not pass")
+        return None
+
+    def _known_failure(self, id: str) -> KnownFailure | None:
+        current = (e for pattern, e in self._known if pattern.match(id) and not _has_expired(e))
+        return next(current, None) if self._known else None
+
+
+def _has_expired(entry: KnownFailure) -> bool:
+    return entry.expires is not None and entry.expires < date.today()
+
+
+def _excuse(failure: Outcome, known: KnownFailure) -> Outcome:
+    return replace(failure, status="known_failure", reason=known.reason)
+
+
+def _after_retry(failure: Outcome, outcome: Outcome, attempt: int) -> Outcome:
+    """Only a pass undoes a failure; a skip does not."""
+    if outcome.status not in PASSING:
+        return failure
+    reason = f"passed on attempt {attempt}; before that: {failure.reason or failure.status}"
+    return Outcome("flaky", reason, outcome.seconds, failure.output)
