@@ -10,7 +10,7 @@ import typer
 from ringcheck.cli.bench import bench
 from ringcheck.cli.doctor import doctor
 from ringcheck.cli.explain import explain
-from ringcheck.cli.test import test
+from ringcheck.cli.test import run_suites
 from ringcheck.model.errors import UsageError
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command()(bench)
-app.command()(test)
+app.command("test")(run_suites)
 app.command()(explain)
 app.command()(doctor)
 

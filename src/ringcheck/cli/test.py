@@ -13,13 +13,13 @@ def _repeatable(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=f"{help} Repeatable.")
 
 
-def test(
+def run_suites(
     context: typer.Context,
     profile: Annotated[
-        str | None, typer.Argument(metavar="[PROFILE]", help="A profile of the settings file.")
+        str | None, typer.Argument(metavar="PROFILE", help="A profile of the settings file.")
     ] = None,
     build_dir: Annotated[
-        str, typer.Argument(metavar="[BUILD_DIR]", help="Where the profile's executables are.")
+        str, typer.Argument(metavar="BUILD_DIR", help="Where the profile's executables are.")
     ] = "build",
     gtest: Annotated[list[Path] | None, _repeatable("FILE", "A GoogleTest executable.")] = None,
     catch2: Annotated[list[Path] | None, _repeatable("FILE", "A Catch2 executable.")] = None,
