@@ -1,4 +1,4 @@
-"""Reads test profiles, from ringcheck.yaml or rocRoller's test-profiles.yaml, and known failures."""
+"""Reads known failures, and the profiles of ringcheck.yaml or rocRoller's test-profiles.yaml."""
 
 from datetime import date
 from pathlib import Path

@@ -25,7 +25,7 @@ _MOST_LINE_LENGTH = 1000
 _MOST_OPEN_LINE_BYTES = 1 << 16
 _SLOWEST = 5
 _FIGURES: tuple[Callable[[Iterable[float]], float], ...] = (sum, fmean, min, max)
-_STYLES = {
+_STYLES: dict[str, str] = {
     **dict.fromkeys((*FAILING, "not_run"), "bold red"),
     **dict.fromkeys(("flaky", "unexpected_pass"), "bold yellow"),
 }

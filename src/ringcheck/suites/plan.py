@@ -1,10 +1,10 @@
-"""The plan of `ringcheck test`: list, select, then keep the workers busy until all is accounted for."""
+"""The plan of `ringcheck test`: list, select, then keep the workers busy to the last test."""
 
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -40,7 +40,7 @@ class SuitesPlan:
     suites: Sequence[Suite]
     slots: Slots
     seed: int
-    selection: Selection = Selection()
+    selection: Selection = field(default_factory=Selection)
     retries: int = 0
     recorded: Recorded = ()  # batches to repeat
     echo: Echo | None = None

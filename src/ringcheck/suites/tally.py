@@ -72,7 +72,9 @@ class Tally:
 
     def conclude(self, outcomes: dict[str, Outcome]) -> tuple[list[Test], list[Test]]:
         """After a batch: the tests that may start now, and those to try again, each alone."""
-        ready, alone, over = [], [], []
+        ready: list[Test] = []
+        alone: list[Test] = []
+        over = []
         for id, outcome in outcomes.items():
             if self.statuses[id] in FAILING and self._retried[id] < self._retries:
                 self._retried[id] += 1

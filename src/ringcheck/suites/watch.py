@@ -55,7 +55,7 @@ class Watch:
             return
         test = self.tests.get(id)
         self._preparing = ()
-        self._turn_to(id, test and test.timeout or self._suite.timeout)
+        self._turn_to(id, (test and test.timeout) or self._suite.timeout)
         self.stirred.set()
 
     def end(

@@ -1,0 +1,103 @@
+"""Real test frameworks, the system's and newer ones, and `ringcheck test` run on them."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from ringcheck.cli.main import app
+from ringcheck.model.errors import UsageError
+from support.build import compiled
+from support.cli import read_result
+from support.needs import ROOT, missing, program
+
+FIXTURES = ROOT / "tests" / "suites" / "fixtures"
+AGES = ("system", "new")
+
+
+def _prefix(variable, default, what):
+    prefix = Path(os.environ.get(variable, default))
+    return prefix if prefix.is_dir() else missing(f"{prefix} lacks {what}; set {variable}")
+
+
+def new_frameworks():
+    return _prefix("NEW_FRAMEWORKS", "/opt/ringcheck-frameworks", "Catch2 3, gtest and CMake")
+
+
+def old_python():
+    return _prefix("OLD_PYTHON", "/opt/ringcheck-python38", "Python 3.8 with pytest") / "bin/python"
+
+
+def _flags(age, header, package):
+    if age == "new":
+        prefix = new_frameworks()
+        return f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"
+    if not Path("/usr/include", header).exists():
+        missing(f"{header} is not installed (package {package})")
+    return ()
+
+
+def gtest_binary(age="system", name="ring_tests", sources=(FIXTURES / "gtest_faults.cc",), *more):
+    flags = _flags(age, "gtest/gtest.h", "libgtest-dev")
+    return compiled(name, sources, *flags, *more, "-lgtest", "-pthread")
+
+
+def catch2_binary(age="system"):
+    libraries = ("-lCatch2Main", "-lCatch2") if age == "new" else ("-lCatch2WithMain",)
+    flags = _flags(age, "catch2/catch.hpp", "catch2")
+    return compiled("catch_tests", [FIXTURES / "catch2_faults.cc"], *flags, *libraries)
+
+
+def use_cmake(age, monkeypatch):
+    if age == "new":
+        monkeypatch.setenv("PATH", f"{new_frameworks()}/bin:{os.environ['PATH']}")
+
+
+def cmake_project(tests):
+    """The build directory of a project with these lines."""
+    head = "cmake_minimum_required(VERSION 3.22)\nproject(p NONE)\nenable_testing()\n"
+    Path("CMakeLists.txt").write_text(head + tests)
+    cmake = program("cmake", "cmake")
+    subprocess.run([cmake, "-S", ".", "-B", "build"], check=True, capture_output=True)
+    return Path("build").absolute()
+
+
+class Run:
+    """`ringcheck test` in this process, which is quicker than a new one."""
+
+    def __init__(self, *args, expect=0, out="run"):
+        done = CliRunner().invoke(
+            app, ["test", *map(str, args), "--out", out], catch_exceptions=False
+        )
+        assert done.exit_code == expect, done.output
+        self.stdout, self.stderr = done.stdout, done.stderr
+        if "--dry-run" not in args:
+            self.result = read_result(out)
+            self.cases = {case["id"]: case for case in self.result["cases"]}
+            self.statuses = {id: case["status"] for id, case in self.cases.items()}
+            self.batches = [job["cases"] for job in self.result["jobs"] if job["cases"]]
+            self.findings = {finding["code"]: finding for finding in self.result["findings"]}
+
+
+def listed(*args):
+    return [test["id"] for test in json.loads(Run(*args, "--dry-run", "--json").stdout)["tests"]]
+
+
+def refusal(*args):
+    try:
+        Run(*args)
+    except UsageError as error:
+        return str(error)
+    raise AssertionError("it was not refused")
+
+
+def journal():
+    """The lines that the fixtures' tests have noted."""
+    path = Path(os.environ["JOURNAL"])
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def noted_pids():
+    return [int(line.split()[1]) for line in journal() if line.startswith("pid ")]
