@@ -1,22 +1,29 @@
-"""The plan of `ringcheck bench`: a whole matrix in one launch of the built-in engine."""
+"""The built-in engine's plan: a whole matrix in one launch."""
 
 import asyncio
+import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
 
-from msgspec.structs import replace as with_fields
+from msgspec.structs import replace
 
 from ringcheck.bench import evidence
 from ringcheck.bench.crew import Crew, CrewError
 from ringcheck.bench.engine_setup import EngineSetup
+from ringcheck.bench.floors import check_floors
+from ringcheck.bench.launching import close_launch, make_job
 from ringcheck.bench.matrix import Matrix
 from ringcheck.bench.memory import fit_sizes
-from ringcheck.bench.sweep import row_bytes, sweep
+from ringcheck.bench.recorder import Outcome, Recorder, Variant
+from ringcheck.bench.sweep import sweep
 from ringcheck.model import engine, events
-from ringcheck.model.benchmarks import Benchmark, BenchmarkVerdict
-from ringcheck.model.cases import Case, Status
+from ringcheck.model.benchmarks import Benchmark, Row
+from ringcheck.model.cases import Status
+from ringcheck.model.command import Command
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import Finding
@@ -25,8 +32,6 @@ from ringcheck.model.units import counted
 from ringcheck.runner.hub import Hub
 from ringcheck.runner.job import Job
 from ringcheck.runner.runner import Runner
-
-SUITE = "bench"
 
 
 @dataclass(frozen=True)
@@ -39,41 +44,53 @@ class BuiltinBench:
         if self.setup.engine == "mpi" and self.matrix.timing.graph_launches:
             raise UsageError("--graph-launches needs GPUs, and the engine is mpi")
 
-    async def __call__(self, runner: Runner) -> None:
-        setup = self.setup
-        operations = self.matrix.operations()
-        ids = tuple(operation.id for operation in operations)
-        runner.emit(events.CasesPlanned(suite=SUITE, ids=ids))
-        if setup.ranks == 1:
-            message = "one rank communicates with nobody: these are local copies"
-            runner.report(Finding(code="single_rank", severity="warning", message=message))
+    def launches(self) -> Iterator[tuple[tuple[str, ...], Command]]:
+        # By path, since `-m` would let files in the working directory shadow modules.
+        argv = (sys.executable, str(files("ringcheck") / "ranks" / "engine"))
+        # NumPy's BLAS would start a thread for each core, in each rank.
+        command = Command(argv, {"OPENBLAS_NUM_THREADS": "1", **self.setup.env})
+        yield tuple(operation.id for operation in self.matrix.operations()), command
+
+    async def measure(self, runner: Runner, variant: Variant | None = None) -> Outcome:
+        setup, recorder = self.setup, Recorder(runner, variant)
+        [(ids, command)] = self.launches()
+        recorder.plan(ids)
+        fault = None
         async with Hub().listen(setup.launcher, remote=setup.remote) as hub:
-            command = replace(setup.command, env={**setup.command.env, **hub.env})
-            job = Job(
-                name=f"{setup.engine} on {counted(setup.ranks, 'rank')}",
-                commands=setup.launcher.wrap(command, setup.placement),
-                suite=SUITE,
-                cases=ids,
-                reproduce=runner.info.command_line,
-            )
+
+            def job(folder: Path) -> Job:
+                return make_job(
+                    recorder,
+                    setup,
+                    Command(command.argv, {**command.env, **hub.env}),
+                    folder,
+                    name=f"{setup.engine} on {counted(setup.ranks, 'rank')}",
+                    cases=ids,
+                    reproduce=runner.info.command_line,
+                )
+
             async with runner.launch(job) as launch:
-                session = _Session(self, runner, Crew(hub, launch, setup, self.timeout), launch.id)
+                session = _Session(
+                    self, recorder, Crew(hub, launch, setup, self.timeout), launch.id
+                )
                 try:
                     await session.run()
-                except CrewError as fault:
+                except CrewError as error:
+                    fault = error
                     session.abandon(fault)
+        recorder.report_all(close_launch(recorder, launch, passed=fault is None))
+        return recorder.outcome
 
 
 class _Session:
     """One launch, from the ranks' first word to their last."""
 
-    def __init__(self, bench: BuiltinBench, runner: Runner, crew: Crew, job: int) -> None:
+    def __init__(self, bench: BuiltinBench, recorder: Recorder, crew: Crew, job: int) -> None:
         self._setup, self._matrix = bench.setup, bench.matrix
-        self._runner = runner
+        self._recorder = recorder
         self._crew = crew
         self._job = job
         self._unfinished = list(bench.matrix.collectives)
-        self._index: int | None = None  # of the benchmark in progress
         self._operation: engine.Operation | None = None  # in progress
         self._template = Benchmark(
             collective=None,
@@ -90,17 +107,13 @@ class _Session:
         connect = engine.Connect(loaded[0].unique_id)
         connected = await self._crew.ask(connect, engine.Connected, "start-up")
         self._require(evidence.check_world(self._setup, [reply.ranks for reply in connected]))
-        self._template = with_fields(self._template, ranks=self._setup.ranks)
-        sizes, note = fit_sizes(self._setup, self._matrix, hellos, connected)
-        self._require([note] if note else [])
+        self._template = replace(self._template, ranks=self._setup.ranks)
+        sizes, notes = fit_sizes(self._setup, self._matrix, hellos, connected)
+        self._require(notes)
         await self._crew.ask(engine.Allocate(sizes[-1]), engine.Done, "start-up")
 
-        skips = {id: reason for reply in loaded for id, reason in reply.unsupported.items()}
-        for operation in self._matrix.operations():
-            if row_bytes(operation, sizes[-1], self._setup.ranks) == 0:
-                skips.setdefault(
-                    operation.id, "every size rounds down to 0 bytes; raise --max-bytes"
-                )
+        skips = self._matrix.empty_operations(sizes, self._setup.ranks)
+        skips |= {id: reason for reply in loaded for id, reason in reply.unsupported.items()}
         while self._unfinished:
             await self._run_collective(self._unfinished[0], sizes, skips)
             del self._unfinished[0]
@@ -108,37 +121,34 @@ class _Session:
 
     def abandon(self, fault: CrewError) -> None:
         """Charges the fault to the work in progress. The rows before it stay."""
-        self._runner.report(fault.finding)
+        recorder, message = self._recorder, fault.finding.message
+        recorder.report(fault.finding)
         if self._operation is not None:
-            self._end_case(self._operation, fault.status, fault.finding.message)
+            recorder.end_case(self._operation.id, fault.status, message, job=self._job)
         for collective in self._unfinished:
-            reason = fault.finding.message
-            if self._index is None:
-                self._begin_benchmark(collective)
-                reason = f"not run: {reason}"
-            self._end_benchmark("failed", reason)
+            reason = message if recorder.in_benchmark else f"not run: {message}"
+            recorder.describe_benchmark(replace(self._template, collective=collective))
+            recorder.end_benchmark("failed", reason)
 
     async def _load(self, hellos: Sequence[engine.Hello]) -> list[engine.Loaded]:
         setup = self._setup
-        seen: Counter[str] = Counter()
+        devices_taken: Counter[str] = Counter()
         first_devices = []
         for hello in hellos:
-            first_devices.append(seen[hello.hostname])
-            seen[hello.hostname] += setup.ranks_per_process
+            first_devices.append(devices_taken[hello.hostname])
+            devices_taken[hello.hostname] += setup.ranks_per_process
         operations = self._matrix.operations()
 
         def request(process: int) -> engine.Load:
             return engine.Load(
                 engine=setup.engine,
                 library=str(setup.library) if setup.library else None,
-                node=hellos[process].node
-                if setup.launcher.name == "srun"
-                else hellos[process].hostname,
+                node=hellos[process].node,
                 ranks=setup.ranks,
                 own_ranks=setup.ranks_of(process),
                 first_device=first_devices[process],
                 share_gpu=setup.share_gpu,
-                one_host=len(seen) == 1,
+                one_host=len(devices_taken) == 1,
                 operations=operations,
             )
 
@@ -148,8 +158,8 @@ class _Session:
 
     async def _admit(self, ranks: tuple[Rank, ...]) -> None:
         setup = self._setup
-        self._runner.emit(events.RanksStarted(job=self._job, ranks=ranks))
-        self._template = with_fields(
+        self._recorder.runner.emit(events.RanksStarted(job=self._job, ranks=ranks))
+        self._template = replace(
             self._template,
             library_version=next((library.version for library in ranks[0].libraries), None),
             hosts=tuple(dict.fromkeys(rank.host for rank in ranks)),
@@ -166,62 +176,39 @@ class _Session:
         for finding in findings:
             if finding.severity == "error":
                 raise CrewError(finding)
-            self._runner.report(finding)
+            self._recorder.report(finding)
 
     async def _run_collective(
         self, collective: str, sizes: list[int], skips: dict[str, str]
     ) -> None:
-        first_wrong = None
+        recorder, first_wrong = self._recorder, None
         for operation in self._matrix.operations(collective):
             if operation.id in skips:
-                self._end_case(operation, "skipped", skips[operation.id])
+                recorder.end_case(operation.id, "skipped", skips[operation.id], job=self._job)
                 continue
-            index = self._begin_benchmark(collective) if self._index is None else self._index
-            wrong = await self._run_operation(operation, sizes, index)
+            if not recorder.in_benchmark:
+                recorder.describe_benchmark(replace(self._template, collective=collective))
+            wrong = await self._run_operation(operation, sizes)
             first_wrong = first_wrong or wrong
-        if self._index is not None:
-            self._end_benchmark("wrong" if first_wrong else "ok", first_wrong)
+        if recorder.in_benchmark:
+            recorder.end_benchmark("wrong" if first_wrong else "ok", first_wrong)
 
-    async def _run_operation(
-        self, operation: engine.Operation, sizes: list[int], index: int
-    ) -> str | None:
+    async def _run_operation(self, operation: engine.Operation, sizes: list[int]) -> str | None:
         """Returns what was wrong with its values, if anything."""
+        recorder, ranks = self._recorder, self._setup.ranks
         self._operation, began, wrong = operation, time.monotonic(), None
-        async for row, finding in sweep(
-            self._crew, operation, sizes, self._matrix, self._setup.ranks
-        ):
-            self._runner.emit(events.RowMeasured(index=index, row=row))
+        rows: list[Row] = []
+        async for row, finding in sweep(self._crew, operation, sizes, self._matrix, ranks):
+            recorder.add_row(row)
+            rows.append(row)
             if finding and not wrong:
                 wrong = finding.message
-                self._runner.report(finding)
-        self._end_case(operation, "failed" if wrong else "passed", wrong, time.monotonic() - began)
+                recorder.report(finding)
         self._operation = None
-        return wrong
-
-    def _begin_benchmark(self, collective: str) -> int:
-        self._index = self._runner.new_benchmark_index()
-        benchmark = with_fields(self._template, collective=collective)
-        self._runner.emit(events.BenchmarkStarted(index=self._index, benchmark=benchmark))
-        return self._index
-
-    def _end_benchmark(self, verdict: BenchmarkVerdict, reason: str | None) -> None:
-        assert self._index is not None
-        self._runner.emit(events.BenchmarkEnded(index=self._index, verdict=verdict, reason=reason))
-        self._index = None
-
-    def _end_case(
-        self,
-        operation: engine.Operation,
-        status: Status,
-        reason: str | None,
-        seconds: float | None = None,
-    ) -> None:
-        case = Case(
-            id=operation.id,
-            suite=SUITE,
-            status=status,
-            seconds=seconds,
-            reason=reason,
-            job=self._job,
+        too_slow = recorder.report_all(
+            check_floors(self._matrix.floors, operation.id, operation, rows, ranks)
         )
-        self._runner.emit(events.CaseEnded(case=case))
+        failure, seconds = wrong or too_slow, time.monotonic() - began
+        status: Status = "failed" if failure else "passed"
+        recorder.end_case(operation.id, status, failure, seconds=seconds, job=self._job)
+        return wrong

@@ -107,6 +107,8 @@ class Crew:
                     f"the launcher started {started} in a job, not {len(self._processes)}",
                     advice="look for a process count in --launcher-args, and for wrapper scripts",
                 )
+            if self._setup.launcher.name != "srun":  # only srun sets Slurm's name for each node
+                hello = msgspec.structs.replace(hello, node=hello.hostname)
             hellos[process], self._nodes[process] = hello, hello.node
             deadline = deadline or _in(patience)
         return True

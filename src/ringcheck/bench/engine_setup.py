@@ -1,8 +1,7 @@
 """Decides what the built-in engine runs on: the library, the ranks and the launcher."""
 
-import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 
 from ringcheck.host.gpus import GpuInventory
@@ -10,7 +9,6 @@ from ringcheck.host.libraries import find_installed, resolve_library
 from ringcheck.host.mpi import MpiFlavour, probe_mpi4py
 from ringcheck.host.versions import loader_env
 from ringcheck.launch.launchers import Launcher
-from ringcheck.model.command import Command
 from ringcheck.model.engine import EngineName
 from ringcheck.model.errors import UsageError
 from ringcheck.model.machine import Vendor
@@ -49,7 +47,7 @@ class EngineSetup:
     launcher: Launcher
     placement: Placement
     remote: bool
-    command: Command  # of one process
+    env: Mapping[str, str]  # what each rank needs beyond the inherited environment
 
     @property
     def ranks_per_process(self) -> int:
@@ -85,8 +83,6 @@ def set_up(choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
         ranks, share_gpu = _gpu_ranks(choice, options, inventory)
         library = library or _installed_library(engine, options)
         launcher = choose_launcher(options)
-    # NumPy's BLAS would start a thread for each core, in each rank.
-    env.setdefault("OPENBLAS_NUM_THREADS", "1")
     return EngineSetup(
         engine=engine,
         library=library,
@@ -96,8 +92,7 @@ def set_up(choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
         launcher=launcher,
         placement=place(ranks, options.target_hosts(), choice.ranks_per_process),
         remote=options.leaves_this_host(),
-        # By path, since `-m` would let files in the working directory shadow modules.
-        command=Command((sys.executable, str(files("ringcheck") / "ranks" / "engine")), env),
+        env=env,
     )
 
 

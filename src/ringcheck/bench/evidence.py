@@ -81,8 +81,10 @@ def _wrong_library(setup: EngineSetup, strays: Sequence[Rank]) -> Finding:
 
 
 def check_world(setup: EngineSetup, world_sizes: Sequence[int]) -> Iterator[Finding]:
-    smallest = min(world_sizes)
-    if smallest == 1 < setup.ranks and setup.engine == "mpi":
+    if set(world_sizes) == {1} == {setup.ranks}:
+        message = "one rank communicates with nobody: these are local copies"
+        yield Finding(code="single_rank", severity="warning", message=message)
+    elif set(world_sizes) == {1} and setup.engine == "mpi":
         yield Finding(
             code="separate_jobs",
             message=f"{setup.launcher.name} started {setup.ranks} separate jobs of one rank, "

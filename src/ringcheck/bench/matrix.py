@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ringcheck.bench.floors import Floor
 from ringcheck.model.benchmarks import Timing
 from ringcheck.model.collectives import COLLECTIVES, NO_OP
 from ringcheck.model.engine import Operation
@@ -21,6 +22,7 @@ class Matrix:
     step_factor: int
     cycles: int
     timing: Timing
+    floors: tuple[Floor, ...] = ()
 
     def __post_init__(self) -> None:
         if 0 in (self.min_bytes, self.max_bytes):
@@ -39,6 +41,11 @@ class Matrix:
             for dtype in self.dtypes
             for op in (self.ops if COLLECTIVES[name].reduces else (NO_OP,))
         )
+
+    def empty_operations(self, sizes: list[int], ranks: int) -> dict[str, str]:
+        """The reason to skip, by id, for each operation that would move no data."""
+        reason = "every size rounds down to 0 bytes; raise --max-bytes"
+        return {o.id: reason for o in self.operations() if o.row_bytes(sizes[-1], ranks) == 0}
 
     def sizes(self, default_max_bytes: int) -> list[int]:
         sizes = [self.min_bytes or min(_DEFAULT_MIN_BYTES, self.max_bytes or _DEFAULT_MIN_BYTES)]

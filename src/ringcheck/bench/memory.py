@@ -18,7 +18,7 @@ _HOST_BUFFERS = 4  # two of ours, and MPI's temporary ones
 
 def fit_sizes(
     setup: EngineSetup, matrix: Matrix, hellos: Sequence[Hello], connected: Sequence[Connected]
-) -> tuple[list[int], Finding | None]:
+) -> tuple[list[int], list[Finding]]:
     """The sizes to run. The default sweep is cut to fit, with a note; the user's is refused."""
     processes = Counter(hello.hostname for hello in hellos)
     largest, free, host = min(
@@ -29,7 +29,7 @@ def fit_sizes(
     wanted = matrix.sizes(setup.default_max_bytes)
     sizes = [size for size in wanted if size <= largest]
     if sizes == wanted:
-        return sizes, None
+        return sizes, []
     memory = "memory" if setup.engine == "mpi" else "GPU memory"
     limit = f"{host} has {format_size(free)} of {memory} free, enough for {format_size(largest)}"
     if matrix.max_bytes or not sizes:
@@ -38,7 +38,7 @@ def fit_sizes(
             f"messages of {format_size(wanted[-1])} do not fit: {limit}; lower {option}"
         )
     message = f"the sweep ends at {format_size(sizes[-1])}: {limit}"
-    return sizes, Finding(code="short_of_memory", severity="note", message=message)
+    return sizes, [Finding(code="sizes_reduced", severity="note", message=message)]
 
 
 def _free_bytes(setup: EngineSetup, reply: Connected) -> int:

@@ -9,7 +9,6 @@ from ringcheck.bench.matrix import Matrix
 from ringcheck.model import engine
 from ringcheck.model.benchmarks import Measurement, RankTime, Row
 from ringcheck.model.collectives import COLLECTIVES
-from ringcheck.model.dtypes import DTYPES
 from ringcheck.model.findings import Finding
 from ringcheck.model.units import format_size
 
@@ -21,12 +20,6 @@ _COMBINE: dict[RankTime, Callable[[Sequence[float]], float]] = {
 }
 
 
-def row_bytes(operation: engine.Operation, size: int, ranks: int) -> int:
-    """The size that a call really has, after rounding to elements and ranks."""
-    itemsize = DTYPES[operation.dtype].itemsize
-    return COLLECTIVES[operation.collective].shape(size, itemsize, ranks).span * itemsize
-
-
 async def sweep(
     crew: Crew, operation: engine.Operation, sizes: Sequence[int], matrix: Matrix, ranks: int
 ) -> AsyncIterator[tuple[Row, Finding | None]]:
@@ -34,25 +27,22 @@ async def sweep(
     timing = matrix.timing
     bus_factor = COLLECTIVES[operation.collective].bus_factor(ranks)
 
-    def doing(size: int) -> str:
-        return f"{operation.id} at {format_size(row_bytes(operation, size, ranks))}"
-
     def measurement(size: int, samples: list[engine.Sample]) -> Measurement:
         seconds = _COMBINE[timing.rank_time or "average"]([sample.seconds for sample in samples])
         wrong = sum(mismatch.wrong for sample in samples for mismatch in sample.mismatches)
         checked = all(sample.checked for sample in samples)
         return Measurement.from_time(size, seconds * 1e6, bus_factor, wrong if checked else None)
 
-    for size in sizes if timing.warmup_iters else ():
-        await crew.ask(
-            engine.WarmUp(operation, size, timing.warmup_iters or 0), engine.Done, doing(size)
-        )
     for cycle in range(matrix.cycles):
+        warmup_iters = 0 if cycle else timing.warmup_iters or 0
         for size in sizes:
-            request = engine.Measure(operation, size, timing.iters or 1, timing.graph_launches or 0)
-            replies = await crew.ask(request, engine.Measured, doing(size))
+            actual = operation.row_bytes(size, ranks)
+            doing = f"{operation.id} at {format_size(actual)}"
+            request = engine.Measure(
+                operation, size, warmup_iters, timing.iters or 1, timing.graph_launches or 0
+            )
+            replies = await crew.ask(request, engine.Measured, doing)
             placements = [r.out_of_place for r in replies], [r.in_place for r in replies]
-            actual = row_bytes(operation, size, ranks)
             cells = (measurement(actual, samples) for samples in placements)
             row = Row(actual, operation.dtype, operation.op, cycle, *cells)
             yield row, _first_wrong(operation, actual, placements)

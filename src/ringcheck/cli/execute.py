@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timezone
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
 from rich.console import Console
 
+from ringcheck.cli.options import RunFlags
 from ringcheck.host.machine import describe_machine
 from ringcheck.model import events
 from ringcheck.model.environment import is_recordable, tuning_variables
@@ -46,15 +46,12 @@ def describe_run(
 def execute(
     plan: Plan,
     info: events.RunInfo,
-    *,
+    flags: RunFlags,
     view: Callable[[Console, Progress], Listener],
-    out: Path | None,
-    as_json: bool,
-    allow_empty: bool,
 ) -> NoReturn:
     """`view` makes the listener that shows this command's results while it runs."""
-    directory = RunDirectory(out.expanduser() if out else DEFAULT_PARENT / info.id)
-    console = make_console(stderr=as_json)
+    directory = RunDirectory(flags.out.expanduser() if flags.out else DEFAULT_PARENT / info.id)
+    console = make_console(stderr=flags.as_json)
 
     def write_reports_at_end(event: events.Event, ledger: Ledger) -> None:
         if isinstance(event, events.RunEnded):
@@ -65,9 +62,11 @@ def execute(
         result = Runner(directory, info, listeners).run(plan)
     for line in closing_lines(result, directory.path):
         console.print(line)
-    if as_json:
+    if flags.as_json:
         sys.stdout.buffer.write(render_json(result))
-    raise typer.Exit(exit_status(result.verdict, signal=result.signal, allow_empty=allow_empty))
+    raise typer.Exit(
+        exit_status(result.verdict, signal=result.signal, allow_empty=flags.allow_empty)
+    )
 
 
 def _quote(argument: str, env: Mapping[str, str]) -> str:

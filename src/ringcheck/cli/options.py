@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -43,27 +44,39 @@ Env = Annotated[
 ]
 
 
-def launch_options(
-    hostfile: Path | None,
-    launcher: LauncherChoice,
-    launcher_args: str | None,
-    library: Path | None,
-    env: list[str] | None,
-) -> "LaunchOptions":
-    from ringcheck.formats.hostfile import read_hostfile
-    from ringcheck.runner.options import LaunchOptions
+@dataclass(frozen=True, kw_only=True)
+class RunFlags:
+    """Of every command that runs something."""
 
-    try:
-        args = tuple(shlex.split(launcher_args or ""))
-    except ValueError as error:
-        raise UsageError(f"--launcher-args: {error}") from None
-    return LaunchOptions(
-        hosts=read_hostfile(hostfile.expanduser()) if hostfile else (),
-        launcher=None if launcher == "auto" else launcher,
-        launcher_args=args,
-        library=library.expanduser() if library else None,
-        env=parse_env(env),
-    )
+    out: Out = None
+    as_json: Json = False
+    dry_run: DryRun = False
+    allow_empty: AllowEmpty = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchFlags:
+    library: Library = None
+    hostfile: Hostfile = None
+    launcher: Launcher = "auto"
+    launcher_args: LauncherArgs = None
+    env: Env = None
+
+    def resolve(self) -> "LaunchOptions":
+        from ringcheck.formats.hostfile import read_hostfile
+        from ringcheck.runner.options import LaunchOptions
+
+        try:
+            args = tuple(shlex.split(self.launcher_args or ""))
+        except ValueError as error:
+            raise UsageError(f"--launcher-args: {error}") from None
+        return LaunchOptions(
+            hosts=read_hostfile(self.hostfile.expanduser()) if self.hostfile else (),
+            launcher=None if self.launcher == "auto" else self.launcher,
+            launcher_args=args,
+            library=self.library.expanduser() if self.library else None,
+            env=parse_env(self.env),
+        )
 
 
 def parse_env(assignments: list[str] | None) -> dict[str, str]:

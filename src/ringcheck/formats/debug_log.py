@@ -1,7 +1,7 @@
 """Reads NCCL and RCCL debug logs of any size, in bounded memory."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +11,7 @@ from ringcheck.formats.prefixes import split_prefix
 from ringcheck.model.collectives import match_collective
 from ringcheck.model.debug_log import Choice, Communicator, DebugLog, Transport
 from ringcheck.model.environment import is_recordable
-from ringcheck.model.lines import INFO_MARK, WARN_MARK, Block, Line
+from ringcheck.model.lines import WARN_MARK, Block, Line, places_of
 from ringcheck.model.topology import Search
 
 MOST_LISTED = 10_000  # of hosts, choices, transports and variables each
@@ -80,18 +80,36 @@ class DebugLogReader:
         if "CCL " not in block.text:
             return
         self._read_banner(block.text)
-        origins, steps = self._origins, self._steps
-        for number, line in enumerate(block.lines, block.first):
-            head, mark, message = line.partition(INFO_MARK)
-            if not mark:
-                if WARN_MARK in line:
-                    self._read_warning(number, line)
-                continue
+        origins = self._origins_of(block.info_heads)
+        steps = self._steps_of(block)
+        heads, messages = block.heads, block.messages
+        for at in sorted([*places_of(steps, messages), *block.others_with(WARN_MARK)]):
+            if (step := steps.get(messages[at])) is None:
+                self._read_warning(block.first + at, heads[at])
+            elif origin := origins[heads[at]]:
+                step[0](origin, block.first + at, *step[1])
+
+    def _origins_of(self, heads: Iterable[str]) -> dict[str, Origin | None]:
+        known, origins = self._origins, {}
+        for head in heads:
             thread = head[head.rfind(" ", 0, -6) + 1 :]
-            origin = origins[thread] if thread in origins else self._learn_origin(thread, head)
-            step = steps[message] if message in steps else self._learn(message, number, line)
-            if step and origin:
-                step[0](origin, number, *step[1])
+            origins[head] = known[thread] if thread in known else self._learn_origin(thread, head)
+        return origins
+
+    def _steps_of(self, block: Block) -> dict[str, _Step]:
+        """Of the messages whose place matters. What the others say is recorded on the way."""
+        known, steps, at = self._steps, {}, 0
+        for message in dict.fromkeys(block.messages):
+            step = known.get(message)
+            if message not in known and (match := _MESSAGE.match(message, 0, _MOST_CHARACTERS)):
+                step = self._step(match)
+                if step is None:
+                    at = block.messages.index(message, at)
+                    self._record(match, block.first + at, block.lines[at])
+                _remember(known, message, step)
+            if step:
+                steps[message] = step
+        return steps
 
     def finish(self) -> tuple[DebugLog | None, tuple[Communicator, ...]]:
         """None, if there was no debug line. Call it once."""
@@ -136,15 +154,6 @@ class DebugLogReader:
             self._list(self._hosts, origin.host, None, None)
         _remember(self._origins, thread, origin)
         return origin
-
-    def _learn(self, message: str, number: int, line: str) -> _Step | None:
-        step = None
-        if match := _MESSAGE.match(message, 0, _MOST_CHARACTERS):
-            step = self._step(match)
-            if step is None:
-                self._record(match, number, line)
-        _remember(self._steps, message, step)
-        return step
 
     def _step(self, match: re.Match[str]) -> _Step | None:
         communicators = self._communicators

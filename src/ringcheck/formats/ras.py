@@ -111,13 +111,13 @@ class RasTextReader:
         self._lines = 0
 
     def feed_block(self, block: Block) -> None:
-        text = block.without_info
-        running_on = self._reports and (not self._reports[-1].complete or " -- GPU " in text)
-        if not (running_on or "Job summary" in text or " compiled with " in text):
+        running_on = self._reports and (not self._reports[-1].complete or block.mentions(" -- "))
+        if not (running_on or block.mentions("Job summary") or block.mentions(" compiled with ")):
             return
-        for number, line in enumerate(text.split("\n"), block.first):
-            if line and self._lines < _MOST_LINES:
-                self._read(number, " ".join(split_prefix(line[:1000])[1].split()))
+        for at in block.others:
+            if self._lines < _MOST_LINES:
+                text = split_prefix(block.lines[at][:1000])[1]
+                self._read(block.first + at, " ".join(text.split()))
 
     def finish(self) -> tuple[RasReport, ...]:
         return tuple(report.result() for report in self._reports if report.version or report.groups)

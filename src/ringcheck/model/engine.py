@@ -9,6 +9,8 @@ from typing import Literal
 from msgspec import Struct
 
 from ringcheck.model.benchmarks import series_id
+from ringcheck.model.collectives import COLLECTIVES, Shape
+from ringcheck.model.dtypes import DTYPES
 from ringcheck.model.machine import Rank
 
 EngineName = Literal["nccl", "rccl", "mpi"]
@@ -23,6 +25,13 @@ class Operation(Struct, frozen=True):
     @property
     def id(self) -> str:
         return series_id(self.collective, self.dtype, self.op)
+
+    def shape(self, size: int, ranks: int) -> Shape:
+        return COLLECTIVES[self.collective].shape(size, DTYPES[self.dtype].itemsize, ranks)
+
+    def row_bytes(self, size: int, ranks: int) -> int:
+        """The size that a call really has, after rounding to elements and ranks."""
+        return self.shape(size, ranks).span * DTYPES[self.dtype].itemsize
 
 
 class _Message(Struct, frozen=True, tag=True):
@@ -68,15 +77,10 @@ class Allocate(_Message, frozen=True):
     size: int
 
 
-class WarmUp(_Message, frozen=True):
-    operation: Operation
-    size: int
-    iters: int
-
-
 class Measure(_Message, frozen=True):
     operation: Operation
     size: int
+    warmup_iters: int
     iters: int
     graph_launches: int
 
@@ -128,5 +132,5 @@ class Position(_Message, frozen=True):
     busy: bool  # whether its main thread uses the CPU
 
 
-Request = Load | Connect | Allocate | WarmUp | Measure | Finish | Where
+Request = Load | Connect | Allocate | Measure | Finish | Where
 Reply = Hello | Loaded | Connected | Measured | Done | Failure | Position

@@ -22,6 +22,7 @@ def judge(
             return "failed", finding.message
     if any(case.status in FAILING or case.status == "not_run" for case in cases):
         return "failed", tally(cases)
+    benchmarks = [benchmark for benchmark in benchmarks if benchmark.variant is None]
     for benchmark in benchmarks:
         if benchmark.verdict != "ok":
             return "failed", f"{benchmark.collective}: {benchmark.reason or benchmark.verdict}"

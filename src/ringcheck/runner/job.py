@@ -29,8 +29,11 @@ class Job:
 class Launch:
     """A started job. `Runner.launch` makes it, and ends it when its block is left."""
 
-    def __init__(self, id: int, log: JobLog, on_output: OutputHandler | None) -> None:
+    def __init__(
+        self, id: int, log: JobLog, folder: Path | None, on_output: OutputHandler | None
+    ) -> None:
         self.id = id
+        self.folder = folder  # for its own files, if it asked for one
         self.children: list[Child] = []  # one for each command
         self._log = log
         self._on_output = on_output

@@ -5,7 +5,7 @@ import json
 import signal
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from ringcheck.runner.directory import RunDirectory
 from ringcheck.runner.job import Job, Launch
 from ringcheck.runner.log import JobLog
 
-Plan = Callable[["Runner"], Coroutine[Any, Any, None]]
+Plan = Callable[["Runner"], Coroutine[Any, Any, object]]
 
 
 class Runner:
@@ -69,12 +69,13 @@ class Runner:
         A job that needs a folder for its own files comes as a function of that folder.
         """
         id = next(self._job_ids)
+        folder = None
         if not isinstance(job, Job):
             folder = self.directory.log_path(id, "files").with_suffix(".d").absolute()
             folder.mkdir()
             job = job(folder)
         log = JobLog(self.directory.log_path(id, job.name), job.log_header())
-        launch = Launch(id, log, on_output)
+        launch = Launch(id, log, folder, on_output)
         try:
             self._emit_start(job, launch)
             for command in job.commands:
@@ -85,6 +86,9 @@ class Runner:
                 await launch.stop()
             finally:
                 log.close()
+                if folder is not None:
+                    with suppress(OSError):  # it goes only if it is empty
+                        folder.rmdir()
                 self.emit(events.JobEnded(job=id, at=self._elapsed(), exit_status=launch.status))
 
     def _emit_start(self, job: Job, launch: Launch) -> None:

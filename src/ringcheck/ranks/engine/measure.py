@@ -47,15 +47,16 @@ class Meter:
         self._memories = self._backend.allocate(2 * self._second_buffer)
         gc.freeze()  # keeps collections short
 
-    def warm_up(self, request: engine.WarmUp) -> None:
-        operation, shape = request.operation, self._shape(request)
-        self._run(_repeated(self._windows(operation, shape, False, request.iters), request.iters))
-
     def measure(self, request: engine.Measure) -> engine.Measured:
-        return engine.Measured(self._sample(request, False), self._sample(request, True))
+        shape = request.operation.shape(request.size, self._ranks)
+        windows = self._windows(request.operation, shape, False, request.warmup_iters)
+        self._run(_repeated(windows, request.warmup_iters))
+        return engine.Measured(
+            self._sample(request, shape, False), self._sample(request, shape, True)
+        )
 
-    def _sample(self, request: engine.Measure, in_place: bool) -> engine.Sample:
-        operation, shape = request.operation, self._shape(request)
+    def _sample(self, request: engine.Measure, shape: Shape, in_place: bool) -> engine.Sample:
+        operation = request.operation
         windows = self._windows(operation, shape, in_place, request.iters)
         trials = self._trials(operation, shape, in_place)
 
@@ -101,10 +102,6 @@ class Meter:
         self, wanted: bool, calls: Iterable[Call]
     ) -> AbstractContextManager[Iterable[Call]]:
         return self._backend.capture(calls) if wanted else nullcontext(calls)
-
-    def _shape(self, request: engine.WarmUp | engine.Measure) -> Shape:
-        itemsize = DTYPES[request.operation.dtype].itemsize
-        return COLLECTIVES[request.operation.collective].shape(request.size, itemsize, self._ranks)
 
     def _windows(
         self, operation: engine.Operation, shape: Shape, in_place: bool, iters: int

@@ -73,8 +73,6 @@ def _answer(
             return backend.connect(unique_id)
         case engine.Allocate(size):
             meter.allocate(size)
-        case engine.WarmUp():
-            meter.warm_up(request)
         case engine.Measure():
             return meter.measure(request)
     return engine.Done()

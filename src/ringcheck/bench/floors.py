@@ -1,0 +1,58 @@
+"""The least bandwidth that a user expects."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from ringcheck.model.benchmarks import Row
+from ringcheck.model.engine import Operation
+from ringcheck.model.findings import Finding
+from ringcheck.model.machine import Gpu
+from ringcheck.model.units import format_size
+
+
+@dataclass(frozen=True)
+class Floor:
+    collective: str
+    size: int
+    busbw: float  # GB/s
+    dtype: str | None = None
+    gpu: str | None = None  # a family, an architecture or a word of the model's name
+
+    def holds_on(self, gpus: Sequence[Gpu], family: str | None) -> bool:
+        names = [family, *(name for gpu in gpus for name in (gpu.architecture, gpu.name))]
+        return self.gpu is None or any(is_of_family(name, self.gpu) for name in names if name)
+
+
+def is_of_family(name: str, family: str) -> bool:
+    """TheRock's `gfx94X-dcgpu` stands for gfx942 and its like; `H100` is in `NVIDIA H100 PCIe`."""
+    if gfx := re.fullmatch(r"(gfx\w+)(-\w+)?", family.strip().lower()):
+        pattern = gfx[1].replace("gfx", "", 1).replace("x", r"\w")
+        return re.match(rf"gfx{pattern}(?!\w)", name.lower()) is not None
+    return re.search(rf"(?<![^\W_]){re.escape(family.strip())}(?![^\W_])", name, re.I) is not None
+
+
+def check_floors(
+    floors: Sequence[Floor], case: str, operation: Operation, rows: Sequence[Row], ranks: int
+) -> Iterator[Finding]:
+    """Judges the median over cycles, out of place."""
+    for floor in floors:
+        if floor.collective != operation.collective or floor.dtype not in (None, operation.dtype):
+            continue
+        size, at = operation.row_bytes(floor.size, ranks), format_size(floor.size)
+        cells = [row.out_of_place or row.in_place for row in rows if row.bytes == size]
+        measured = [cell.busbw for cell in cells if cell and cell.busbw is not None]
+        if not measured:
+            yield Finding(
+                code="floor_not_checked",
+                severity="warning",
+                message=f"{floor.collective} has a floor at {at}, a size that was not measured",
+                advice="choose --min-bytes, --max-bytes and --step-factor so that the sweep has it",
+            )
+        elif (busbw := median(measured)) < floor.busbw:
+            yield Finding(
+                code="below_floor",
+                message=f"{case} reached {busbw:,.2f} GB/s at {at}, "
+                f"below its floor of {floor.busbw:g} GB/s",
+            )

@@ -1,0 +1,127 @@
+"""The options of every command that measures collectives."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from ringcheck.cli import options
+from ringcheck.model.collectives import COLLECTIVES, OPS, parse_collective, parse_op
+from ringcheck.model.dtypes import DTYPES, parse_dtype
+
+if TYPE_CHECKING:
+    from ringcheck.bench.matrix import Matrix
+    from ringcheck.bench.request import BenchRequest
+
+_MOST_RANKS = 1 << 16
+
+
+def _count(least: int, help: str, most: int | None = None) -> Any:
+    return typer.Option(metavar="N", min=least, max=most, help=help)
+
+
+def _size(help: str) -> Any:
+    return typer.Option(metavar="SIZE", parser=options.size, help=help)
+
+
+Collectives = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[COLLECTIVE]...", help=f"{', '.join(COLLECTIVES)}, or all.  [default: all_reduce]"
+    ),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixOptions:
+    """What to measure."""
+
+    min_bytes: Annotated[int | None, _size("The first size.  [default: 8]")] = None
+    max_bytes: Annotated[
+        int | None, _size("No size is larger.  [default: 1G; 4M on a shared GPU; 16M with MPI]")
+    ] = None
+    step_factor: Annotated[int, _count(2, "Each size is this many times the one before.")] = 2
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TYPES", help=f"{', '.join(DTYPES)}, or all.  [default: float]"),
+    ] = None
+    op: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OPS", help=f"{', '.join(OPS)}, or all.  [default: sum]"),
+    ] = None
+    iters: Annotated[int, _count(1, "Timed calls at each size.")] = 20
+    warmup_iters: Annotated[int, _count(0, "Calls at each size before any is timed.")] = 1
+    cycles: Annotated[int, _count(1, "Times to run through the sizes.")] = 1
+    graph_launches: Annotated[
+        int, _count(0, "Capture the calls in a CUDA or HIP graph, and replay it this often.")
+    ] = 0
+    rank_time: Annotated[
+        Literal["average", "slowest", "fastest", "first"],
+        typer.Option(case_sensitive=False, help="Which of the ranks' times to report."),
+    ] = "average"
+
+    def matrix(self, collectives: list[str] | None) -> "Matrix":
+        from ringcheck.bench.matrix import Matrix
+        from ringcheck.model.benchmarks import Timing
+
+        return Matrix(
+            collectives=options.parse_names(
+                collectives or ["all_reduce"], parse_collective, COLLECTIVES
+            ),
+            dtypes=options.parse_names(self.dtype or ["float"], parse_dtype, DTYPES),
+            ops=options.parse_names(self.op or ["sum"], parse_op, OPS),
+            min_bytes=self.min_bytes,
+            max_bytes=self.max_bytes,
+            step_factor=self.step_factor,
+            cycles=self.cycles,
+            timing=Timing(
+                iters=self.iters,
+                warmup_iters=self.warmup_iters,
+                graph_launches=self.graph_launches,
+                rank_time=self.rank_time,
+            ),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineOptions:
+    """What measures it, and where."""
+
+    engine: Annotated[
+        Literal["auto", "nccl", "rccl", "mpi"],
+        typer.Option(case_sensitive=False, help="The library to call."),
+    ] = "auto"
+    bin_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Run the nccl-tests or rccl-tests binaries in this folder."
+        ),
+    ] = None
+    ranks: Annotated[
+        int | None, _count(1, "How many ranks.  [default: one a GPU, at least 2]", _MOST_RANKS)
+    ] = None
+    ranks_per_process: Annotated[
+        int | None, _count(1, "GPUs that one process drives.  [default: 1]", _MOST_RANKS)
+    ] = None
+    share_gpu: Annotated[
+        bool, typer.Option("--share-gpu", help="Put a host's ranks on one GPU: a functional check.")
+    ] = False
+    launch: options.LaunchFlags
+    timeout: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            callback=options.check_seconds,
+            help="How long one size may take before it counts as a hang.",
+        ),
+    ] = 180
+
+    def request(self, matrix: "Matrix") -> "BenchRequest":
+        from ringcheck.bench.engine_setup import EngineChoice
+        from ringcheck.bench.request import BenchRequest
+
+        engine = None if self.engine == "auto" else self.engine
+        choice = EngineChoice(engine, self.ranks, self.ranks_per_process or 1, self.share_gpu)
+        bin_dir = self.bin_dir.expanduser() if self.bin_dir else None
+        return BenchRequest(matrix, choice, self.launch.resolve(), self.timeout, bin_dir)

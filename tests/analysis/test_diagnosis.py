@@ -1,0 +1,126 @@
+from pathlib import Path
+
+import pytest
+
+from ringcheck.analysis.rules import RULES
+from ringcheck.explain.diagnose import diagnose
+from support.logs import codes, debug, explain, table, warning
+
+PEER_LOST = warning("socketProgress: Connection closed by remote peer node2<41240>")
+COMPLETION = "NET/IB: Got completion from peer 10.0.0.2<1> with status={} opcode=0 len=0"
+EXAMPLES = [
+    ("duplicate_gpu", warning("Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 60")),
+    ("duplicate_gpu", warning("Multiple Ranks are using the same GPU/Partition.")),
+    ("too_few_gpus", warning("Cuda failure 'invalid device ordinal'")),
+    ("no_gpu", warning("Cuda failure 'no CUDA-capable device is detected'")),
+    ("wrong_architecture", warning("HIP failure 'invalid device function'")),
+    ("missing_library", "./a: error while loading shared libraries: libnccl.so.2: cannot open"),
+    ("version_mismatch", warning("Mismatched NCCL version detected : rank 1 version 22809")),
+    ("no_interface", warning("Bootstrap : no socket interface found")),
+    ("no_algorithm", warning("Error : no algorithm/protocol available")),
+    ("no_algorithm", warning("No algorithm/protocol available for function AllGather")),
+    ("bad_setting", warning('Unrecognized element token "rng" when parsing "rng"')),
+    ("shm_too_small", warning("Call to posix_fallocate failed : No space left on device")),
+    ("shm_too_small", warning("Error: failed to extend /dev/shm/nccl-x to 9637892 bytes")),
+    ("nvls_failure", warning("Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2")),
+    ("nvls_failure", "h:1:1 [0] transport/nvls.cc:158 NCCL WARN Cuda failure 1 'invalid argument'"),
+    ("ib_no_connectivity", warning(COMPLETION.format(12))),
+    ("ib_no_connectivity", warning(COMPLETION.format("IBV_WC_RETRY_EXC_ERR(12)"))),
+    ("ib_completion_error", warning(COMPLETION.format("IBV_WC_LOC_PROT_ERR(4)"))),
+    ("ib_setup_failure", warning("Call to ibv_reg_mr failed with error Cannot allocate memory")),
+    ("ipc_failure", warning("hipIpcGetMemHandle failed : invalid argument")),
+    ("graph_fallback", debug("Could not find a path for pattern 4, falling back to simple order")),
+    ("net_not_found", warning("Could not find NET with id 0")),
+    ("invalid_graph", warning("XML Import Channel : dev 255 not found.")),
+    ("invalid_xml", warning("XML Parse : Unexpected EOF")),
+    ("topology_file_missing", debug("Could not open XML topology file t.xml : No such file")),
+    ("out_of_memory", warning("Cuda failure 'out of memory'")),
+    ("mismatched_calls", warning("Message truncated : received 8 bytes instead of 4")),
+    ("gpu_fault", "Memory access fault by GPU node-2 (Agent handle: 0x1) on address 0x7f"),
+    ("too_few_slots", "There are not enough slots available in the system to satisfy the 4"),
+    ("gpu_call_failure", warning("Cuda failure 802 'system not yet initialized'")),
+    ("rank_killed", "prterun noticed that process rank 3 with PID 9 on node a exited on signal 11"),
+    ("rank_killed", "srun: error: node2: task 5: Segmentation fault"),
+    ("time_limit", "slurmstepd: error: *** JOB 1 ON a CANCELLED AT 2026 DUE TO TIME LIMIT ***"),
+    ("connect_failure", warning("socketStartConnect: Connect to 10.0.0.2<1> failed")),
+    ("peer_lost", PEER_LOST),
+    ("collective_timeout", "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL"),
+    ("call_failure", "DistBackendError: NCCL error in: Utils.hpp:317, internal error, NCCL"),
+    ("launch_failure", "srun: error: node1: task 0: Exited with exit code 1"),
+    ("iommu_advice", warning('Missing "iommu=pt" from kernel command line')),
+    ("numa_balancing", warning("NUMA auto balancing enabled which can lead to variability")),
+    ("fine_grain_advice", warning('Missing "HSA_FORCE_FINE_GRAIN_PCIE=1" from environment')),
+]
+
+
+def found_in(*texts, **options):
+    paths = [Path(f"rank{number}.log") for number in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_text(text)
+    return diagnose(paths, **options)
+
+
+def brief(findings):
+    return [(finding.code, finding.severity) for finding in findings]
+
+
+@pytest.mark.parametrize(("code", "line"), EXAMPLES)
+def test_each_message_gives_its_code_and_no_other(code, line):
+    (finding,) = found_in(f"before\n{line.strip()}\nafter\n")
+    assert (finding.code, finding.evidence.line, finding.evidence.text) == (code, 2, line.strip())
+
+
+def test_every_code_has_an_example_and_is_documented():
+    assert {rule.code for rule in RULES} == {code for code, _ in EXAMPLES}
+    manual = (Path(__file__).parents[2] / "docs" / "explain.md").read_text()
+    assert [rule.code for rule in RULES if f"`{rule.code}`" not in manual] == []
+
+
+def test_the_cause_in_one_ranks_log_comes_before_the_symptom_in_anothers():
+    cause, symptom = found_in(PEER_LOST, warning(COMPLETION.format(12)))
+    assert (cause.code, cause.evidence.path) == ("ib_no_connectivity", "rank1.log")
+    assert symptom.code == "peer_lost"
+
+
+def test_only_the_first_completion_status_is_the_cause():
+    for first, later in (4, 12), (12, 5):
+        findings = found_in(warning(COMPLETION.format(first)) + warning(COMPLETION.format(later)))
+        assert f"status {first}" in findings[0].message
+
+
+def test_a_fallback_is_the_cause_once_it_has_led_to_a_failure():
+    text = dict(EXAMPLES)["graph_fallback"] + dict(EXAMPLES)["net_not_found"]
+    assert brief(found_in(text)) == [("graph_fallback", "error"), ("net_not_found", "error")]
+
+
+def test_an_unknown_warning_leads_only_where_it_may_be_the_cause():
+    unknown = warning("flux capacitor 1 drained") + warning("flux capacitor 2 drained")
+    assert brief(found_in(unknown)) == [("library_warning", "warning")]
+    assert brief(found_in(unknown + PEER_LOST))[0] == ("library_warning", "error")
+    assert brief(found_in(PEER_LOST + unknown))[0] == ("peer_lost", "error")
+
+
+def test_what_a_passing_run_survived_is_a_warning():
+    assert brief(found_in(PEER_LOST, passed=True)) == [("peer_lost", "warning")]
+    assert explain(table() + PEER_LOST).verdict == "passed"
+    assert codes(explain(table() + dict(EXAMPLES)["no_algorithm"]), "error") == ["no_algorithm"]
+
+
+def test_a_missing_log_hides_nothing(tmp_path):
+    (tmp_path / "a.log").write_text(PEER_LOST)
+    findings = diagnose([tmp_path / "gone.log", tmp_path / "a.log"], relative_to=tmp_path)
+    assert [(f.code, f.evidence.path) for f in findings] == [
+        ("peer_lost", "a.log"),
+        ("unreadable", "gone.log"),
+    ]
+
+
+def test_a_dip_is_named_with_its_row():
+    (finding,) = explain(table(times=(100.0, 800.0, 400.0))).findings
+    assert finding.message == "all_reduce: the bandwidth at 4 MiB is 50% below that at 1 MiB"
+    assert (finding.severity, finding.evidence.line) == ("warning", 9)
+
+
+def test_one_slow_placement_or_a_plateau_is_no_dip():
+    assert explain(table().replace("200.00", "900.00", 1)).findings == ()
+    assert explain(table(times=(100.0, 420.0, 1700.0))).findings == ()
