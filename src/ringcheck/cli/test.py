@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ringcheck.cli import options
+from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
 
 
@@ -13,7 +14,9 @@ def _repeatable(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=f"{help} Repeatable.")
 
 
+@with_groups
 def run_suites(
+    *,
     context: typer.Context,
     profile: Annotated[
         str | None, typer.Argument(metavar="PROFILE", help="A profile of the settings file.")
@@ -78,10 +81,7 @@ def run_suites(
         bool, typer.Option("--verbose", "-v", help="Stream all output, tagged by worker.")
     ] = False,
     env: options.Env = None,
-    out: options.Out = None,
-    as_json: options.Json = False,
-    dry_run: options.DryRun = False,
-    allow_empty: options.AllowEmpty = False,
+    run: options.RunFlags,
     config: Config = None,
 ) -> None:
     """Run gtest, Catch2, CTest and pytest suites in balanced batches."""
@@ -113,9 +113,6 @@ def run_suites(
             rerun_failed=rerun_failed,
             verbose=verbose,
             env=options.parse_env(env),
-            out=out,
-            as_json=as_json,
-            dry_run=dry_run,
-            allow_empty=allow_empty,
+            run=run,
         )
     )

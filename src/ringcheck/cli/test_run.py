@@ -14,6 +14,7 @@ import msgspec
 import typer
 
 from ringcheck.cli.execute import describe_run, execute
+from ringcheck.cli.options import RunFlags
 from ringcheck.cli.settings import DEFAULT_FILE
 from ringcheck.host.cpus import usable_cpus
 from ringcheck.host.gpus import detect_gpus
@@ -59,10 +60,7 @@ class TestOptions:
     rerun_failed: Path | None
     verbose: bool
     env: Mapping[str, str]
-    out: Path | None
-    as_json: bool
-    dry_run: bool
-    allow_empty: bool
+    run: RunFlags
 
 
 def run_tests(options: TestOptions) -> NoReturn:
@@ -92,16 +90,9 @@ def run_tests(options: TestOptions) -> NoReturn:
         view.echo if options.verbose else None,
     )
     info = describe_run("test", gpus, env, msgspec.to_builtins(settings))
-    if options.dry_run:
+    if options.run.dry_run:
         _dry_run(plan, info, options)
-    execute(
-        plan,
-        info,
-        view=view.attach,
-        out=options.out,
-        as_json=options.as_json,
-        allow_empty=options.allow_empty,
-    )
+    execute(plan, info, options.run, view.attach)
 
 
 def _settings(
@@ -223,11 +214,13 @@ def _dry_run(plan: SuitesPlan, info: RunInfo, options: TestOptions) -> NoReturn:
             shutil.rmtree(scratch)
     for case in result.cases:
         errors.print(plain(f"{case.reason}; the log is in {scratch / 'logs'}"))
-    if options.as_json:
+    if options.run.as_json:
         listed = [{"suite": suite, "id": id} for suite, id in tests]
         print(json.dumps({"format": FORMAT, "tests": listed}, indent=1))
     else:
         lines = "".join(f"{plain(suite)}\t{plain(id)}\n" for suite, id in tests)
         make_console().file.write(lines)
     verdict: Verdict = "failed" if failures or result.cases else "passed" if tests else "no_verdict"
-    raise typer.Exit(exit_status(verdict, signal=result.signal, allow_empty=options.allow_empty))
+    raise typer.Exit(
+        exit_status(verdict, signal=result.signal, allow_empty=options.run.allow_empty)
+    )

@@ -72,6 +72,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     shared_gpu: bool | None = None  # if so, a functional check: the times are not bandwidth
     timing: Timing = Timing()
     job: int | None = None  # the launch that measured it, within a run
+    case: str | None = None  # its case, where it is all of one: `all_gather_perf_float_sum`
     variant: str | None = None  # in a comparison or an experiment, whose cases then judge it
     rows: tuple[Row, ...] = ()
 

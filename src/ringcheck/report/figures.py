@@ -24,6 +24,8 @@ class Series:
 
     @property
     def id(self) -> str:
+        if self.benchmark.case:
+            return self.benchmark.case
         name = self.benchmark.collective or "unknown"
         from_binary = self.benchmark.engine in ("nccl-tests", "rccl-tests")
         return series_id(f"{name}_perf" if from_binary else name, self.dtype, self.op)
