@@ -118,3 +118,8 @@ def test_osu_failures():
     assert explain(OSU.replace("Pass", "Fail", 1)).benchmarks[0].verdict == "wrong"
     assert explain(OSU[:-2]).benchmarks[2].verdict == "truncated"
     assert explain(OSU[: OSU.index("4000")]).benchmarks[0].verdict == "truncated"
+
+
+def test_a_lone_surrogate_in_json_does_not_reach_the_output():
+    text = recorded("perf/wrong.json").replace('"vm"', r'"v\ud800m"')
+    assert explain(text).benchmarks[0].hosts == ("v?m",)

@@ -13,8 +13,6 @@ _MOST_CHARACTERS = 2000  # of a line that are looked at
 _MOST_OTHER_WARNINGS = 5
 _MOST_WARNINGS_EXAMINED = 10_000
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
-_BLANK_LINES = re.compile(r"\n\n+")
-_ENVIRONMENT = re.compile(r'"env\\?"\s*:')  # the JSON of nccl-tests, secrets and all, is one line
 _OTHER_WARNING = Rule(
     "library_warning",
     (WARN_MARK,),
@@ -51,28 +49,23 @@ class Diagnosis:
 
     def feed_block(self, path: str, block: Block) -> None:
         self._paths.setdefault(path, len(self._paths))
-        rest = block.without_info
-        brief = _BLANK_LINES.sub("\n", rest)  # a run of line breaks is slow to search
         for rule in RULES:
-            known = self._hits.get(rule.code)
-            if known and (known.path != path or known.place[1] < block.first):
-                continue
-            for sign in rule.signs:
-                if sign in (block.text if rule.at_info else brief):
-                    self._find(rule, sign, path, block.text if rule.at_info else rest, block.first)
-        if WARN_MARK in brief:
-            self._find_other_warnings(path, rest, block.first)
+            known = self._hits.get(rule.family or rule.code)
+            if known is None or (known.path == path and known.place[1] >= block.first):
+                for sign in rule.signs:
+                    self._find(rule, sign, path, block)
+        self._find_other_warnings(path, block)
 
-    def _find(self, rule: Rule, sign: str, path: str, text: str, first: int) -> None:
-        for number, line in _lines_with(sign, text, first):
+    def _find(self, rule: Rule, sign: str, path: str, block: Block) -> None:
+        for number, line in _lines_with(sign, block, rule.at_info):
             if hit := self._match(rule, path, number, line):
-                known = self._hits.setdefault(rule.code, hit)
+                known = self._hits.setdefault(rule.family or rule.code, hit)
                 if hit.place < known.place:
-                    self._hits[rule.code] = hit
+                    self._hits[rule.family or rule.code] = hit
                 return
 
-    def _find_other_warnings(self, path: str, text: str, first: int) -> None:
-        for number, line in _lines_with(WARN_MARK, text, first):
+    def _find_other_warnings(self, path: str, block: Block) -> None:
+        for number, line in _lines_with(WARN_MARK, block):
             if (
                 len(self._other_warnings) >= _MOST_OTHER_WARNINGS
                 or len(self._examined) >= _MOST_WARNINGS_EXAMINED
@@ -133,16 +126,15 @@ def _applies(rule: Rule, line: str) -> bool:
     return any(sign in line for sign in rule.signs) and bool(re.search(rule.pattern, line))
 
 
-def _lines_with(sign: str, text: str, first: int) -> Iterator[tuple[int, str]]:
-    number, counted, end = first, 0, 0
-    while (at := text.find(sign, end)) >= 0:
-        start = text.rfind("\n", 0, at) + 1
-        end = found if (found := text.find("\n", at)) >= 0 else len(text)
-        number += text.count("\n", counted, start)
-        counted = start
-        if not _ENVIRONMENT.search(text, start, end):
-            start = max(start, at - _MOST_CHARACTERS // 2)
-            yield number, text[start : min(end, start + _MOST_CHARACTERS)]
+def _lines_with(sign: str, block: Block, at_info: bool = False) -> Iterator[tuple[int, str]]:
+    if at_info and sign in block.text:
+        places = [at for at, line in enumerate(block.lines) if sign in line]
+    else:
+        places = block.others_with(sign)
+    for at in places:
+        line = block.lines[at]
+        start = max(0, line.find(sign) - _MOST_CHARACTERS // 2)
+        yield block.first + at, line[start : start + _MOST_CHARACTERS]
 
 
 def _finding(hit: _Hit) -> Finding:

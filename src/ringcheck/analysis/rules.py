@@ -26,6 +26,7 @@ class Rule:
     severity: Severity = "error"
     fatal: bool = False  # no run survives it, so a passing table beside it is another run's
     at_info: bool = False  # some version logs it as INFO
+    family: str = ""  # of the codes in one, only the first that is met counts
     leads_to: tuple[str, ...] = ()  # with one of these codes, it is the cause of a failure
 
 
@@ -126,6 +127,7 @@ RULES = (
         "Check the link, routing, NCCL_IB_HCA and NCCL_IB_GID_INDEX between the two hosts, for "
         "example with ib_write_bw. Only the first status counts: later ones follow from it.",
         r"(?:status=|error )(?:\w+\()?12\b",
+        family="ib_completion",
     ),
     Rule(
         "ib_completion_error",
@@ -134,6 +136,7 @@ RULES = (
         "Only the first status counts, and 5 (flushed) follows from another failure. For 4, "
         "check that PCI ACS is off and the GPUDirect module is loaded.",
         r"(?:status=|error )(?:\w+\()?(?!12\b)(?P<status>\d+)",
+        family="ib_completion",
         depth=Depth.FAULT,
     ),
     Rule(

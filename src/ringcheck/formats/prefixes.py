@@ -1,6 +1,7 @@
 """What launchers, log collectors and editors put in front of a program's lines."""
 
 import re
+from functools import lru_cache
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _TIME = rf"(?:\d{{4}}[-/]\d\d[-/]\d\d[T ])?{_CLOCK}"
@@ -22,6 +23,7 @@ _PREFIX = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def split_prefix(line: str) -> tuple[str | None, str]:
     """Who printed the line, where a prefix says so, and what they printed.
 

@@ -16,19 +16,24 @@ MOST_LINE_BYTES = 32 << 20
 MOST_EXPANSION = 500  # of gzip; a log that repeats one line stays below this
 
 _BLOCK_BYTES = 1 << 20
-_EXPANSION_GRACE = 32 << 20
+_EXPANSION_GRACE = 8 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 # `^[` is how `gh run view --log` and `cat -v` spell the escape character.
 _TERMINAL_CODE = re.compile(r"(?:\x1b|\^\[)(?:\[[0-?]{0,40}[ -/]?[@-~]|\(B)")
+# The JSON of nccl-tests lists the whole environment, secrets and all. No reader gets to see it,
+# so none can quote it, even where that JSON is damaged or was printed into a log.
+_ENVIRONMENT = re.compile(r'("env\\?": ?\[)(?:\\".*|(?:"(?:[^"\\\n]|\\.)*"?,? ?)*)')
 _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27)])
 
 
 def clean(text: str) -> str:
-    """`text` without colour codes, carriage returns at line ends, NULs and byte order marks."""
-    if "\x1b" in text or "^" in text:
+    """`text` without colour codes, CRs at line ends, NULs, byte order marks and environments."""
+    if "\x1b" in text or "^[" in text:
         text = _TERMINAL_CODE.sub("", text)
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
+    if '"env' in text:
+        text = _ENVIRONMENT.sub(r"\1", text)
     return text.replace("\0", "").replace("\ufeff", "")
 
 

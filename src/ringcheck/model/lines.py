@@ -1,7 +1,10 @@
 """Places in a file, and the pieces in which long files are read."""
 
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, compress, count, repeat
+from operator import not_
 
 from msgspec import Struct
 
@@ -29,18 +32,62 @@ class Line(Struct, frozen=True, gc=False):
 
 @dataclass(frozen=True)
 class Block:
-    """Whole lines of a file. A reader can pass over one that holds nothing of its kind."""
+    """Whole lines of a file, and the views of them that all readers share.
+
+    Logs reach gigabytes and repeat themselves. The views are built without a Python step for
+    each line, and let a reader look at each distinct origin and message once.
+    """
 
     first: int  # the number of its first line
     text: str  # ends with a line break, unless the file ends without one
 
     @cached_property
     def lines(self) -> list[str]:
-        return self.text.removesuffix("\n").split("\n")
+        lines = self.text.split("\n")
+        return lines if lines[-1] else lines[:-1]
 
     @cached_property
-    def without_info(self) -> str:
-        """The text with its INFO lines blanked, which leaves little of a debug log."""
-        if INFO_MARK not in self.text:
-            return self.text
-        return "\n".join(["" if INFO_MARK in line else line for line in self.lines])
+    def _parts(self) -> list[str]:
+        return list(chain.from_iterable(map(str.partition, self.lines, repeat(INFO_MARK))))
+
+    @cached_property
+    def heads(self) -> list[str]:
+        """Of each line, what stands before the INFO mark; all of it, if it has none."""
+        return self._parts[0::3]
+
+    @cached_property
+    def info_heads(self) -> dict[str, None]:
+        """The distinct heads of INFO lines, in order."""
+        return dict.fromkeys(compress(self.heads, self._parts[1::3]))
+
+    @cached_property
+    def messages(self) -> list[str]:
+        """Of each line, what follows the INFO mark."""
+        return self._parts[2::3]
+
+    @cached_property
+    def others(self) -> list[int]:
+        """The indices of the lines that are not INFO lines."""
+        return list(compress(count(), map(not_, self._parts[1::3])))
+
+    @cached_property
+    def _gist(self) -> bytes:
+        text = "\n".join(map(self.lines.__getitem__, self.others))
+        return b"\n".join(set(_without_digits(text).split(b"\n")))
+
+    def mentions(self, words: str) -> bool:
+        """Whether a line other than an INFO line may hold `words`. Quick, and blind to digits."""
+        return _without_digits(words) in self._gist
+
+    def others_with(self, words: str) -> list[int]:
+        lines = self.lines
+        return [at for at in self.others if words in lines[at]] if self.mentions(words) else []
+
+
+def places_of(wanted: Container[str], texts: Iterable[str]) -> Iterator[int]:
+    """The indices of the texts that are wanted."""
+    return compress(count(), map(wanted.__contains__, texts))
+
+
+def _without_digits(text: str) -> bytes:
+    return text.encode(errors="replace").translate(None, b"0123456789")

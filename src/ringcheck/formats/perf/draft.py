@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
@@ -48,7 +48,7 @@ def version_of(code: int) -> str:
     return f"{major}.{rest // 100}.{rest % 100}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Sweep:
     """The sizes that a run announced."""
 
@@ -57,7 +57,7 @@ class Sweep:
     step: int
     multiplies: bool
 
-    @property
+    @cached_property
     def count(self) -> int | None:
         if self.smallest > self.largest or self.step < 1 + self.multiplies:
             return None
@@ -95,15 +95,6 @@ class Draft:
     last_line: int | None = None
     _series: dict[tuple[str | None, str | None], tuple[int, Row]] = field(default_factory=dict)
 
-    def add_measured(self, row: Row, number: int | None, text: str | None = None) -> Row:
-        """Adds a row whose cycle is known."""
-        self.rows.append(row)
-        if number is not None:
-            self.row_lines.append(number)
-        if self.first_wrong is None and _wrong_count(row):
-            self.first_wrong = Line.quoting(number, text) if number and text else Line(number)
-        return row
-
     def add_row(self, row: Row, number: int | None, text: str | None = None) -> Row:
         """Adds a row, and works out its cycle from the rows before it."""
         before, previous = self._series.get((row.dtype, row.op), (0, None))
@@ -115,7 +106,12 @@ class Draft:
             cycle = previous.cycle + (row.bytes < previous.bytes or row.bytes == previous.bytes > 0)
         row = replace(row, cycle=cycle) if cycle else row
         self._series[row.dtype, row.op] = before + 1, row
-        return self.add_measured(row, number, text)
+        self.rows.append(row)
+        if number is not None:
+            self.row_lines.append(number)
+        if self.first_wrong is None and row.wrong:
+            self.first_wrong = Line.quoting(number, text) if number and text else Line(number)
+        return row
 
     def take_rows(self) -> list[tuple[int, Row]]:
         taken = list(zip(self.row_lines, self.rows, strict=True))
@@ -165,7 +161,7 @@ class Draft:
         )
 
     def _wrong(self) -> _Judgement | None:
-        if sizes := sorted({row.bytes for row in self.rows if _wrong_count(row)}):
+        if sizes := sorted({row.bytes for row in self.rows if row.wrong}):
             where = f"{counted(len(sizes), 'size')}, from " if len(sizes) > 1 else ""
             line = self.first_wrong or self.start
             return "wrong", f"wrong values at {where}{format_size(sizes[0])}", line
@@ -209,10 +205,6 @@ class Draft:
 def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
     """One copy for all the runs of a file."""
     return names
-
-
-def _wrong_count(row: Row) -> int:
-    return sum(cell.wrong or 0 for cell in row.measurements())
 
 
 def _unjudged(row: Row) -> Row:

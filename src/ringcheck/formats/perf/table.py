@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
-from ringcheck.formats.perf.announcements import OPENING_WORDS, recognise
+from ringcheck.formats.perf.announcements import OPENING_WORDS, Handler, recognise
 from ringcheck.formats.perf.columns import CELLS, ROW_START, known_part, parse_row
 from ringcheck.formats.perf.draft import require_within_limits
 from ringcheck.formats.perf.jobs import Job, Jobs, Stage
@@ -11,16 +12,18 @@ from ringcheck.formats.prefixes import split_prefix
 from ringcheck.formats.stream import clean
 from ringcheck.model.benchmarks import Row
 from ringcheck.model.invocations import Invocation
-from ringcheck.model.lines import INFO_MARK, Block, Line
+from ringcheck.model.lines import INFO_MARK, Block, Line, places_of
 
 _MOST_CHARACTERS = 2000  # of a line that are looked at
 _MOST_REMEMBERED = 20_000
-_TYPE_WORDS = ("float", "half", "double", "int8", "int32", "int64", "8e", "8_e")
+_TYPE_WORDS = ("float", "half", "double", "int", "char", "bf", "fp", "f8")
+_ROW_WORDS = (" float ", " half ", " double ", " bfloat", " int", " uint", " f8e", " fp8_e", "\t")
 _ORIGIN = re.compile(r":\d+:\d+ (?:\[-?\d+\] (?:.* )?NCCL (?:INFO|WARN)|.*NCCL (?:TRACE|CALL)) ")
 _STAMP = re.compile(r"\[[^\]]*\d\d:\d\d[^\]]*\] ?$")
 # Rows are cut after the root or the check, which nearly always read like this.
 _GLUED = re.compile(r"(?<=\s)(-1|N/A|0(?!\.)|[\d.]*(?:e[+-]\d\d)?)\S*$")
-_FULL_AVERAGE = re.compile(r":\s*[0.]*(?:\d\.?){6}|\d\s+$|OK|FAILED")
+_ROW_OPENING = re.compile(r"\s*\d[\d\s]*[a-z]*")
+_FULL_AVERAGE = re.compile(r":\s*[0.]*[1-9]\.?(?:\d\.?){5}|\d\s+$|OK|FAILED")
 
 
 @dataclass
@@ -30,11 +33,12 @@ class _CutRow:
     job: Job
     number: int
     lead: str  # a prefix that is not a known one; later pieces will have it too
-    pieces: list[str]
+    pieces: list[str]  # only their cells
+    exact: str  # all that came, which is right wherever the cuts fell, if nothing else came
 
     def parse(self) -> tuple[Row, str] | None:
         # Blanks between the pieces are lost where a page has collapsed them.
-        for text in ("".join(self.pieces), " ".join(self.pieces)):
+        for text in (self.exact, "".join(self.pieces), " ".join(self.pieces)):
             if row := parse_row(text, self.job.layout):
                 return row, text
         return None
@@ -49,8 +53,9 @@ class TableReader:
         self._row_count = 0
         self._completed: list[Row] = []
         self._cut: dict[Job, _CutRow] = {}
-        self._hosts: dict[str, None] = {}
-        self._bare_origins: set[str] = set()
+        self._opening = ""  # of a row that was cut before its type
+        self._hosts: set[str] = set()
+        self._bare_heads: set[str] = set()
         self._unended: str | None = None
 
     def feed(self, line: str | bytes) -> list[Row]:
@@ -62,15 +67,29 @@ class TableReader:
 
     def feed_block(self, block: Block) -> None:
         self._completed = []
-        if not self._jobs.open and not _may_hold_a_table(block):
+        openers = {at for word in OPENING_WORDS + _ROW_WORDS for at in block.others_with(word)}
+        # The head of a debug line has many blanks where the line cut a row.
+        glued = {
+            head
+            for head in block.info_heads
+            if ("  " in head or "\t" in head or head.count(" ") > 3)
+            and head not in self._bare_heads
+        }
+        if not (self._jobs.open or openers or glued):
             return
-        bare, cut = self._bare_origins, self._cut
-        for number, line in enumerate(block.lines, block.first):
-            origin, mark, _ = line.partition(INFO_MARK)
-            if mark and (origin in bare or not (cut or "  " in origin or origin.count(" ") > 3)):
+        lines, heads = block.lines, block.heads
+        passed = 0
+        for at in [*sorted({*block.others, *places_of(glued, heads)}), len(lines)]:
+            # Between the pieces of a row, any debug line may hold a short one.
+            for between in range(passed, at) if self._cut else ():
+                if heads[between] not in self._bare_heads:
+                    self._read(block.first + between, lines[between])
+            passed = at + 1
+            if at == len(lines) or heads[at] in self._bare_heads:
                 continue
-            self._read(number, line)
-        self._unended = None if block.text.endswith("\n") else block.lines[-1]
+            if self._jobs.open or at in openers or heads[at] in glued:
+                self._read(block.first + at, lines[at])
+        self._unended = None if block.text.endswith("\n") else lines[-1]
 
     def finish(self) -> list[Invocation]:
         """Each invocation that the lines showed, with its verdict. Call it once."""
@@ -86,31 +105,37 @@ class TableReader:
     def _read(self, number: int, line: str) -> None:
         self._number = number
         source, text = split_prefix(line[:_MOST_CHARACTERS])
+        text = text.replace("\t", " ").replace("|", " ")
         origin = _ORIGIN.search(text) if "NCCL " in text else None
         if origin:
             text = self._before_host(text[: origin.start()])
             if not text.strip():
                 self._remember_bare(line.partition(INFO_MARK)[0])
                 return
-        text = text.replace("|", " ")
-        if start := ROW_START.search(text):
-            self._begin_row(source, text, start.start(), ended=not origin)
+        text, self._opening = self._opening + text, ""
+        if (start := _row_start(text)) is not None:
+            self._begin_row(source, text, start, ended=not origin)
+        elif origin and not self._cut and _ROW_OPENING.fullmatch(text):
+            self._opening = text[:100]
         elif known := recognise(text):
-            handler, match = known
-            jobs = self._jobs
-            handler(jobs, match, source, Line.quoting(number, text))
-            if "host" in match.re.groupindex and len(self._hosts) < _MOST_REMEMBERED:
-                self._hosts[match["host"]] = None
-            for job in [job for job in self._cut if job.stage > Stage.ROWS]:
-                self._settle(job)
-            require_within_limits(self._row_count, jobs.count)
+            self._announce(*known, source, Line.quoting(number, text))
         elif job := self._jobs.current(source):
             self._continue_row(job, text, ended=not origin)
 
-    def _remember_bare(self, origin: str) -> None:
-        if len(self._bare_origins) > _MOST_REMEMBERED:
-            self._bare_origins.clear()
-        self._bare_origins.add(origin[:_MOST_CHARACTERS])
+    def _announce(
+        self, handler: Handler, match: re.Match[str], source: str | None, line: Line
+    ) -> None:
+        handler(self._jobs, match, source, line)
+        if "host" in match.re.groupindex and len(self._hosts) < _MOST_REMEMBERED:
+            self._hosts.add(match["host"])
+        for job in [job for job in self._cut if job.stage > Stage.ROWS]:
+            self._settle(job)
+        require_within_limits(self._row_count, self._jobs.count)
+
+    def _remember_bare(self, head: str) -> None:
+        if len(self._bare_heads) > _MOST_REMEMBERED:
+            self._bare_heads.clear()
+        self._bare_heads.add(head[:_MOST_CHARACTERS])
 
     def _before_host(self, text: str) -> str:
         """What stood on a line before the debug message that cut it, given all up to its pid."""
@@ -130,7 +155,7 @@ class TableReader:
         job = self._jobs.for_row(source, Line(self._number))
         self._settle(job)
         self._cut[job] = _CutRow(
-            job, self._number, text[:start].strip(), [known_part(text[start:])]
+            job, self._number, text[:start].strip(), [known_part(text[start:])], text[start:]
         )
         if ended:
             self._complete(job)
@@ -144,6 +169,7 @@ class TableReader:
         if cut.lead:
             lead = re.sub(r"\d+", r"\\d+", re.escape(cut.lead))
             text = re.sub(rf"^\s*{lead}", "", text)
+        cut.exact = (cut.exact + text)[:_MOST_CHARACTERS]
         if cells := CELLS.match(text):
             rest = text[cells.end() :]
             if len(cut.pieces) < 100 and (not rest.strip() or len(cells[0].split()) >= 4):
@@ -167,8 +193,10 @@ class TableReader:
             job.draft.cannot_read(Line.quoting(cut.number, "".join(cut.pieces)))
 
 
-def _may_hold_a_table(block: Block) -> bool:
-    return any(word in block.without_info for word in OPENING_WORDS + _TYPE_WORDS)
+@lru_cache(maxsize=4096)
+def _row_start(text: str) -> int | None:
+    match = ROW_START.search(text) if any(word in text for word in _TYPE_WORDS) else None
+    return match.start() if match else None
 
 
 def _is_damaged_row(text: str) -> bool:

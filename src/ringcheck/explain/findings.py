@@ -1,0 +1,55 @@
+"""One list of findings from the several that a file gives."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ringcheck.analysis.diagnosis import root_cause_first
+from ringcheck.analysis.run_findings import FIRST_CODES, run_findings
+from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.invocations import Invocation
+
+MOST_OF_A_CODE = 20
+
+# These hold for a file as a whole, however many runs it has.
+_ONCE = ("separate_jobs", "single_rank", "not_checked", "shared_gpu", "cpu_time", "sizes_reduced")
+# These only say that something went wrong, so they yield to a finding that says what.
+_VAGUE = ("launch_failure", "init_unfinished")
+
+
+def merge_findings(
+    path: str, invocations: Iterable[Invocation] = (), found: Iterable[Finding] = ()
+) -> tuple[Finding, ...]:
+    """Those of the benchmarks and those `found` otherwise, the likely root cause first."""
+    counts: Counter[str] = Counter()
+
+    def admit(finding: Finding) -> bool:
+        counts[finding.code] += 1
+        return counts[finding.code] <= (1 if finding.code in _ONCE else MOST_OF_A_CODE)
+
+    of_runs = [f for each in invocations for f in run_findings(each, path) if admit(f)]
+    others = list(filter(admit, found))
+    diagnosed = any(f.severity == "error" and f.code not in _VAGUE for f in others)
+    first = [finding for finding in of_runs if finding.code in FIRST_CODES]
+    last = [f for f in of_runs if f not in first and not (diagnosed and f.code == "run_failed")]
+    if diagnosed or first:
+        others = [finding for finding in others if finding.code not in _VAGUE]
+    notes = [
+        Finding(
+            code="not_all_listed",
+            message=f"{count - MOST_OF_A_CODE:,} more findings of the code {code} are not listed",
+            severity="note",
+            evidence=Evidence(path),
+        )
+        for code, count in counts.items()
+        if count > MOST_OF_A_CODE and code not in _ONCE
+    ]
+    return tuple(root_cause_first(first + others + last + notes))
+
+
+def damage_finding(what: str, evidence: Evidence) -> Finding:
+    return Finding(
+        code="unreadable",
+        message=what,
+        advice="Copy the file again. If it is whole, its writer was killed before it finished.",
+        evidence=evidence,
+    )
