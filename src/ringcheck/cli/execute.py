@@ -12,12 +12,15 @@ import typer
 from rich.console import Console
 
 from ringcheck.cli.options import RunFlags
+from ringcheck.cli.publish_options import without_url
+from ringcheck.cli.senders import deliver, make_senders
 from ringcheck.host.machine import describe_machine
 from ringcheck.model import events
 from ringcheck.model.environment import is_recordable, tuning_variables
 from ringcheck.model.ledger import Ledger, Listener
 from ringcheck.model.machine import Gpu
 from ringcheck.model.verdict import exit_status
+from ringcheck.publish.github import run_link
 from ringcheck.report.console import closing_lines
 from ringcheck.report.files import render_json, write_reports
 from ringcheck.report.progress import Progress
@@ -40,6 +43,7 @@ def describe_run(
         machine=describe_machine(gpus),
         environment=tuning_variables({**os.environ, **env}),
         settings=settings,
+        link=run_link(),
     )
 
 
@@ -50,6 +54,7 @@ def execute(
     view: Callable[[Console, Progress], Listener],
 ) -> NoReturn:
     """`view` makes the listener that shows this command's results while it runs."""
+    senders = make_senders(flags.publish)
     directory = RunDirectory(flags.out.expanduser() if flags.out else DEFAULT_PARENT / info.id)
     console = make_console(stderr=flags.as_json)
 
@@ -64,6 +69,7 @@ def execute(
         console.print(line)
     if flags.as_json:
         sys.stdout.buffer.write(render_json(result))
+    deliver(senders, result, directory.path)
     raise typer.Exit(
         exit_status(result.verdict, signal=result.signal, allow_empty=flags.allow_empty)
     )
@@ -74,4 +80,4 @@ def _quote(argument: str, env: Mapping[str, str]) -> str:
     name, equals, value = argument.removeprefix("--env=").partition("=")
     if equals and name in env and not is_recordable(name):
         return f'{argument.removesuffix(value)}"${name}"'
-    return shlex.quote(argument)
+    return shlex.quote(without_url(argument))

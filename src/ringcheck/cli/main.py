@@ -10,8 +10,11 @@ import typer
 from ringcheck.cli.bench import bench
 from ringcheck.cli.doctor import doctor
 from ringcheck.cli.explain import explain
+from ringcheck.cli.publish import publish
 from ringcheck.cli.test import run_suites
 from ringcheck.model.errors import UsageError
+from ringcheck.publish.github import in_actions
+from ringcheck.publish.log_guard import guard_output
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,6 +25,7 @@ app = typer.Typer(
 app.command()(bench)
 app.command("test")(run_suites)
 app.command()(explain)
+app.command()(publish)
 app.command()(doctor)
 
 
@@ -49,6 +53,8 @@ def _root(
 
 
 def main() -> None:
+    if in_actions():
+        guard_output()
     try:
         try:
             app(prog_name="ringcheck")

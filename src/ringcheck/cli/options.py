@@ -2,12 +2,13 @@
 
 import shlex
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from ringcheck.cli.publish_options import PublishFlags
 from ringcheck.model.errors import UsageError
 from ringcheck.model.units import parse_size
 
@@ -52,6 +53,7 @@ class RunFlags:
     as_json: Json = False
     dry_run: DryRun = False
     allow_empty: AllowEmpty = False
+    publish: PublishFlags = field(default_factory=PublishFlags)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,6 +27,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     machine: Machine
     environment: dict[str, str]
     settings: dict[str, Any]  # what the command resolved its options to
+    link: str | None = None  # the page of the CI run that it was part of
 
 
 class RunStarted(_Event, frozen=True, tag="run_started"):

@@ -1,0 +1,81 @@
+"""Where a run is sent: options of `publish` and of every command that runs something."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+import typer
+
+WEBHOOK_VARIABLE = "RINGCHECK_NOTIFY_WEBHOOK"
+
+_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w-]+(\.[\w-]+)*", re.ASCII)
+_URL = re.compile(r"https?://.*", re.IGNORECASE | re.DOTALL)
+
+
+def url(text: str) -> str:
+    """The parser of an option that takes a URL. That may be a credential, so it is not quoted."""
+    text = text.strip()
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    # An empty value is what CI gives for a secret that a fork may not see. It turns the option off.
+    if text and not (valid and text.isprintable() and " " not in text):
+        raise typer.BadParameter("give one URL that starts with https:// or http://")
+    return text
+
+
+def without_url(argument: str) -> str:
+    """An argument of the command line as it may be shown and recorded."""
+    return _URL.sub("REDACTED", argument)
+
+
+def _addresses(words: list[str] | None) -> list[str]:
+    listed = [part for word in words or () for part in re.split(r"[,;\s]+", word) if part]
+    return list(dict.fromkeys(map(_address, listed)))
+
+
+def _address(text: str) -> str:
+    if not _ADDRESS.fullmatch(text):
+        raise typer.BadParameter(f"{without_url(text)!r} is not an address like ci@example.com")
+    return text
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishFlags:
+    notify_webhook: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="URL",
+            parser=url,
+            envvar=WEBHOOK_VARIABLE,
+            help="Post the result to Teams or Slack. Repeatable.",
+        ),
+    ] = None
+    notify_email: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ADDRESS",
+            callback=_addresses,
+            envvar="RINGCHECK_NOTIFY_EMAIL",
+            help="Mail the result and its report. Repeatable.",
+        ),
+    ] = None
+    notify_on: Annotated[
+        Literal["always", "failure"],
+        typer.Option(
+            case_sensitive=False, envvar="RINGCHECK_NOTIFY_ON", help="When to post and mail."
+        ),
+    ] = "always"
+    smtp_server: Annotated[
+        str | None,
+        typer.Option(metavar="HOST[:PORT]", envvar="RINGCHECK_SMTP_SERVER", help="Sends the mail."),
+    ] = None
+    smtp_from: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", parser=_address, envvar="RINGCHECK_SMTP_FROM", help="Its sender."
+        ),
+    ] = None

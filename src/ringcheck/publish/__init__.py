@@ -1,0 +1,1 @@
+"""Sends a finished run to people and to other systems."""
