@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ringcheck.model.benchmarks import Benchmark, BenchmarkVerdict, Row
 from ringcheck.model.cases import Case
+from ringcheck.model.comparison import Comparison
 from ringcheck.model.findings import Finding
 from ringcheck.model.machine import Machine, Rank
 
@@ -91,6 +92,10 @@ class FindingMade(_Event, frozen=True, tag="finding_made"):
     finding: Finding
 
 
+class ComparisonMade(_Event, frozen=True, tag="comparison_made"):
+    comparison: Comparison
+
+
 class RunEnded(_Event, frozen=True, tag="run_ended"):
     at: float
     signal: int | None = None  # what interrupted it
@@ -108,5 +113,6 @@ Event = (
     | RowMeasured
     | BenchmarkEnded
     | FindingMade
+    | ComparisonMade
     | RunEnded
 )

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ringcheck.model import events
 from ringcheck.model.benchmarks import Benchmark, Row, average_busbw, were_checked
 from ringcheck.model.cases import Case
+from ringcheck.model.comparison import Comparison
 from ringcheck.model.findings import Finding
 from ringcheck.model.result import JobResult, RunResult, Verdict
 from ringcheck.model.verdict import judge, tally
@@ -29,6 +30,7 @@ class Ledger:
         self._benchmarks: dict[int, Benchmark] = {}
         self._rows: dict[int, list[Row]] = {}
         self._findings: list[Finding] = []
+        self._comparisons: list[Comparison] = []
 
     def add(self, event: events.Event) -> None:
         match event:
@@ -39,6 +41,8 @@ class Ledger:
                     self._cases.setdefault((suite, id), Case(id=id, suite=suite, status="not_run"))
             case events.FindingMade(finding):
                 self._findings.append(finding)
+            case events.ComparisonMade(comparison):
+                self._comparisons.append(comparison)
             case events.RunEnded():
                 self._end = event
             case events.JobStarted() | events.RanksStarted() | events.JobEnded():
@@ -84,7 +88,8 @@ class Ledger:
         cases = tuple(self._cases.values())
         benchmarks = tuple(map(self.benchmark, self._benchmarks))
         findings = tuple(sorted(self._findings, key=lambda f: _SEVERITIES.index(f.severity)))
-        verdict, reason = self._cut_short(cases) or judge(cases, benchmarks, findings)
+        comparisons = tuple(self._comparisons)
+        verdict, reason = self._cut_short(cases) or judge(cases, benchmarks, findings, comparisons)
         return RunResult(
             format=events.FORMAT,
             verdict=verdict,
@@ -96,6 +101,7 @@ class Ledger:
             benchmarks=benchmarks,
             findings=findings,
             jobs=tuple(self._jobs.values()),
+            comparisons=comparisons,
         )
 
     def _cut_short(self, cases: tuple[Case, ...]) -> tuple[Verdict, str] | None:

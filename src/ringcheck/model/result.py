@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.cases import Case
+from ringcheck.model.comparison import Comparison
 from ringcheck.model.events import RunInfo
 from ringcheck.model.findings import Finding
 from ringcheck.model.machine import Rank
@@ -41,3 +42,4 @@ class RunResult(Struct, frozen=True, kw_only=True):
     benchmarks: tuple[Benchmark, ...]
     findings: tuple[Finding, ...]
     jobs: tuple[JobResult, ...]
+    comparisons: tuple[Comparison, ...] = ()

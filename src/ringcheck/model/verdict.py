@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ringcheck.model.benchmarks import Benchmark, were_checked
 from ringcheck.model.cases import FAILING, PASSING, Case
+from ringcheck.model.comparison import Comparison
 from ringcheck.model.findings import NOTHING_TESTED, Finding
 from ringcheck.model.result import Verdict
 from ringcheck.model.units import counted
@@ -14,9 +15,25 @@ _EXIT_STATUS: dict[Verdict, int] = {"passed": 0, "failed": 1, "no_verdict": 3, "
 
 
 def judge(
-    cases: Sequence[Case], benchmarks: Sequence[Benchmark], findings: Sequence[Finding]
+    cases: Sequence[Case],
+    benchmarks: Sequence[Benchmark],
+    findings: Sequence[Finding],
+    comparisons: Sequence[Comparison] = (),
 ) -> tuple[Verdict, str]:
     """The verdict of a run that reached its end, and the reason in one line."""
+    verdict, reason = _judge_work(cases, benchmarks, findings)
+    gates = [comparison for comparison in comparisons if not comparison.advisory]
+    if not gates or any(finding.severity == "error" for finding in findings):
+        return verdict, reason
+    gate = min(gates, key=lambda gate: ("failed", "no_verdict", "passed").index(gate.verdict))
+    if gate.verdict == "failed" or verdict == "passed":
+        return gate.verdict, gate.reason
+    return verdict, gate.reason if verdict == gate.verdict else reason
+
+
+def _judge_work(
+    cases: Sequence[Case], benchmarks: Sequence[Benchmark], findings: Sequence[Finding]
+) -> tuple[Verdict, str]:
     for finding in findings:
         if finding.severity == "error":
             return "failed", finding.message

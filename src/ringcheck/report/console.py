@@ -11,6 +11,7 @@ from ringcheck.model import events
 from ringcheck.model.ledger import Ledger
 from ringcheck.model.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
+from ringcheck.report.comparison import comparison_lines
 from ringcheck.report.figures import libraries_used, split_series
 from ringcheck.report.progress import Progress
 from ringcheck.report.tables import SeriesTable, finding_lines, summary_table
@@ -43,10 +44,13 @@ class BenchmarkTables:
 
 def closing_lines(result: RunResult, directory: Path) -> Iterator[RenderableType]:
     """What ends every run: the verdict is the last line."""
-    series = split_series(result.benchmarks)
+    series = split_series(b for b in result.benchmarks if b.variant is None)
     if len(series) > 1:
         yield summary_table(series)
         yield ""
+    for comparison in result.comparisons:
+        if not comparison.advisory:
+            yield from comparison_lines(comparison)
     skips = Counter(case.reason for case in result.cases if case.status == "skipped")
     for reason, count in skips.most_common(_MOST_SKIP_REASONS):
         why = plain(reason or "no reason given").partition("\n")[0]

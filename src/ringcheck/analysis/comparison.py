@@ -1,0 +1,140 @@
+"""Judges a candidate's launches against a baseline's."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ringcheck.analysis.curves import Judge
+from ringcheck.analysis.differences import find_differences, unmatched
+from ringcheck.analysis.intervals import LEAST_LAUNCHES
+from ringcheck.analysis.samples import collect
+from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.comparison import (
+    Change,
+    Comparison,
+    Criteria,
+    Curve,
+    Side,
+    SizeRatio,
+    format_percent,
+)
+from ringcheck.model.units import counted, format_size
+
+_Ruling = tuple[Literal["passed", "failed", "no_verdict"], str]
+
+
+def compare_sides(
+    baseline: Side, candidate: Side, criteria: Criteria, *, paired: bool = False
+) -> Comparison:
+    """With `paired`, the n-th launches of the two sides ran next to each other in time.
+
+    One side may have a single launch, if the other has three or more.
+    """
+    sound = tuple(launch for launch in baseline.launches if launch.verdict != "wrong")
+    notes = []
+    if dropped := len(baseline.launches) - len(sound):
+        notes.append(f"left out for wrong values: {_launches(dropped)} of the baseline")
+    baseline = replace(baseline, launches=sound)
+    before, after = collect(baseline.launches), collect(candidate.launches)
+    notes += unmatched("baseline", before, after) + unmatched("candidate", after, before)
+    differences = find_differences(baseline, candidate)
+    comparable = not any(difference.blocking for difference in differences)
+    curves = Judge(baseline, candidate, criteria, paired, comparable).curves(before, after)
+    limits = [size.detectable for curve in curves for size in curve.sizes]
+    draft = Comparison(
+        verdict="no_verdict",
+        reason="",
+        baseline=baseline.name,
+        candidate=candidate.name,
+        method="threshold"
+        if criteria.tolerance is not None
+        else "paired"
+        if paired
+        else "unpaired",
+        criteria=criteria,
+        detectable=None if None in limits else max(filter(None, limits), default=None),
+        curves=curves,
+        differences=differences,
+        notes=tuple(notes),
+    )
+    verdict, reason = (
+        _broken(candidate.launches) or _slower(curves) or _unsure(draft) or _pass(draft)
+    )
+    return replace(draft, verdict=verdict, reason=reason)
+
+
+def describe_change(curve: Curve, change: Change) -> str:
+    """`all_reduce_float_sum is 12% slower from 1 MiB to 8 MiB, in place`."""
+    first, last = format_size(change.first_bytes), format_size(change.last_bytes)
+    where = f"at {first}" if first == last else f"from {first} to {last}"
+    amount = format_percent(abs(change.ratio - 1))
+    return f"{curve.series} is {amount} {change.shift} {where}, {curve.placement.replace('_', ' ')}"
+
+
+def _broken(launches: Sequence[Benchmark]) -> _Ruling | None:
+    for launch in sorted(launches, key=lambda launch: launch.verdict != "wrong"):
+        if launch.verdict != "ok":
+            what = "has wrong values" if launch.verdict == "wrong" else "did not run to its end"
+            why = f": {launch.reason}" if launch.reason else ""
+            return "failed", f"the candidate's {launch.collective or 'benchmark'} {what}{why}"
+    return None
+
+
+def _slower(curves: Sequence[Curve]) -> _Ruling | None:
+    found = [(c, change) for c in curves for change in c.changes if change.shift == "slower"]
+    if not found:
+        return None
+    worst = describe_change(*max(found, key=lambda pair: pair[1].ratio))
+    return "failed", worst + (f"; {counted(len(found) - 1, 'more slowdown')}" if found[1:] else "")
+
+
+def _unsure(draft: Comparison) -> _Ruling | None:
+    if blocking := [difference for difference in draft.differences if difference.blocking]:
+        what = "; ".join(f"{d.name}: {d.baseline} against {d.candidate}" for d in blocking)
+        return "no_verdict", f"the sides were not measured alike ({what})"
+    sizes = _sizes(draft)
+    if not sizes:
+        why = f": {draft.notes[0]}" if draft.notes else ""
+        return "no_verdict", f"the sides have no measurement in common{why}"
+    if short := [size for size in sizes if size.shift == "unjudged"]:
+        where = (
+            "" if len(short) == len(sizes) else f" for {len(short)} of {len(sizes)} measurements"
+        )
+        return "no_verdict", (
+            f"too few launches{where} ({short[0].baseline.launches} against "
+            f"{short[0].candidate.launches}) to tell a change from noise; give one side at least "
+            f"{LEAST_LAUNCHES}, or ask for a plain threshold with --tolerance 5%"
+        )
+    wanted = draft.criteria.sensitivity
+    if wanted is not None and (draft.detectable or 0) > wanted:
+        noisiest = max(sizes, key=lambda size: size.detectable or 0)
+        return "no_verdict", (
+            f"too noisy to show a slowdown of {format_percent(wanted)}: at "
+            f"{format_size(noisiest.bytes)} it would take {format_percent(draft.detectable or 0)}; "
+            "add launches or iterations"
+        )
+    return None
+
+
+def _pass(draft: Comparison) -> _Ruling:
+    criteria = draft.criteria
+    if criteria.tolerance is not None:
+        reason = f"no size is more than {format_percent(criteria.tolerance)} slower"
+    else:
+        typical = median(size.detectable or 0 for size in _sizes(draft))
+        reason = (
+            f"no slowdown beyond {format_percent(criteria.margin)} was shown; the smallest "
+            f"detectable is {format_percent(typical)} at a typical size and "
+            f"{format_percent(draft.detectable or 0)} at the noisiest"
+        )
+    return "passed", reason + ("; some measurements were not compared" if draft.notes else "")
+
+
+def _sizes(comparison: Comparison) -> list[SizeRatio]:
+    return [size for curve in comparison.curves for size in curve.sizes]
+
+
+def _launches(count: int) -> str:
+    return counted(count, "launch", "launches")

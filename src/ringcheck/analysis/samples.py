@@ -1,0 +1,64 @@
+"""Boils launches down to one figure a launch and size: cycles within a launch are correlated."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from statistics import fmean, median
+from typing import NamedTuple
+
+from ringcheck.model.benchmarks import Benchmark, Measurement, series_id
+from ringcheck.model.comparison import PLACEMENTS, Placement
+
+
+class CurveKey(NamedTuple):
+    collective: str | None
+    dtype: str | None
+    op: str | None
+    ranks: int | None
+    placement: Placement
+
+    @property
+    def series(self) -> str:
+        return series_id(self.collective or "unknown", self.dtype, self.op)
+
+
+@dataclass
+class Sample:
+    """One size of one curve."""
+
+    log_times: dict[int, float] = field(default_factory=dict)  # by the launch's position
+    bus_bytes: float | None = None  # bus bandwidth times time, which is the same in every launch
+
+    @property
+    def time_us(self) -> float:
+        return math.exp(fmean(self.log_times.values()))
+
+    @property
+    def busbw(self) -> float | None:
+        return None if self.bus_bytes is None else self.bus_bytes / self.time_us
+
+
+Samples = dict[CurveKey, dict[int, Sample]]
+
+
+def collect(launches: Iterable[Benchmark]) -> Samples:
+    samples: Samples = {}
+    for position, launch in enumerate(launches):
+        for (key, size), cells in _cycles(launch).items():
+            sample = samples.setdefault(key, {}).setdefault(size, Sample())
+            sample.log_times[position] = math.log(median(cell.time_us or 0 for cell in cells))
+            if cells[0].busbw is not None:
+                sample.bus_bytes = cells[0].busbw * (cells[0].time_us or 0)
+    return samples
+
+
+def _cycles(launch: Benchmark) -> dict[tuple[CurveKey, int], list[Measurement]]:
+    cycles = defaultdict(list)
+    for row in launch.rows:
+        for placement, cell in zip(PLACEMENTS, (row.out_of_place, row.in_place), strict=True):
+            # A row of 0 bytes times a call that does nothing.
+            if row.bytes and cell and cell.time_us and 1e-6 < cell.time_us < 1e15:
+                key = CurveKey(launch.collective, row.dtype, row.op, launch.ranks, placement)
+                cycles[key, row.bytes].append(cell)
+    return cycles

@@ -1,0 +1,122 @@
+"""A comparison for the terminal."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from rich.text import Text
+
+from ringcheck.analysis.comparison import describe_change
+from ringcheck.model.comparison import Comparison, Curve, Difference, SizeRatio, format_change
+from ringcheck.model.units import counted, format_size
+from ringcheck.report.figures import UNKNOWN, number
+from ringcheck.report.tables import align
+from ringcheck.report.terminal import plain
+
+SIZE_HEADS = ("size", "baseline us", "candidate us", "change", "95% interval")
+
+_STYLES = {"slower": "red", "faster": "green"}
+_MOST_TABLES = 4
+_MOST_LINES = 12
+_METHODS = {"paired": "paired test", "unpaired": "unpaired test", "threshold": "plain threshold"}
+
+
+def comparison_lines(comparison: Comparison, *, verbose: bool = False) -> Iterator[Text]:
+    """All but the verdict. Of many curves only those that changed get a table, unless `verbose`."""
+    title = f"{comparison.candidate} against {comparison.baseline}"
+    yield Text.assemble((plain(title), "bold"), f"  {_basis(comparison)}")
+    curves = shown = comparison.curves
+    if len(curves) > _MOST_TABLES and not verbose:
+        changed = sorted((c for c in curves if c.changes), key=_worst_ratio, reverse=True)
+        shown = tuple(changed[:_MOST_TABLES])
+    for curve in shown:
+        yield Text()
+        yield from _table(curve)
+    if len(shown) < len(curves):
+        yield Text()
+        yield from _overview(curves)
+    yield Text()
+    for label, style, lines in _remarks(comparison):
+        most = len(lines) if verbose else _MOST_LINES
+        for line in lines[:most]:
+            yield Text.assemble((label, style), f" {plain(line)}")
+        if lines[most:]:
+            yield Text(f"and {len(lines) - most:,} more", style="dim")
+
+
+def size_cells(size: SizeRatio) -> tuple[str, ...]:
+    return (
+        format_size(size.bytes),
+        number(size.baseline.time_us),
+        number(size.candidate.time_us),
+        format_change(size.ratio),
+        interval_text(size),
+    )
+
+
+def interval_text(size: SizeRatio) -> str:
+    if size.low is None or size.high is None:
+        return UNKNOWN
+    high = format_change(size.high) if size.high < 100 else "any"
+    return f"{format_change(size.low)} to {high}"
+
+
+def difference_text(difference: Difference) -> str:
+    before, after = (
+        "unset" if value is None else value for value in (difference.baseline, difference.candidate)
+    )
+    return f"{difference.name}: {before} -> {after}"
+
+
+def curve_title(curve: Curve) -> str:
+    ranks = f", {counted(curve.ranks, 'rank')}" if curve.ranks else ""
+    return f"{curve.series}, {curve.placement.replace('_', ' ')}{ranks}"
+
+
+def _basis(comparison: Comparison) -> str:
+    sizes = [size for curve in comparison.curves for size in curve.sizes]
+    if not sizes:
+        return "nothing in common"
+    after = counted(max(size.candidate.launches for size in sizes), "launch", "launches")
+    before = max(size.baseline.launches for size in sizes)
+    judged = any(size.shift != "unjudged" for size in sizes)
+    return f"{after} against {before}, {_METHODS[comparison.method] if judged else 'not judged'}"
+
+
+def _table(curve: Curve) -> Iterator[Text]:
+    head, *lines = align([SIZE_HEADS, *map(size_cells, curve.sizes)])
+    yield Text(plain(curve_title(curve)), style="bold")
+    yield Text(head, style="dim")
+    for size, line in zip(curve.sizes, lines, strict=True):
+        remarks = [size.shift] if size.shift in _STYLES else []
+        before, after = size.baseline.choice, size.candidate.choice
+        choice = [plain(f"{before} -> {after}")] if before and after and before != after else []
+        yield Text("  ".join([line, *remarks, *choice]), style=_STYLES.get(size.shift, ""))
+
+
+def _overview(curves: Sequence[Curve]) -> Iterator[Text]:
+    rows = [("benchmark", "sizes", "slower", "faster", "best", "worst")]
+    for series, group in groupby(curves, key=lambda curve: curve.series):
+        sizes = [size for curve in group for size in curve.sizes]
+        ratios = [size.ratio for size in sizes]
+        counts = [
+            str(len({size.bytes for size in sizes if shift in (None, size.shift)}))
+            for shift in (None, "slower", "faster")
+        ]
+        rows.append(
+            (plain(series), *counts, format_change(min(ratios)), format_change(max(ratios)))
+        )
+    head, *lines = align(rows, left=1)
+    yield Text(head, style="dim")
+    yield from map(Text, lines)
+
+
+def _remarks(comparison: Comparison) -> Iterator[tuple[str, str, list[str]]]:
+    changes = [(curve, change) for curve in comparison.curves for change in curve.changes]
+    for shift, style in _STYLES.items():
+        yield shift, style, [describe_change(*pair) for pair in changes if pair[1].shift == shift]
+    yield "differs", "bold", list(map(difference_text, comparison.differences))
+    yield "not compared", "yellow", list(comparison.notes)
+
+
+def _worst_ratio(curve: Curve) -> float:
+    return max(change.ratio for change in curve.changes)
