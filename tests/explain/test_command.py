@@ -2,7 +2,8 @@ import gzip
 import json
 from pathlib import Path
 
-from support.cli import ringcheck
+from ringcheck import read_files
+from support.cli import read_result, ringcheck
 from support.logs import RECORDED, debug, recorded, table
 
 SECRET = "example-must-not-be-published"
@@ -50,7 +51,7 @@ def test_the_environment_in_json_files_reaches_no_output():
         "whole": text,
         "cut": text[: text.index(SECRET) + len(SECRET)],
         "misshapen": text.replace('"args"', '"x"').replace('"env"', '"config":1,"env"'),
-        "in a log": "+ cat\n"
+        "in a log": "started\n"
         + text.replace('"errors":["', '"errors":[" NCCL WARN Duplicate GPU detected'),
         "in a failed run": table().replace("0 OK", "1 FAILED " + text),
     }
@@ -81,3 +82,14 @@ def test_a_files_text_stays_text():
     assert "[red]" in shown
     assert "NCCL_ALGO=[bold]" in shown
     assert not {"\x1b", "\x07", "\x9b"} & set(shown)
+
+
+def test_a_run_directory_is_read_from_its_record():
+    ringcheck("bench", "--ranks", 2, "--max-bytes", 64, "--out", "run")
+    found = json.loads(ringcheck("explain", "run", "--json").stdout)["files"]
+    (record,) = [file for file in found if file["kind"] != "unknown"]
+    assert (record["kind"], record["benchmarks"]) == ("run", read_result("run")["benchmarks"])
+    assert read_files("run/result.json")[0].verdict == "passed"
+    events = Path("run/events.jsonl")
+    events.write_text("".join(events.read_text().splitlines(keepends=True)[:-1]))
+    assert "the record has no end" in ringcheck("explain", "run", expect=1).stdout

@@ -36,6 +36,7 @@ SAVED_AS = {
 }
 PASTED_AS = {
     "markdown": lambda text: f"It fails, see:\n\n```console\n{text}\n```\nThanks!\n",
+    "with its command": lambda text: f"$ cat result\n{text}",
     "indented": lambda text: re.sub(r"(?m)^", "    ", text),
     "no hashes": lambda text: text.replace("#", ""),
     "collapsed": lambda text: re.sub(r"(?m)^ +| +$", "", re.sub(" +", " ", text)),

@@ -31,7 +31,7 @@ CSV = HEADER + "".join(",".join(map(json.dumps, each.values())) + "\n" for each 
 RCCL_FILES = {
     "csv": CSV,
     "old csv": CSV.replace(",", ", "),
-    "spreadsheet": "Results\n\n" + CSV.replace(",", ";").replace(".", ","),
+    "spreadsheet": "Results\n\n" + CSV.replace(",", ";").replace(".", ",") + "\nEnd\n",
     "array": json.dumps(RECORDS, indent=1),
     "lines": "\n".join(map(json.dumps, RECORDS)).replace('"wrong"', '"#wrong"'),
 }
@@ -77,6 +77,12 @@ def test_rccl_records_pair_up_into_rows(text):
     before, _, after = text.rpartition('"0"')
     assert codes(explain(f'{before}"7"{after}')) == ["wrong_values"]
     assert codes(explain(text.replace('"0"', '"N/A"'))) == ["not_checked"]
+
+
+@pytest.mark.parametrize("size", ['"1,000"', "1.000"])
+def test_a_size_with_a_thousands_separator_is_not_guessed_at(size):
+    file = explain(CSV.replace(",1000,", f",{size},"))
+    assert (file.findings[0].code, file.findings[0].evidence.line) == ("truncated", 2)
 
 
 def test_rccl_csv_that_ends_between_two_placements_is_truncated():

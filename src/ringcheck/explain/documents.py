@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import msgspec
 
@@ -38,20 +39,38 @@ _XML_ROOTS: dict[str, Kind] = {
 }
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~).*\n?", re.M)
 _SURROGATE = re.compile(r"(?<!\\)\\u[dD][89a-fA-F]\w\w")  # one that stands alone cannot be printed
+_PREFACE = re.compile(r"\s*(?:(?:#|//|[$+] ).*\n\s*){0,5}")
+_LOG_WORDS = re.compile(r"NCCL INFO|NCCL WARN|Avg bus bandwidth")
 _JSON_START = re.compile(r'(?:\[\s*)?\{\s*"')
 
 
-def recognise(head: str) -> tuple[Reader, Kind, bool] | None:
-    """The reader of a file that starts so, its kind, and whether it is in a Markdown fence."""
+@dataclass(frozen=True)
+class Document:
+    reader: Reader
+    kind: Kind
+    start: int  # past any commands, comments or prose before it
+    fenced: bool = False  # in Markdown
+
+
+def recognise(head: str) -> Document | None:
+    """The document in a file that starts so."""
     head = head[:_HEAD]
-    if found := _recognise(head.lstrip()):
-        return *found, False
+    start = _past_preface(head, 0)
+    if found := _recognise(head[start:]):
+        return Document(*found, start)
     fence = _FENCE.search(head)
-    if fence and (found := _recognise(head[fence.end() :].lstrip())):
-        return *found, True
+    if fence and not _LOG_WORDS.search(head):
+        start = _past_preface(head, fence.end())
+        if found := _recognise(head[start:]):
+            return Document(*found, start, fenced=True)
     if "algbw" in head.lower() and CSV_HEADER.search(head):
-        return _rccl_csv, "rccl-tests", bool(fence)
+        return Document(_rccl_csv, "rccl-tests", 0)
     return None
+
+
+def _past_preface(text: str, start: int) -> int:
+    preface = _PREFACE.match(text, start)
+    return preface.end() if preface else start
 
 
 def _recognise(head: str) -> tuple[Reader, Kind] | None:
@@ -66,24 +85,20 @@ def _recognise(head: str) -> tuple[Reader, Kind] | None:
     return None
 
 
-def explain_document(
-    path: str, text: str, reader: Reader, kind: Kind, fenced: bool
-) -> ExplainedFile:
-    start = 0
-    if fenced and (opening := _FENCE.search(text)):
-        closing = _FENCE.search(text, opening.end())
-        start, text = opening.end(), text[: closing.start()] if closing else text
-    start = len(text) - len(text[start:].lstrip())
+def explain_document(path: str, text: str, document: Document) -> ExplainedFile:
+    start = document.start
+    if document.fenced and (closing := _FENCE.search(text, start)):
+        text = text[: closing.start()]
     block = Block(text.count("\n", 0, start) + 1, _SURROGATE.sub("?", text[start:]))
     try:
-        return reader(path, block)
+        return document.reader(path, block)
     except RecursionError:
         raise UsageError("the JSON is nested too deeply; leave this file out") from None
     except (msgspec.ValidationError, ValueError) as error:
         line = error.lineno + block.first - 1 if isinstance(error, json.JSONDecodeError) else None
         problem = error.msg if isinstance(error, json.JSONDecodeError) else str(error)[:200]
         finding = damage_finding(f"the JSON is cut off or damaged: {problem}", Evidence(path, line))
-        return ExplainedFile(path=path, kind=kind, findings=(finding,))
+        return ExplainedFile(path=path, kind=document.kind, findings=(finding,))
 
 
 def explain_run(path: str, result: RunResult) -> ExplainedFile:

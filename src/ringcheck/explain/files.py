@@ -91,7 +91,7 @@ def _read(file: IO[bytes], path: str) -> ExplainedFile:
     head = [block for block in (next(rest, None), next(rest, None)) if block]
     blocks = chain(head, rest)
     if document := documents.recognise("".join(block.text for block in head)):
-        explained = documents.explain_document(path, _whole(blocks), *document)
+        explained = documents.explain_document(path, _whole(blocks), document)
     else:
         explained = explain_log(path, blocks)
     if stream.damage:

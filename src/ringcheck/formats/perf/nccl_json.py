@@ -87,7 +87,7 @@ def read_nccl_json(text: str) -> Invocation:
     except json.JSONDecodeError as error:
         document = _salvage(text)
         draft.gap = f"the JSON is cut off or damaged: {error.msg}", Line(error.lineno)
-    report = msgspec.convert(document, _Report)
+    report = msgspec.convert(document, _Report, strict=False)
     require_within_limits(len(report.results), 1)
     _read_setup(draft, report)
     for result in report.results:

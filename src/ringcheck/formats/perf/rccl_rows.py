@@ -35,14 +35,20 @@ def _csv_records(text: str, first_line: int) -> Iterator[_Record]:
         if header := CSV_HEADER.match(line):
             delimiter = header[1]
             names = _cells(line, delimiter)
-        elif names and (cells := _cells(line, delimiter)) and not line.lstrip().startswith("#"):
+        elif names and _is_record(cells := _cells(line, delimiter)):
             known = [_key(name) for name in names]
             # With MPI, each record holds the number of nodes, which the header leaves out.
             if len(cells) == len(known) + 1 and "ranks" in known and "nodes" not in known:
                 known.insert(known.index("ranks"), "nodes")
-            values = (cell.replace(",", ".") for cell in cells)  # a spreadsheet's decimal commas
+            # A spreadsheet that separates by something else may have written decimal commas.
+            values = cells if delimiter == "," else [cell.replace(",", ".") for cell in cells]
             record = dict(zip(known, values, strict=True)) if len(cells) == len(known) else None
             yield Line.quoting(number, line), record
+
+
+def _is_record(cells: list[str]) -> bool:
+    """Not a blank line, a comment or a note below the table."""
+    return bool(cells) and not cells[0].startswith("#") and (len(cells) > 2 or cells[0].isdigit())
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -104,7 +110,9 @@ def _draft(start: Line, collective: str | None, ranks: int | None) -> Draft:
 
 def _parse(record: Mapping[str, object]) -> tuple[str | None, int | None, Row] | None:
     size, time = figure(record.get("size")), figure(record.get("time"))
-    placement = str(record.get("inplace")).lower()
+    if re.search(r"\.\d{3}$", str(record.get("size"))):  # a thousands separator, or not?
+        return None
+    placement = str(record.get("inplace")).lower().removesuffix(".0")
     stated = str(record.get("wrong")).strip()
     wrong = figure(stated)
     if size is None or time is None or placement not in ("0", "1", "false", "true"):
