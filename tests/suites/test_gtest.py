@@ -20,7 +20,17 @@ def binary(request):
 
 @pytest.mark.parametrize("workers", [1, 40])
 def test_each_fault_is_charged_to_its_test_and_the_rest_runs(binary, workers):
-    run = Run("--gtest", binary, "--exclude", "Odd.*", "-j", workers, "--timeout", 1, expect=1)
+    run = Run(
+        "--gtest",
+        binary,
+        "--exclude=Odd.*",
+        "--exclude=Isolated.*",
+        "-j",
+        workers,
+        "--timeout",
+        1,
+        expect=1,
+    )
 
     assert run.statuses == {
         **dict.fromkeys([*FINE, *SHARED, "Faults.LeavesADaemon"], "passed"),
@@ -99,6 +109,17 @@ def test_a_program_without_the_default_printer_is_judged_by_its_report(binary, m
 
     monkeypatch.setenv("FAULT", "global skip")
     assert Run("--gtest", binary, filters[0], expect=1).statuses == {"Shared.One": "not_run"}
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 4])
+def test_a_test_that_runs_itself_in_a_child_gets_the_parent_s_result(binary, seed):
+    run = Run("--gtest", binary, "--filter=Isolated.*", "-j", 1, "--seed", seed, expect=1)
+    assert run.statuses == {
+        "Isolated.ChildFails": "passed",
+        "Isolated.ChildDies": "passed",
+        "Isolated.ParentDies": "crashed",
+    }
+    assert not run.findings
 
 
 def test_inherited_gtest_variables_drop_no_test(binary, monkeypatch):

@@ -2,16 +2,18 @@
 
 import re
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from ringcheck.model.command import Command
 from ringcheck.model.machine import Gpu
 from ringcheck.runner.slots import WORKER_CAPS, Needs, Slots, default_workers
 from ringcheck.suites.output import MarkScanner
-from ringcheck.suites.plan import worker_env
-from ringcheck.suites.suite import glob
+from ringcheck.suites.suite import Suite, glob
+from ringcheck.suites.worker_env import for_worker
 
 quickly = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
@@ -36,8 +38,14 @@ def test_default_workers(cpus, architecture, caps, workers):
 
 
 def test_only_amd_workers_redirect_compiler_logs():
-    assert worker_env(gpus(1))["AMD_COMGR_REDIRECT_LOGS"] == "stdout"
-    assert "AMD_COMGR_REDIRECT_LOGS" not in worker_env([Gpu(vendor="nvidia", selector="0")])
+    def env_on(gpu):
+        suite = Suite("s", "gtest", Path(), Path(), "")
+        return for_worker(Command(()), suite, Slots(1, [gpu]).lease(Needs(gpus=1))).env
+
+    amd, nvidia = env_on(*gpus(1)), env_on(Gpu(vendor="nvidia", selector="3"))
+    assert (amd["AMD_COMGR_REDIRECT_LOGS"], amd["ROCR_VISIBLE_DEVICES"]) == ("stdout", "0")
+    assert "AMD_COMGR_REDIRECT_LOGS" not in nvidia
+    assert nvidia["CUDA_VISIBLE_DEVICES"] == "3"
 
 
 def test_leases_spread_over_gpus_up_to_their_limit():

@@ -155,3 +155,15 @@ def test_a_session_that_runs_nothing_is_no_pass(conftest, status):
     )
     write(test_a="def test_1(): pass", conftest=f"{conftest}\n{only_in_batches}")
     assert list(Run("--pytest", "src", expect=1).statuses.values()) == [status]
+
+
+def test_a_listing_sees_as_many_gpus_as_the_tests_will(monkeypatch):
+    monkeypatch.setenv("NUM_GPUS", "4")
+    write(
+        test_a="import os, pytest\n"
+        "count = len(os.environ['CUDA_VISIBLE_DEVICES'].split(','))\n"
+        "@pytest.mark.parametrize('gpu', range(count))\n"
+        "def test_on(gpu): pass"
+    )
+    assert list(Run("--pytest", "src", "--gpus", 2).statuses.values()) == ["passed"] * 2
+    assert len(listed("--pytest", "src")) == 1

@@ -95,7 +95,15 @@ def test_only_what_failed_is_rerun(fine, monkeypatch):
     monkeypatch.setenv("SHARD_INDEX", "2")
     monkeypatch.setenv("TOTAL_SHARDS", "1000")
     again = ("--rerun-failed", "run", "--env", "SPEED=slow")
-    run = Run(*again, "--exclude", "Faults.*", "--exclude", "*Floods", "--exclude", "Many*")
+    run = Run(
+        *again,
+        "--exclude",
+        "Faults.*",
+        "--exclude",
+        "*Floods",
+        "--exclude=Many*",
+        "--exclude=Isolated.*",
+    )
     ran = {(case["suite"], case["id"]) for case in run.result["cases"]}
     odd = ["Odd.FailsOnce", "Odd.NeedsASetting"]
     assert ran == {("ring_tests", id) for id in odd} | {

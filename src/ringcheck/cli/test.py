@@ -1,5 +1,6 @@
 """`ringcheck test`: its options."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,109 +11,91 @@ from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
 
 
-def _repeatable(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=f"{help} Repeatable.")
+def _repeatable(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=f"{help} Repeatable.")
 
 
-@with_groups
-def run_suites(
-    *,
-    context: typer.Context,
+@dataclass(frozen=True, kw_only=True)
+class SuiteFlags:
     profile: Annotated[
         str | None, typer.Argument(metavar="PROFILE", help="A profile of the settings file.")
-    ] = None,
+    ] = None
     build_dir: Annotated[
         str, typer.Argument(metavar="BUILD_DIR", help="Where the profile's executables are.")
-    ] = "build",
-    gtest: Annotated[list[Path] | None, _repeatable("FILE", "A GoogleTest executable.")] = None,
-    catch2: Annotated[list[Path] | None, _repeatable("FILE", "A Catch2 executable.")] = None,
-    ctest: Annotated[list[Path] | None, _repeatable("DIR", "A CMake build directory.")] = None,
-    pytest: Annotated[list[Path] | None, _repeatable("FILE_OR_DIR", "Tests for pytest.")] = None,
+    ] = "build"
+    gtest: Annotated[list[Path] | None, _repeatable("FILE", "A GoogleTest executable.")] = None
+    catch2: Annotated[list[Path] | None, _repeatable("FILE", "A Catch2 executable.")] = None
+    ctest: Annotated[list[Path] | None, _repeatable("DIR", "A CMake build directory.")] = None
+    pytest: Annotated[list[Path] | None, _repeatable("FILE_OR_DIR", "Tests for pytest.")] = None
     python: Annotated[
         str | None, typer.Option(metavar="EXE", help="The Python that runs pytest.")
-    ] = None,
-    filter: Annotated[list[str] | None, _repeatable("GLOB", "Only tests with such a name.")] = None,
-    exclude: Annotated[list[str] | None, _repeatable("GLOB", "No tests with such a name.")] = None,
+    ] = None
+    filters: Annotated[
+        list[str] | None, _repeatable("GLOB", "Only tests with such a name.", "--filter")
+    ] = None
+    excludes: Annotated[
+        list[str] | None, _repeatable("GLOB", "No tests with such a name.", "--exclude")
+    ] = None
     jobs: Annotated[
         int | None,
         typer.Option(
             "--jobs", "-j", metavar="N", min=1, max=4096, help="Workers.  [default: half the CPUs]"
         ),
-    ] = None,
-    worker_cap: Annotated[
+    ] = None
+    worker_caps: Annotated[
         list[str] | None,
-        _repeatable("ARCH=N", "The most workers chosen for a GPU architecture, or for 'any'."),
-    ] = None,
+        _repeatable(
+            "ARCH=N",
+            "The most workers chosen for a GPU architecture, or for 'any'.",
+            "--worker-cap",
+        ),
+    ] = None
     gpus: Annotated[
         str | None, typer.Option(metavar="N|all", help="GPUs that each job sees.  [default: 1]")
-    ] = None,
+    ] = None
     jobs_per_gpu: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, help="Jobs that share a GPU.  [default: workers / GPUs]"),
-    ] = None,
+    ] = None
     timeout: Annotated[
         float | None,
         typer.Option(
             metavar="SECONDS", callback=options.check_seconds, help="For each test.  [default: 600]"
         ),
-    ] = None,
+    ] = None
     retries: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="More tries for a test that fails.")
-    ] = None,
+    ] = None
     known_failures: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Tests that may fail, with reasons.")
-    ] = None,
+    ] = None
     seed: Annotated[
         int | None,
         typer.Option(
             metavar="N", min=0, max=2**63 - 1, envvar="TEST_SHUFFLE_SEED", help="Repeats an order."
         ),
-    ] = None,
+    ] = None
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Run part I of N, counted from 1.")
-    ] = None,
+    ] = None
     replay: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Repeat a run, batch for batch.")
-    ] = None,
+    ] = None
     rerun_failed: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Run what failed or did not run there.")
-    ] = None,
+    ] = None
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Stream all output, tagged by worker.")
-    ] = False,
-    env: options.Env = None,
-    run: options.RunFlags,
-    config: Config = None,
-) -> None:
+    ] = False
+    env: options.Env = None
+    run: options.RunFlags
+    config: Config = None
+
+
+@with_groups
+def run_suites(context: typer.Context, flags: SuiteFlags) -> None:
     """Run gtest, Catch2, CTest and pytest suites in balanced batches."""
-    from ringcheck.cli.test_run import TestOptions, run_tests
+    from ringcheck.cli.suites_run import run_tests
 
     sources = {name: context.get_parameter_source(name) for name in context.params}
-    typed = {name for name, source in sources.items() if source and source.name == "COMMANDLINE"}
-    paths = {"gtest": gtest, "catch2": catch2, "ctest": ctest, "pytest": pytest}
-    run_tests(
-        TestOptions(
-            typed=typed,
-            config=config,
-            profile=profile,
-            build_dir=build_dir,
-            programs={framework: listed for framework, listed in paths.items() if listed},
-            python=python,
-            filters=tuple(filter or ()),
-            excludes=tuple(exclude or ()),
-            jobs=jobs,
-            worker_caps=worker_cap or (),
-            gpus=gpus,
-            jobs_per_gpu=jobs_per_gpu,
-            timeout=timeout,
-            retries=retries,
-            known_failures=known_failures,
-            seed=seed,
-            shard=shard,
-            replay=replay,
-            rerun_failed=rerun_failed,
-            verbose=verbose,
-            env=options.parse_env(env),
-            run=run,
-        )
-    )
+    run_tests(flags, {name for name, how in sources.items() if how and how.name == "COMMANDLINE"})

@@ -1,12 +1,14 @@
 """Workers, GPUs and named locks, leased to one job at a time."""
 
+import asyncio
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from msgspec import Struct
 
-from ringcheck.model.machine import Gpu
+from ringcheck.model.machine import Gpu, Vendor
 from ringcheck.model.units import counted
 
 ANY_ARCHITECTURE = "any"
@@ -31,6 +33,7 @@ class Lease:
     needs: Needs
     workers: tuple[int, ...]  # numbered from 1
     gpus: tuple[Gpu, ...]
+    vendor: Vendor | None  # of the host's GPUs, also where none is leased
 
 
 class Slots:
@@ -44,6 +47,7 @@ class Slots:
         self._idle = list(range(1, workers + 1))
         self._room = dict.fromkeys(self.gpus, self._jobs_per_gpu)
         self._locked: set[str] = set()
+        self._released = asyncio.Event()
 
     def shortage(self, needs: Needs) -> str | None:
         """Why such a job can never run here."""
@@ -71,7 +75,19 @@ class Slots:
             self._room[gpu] -= slots
         self._locked |= needs.locks
         numbers = tuple(heapq.heappop(self._idle) for _ in range(workers))
-        return Lease(needs, numbers, tuple(gpu for gpu in self.gpus if gpu in least_busy))
+        gpus = tuple(gpu for gpu in self.gpus if gpu in least_busy)
+        return Lease(needs, numbers, gpus, self.gpus[0].vendor if self.gpus else None)
+
+    @asynccontextmanager
+    async def turn(self, needs: Needs) -> AsyncIterator[Lease]:
+        """Waits for a lease and holds it, for callers with no better job to start meanwhile."""
+        while (lease := self.lease(needs)) is None:
+            self._released.clear()
+            await self._released.wait()
+        try:
+            yield lease
+        finally:
+            self.release(lease)
 
     def release(self, lease: Lease) -> None:
         for number in lease.workers:
@@ -79,6 +95,7 @@ class Slots:
         for gpu in lease.gpus:
             self._room[gpu] += self._slots_for(lease.needs)
         self._locked -= lease.needs.locks
+        self._released.set()
 
     def _workers_for(self, needs: Needs) -> int:
         return min(needs.workers, self.workers)

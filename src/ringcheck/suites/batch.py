@@ -2,12 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
-from ringcheck.host.gpus import visibility_env
 from ringcheck.model.findings import Evidence, Finding
 from ringcheck.process.child import StartError
 from ringcheck.runner.job import Job, Launch
@@ -16,6 +15,7 @@ from ringcheck.suites.backlog import Batch
 from ringcheck.suites.framework import Follower
 from ringcheck.suites.suite import Outcome
 from ringcheck.suites.watch import Watch
+from ringcheck.suites.worker_env import for_worker
 
 # Takes a worker's tag and a chunk of its output. An empty chunk ends a process's output.
 Echo = Callable[[str, bytes], None]
@@ -29,7 +29,6 @@ class Shared:
 
     runner: Runner
     seed: int
-    env: Mapping[str, str]  # the defaults of a worker
     echo: Echo | None
     lingering: AsyncExitStack  # processes that stay until the run ends
 
@@ -45,7 +44,6 @@ class BatchRun:
         self._job: int | None = None
         self._watch = batch.watch = Watch(batch.tally.suite, batch.tests, self._record)
         self._follower: Follower
-        self._folder: Path
         self._early = bytearray()  # output that comes before the job has its number
 
     async def run(self) -> Watch:
@@ -81,8 +79,6 @@ class BatchRun:
                 self._shared.lingering.push_async_exit(stack.pop_all())
                 return
         self._follower.close(launch.status)
-        with suppress(OSError):
-            self._folder.rmdir()  # unless it holds something
         if fault := watch.close(launch.status, self._framework.failure_statuses):
             last_lines = "\n".join(watch.output().strip().splitlines()[-10:])
             evidence = Evidence(str(launch.log_path), text=last_lines[-2000:] or None)
@@ -115,14 +111,11 @@ class BatchRun:
 
     def _describe_job(self, folder: Path) -> Job:
         suite, lease, ids = self._tally.suite, self._batch.lease, tuple(self._watch.tests)
-        self._folder = folder
         self._follower = self._framework.follow(self._watch, folder)
         command = self._framework.command(ids, self._shared.seed, folder)
-        devices = {} if lease.needs.gpus is None else visibility_env(lease.gpus, suite.full_env)
-        env = {**self._shared.env, **suite.env, **devices, **command.env}
         return Job(
             name=Path(suite.name).name if self._framework.batches else ids[0],
-            commands=[replace(command, env=env)],
+            commands=[for_worker(command, suite, lease)],
             suite=suite.name,
             cases=ids,
             worker=0 if self._lingers else lease.workers[0],  # it outlasts its lease

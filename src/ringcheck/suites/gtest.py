@@ -27,7 +27,7 @@ _MARK = re.compile(rb"\[( RUN      |       OK |  FAILED  |  SKIPPED |-{10}|={10}
 _RESULT = re.compile(r"(.+?)(?:, where .*)? \((\d+) ms\)")
 _SUITE_BANNER = re.compile(r"\d+ tests? from (.+?)(?:, where .*)?(?<!total\))")
 _MESSAGE = r": {}\n((?:(?!\[ ).+\n?){{0,8}})"
-_FAILURE = re.compile(r"([^\s:]{1,500}(?::\d+)?)" + _MESSAGE.format("Failure"))
+_FAILURE = re.compile(r"([^\s:/]{1,200}:\d+|unknown file)" + _MESSAGE.format("Failure"))
 _SKIP = re.compile(_MESSAGE.format("Skipped"))
 _STATUSES: dict[bytes, Status] = {b"OK": "passed", b"FAILED": "failed", b"SKIPPED": "skipped"}
 
@@ -79,8 +79,9 @@ def _filter_flag(ids: Sequence[str]) -> str:
 
 
 def _failure(output: str) -> str | None:
-    match = _FAILURE.search(output, max(output.find(": Failure\n") - 500, 0))
-    return match and f"{Path(match[1]).name}: {' '.join(match[2].split())}"[:500]
+    first = output.find(": Failure\n")
+    match = _FAILURE.search(output, max(first - 250, 0)) if first >= 0 else None
+    return match and f"{match[1]}: {' '.join(match[2].split())}"[:500]
 
 
 def _skip(output: str) -> str | None:
@@ -99,11 +100,17 @@ class _Follower:
             self._members[id.partition(".")[0]].append(id)
         self._in_global_set_up = False
         self._suite = ""
+        # A test may isolate itself by running again in a child, which prints the same marks.
+        self._children = 0
+        self._unsure: tuple[Status, float] | None = None  # the result taken for a child's
         self._suite_failures: dict[str, str] = {}  # output with a failure outside the tests
 
     def close(self, status: int | None) -> None:
         watch = self._watch
         self._scanner.flush()
+        if self._unsure and self._report.exists():
+            self._end_test(*self._unsure)
+            watch.finished = True
         # The report is the only word from programs that replace gtest's printer.
         if not (watch.timed_out or watch.running) and watch.unsettled():
             with suppress(FileNotFoundError, ListingError):
@@ -123,9 +130,12 @@ class _Follower:
     def _take_mark(self, mark: re.Match[bytes]) -> None:
         watch, kind, text = self._watch, mark[1].strip(), mark[2].decode(errors="replace")
         result = _RESULT.fullmatch(text) if kind in _STATUSES else None
+        if kind == b"RUN" and text != watch.running and text in watch.tests and self._unsure:
+            self._end_test(*self._unsure)  # the child died, so that result was the parent's
         if result and result[1] == watch.running:
-            self._end_test(_STATUSES[kind], int(result[2]) / 1000)
+            self._take_result(mark, _STATUSES[kind], int(result[2]) / 1000)
         elif watch.running is not None:  # printed by the test, or by a gtest that it started
+            self._children += kind == b"RUN" and text == watch.running
             watch.add_output(mark[0])
         elif kind == b"RUN":
             self._leave_set_up()
@@ -141,8 +151,17 @@ class _Follower:
         elif kind.startswith(b"="):
             watch.finished = " ran." in text
 
+    def _take_result(self, mark: re.Match[bytes], status: Status, seconds: float) -> None:
+        if self._children:
+            self._children -= 1
+            self._unsure = status, seconds
+            self._watch.add_output(mark[0])
+        else:
+            self._end_test(status, seconds)
+
     def _end_test(self, status: Status, seconds: float) -> None:
         watch = self._watch
+        self._children, self._unsure = 0, None
         if status == "passed":
             watch.end(status, seconds=seconds)
         else:
@@ -167,5 +186,5 @@ class _Follower:
             output = self._suite_failures.get(suite, "")
             reason = f"{place} failed: {_failure(output) or 'see the log'}"
             watch.settle_all(self._members.get(suite, ()), "failed", reason, output)
-        elif text in watch.tests:  # the pass that came first was that of a child process
+        elif text in watch.tests:  # the summary, which wins over a pass that a test printed
             watch.settle(text, Outcome("failed", _failure(watch.output()), output=watch.output()))

@@ -3,7 +3,6 @@
 import asyncio
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from ringcheck.formats.listings import ListingError
@@ -14,6 +13,7 @@ from ringcheck.model.units import format_size
 from ringcheck.process.child import StartError
 from ringcheck.runner.job import Job
 from ringcheck.runner.runner import Runner
+from ringcheck.runner.slots import Needs, Slots
 from ringcheck.suites.catch2 import Catch2
 from ringcheck.suites.ctest import Ctest
 from ringcheck.suites.framework import Answer, Framework
@@ -21,6 +21,7 @@ from ringcheck.suites.gtest import Gtest
 from ringcheck.suites.output import Excerpt
 from ringcheck.suites.pytest import Pytest
 from ringcheck.suites.suite import Suite, Test
+from ringcheck.suites.worker_env import for_worker
 
 FRAMEWORKS: Mapping[str, type[Framework]] = {
     "gtest": Gtest,
@@ -33,11 +34,9 @@ _MOST_BYTES = 64 << 20
 
 
 async def list_suites(
-    runner: Runner, suites: Sequence[Suite], env: Mapping[str, str], width: int
+    runner: Runner, suites: Sequence[Suite], slots: Slots
 ) -> dict[Framework, list[Test]]:
-    """With at most `width` processes at once, since a listing may start a device too."""
-    turns = asyncio.Semaphore(width)
-    listers = [_Lister(runner, FRAMEWORKS[suite.framework](suite), env, turns) for suite in suites]
+    listers = [_Lister(runner, FRAMEWORKS[suite.framework](suite), slots) for suite in suites]
     answers = await asyncio.gather(*(lister.tests() for lister in listers), return_exceptions=True)
     listed = {}
     for lister, answer in zip(listers, answers, strict=True):
@@ -49,14 +48,14 @@ async def list_suites(
 
 
 class _Lister:
-    def __init__(
-        self, runner: Runner, framework: Framework, env: Mapping[str, str], turns: asyncio.Semaphore
-    ) -> None:
+    def __init__(self, runner: Runner, framework: Framework, slots: Slots) -> None:
         self.framework = framework
         self._runner = runner
         self._suite = framework.suite
-        self._env = {**env, **self._suite.env}
-        self._turns = turns
+        self._slots = slots
+        # As many GPUs as the tests will see, since which tests there are may depend on it.
+        needs = Needs(gpus=self._suite.gpus)
+        self._needs = Needs() if slots.shortage(needs) else needs
         self._last_job: int | None = None  # what a failure shows
         self._last_output = ""
 
@@ -77,13 +76,11 @@ class _Lister:
         return None
 
     async def _ask(self, command: Callable[[Path], Command], *, any_status: bool = False) -> Answer:
-        output, excerpt, folders = bytearray(), Excerpt(), []
+        output, excerpt = bytearray(), Excerpt()
 
         def describe(folder: Path) -> Job:
-            made = command(folder)
-            made = replace(made, env={**self._env, **made.env})
-            folders.append(folder)
-            return Job(f"list {Path(self._suite.name).name}", [made])
+            name = f"list {Path(self._suite.name).name}"
+            return Job(name, [for_worker(command(folder), self._suite, lease)])
 
         def keep(chunk: bytes) -> None:
             excerpt.add(chunk)
@@ -92,7 +89,10 @@ class _Lister:
                 raise ListingError(f"it printed more than {format_size(_MOST_BYTES)}")
 
         limit = self._suite.set_up_timeout
-        async with self._turns, self._runner.launch(describe, keep) as launch:
+        async with (
+            self._slots.turn(self._needs) as lease,
+            self._runner.launch(describe, keep) as launch,
+        ):
             in_time = await launch.wait(limit)
         self._last_job, self._last_output = launch.id, excerpt.text()
         if not in_time:
@@ -100,4 +100,5 @@ class _Lister:
         status = -signal.SIGKILL if launch.status is None else launch.status
         if status < 0 or (status and not any_status):
             raise ListingError(f"it {describe_exit(status)}")
-        return Answer(bytes(output), folders[0])
+        assert launch.folder is not None
+        return Answer(bytes(output), launch.folder)

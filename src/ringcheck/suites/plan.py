@@ -1,7 +1,6 @@
 """The plan of `ringcheck test`: list, select, then keep the workers busy to the last test."""
 
 import asyncio
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -9,7 +8,6 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ringcheck.model.findings import NOTHING_TESTED, Finding
-from ringcheck.model.machine import Gpu
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
 from ringcheck.store.durations import Durations, DurationsError, load_durations, save_durations
@@ -22,15 +20,6 @@ from ringcheck.suites.selection import Selection
 from ringcheck.suites.suite import Outcome, Suite, Test
 from ringcheck.suites.tally import Tally
 from ringcheck.suites.watch import Watch
-
-_WORKER_ENV = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
-_AMD_WORKER_ENV = {"AMD_COMGR_REDIRECT_LOGS": "stdout"}
-
-
-def worker_env(gpus: Sequence[Gpu]) -> dict[str, str]:
-    """What workers get unless the user has set it."""
-    defaults = _WORKER_ENV | (_AMD_WORKER_ENV if any(gpu.vendor == "amd" for gpu in gpus) else {})
-    return {name: value for name, value in defaults.items() if name not in os.environ}
 
 
 @dataclass(frozen=True)
@@ -47,8 +36,7 @@ class SuitesPlan:
 
     async def select(self, runner: Runner) -> dict[Framework, list[Test]]:
         """The tests that a run would account for."""
-        env = worker_env(self.slots.gpus)
-        listed = await list_suites(runner, self.suites, env, self.slots.workers)
+        listed = await list_suites(runner, self.suites, self.slots)
         chosen = self.selection.apply(
             {framework.suite.name: tests for framework, tests in listed.items()},
             complete=len(listed) == len(self.suites),
@@ -69,8 +57,7 @@ class SuitesPlan:
             backlog.offer(tally, tally.begin())
         try:
             async with AsyncExitStack() as lingering:
-                env = worker_env(self.slots.gpus)
-                await self._work_off(backlog, Shared(runner, self.seed, env, self.echo, lingering))
+                await self._work_off(backlog, Shared(runner, self.seed, self.echo, lingering))
         finally:
             history.save()
         for tally in tallies:
@@ -102,10 +89,9 @@ class SuitesPlan:
 
     def _with_needs(self, suite: Suite, tests: list[Test]) -> list[Test]:
         """Fills in the GPUs that a test does not state, and skips it where there are too few."""
-        default = suite.gpus if suite.gpus is not None else 1 if self.slots.gpus else None
         resolved: dict[Needs, tuple[Needs, Outcome | None]] = {}
         for stated in {test.needs for test in tests}:
-            needs = stated if stated.gpus is not None else replace(stated, gpus=default)
+            needs = stated if stated.gpus is not None else replace(stated, gpus=suite.gpus)
             shortage = self.slots.shortage(needs)
             resolved[stated] = needs, Outcome("skipped", shortage) if shortage else None
         return [

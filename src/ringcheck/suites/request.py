@@ -116,7 +116,7 @@ def _suite(request: Request, entry: SuiteEntry, base: Path, place: str, gpu_coun
         exclude=_flatten(entry.exclude),
         args=entry.args,
         env=entry.env,
-        gpus=None if gpus is None else _parse_gpus(gpus, gpu_count, gpus_place),
+        gpus=_parse_gpus(gpus, gpu_count, gpus_place),
         timeout=flags.timeout or entry.timeout or defaults.timeout or DEFAULT_TIMEOUT,
         program=program,
         known_failures=entry.known_failures,
@@ -127,7 +127,9 @@ def _flatten(items: tuple[str | tuple[str, ...], ...]) -> tuple[str, ...]:
     return tuple(word for item in items for word in ((item,) if isinstance(item, str) else item))
 
 
-def _parse_gpus(text: str, available: int, place: str) -> int:
+def _parse_gpus(text: str | None, available: int, place: str) -> int | None:
+    if text is None:
+        return 1 if available else None
     if text.strip().lower() == "all":
         return max(available, 1)
     if not (text.isascii() and text.strip().isdecimal() and len(text) < 9):

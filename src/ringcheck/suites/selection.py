@@ -32,8 +32,8 @@ def parse_shard(text: str | None, env: Mapping[str, str]) -> Shard:
 
 @dataclass(frozen=True)
 class Selection:
-    filters: tuple[str, ...] = ()
-    excludes: tuple[str, ...] = ()
+    filters: Sequence[str] = ()
+    excludes: Sequence[str] = ()
     # By suite, the tests that an earlier run names; None for all that a suite has.
     only: Mapping[str, Collection[str] | None] | None = None
     shard: Shard = Shard()

@@ -28,7 +28,7 @@ class Suite:
     exclude: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    gpus: int | None = None  # for each process; None: one, if there are any
+    gpus: int | None = None  # for each process; None leaves their visibility alone
     timeout: float = DEFAULT_TIMEOUT
     program: str = ""  # the Python that runs pytest, or ctest
     known_failures: tuple[KnownFailure, ...] = ()

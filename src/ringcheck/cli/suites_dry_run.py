@@ -1,0 +1,55 @@
+"""`ringcheck test --dry-run`."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+
+from ringcheck.cli.options import RunFlags
+from ringcheck.model.events import RunInfo
+from ringcheck.model.result import Verdict
+from ringcheck.model.verdict import exit_status
+from ringcheck.report.terminal import make_console, plain
+from ringcheck.runner.directory import RunDirectory
+from ringcheck.runner.runner import Runner
+from ringcheck.suites.plan import SuitesPlan
+from ringcheck.suites.suite import Test
+
+_FORMAT = 1
+
+
+def dry_run(plan: SuitesPlan, info: RunInfo, flags: RunFlags) -> NoReturn:
+    """Lists in a scratch run directory, which stays only if its logs explain a failure."""
+    selected: list[tuple[str, Test]] = []
+
+    async def list_only(runner: Runner) -> None:
+        for framework, tests in (await plan.select(runner)).items():
+            selected.extend((framework.suite.name, test) for test in tests)
+
+    scratch, result = Path(tempfile.mkdtemp(prefix="ringcheck-")), None
+    try:
+        result = Runner(RunDirectory(scratch), info).run(list_only)
+    finally:
+        if not (result and result.cases):
+            shutil.rmtree(scratch)
+
+    errors = make_console(stderr=True)
+    for case in result.cases:
+        errors.print(plain(f"{case.reason}; the log is in {scratch / 'logs'}"))
+    for suite, test in selected:
+        if test.outcome:
+            errors.print(plain(f"would not run {test.id} ({suite}): {test.outcome.reason}"))
+    runnable = [(suite, test.id) for suite, test in selected if test.outcome is None]
+    if flags.as_json:
+        listed = [{"suite": suite, "id": id} for suite, id in runnable]
+        print(json.dumps({"format": _FORMAT, "tests": listed}, indent=1))
+    else:
+        make_console().file.writelines(plain(f"{suite}\t{id}\n") for suite, id in runnable)
+
+    verdict: Verdict = "passed" if runnable else "no_verdict"
+    if result.cases or any(t.outcome and t.outcome.status != "skipped" for _, t in selected):
+        verdict = "failed"
+    raise typer.Exit(exit_status(verdict, signal=result.signal, allow_empty=flags.allow_empty))

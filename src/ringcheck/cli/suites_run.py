@@ -1,0 +1,155 @@
+"""`ringcheck test`: from its options to a plan."""
+
+import os
+import random
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import msgspec
+
+from ringcheck.cli.execute import describe_run, execute
+from ringcheck.cli.options import parse_env
+from ringcheck.cli.settings import DEFAULT_FILE
+from ringcheck.cli.suites_dry_run import dry_run
+from ringcheck.cli.test import SuiteFlags
+from ringcheck.formats.profiles import FRAMEWORKS
+from ringcheck.host.cpus import usable_cpus
+from ringcheck.host.gpus import detect_gpus
+from ringcheck.model.errors import UsageError
+from ringcheck.model.machine import Gpu
+from ringcheck.model.units import counted
+from ringcheck.report.suites import SuitesView
+from ringcheck.runner.slots import WORKER_CAPS, Slots, default_workers
+from ringcheck.suites.plan import SuitesPlan
+from ringcheck.suites.repeat import EarlierRun, Settings, recordable_env
+from ringcheck.suites.request import Limits, Request, make_suites
+from ringcheck.suites.selection import Selection, Shard, parse_shard
+
+_MOST_SEED = 99_999  # gtest folds larger ones
+
+
+def run_tests(flags: SuiteFlags, typed: Collection[str]) -> NoReturn:
+    """`typed` names the options that the command line gave, rather than the settings."""
+    if flags.replay and flags.rerun_failed:
+        raise UsageError("give --replay or --rerun-failed, not both")
+    run = flags.replay or flags.rerun_failed
+    earlier = EarlierRun(run) if run else None
+    env = earlier.env(parse_env(flags.env)) if earlier else parse_env(flags.env)
+    gpus = detect_gpus({**os.environ, **env}).gpus
+    # An earlier run's tests are one shard already, whatever this machine's variables say.
+    shard = parse_shard(flags.shard, {} if earlier else os.environ)
+    settings = _settings(flags, typed, earlier, gpus, env, shard)
+    suites = make_suites(settings.request, env, len(gpus))
+    only = earlier.tests(failed_only=not flags.replay) if earlier else None
+    if only is not None:
+        for name in only.keys() - {suite.name for suite in suites}:
+            raise UsageError(f"{run} has tests of the suite {name}, which is not among those given")
+        suites = [suite for suite in suites if suite.name in only]
+    view = SuitesView(_heading(settings, gpus))
+    plan = SuitesPlan(
+        suites,
+        Slots(settings.workers, gpus, settings.jobs_per_gpu),
+        settings.seed,
+        Selection(flags.filters or (), flags.excludes or (), only, shard),
+        settings.retries,
+        earlier.batches() if earlier and flags.replay else (),
+        view.echo if flags.verbose else None,
+    )
+    info = describe_run("test", gpus, env, msgspec.to_builtins(settings))
+    if flags.run.dry_run:
+        dry_run(plan, info, flags.run)
+    execute(plan, info, flags.run, view.attach)
+
+
+def _settings(
+    flags: SuiteFlags,
+    typed: Collection[str],
+    earlier: EarlierRun | None,
+    gpus: Sequence[Gpu],
+    env: Mapping[str, str],
+    shard: Shard,
+) -> Settings:
+    caps = _parse_caps(flags.worker_caps or ())
+    settings = Settings(
+        request=_request(flags, typed, earlier),
+        seed=random.randint(1, _MOST_SEED) if flags.seed is None else flags.seed,
+        workers=flags.jobs or default_workers(usable_cpus(), gpus, caps),
+        jobs_per_gpu=flags.jobs_per_gpu,
+        retries=flags.retries or 0,
+        shard=f"{shard.index}/{shard.count}",
+        env=recordable_env(env),
+    )
+    if earlier is None or not flags.replay:
+        return settings
+    fields = {
+        "seed": "seed",
+        "jobs": "workers",
+        "jobs_per_gpu": "jobs_per_gpu",
+        "retries": "retries",
+    }
+    kept = {f: getattr(earlier.settings, f) for o, f in fields.items() if o not in typed}
+    return msgspec.structs.replace(settings, **kept)
+
+
+def _request(flags: SuiteFlags, typed: Collection[str], earlier: EarlierRun | None) -> Request:
+    """Suites on the command line replace those of an earlier run and those of the settings."""
+    limits = Limits(
+        flags.timeout if "timeout" in typed else None, flags.gpus if "gpus" in typed else None
+    )
+    profile = flags.profile
+    programs = {name: getattr(flags, name) or () for name in FRAMEWORKS}
+    if any(name in typed for name in ("profile", *programs)):
+        profile = profile if "profile" in typed else None
+        programs = {name: paths for name, paths in programs.items() if name in typed}
+    elif earlier:
+        return earlier.settings.request.overridden(
+            limits, _program(flags.python), _file(flags.known_failures)
+        )
+    if profile is None and not any(programs.values()):
+        raise UsageError("name a profile, or give --gtest, --catch2, --ctest or --pytest")
+    if profile is not None and flags.config is None:
+        raise UsageError(
+            f"there is no {DEFAULT_FILE} here to look up the profile {profile!r}; "
+            "name the file with --config"
+        )
+    return Request(
+        folder=str(Path.cwd()),
+        config=_file(flags.config),
+        profile=profile,
+        build_dir=flags.build_dir,
+        programs=tuple(
+            (framework, str(path.expanduser()))
+            for framework, paths in programs.items()
+            for path in paths
+        ),
+        python=_program(flags.python),
+        known_failures=_file(flags.known_failures),
+        flags=limits,
+        defaults=Limits(flags.timeout, flags.gpus),
+    )
+
+
+def _file(path: Path | None) -> str | None:
+    return str(path.expanduser().absolute()) if path else None
+
+
+def _program(name: str | None) -> str | None:
+    return _file(Path(name)) if name and "/" in name else name
+
+
+def _parse_caps(assignments: Sequence[str]) -> dict[str, int]:
+    caps = dict(WORKER_CAPS)
+    for assignment in assignments:
+        name, _, count = assignment.partition("=")
+        if not (name and count.isdecimal() and len(count) < 9 and int(count)):
+            raise UsageError(f"--worker-cap takes ARCH=N, like gfx1201=4, not {assignment!r}")
+        caps[name] = int(count)
+    return caps
+
+
+def _heading(settings: Settings, gpus: Sequence[Gpu]) -> str:
+    parts = [f"seed {settings.seed}", counted(settings.workers, "worker")]
+    parts += [counted(len(gpus), "GPU")] if gpus else []
+    parts += [f"shard {settings.shard}"] if settings.shard != "1/1" else []
+    return ", ".join(parts)
