@@ -127,11 +127,7 @@ def _applies(rule: Rule, line: str) -> bool:
 
 
 def _lines_with(sign: str, block: Block, at_info: bool = False) -> Iterator[tuple[int, str]]:
-    if at_info and sign in block.text:
-        places = [at for at, line in enumerate(block.lines) if sign in line]
-    else:
-        places = block.others_with(sign)
-    for at in places:
+    for at in block.any_with(sign) if at_info else block.others_with(sign):
         line = block.lines[at]
         start = max(0, line.find(sign) - _MOST_CHARACTERS // 2)
         yield block.first + at, line[start : start + _MOST_CHARACTERS]

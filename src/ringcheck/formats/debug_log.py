@@ -99,7 +99,7 @@ class DebugLogReader:
     def _steps_of(self, block: Block) -> dict[str, _Step]:
         """Of the messages whose place matters. What the others say is recorded on the way."""
         known, steps, at = self._steps, {}, 0
-        for message in dict.fromkeys(block.messages):
+        for message in block.distinct_messages:
             step = known.get(message)
             if message not in known and (match := _MESSAGE.match(message, 0, _MOST_CHARACTERS)):
                 step = self._step(match)

@@ -28,11 +28,12 @@ _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27)])
 
 def clean(text: str) -> str:
     """`text` without colour codes, CRs at line ends, NULs, byte order marks and environments."""
-    if "\x1b" in text or "^[" in text:
+    # A search for one character is many times faster than one for several, so it goes first.
+    if "\x1b" in text or ("^" in text and "^[" in text):
         text = _TERMINAL_CODE.sub("", text)
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
-    if '"env' in text:
+    if '"' in text and '"env' in text:
         text = _ENVIRONMENT.sub(r"\1", text)
     return text.replace("\0", "").replace("\ufeff", "")
 

@@ -1,6 +1,6 @@
 """Places in a file, and the pieces in which long files are read."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress, count, repeat
@@ -51,6 +51,10 @@ class Block:
         return list(chain.from_iterable(map(str.partition, self.lines, repeat(INFO_MARK))))
 
     @cached_property
+    def _marks(self) -> list[str]:
+        return self._parts[1::3]
+
+    @cached_property
     def heads(self) -> list[str]:
         """Of each line, what stands before the INFO mark; all of it, if it has none."""
         return self._parts[0::3]
@@ -58,7 +62,7 @@ class Block:
     @cached_property
     def info_heads(self) -> dict[str, None]:
         """The distinct heads of INFO lines, in order."""
-        return dict.fromkeys(compress(self.heads, self._parts[1::3]))
+        return dict.fromkeys(compress(self.heads, self._marks))
 
     @cached_property
     def messages(self) -> list[str]:
@@ -66,9 +70,17 @@ class Block:
         return self._parts[2::3]
 
     @cached_property
+    def distinct_messages(self) -> dict[str, None]:
+        return dict.fromkeys(self.messages)
+
+    @cached_property
+    def _all_messages(self) -> str:
+        return "\n".join(self.distinct_messages)
+
+    @cached_property
     def others(self) -> list[int]:
         """The indices of the lines that are not INFO lines."""
-        return list(compress(count(), map(not_, self._parts[1::3])))
+        return list(compress(count(), map(not_, self._marks)))
 
     @cached_property
     def _gist(self) -> bytes:
@@ -79,14 +91,19 @@ class Block:
         """Whether a line other than an INFO line may hold `words`. Quick, and blind to digits."""
         return _without_digits(words) in self._gist
 
+    def any_with(self, words: str) -> list[int]:
+        if words not in self._all_messages:
+            return self.others_with(words)
+        return [at for at, line in enumerate(self.lines) if words in line]
+
     def others_with(self, words: str) -> list[int]:
         lines = self.lines
         return [at for at in self.others if words in lines[at]] if self.mentions(words) else []
 
 
-def places_of(wanted: Container[str], texts: Iterable[str]) -> Iterator[int]:
+def places_of(wanted: Collection[str], texts: Iterable[str]) -> Iterator[int]:
     """The indices of the texts that are wanted."""
-    return compress(count(), map(wanted.__contains__, texts))
+    return compress(count(), map(wanted.__contains__, texts if wanted else ()))
 
 
 def _without_digits(text: str) -> bytes:

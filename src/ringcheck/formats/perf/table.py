@@ -105,6 +105,8 @@ class TableReader:
     def _read(self, number: int, line: str) -> None:
         self._number = number
         source, text = split_prefix(line[:_MOST_CHARACTERS])
+        if not (self._cut or self._opening or text.strip("# ")):
+            return
         text = text.replace("\t", " ").replace("|", " ")
         origin = _ORIGIN.search(text) if "NCCL " in text else None
         if origin:
