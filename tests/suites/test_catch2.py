@@ -39,6 +39,7 @@ def test_each_fault_is_charged_to_its_test_and_the_rest_runs(binary, workers):
     }
     assert not run.findings
     assert "SIGSEGV" in run.cases["segfaults"]["reason"]
+    assert "<" not in run.cases["hangs"]["output"]
     failure = run.cases["fails"]
     assert failure["reason"].endswith("CHECK 1 + 1 == 3 is 2 == 3")
     assert failure["output"].splitlines()[:3] == [

@@ -45,6 +45,7 @@ def convert(data: object, kind: type[_T], path: Path, where: str = "") -> _T:
         problem, _, place = str(error).partition(" - at `$")
         if unknown := _UNKNOWN_FIELD.fullmatch(problem):
             problem = unknown_name("key", unknown[1], _field_names(kind))
+        problem = problem.replace("Invalid RFC3339 encoded date", "write the date as 2027-03-31")
         key = (where + place.rstrip("`")).lstrip(".")
         raise UsageError(": ".join(filter(None, (str(path), key, problem)))) from None
 

@@ -25,8 +25,8 @@ _MARK = re.compile(
 )
 _ELEMENT = re.compile(
     r"<(Expression|Failure|Exception|FatalErrorCondition|Skip|Info|Warning|StdOut|StdErr)"
-    r"((?: [\w-]+=\"[^\"]*\")*)(?:/>|>(.*?)</\1>)|<Section name=\"([^\"]*)\".*"
-    r"?>|</Section>|<OverallResults [^>]*>|</OverallResult>",
+    r"((?: [\w-]+=\"[^\"]*\")*)(?:/>|>(.*?)</\1>)|<Section name=\"([^\"]*)\""
+    r"[^>]*>|</(?:Section|OverallResult|Group|Catch|Catch2TestRun)>|<OverallResults[^>]*>",
     re.S,
 )
 _ATTRIBUTE = re.compile(r'([\w-]+)="([^"]*)"')
@@ -126,7 +126,7 @@ def _readable(xml: str) -> tuple[str, dict[str, str]]:
     def render(element: re.Match[str]) -> str:
         kind, attributes = element[1], dict(_ATTRIBUTE.findall(element[2] or ""))
         if kind is None:
-            return f"\0section: {html.unescape(element[4])}\n" if element[4] else "\0"
+            return f"\0section: {html.unescape(element[4])}\0" if element[4] else "\0"
         body = re.sub(r"</Original>\s*<Expanded>", " is ", element[3] or "")
         text = html.unescape(re.sub(r"<[^>]*>", "", body)).strip()
         if kind in _FAULTS:
@@ -134,11 +134,11 @@ def _readable(xml: str) -> tuple[str, dict[str, str]]:
             text = " ".join([f"{place}:", attributes.get("type", ""), text])
             text = " ".join(text.split())
         messages.setdefault("fault" if kind in _FAULTS else kind, text[:500])
-        return f"\0{text}\n"
+        return f"\0{text}\0"
 
     # NUL stands where the report's own indentation is to go.
     text = _ELEMENT.sub(render, xml.replace("\0", "\\x00"))
-    return re.sub(r"\s*\0\s*", "\n", text).strip("\n").replace("\n\n", "\n"), messages
+    return "\n".join(filter(None, map(str.strip, text.split("\0")))), messages
 
 
 class _Follower:
@@ -147,6 +147,7 @@ class _Follower:
         self._scanner = MarkScanner(_MARK, self._take_mark, watch.add_output)
         self.feed = self._scanner.feed
         self._result: dict[str, str] = {}
+        watch.render = lambda xml: _readable(xml)[0]
 
     def close(self, status: int | None) -> None:
         self._scanner.flush()
@@ -172,13 +173,12 @@ class _Follower:
     def _end_test(self) -> None:
         watch, result = self._watch, self._result
         seconds = float(result["durationInSeconds"]) if "durationInSeconds" in result else None
-        xml = watch.output()
+        xml = watch.raw_output()
         if "<FatalErrorCondition" in xml:
             fatal = xml[xml.index("<FatalErrorCondition") :]
-            watch.end("crashed", _readable(fatal)[1].get("fault"), seconds, _readable(xml)[0])
+            watch.end("crashed", _readable(fatal)[1].get("fault"), seconds)
         elif result.get("success") != "true":
-            output, messages = _readable(xml)
-            watch.end("failed", messages.get("fault"), seconds, output)
+            watch.end("failed", _readable(xml)[1].get("fault"), seconds)
         elif result.get("skips", "0") != "0":
             watch.end("skipped", _readable(xml)[1].get("Skip") or None, seconds)
         else:

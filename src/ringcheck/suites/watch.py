@@ -23,6 +23,7 @@ class Watch:
         self.running: str | None = None
         self.finished = False  # the framework has reported its own orderly end
         self.orderly_statuses: Sequence[int] = (0,)  # how it exits where no test failed
+        self.render: Callable[[str], str] = str  # turns output into text for people
         self.timed_out = False
         self.stopped = False  # by ringcheck; what follows our signal is not the tests' doing
         self.stirred = asyncio.Event()  # the deadline came nearer, or a lingering test ended
@@ -41,9 +42,12 @@ class Watch:
     def add_output(self, data: bytes) -> None:
         self._output.add(data)
 
-    def output(self) -> str:
+    def raw_output(self) -> str:
         """What the running test has printed, or what came since the last one."""
         return self._output.text()
+
+    def output(self) -> str:
+        return self.render(self.raw_output())
 
     def prepare(self, ids: Sequence[str]) -> None:
         """Set-up that these tests share begins, so a fault now is theirs."""
@@ -63,13 +67,11 @@ class Watch:
         status: Status,
         reason: str | None = None,
         seconds: float | None = None,
-        output: str | None = None,
     ) -> None:
         """The running test has ended."""
         if self.running is None or self.stopped:
             return
-        if output is None and status in FAILING:
-            output = self.output()
+        output = self.output() if status in FAILING else None
         seconds = round(time.monotonic() - self.since, 4) if seconds is None else seconds
         self.settle(self.running, Outcome(status, reason, seconds, output))
         self._turn_to(None, self._suite.set_up_timeout)
