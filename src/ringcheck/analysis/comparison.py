@@ -33,7 +33,7 @@ def compare_sides(
     One side may have a single launch, if the other has three or more.
     """
     sound = tuple(launch for launch in baseline.launches if launch.verdict != "wrong")
-    notes = []
+    notes = [*baseline.notes, *candidate.notes]
     if dropped := len(baseline.launches) - len(sound):
         notes.append(f"left out for wrong values: {_launches(dropped)} of the baseline")
     baseline = replace(baseline, launches=sound)

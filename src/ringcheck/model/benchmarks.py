@@ -11,6 +11,9 @@ from ringcheck.model.collectives import NO_OP
 BenchmarkVerdict = Literal["ok", "wrong", "truncated", "failed"]
 RankTime = Literal["first", "average", "fastest", "slowest"]
 
+# Variants: the two sides of a comparison, and what marks a launch that was not meant to be timed.
+BASELINE, CANDIDATE, PROBE_SUFFIX = "baseline", "candidate", " probe"
+
 
 class Measurement(Struct, frozen=True):
     """One size in one placement. Bandwidth is in GB/s (10^9)."""

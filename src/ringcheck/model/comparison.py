@@ -33,6 +33,7 @@ class Side(Struct, frozen=True, kw_only=True):
     facts: dict[str, str] = {}  # library, channels, transport, ...
     variables: dict[str, str] | None = None  # None if unknown
     choices: tuple[Choice, ...] = ()
+    notes: tuple[str, ...] = ()  # what was left out of it
 
 
 class Figures(Struct, frozen=True, kw_only=True):

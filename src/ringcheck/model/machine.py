@@ -23,6 +23,8 @@ class Machine(Struct, frozen=True, kw_only=True):
     cpu_model: str | None
     cpus: int  # usable ones
     gpus: tuple[Gpu, ...]  # visible ones
+    runs_in: Literal["container", "vm"] | None = None  # None: no sign of either
+    rocm_version: str | None = None
 
 
 class Library(Struct, frozen=True, kw_only=True):
@@ -31,6 +33,10 @@ class Library(Struct, frozen=True, kw_only=True):
     path: str
     sha256: str | None
     version: str | None  # as the running library reports it
+
+    @property
+    def label(self) -> str:
+        return f"{self.path} (sha256 {self.sha256[:12]})" if self.sha256 else self.path
 
 
 class Rank(Struct, frozen=True, kw_only=True):
