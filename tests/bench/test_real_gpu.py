@@ -46,8 +46,8 @@ def test_all_nine_collectives(ranks):
     assert all(benchmark["shared_gpu"] for benchmark in result["benchmarks"])
 
 
-@pytest.mark.parametrize("ranks", [1, 3])
-def test_every_type_and_operation(ranks):
+def test_every_type_and_operation():
+    ranks = 3  # averages are then rounded
     one_call = ("--min-bytes", "300K", "--max-bytes", "300K", "--iters", 1, "--warmup-iters", 0)
     result = bench("all_reduce", "--dtype", "all", "--op", "all", *SHARED, ranks, *one_call)
     assert_all_right(result, ranks, ("all_reduce",))

@@ -1,21 +1,27 @@
 """Runs the real command, as a user would."""
 
+import io
 import json
 import os
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import psutil
+import pytest
+
+from ringcheck.cli.main import main
 
 RINGCHECK = (sys.executable, "-m", "ringcheck")
 
 
-def start_ringcheck(*args, env=None, prefix=(), **popen):
+def start_ringcheck(*args, env=None, prefix=(), program=RINGCHECK, **popen):
     popen = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **popen}
     return subprocess.Popen(
-        [*prefix, *RINGCHECK, *map(str, args)],
+        [*prefix, *program, *map(str, args)],
         env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
         text=True,
         errors="replace",
@@ -33,6 +39,20 @@ def ringcheck(*args, expect=0, input=None, **options):
     assert process.returncode == expect, f"exit {process.returncode}\n{stdout}\n{stderr}"
     assert "Traceback" not in (stderr or ""), stderr
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def in_process(*args, expect=0):
+    """Quicker than `ringcheck`, for commands that end before they launch anything."""
+    stdout, stderr = io.StringIO(), io.StringIO()
+    with (
+        mock.patch.object(sys, "argv", ["ringcheck", *map(str, args)]),
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    assert (ended.value.code or 0) == expect, stdout.getvalue() + stderr.getvalue()
+    return subprocess.CompletedProcess(args, expect, stdout.getvalue(), stderr.getvalue())
 
 
 def read_result(run_directory):

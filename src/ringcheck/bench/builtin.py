@@ -23,6 +23,7 @@ from ringcheck.bench.sweep import sweep
 from ringcheck.model import engine, events
 from ringcheck.model.benchmarks import Benchmark, Row
 from ringcheck.model.cases import Status
+from ringcheck.model.collectives import COLLECTIVES
 from ringcheck.model.command import Command
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError
@@ -41,6 +42,9 @@ class BuiltinBench:
     timeout: float  # for any one step
 
     def __post_init__(self) -> None:
+        for collective in self.matrix.collectives:
+            if collective not in COLLECTIVES:
+                raise UsageError(f"the built-in engine has no {collective}; add --bin-dir")
         if self.setup.engine == "mpi" and self.matrix.timing.graph_launches:
             raise UsageError("--graph-launches needs GPUs, and the engine is mpi")
 

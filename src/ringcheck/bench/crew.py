@@ -57,7 +57,7 @@ class Crew:
         absent = self._name(process for process in self._processes if process not in hellos)
         statuses = [child.status for child in self._launch.children if child.status is not None]
         why = f"the launch {describe_exit(statuses[0])}" if statuses else "the time for it ran out"
-        raise self._fault("launch_failed", f"{absent} never started: {why}")
+        raise self._fault("launch_failed", f"{absent} never started: {why}", quote_log=True)
 
     async def ask(
         self, request: engine.Request | Callable[[int], engine.Request], kind: type[_R], doing: str
@@ -179,8 +179,10 @@ class Crew:
         *,
         status: Status = "failed",
         advice: str | None = None,
+        quote_log: bool = False,
     ) -> CrewError:
-        evidence = Evidence(str(self._launch.log_path))
+        quoted = self._launch.first_lines() if quote_log else None
+        evidence = Evidence(str(self._launch.log_path), text=quoted)
         ranks = self._ranks(processes)
         finding = Finding(code=code, message=message, advice=advice, ranks=ranks, evidence=evidence)
         return CrewError(finding, status)

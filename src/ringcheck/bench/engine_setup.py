@@ -4,8 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ringcheck.bench.rank_count import (
+    FEWEST_RANKS,
+    gpus_per_host,
+    one_rank_a_gpu,
+    one_rank_a_slot,
+    require_gpus,
+)
 from ringcheck.host.gpus import GpuInventory
-from ringcheck.host.libraries import find_installed, resolve_library
+from ringcheck.host.libraries import dependency_dirs, find_installed, resolve_library
 from ringcheck.host.mpi import MpiFlavour, probe_mpi4py
 from ringcheck.host.versions import loader_env
 from ringcheck.launch.launchers import Launcher
@@ -16,14 +23,13 @@ from ringcheck.model.placement import Placement, place
 from ringcheck.model.units import counted
 from ringcheck.runner.options import LaunchOptions, choose_launcher
 
-_ENGINES: dict[Vendor | None, EngineName] = {"nvidia": "nccl", "amd": "rccl"}
+ENGINES: dict[Vendor | None, EngineName] = {"nvidia": "nccl", "amd": "rccl"}
 _WHERE_TO_GET: dict[EngineName, str] = {
     "nccl": "pip install nvidia-nccl-cu12 (or -cu13, for a CUDA 13 driver)",
     "rccl": "install ROCm's rccl package or set ROCM_PATH",
 }
 # What makes mpi4py load the MPI that a launcher belongs to, where another comes first.
 _SONAMES: dict[MpiFlavour, str] = {"openmpi": "libmpi.so.40", "mpich": "libmpi.so.12"}
-_FEWEST_RANKS = 2  # one rank communicates with nobody
 _GPU_MAX_BYTES, _HOST_MAX_BYTES, _SHARED_MAX_BYTES = 1 << 30, 16 << 20, 4 << 20
 
 
@@ -35,6 +41,7 @@ class EngineChoice:
     ranks: int | None = None
     ranks_per_process: int = 1
     share_gpu: bool = False
+    otherwise: EngineName = "nccl"  # of binaries that do not show their library
 
 
 @dataclass(frozen=True)
@@ -65,23 +72,18 @@ class EngineSetup:
 
 
 def set_up(choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory) -> EngineSetup:
-    library, kind = (
-        resolve_library(options.library, choice.engine) if options.library else (None, None)
-    )
-    if kind and choice.engine and kind != choice.engine:
-        raise UsageError(
-            f"--library names a library for the {kind} engine, not for {choice.engine}"
-        )
-    engine = choice.engine or kind or _engine_for_hardware(options, inventory)
+    library, kind = requested_library(choice, options)
+    engine = kind or _engine_for_hardware(options, inventory)
     env = dict(options.env)
-    if library:
-        env |= loader_env(library, options.full_env)
     if engine == "mpi":
-        ranks, share_gpu = _mpi_ranks(choice, options), False
+        if choice.share_gpu or choice.ranks_per_process > 1:
+            raise UsageError("--share-gpu and --ranks-per-process need GPUs, and the engine is mpi")
+        ranks, share_gpu = choice.ranks or one_rank_a_slot(options), False
         launcher = _prepare_mpi(env, library, options, ranks)
     else:
         ranks, share_gpu = _gpu_ranks(choice, options, inventory)
         library = library or _installed_library(engine, options)
+        env |= loader_env(library, options.full_env) if dependency_dirs(library) else {}
         launcher = choose_launcher(options)
     return EngineSetup(
         engine=engine,
@@ -96,12 +98,35 @@ def set_up(choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
     )
 
 
+def requested_library(
+    choice: EngineChoice, options: LaunchOptions
+) -> tuple[Path | None, EngineName | None]:
+    """The file that --library names, and the engine that it or --engine asks for."""
+    if options.library is None:
+        return None, choice.engine
+    library, kind = resolve_library(options.library, choice.engine)
+    if not (kind or choice.engine):
+        raise UsageError(f"--library: {library} is neither NCCL, RCCL nor MPI, and links to none")
+    if kind and choice.engine and kind != choice.engine:
+        raise UsageError(
+            f"--library names a library for the {kind} engine, not for {choice.engine}"
+        )
+    return library, kind or choice.engine
+
+
+def preload_env(library: Path, options: LaunchOptions) -> dict[str, str]:
+    # LD_PRELOAD splits on spaces; by name, the loader finds it in the folder that comes first.
+    name = library.name if " " in str(library) else str(library)
+    preload = ":".join(filter(None, (name, options.full_env.get("LD_PRELOAD"))))
+    return {**loader_env(library, options.full_env), "LD_PRELOAD": preload}
+
+
 def _engine_for_hardware(options: LaunchOptions, inventory: GpuInventory) -> EngineName:
     if inventory.vendor:
-        return _ENGINES[inventory.vendor]
-    if not _gpus_per_host(options, inventory):
+        return ENGINES[inventory.vendor]
+    if not gpus_per_host(options, inventory):
         return "mpi"
-    installed = [name for name in _ENGINES.values() if find_installed(name, options.full_env)]
+    installed = [name for name in ENGINES.values() if find_installed(name, options.full_env)]
     if len(installed) != 1:
         raise UsageError(
             "there are GPUs, but of no known vendor; choose an --engine or a --library"
@@ -109,47 +134,22 @@ def _engine_for_hardware(options: LaunchOptions, inventory: GpuInventory) -> Eng
     return installed[0]
 
 
-def _gpus_per_host(options: LaunchOptions, inventory: GpuInventory) -> int:
-    slurm = options.allocation()
-    if slurm and slurm.gpus_per_node and inventory.source != "NUM_GPUS":
-        return slurm.gpus_per_node
-    if not inventory.known:
-        raise UsageError(
-            f"there seem to be GPUs, but they cannot be counted ({'; '.join(inventory.problems)}); "
-            "set NUM_GPUS, or pass --engine mpi to run on the CPU"
-        )
-    return len(inventory.gpus)
-
-
 def _gpu_ranks(
     choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
 ) -> tuple[int, bool]:
     """How many ranks, and whether they share a GPU."""
-    remote, hosts = options.leaves_this_host(), options.target_hosts()
-    slots = [host.slots for host in hosts]
-    asked = choice.ranks or (sum(filter(None, slots)) if slots and all(slots) else None)
-    if remote and asked:  # only the ranks can count the GPUs of other hosts
-        return asked, choice.share_gpu
-    gpus = _gpus_per_host(options, inventory)
-    if gpus == 0 and remote:
-        raise UsageError(
-            "cannot tell how many GPUs the hosts have; give --ranks, slots or NUM_GPUS"
-        )
-    if gpus == 0:
-        raise UsageError(
-            "no GPU is visible; `ringcheck doctor` says why, and --engine mpi runs on the CPU"
-        )
-    if asked is None:
-        ranks = sum(count or gpus for count in slots) if slots else gpus
-        if ranks == 1 or (choice.share_gpu and not remote):
-            return max(_FEWEST_RANKS, choice.ranks_per_process), True
+    ranks = choice.ranks or one_rank_a_gpu(options, inventory)
+    if options.leaves_this_host():  # only the ranks can count the GPUs of other hosts
         return ranks, choice.share_gpu
-    if asked > gpus and not choice.share_gpu:
+    gpus = require_gpus(options, inventory)
+    if not (choice.ranks or options.hosts) and (gpus == 1 or choice.share_gpu):
+        return max(FEWEST_RANKS, choice.ranks_per_process), True
+    if ranks > gpus and not choice.share_gpu:
         raise UsageError(
-            f"{counted(asked, 'rank')} need as many GPUs, but this host shows {gpus}; "
+            f"{counted(ranks, 'rank')} need as many GPUs, but this host shows {gpus}; "
             "lower --ranks, or add --share-gpu for a functional check"
         )
-    return asked, choice.share_gpu
+    return ranks, choice.share_gpu
 
 
 def _installed_library(engine: EngineName, options: LaunchOptions) -> Path:
@@ -161,16 +161,6 @@ def _installed_library(engine: EngineName, options: LaunchOptions) -> Path:
     return found[0]
 
 
-def _mpi_ranks(choice: EngineChoice, options: LaunchOptions) -> int:
-    if choice.share_gpu or choice.ranks_per_process > 1:
-        raise UsageError("--share-gpu and --ranks-per-process need GPUs, and the engine is mpi")
-    hosts = options.target_hosts()
-    if choice.ranks or not options.hosts:
-        return choice.ranks or max(_FEWEST_RANKS, len(hosts))
-    ranks = sum(host.slots or 1 for host in hosts)
-    return ranks if hosts[0].slots else max(ranks, _FEWEST_RANKS)
-
-
 def _prepare_mpi(
     env: dict[str, str], library: Path | None, options: LaunchOptions, ranks: int
 ) -> Launcher:
@@ -178,9 +168,7 @@ def _prepare_mpi(
     if options.launcher == "local" and ranks > 1:
         raise UsageError("--launcher local cannot start MPI ranks; choose openmpi, mpich or srun")
     if library:
-        # LD_PRELOAD splits on spaces; by name, the loader finds it in the folder that we put first.
-        preload = library.name if " " in str(library) else str(library)
-        env["LD_PRELOAD"] = ":".join(filter(None, (preload, options.full_env.get("LD_PRELOAD"))))
+        env |= preload_env(library, options)
     found = probe_mpi4py(env)
     wanted = options.flavour
     if (

@@ -9,6 +9,7 @@ from ringcheck.model.engine import Operation
 from ringcheck.model.errors import UsageError
 from ringcheck.model.units import format_size
 
+NO_DATA = "every size rounds down to 0 bytes; raise --max-bytes"
 _DEFAULT_MIN_BYTES = 8
 
 
@@ -44,8 +45,7 @@ class Matrix:
 
     def empty_operations(self, sizes: list[int], ranks: int) -> dict[str, str]:
         """The reason to skip, by id, for each operation that would move no data."""
-        reason = "every size rounds down to 0 bytes; raise --max-bytes"
-        return {o.id: reason for o in self.operations() if o.row_bytes(sizes[-1], ranks) == 0}
+        return {o.id: NO_DATA for o in self.operations() if o.row_bytes(sizes[-1], ranks) == 0}
 
     def sizes(self, default_max_bytes: int) -> list[int]:
         sizes = [self.min_bytes or min(_DEFAULT_MIN_BYTES, self.max_bytes or _DEFAULT_MIN_BYTES)]

@@ -1,16 +1,21 @@
 """From what the user asked for to a benchmark that can be measured, on either engine."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+from ringcheck.bench.binaries import BinariesBench
+from ringcheck.bench.binaries_setup import set_up_binaries
 from ringcheck.bench.builtin import BuiltinBench
 from ringcheck.bench.engine_setup import EngineChoice, EngineSetup, set_up
+from ringcheck.bench.entries import list_entries
 from ringcheck.bench.matrix import Matrix
 from ringcheck.bench.recorder import Outcome, Variant
 from ringcheck.host.gpus import GpuInventory
 from ringcheck.model.command import Command
+from ringcheck.model.errors import UsageError
 from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.runner import Runner
 
@@ -38,9 +43,28 @@ class BenchRequest:
     timeout: float
     bin_dir: Path | None = None  # of nccl-tests or rccl-tests; None for the built-in engine
     extra_args: tuple[str, ...] = ()  # for those binaries
+    rccl_defaults: Mapping[str, str] = field(default_factory=dict)  # variables, unless set
 
 
 def prepare(request: BenchRequest, inventory: GpuInventory) -> Bench:
     """Asks the machine's tools, so call it before the plan runs."""
-    setup = set_up(request.choice, request.launch, inventory)
-    return BuiltinBench(setup, request.matrix, request.timeout)
+    if request.bin_dir is None:
+        if request.extra_args:
+            raise UsageError("arguments after -- are for nccl-tests binaries; add --bin-dir")
+        setup = set_up(request.choice, request.launch, inventory)
+        return BuiltinBench(_with_defaults(setup, request), request.matrix, request.timeout)
+    entries = list_entries(request.bin_dir, request.matrix)
+    sample = next((entry for entry in entries if not entry.problem), entries[0]).binary
+    setup, prefix = set_up_binaries(sample, request.choice, request.launch, inventory)
+    setup = _with_defaults(setup, request)
+    bench = BinariesBench(
+        setup, request.matrix, request.timeout, request.bin_dir, prefix, request.extra_args
+    )
+    bench.require_flags()
+    return bench
+
+
+def _with_defaults(setup: EngineSetup, request: BenchRequest) -> EngineSetup:
+    defaults = request.rccl_defaults if setup.engine == "rccl" else {}
+    unset = {name: value for name, value in defaults.items() if name not in os.environ}
+    return replace(setup, env={**unset, **setup.env})

@@ -1,9 +1,11 @@
 """`ringcheck bench`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from ringcheck.cli.bench_options import Collectives, EngineOptions, MatrixOptions
 from ringcheck.cli.groups import with_groups
@@ -14,10 +16,22 @@ from ringcheck.model.units import counted, format_size
 if TYPE_CHECKING:
     from ringcheck.bench.request import Bench
 
+_EXTRA_ARGS = "extra_args"
+
+
+class BenchCommand(TyperCommand):
+    """Keeps what follows `--` apart from the collectives."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta[_EXTRA_ARGS] = tuple(args[end + 1 :])
+        return super().parse_args(ctx, args[:end])
+
 
 @with_groups
 def bench(
     *,
+    context: typer.Context,
     collectives: Collectives = None,
     what: MatrixOptions,
     how: EngineOptions,
@@ -27,14 +41,19 @@ def bench(
     run: RunFlags,
     config: Config = None,
 ) -> None:
-    """Measure collectives and check their values."""
+    """Measure collectives and check their values.
+
+    With --bin-dir, arguments after -- go to the binaries.
+    """
     from ringcheck.bench.request import prepare
+    from ringcheck.cli.bench_config import apply_config
     from ringcheck.cli.execute import describe_run, execute
     from ringcheck.host.gpus import detect_gpus
     from ringcheck.report.console import BenchmarkTables
 
-    request = how.request(what.matrix(collectives))
+    request = replace(how.request(what.matrix(collectives)), extra_args=context.meta[_EXTRA_ARGS])
     inventory = detect_gpus(request.launch.full_env)
+    request = apply_config(request, config, inventory)
     prepared = prepare(request, inventory)
     if run.dry_run:
         print(*describe_bench(prepared), sep="\n")

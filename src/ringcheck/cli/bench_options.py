@@ -1,5 +1,7 @@
 """The options of every command that measures collectives."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -7,7 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from ringcheck.cli import options
-from ringcheck.model.collectives import COLLECTIVES, OPS, parse_collective, parse_op
+from ringcheck.model.collectives import (
+    COLLECTIVES,
+    OPS,
+    match_collective,
+    parse_collective,
+    parse_op,
+)
 from ringcheck.model.dtypes import DTYPES, parse_dtype
 
 if TYPE_CHECKING:
@@ -25,10 +33,29 @@ def _size(help: str) -> Any:
     return typer.Option(metavar="SIZE", parser=options.size, help=help)
 
 
+def _parse_benchmark(name: str) -> str:
+    """A collective, or any other binary of nccl-tests by its whole name: `hypercube_perf`."""
+    if re.fullmatch(r"\w+_perf", name) and not match_collective(name):
+        return name.removesuffix("_perf")
+    return parse_collective(name)
+
+
+def _checked(parse: Callable[[str], str]) -> Callable[[list[str] | None], list[str] | None]:
+    """Checks names as they are read, so that a mistake in a settings file names that file."""
+
+    def check(words: list[str] | None) -> list[str] | None:
+        options.parse_names(words or (), parse, ())
+        return words
+
+    return check
+
+
 Collectives = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[COLLECTIVE]...", help=f"{', '.join(COLLECTIVES)}, or all.  [default: all_reduce]"
+        metavar="[COLLECTIVE]...",
+        callback=_checked(_parse_benchmark),
+        help=f"{', '.join(COLLECTIVES)}, or all.  [default: all_reduce]",
     ),
 ]
 
@@ -44,11 +71,19 @@ class MatrixOptions:
     step_factor: Annotated[int, _count(2, "Each size is this many times the one before.")] = 2
     dtype: Annotated[
         list[str] | None,
-        typer.Option(metavar="TYPES", help=f"{', '.join(DTYPES)}, or all.  [default: float]"),
+        typer.Option(
+            metavar="TYPES",
+            callback=_checked(parse_dtype),
+            help=f"{', '.join(DTYPES)}, or all.  [default: float]",
+        ),
     ] = None
     op: Annotated[
         list[str] | None,
-        typer.Option(metavar="OPS", help=f"{', '.join(OPS)}, or all.  [default: sum]"),
+        typer.Option(
+            metavar="OPS",
+            callback=_checked(parse_op),
+            help=f"{', '.join(OPS)}, or all.  [default: sum]",
+        ),
     ] = None
     iters: Annotated[int, _count(1, "Timed calls at each size.")] = 20
     warmup_iters: Annotated[int, _count(0, "Calls at each size before any is timed.")] = 1
@@ -67,7 +102,7 @@ class MatrixOptions:
 
         return Matrix(
             collectives=options.parse_names(
-                collectives or ["all_reduce"], parse_collective, COLLECTIVES
+                collectives or ["all_reduce"], _parse_benchmark, COLLECTIVES
             ),
             dtypes=options.parse_names(self.dtype or ["float"], parse_dtype, DTYPES),
             ops=options.parse_names(self.op or ["sum"], parse_op, OPS),

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ringcheck.cli.bench import bench
+from ringcheck.cli.bench import BenchCommand, bench
 from ringcheck.cli.doctor import doctor
 from ringcheck.cli.explain import explain
 from ringcheck.cli.publish import publish
@@ -22,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # plain help starts twice as fast
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(bench)
+app.command(cls=BenchCommand)(bench)
 app.command("test")(run_suites)
 app.command()(explain)
 app.command()(publish)

@@ -1,5 +1,6 @@
 """ringcheck.yaml: a section named after a command gives defaults for its options."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,24 +11,37 @@ from ringcheck.model.errors import UsageError, unknown_name
 DEFAULT_FILE = Path("ringcheck.yaml")
 
 # Sections that hold data instead of a command's options.
-_DATA_SECTIONS = ("profiles",)
+_DATA_SECTIONS = (
+    "floors",
+    "profiles",
+)
 _PATH_METAVARS = ("DIR", "FILE", "FILE_OR_DIR")
 
 
 def _load(context: typer.Context, path: Path | None) -> Path | None:
     if context.resilient_parsing or (path is None and not DEFAULT_FILE.exists()):
         return None
+    from ringcheck.formats import therock
     from ringcheck.formats.yaml_file import read_yaml
 
     path = (path or DEFAULT_FILE).expanduser()
     document = read_yaml(path)
+    name = context.command.name or ""
+    if name == "bench" and therock.is_rccl_json(document):
+        context.default_map = _defaults(
+            context, path, therock.bench_options(document, path, os.environ)
+        )
+        return path
     root = context.find_root()
     sections = [*getattr(root.command, "commands", ()), *_DATA_SECTIONS]
     for key in document:
         if key not in sections:
             raise UsageError(f"{path}: {unknown_name('section', key, sections)}")
-    name = context.command.name or ""
-    context.default_map = _defaults(context, path, name, document.get(name) or {})
+    section = document.get(name) or {}
+    if not isinstance(section, dict):
+        raise UsageError(f"{path}: {name}: expected 'option: value' lines")
+    settings = {key: (f"{name}.{key}", value) for key, value in section.items()}
+    context.default_map = _defaults(context, path, settings)
     return path
 
 
@@ -42,26 +56,27 @@ Config = Annotated[
 ]
 
 
-def _defaults(context: typer.Context, path: Path, name: str, section: Any) -> dict[str, Any]:
-    if not isinstance(section, dict):
-        raise UsageError(f"{path}: {name}: expected 'option: value' lines")
+def _defaults(
+    context: typer.Context, path: Path, settings: dict[str, tuple[str, Any]]
+) -> dict[str, Any]:
+    """`settings` has, for each option, its place in the file and its value."""
     parameters = {
         _normalise(max(parameter.opts, key=len)): parameter
         for parameter in context.command.params
         if not parameter.is_eager
     }
     defaults = {}
-    for key, value in section.items():
+    for key, (place, value) in settings.items():
         parameter = parameters.get(_normalise(key))
         if parameter is None:
-            raise UsageError(f"{path}: {name}: {unknown_name('key', key, parameters)}")
+            raise UsageError(f"{path}: {place}: {unknown_name('key', key, parameters)}")
         if value is None:
             continue
         try:
             value = _as_arguments(value, parameter, path.parent)
             parameter.process_value(context, value)  # now, so that a mistake names the file
         except (typer.BadParameter, UsageError) as error:
-            raise UsageError(f"{path}: {name}.{key}: {error}") from None
+            raise UsageError(f"{path}: {place}: {error}") from None
         defaults[str(parameter.name)] = value
     return defaults
 

@@ -43,8 +43,12 @@ _SPELLINGS = {
 }
 
 
+def match_dtype(name: str) -> str | None:
+    return _SPELLINGS.get(name.strip().lower())
+
+
 def parse_dtype(name: str) -> str:
-    try:
-        return _SPELLINGS[name.strip().lower()]
-    except KeyError:
-        raise UsageError(unknown_name("data type", name, DTYPES)) from None
+    dtype = match_dtype(name)
+    if dtype is None:
+        raise UsageError(unknown_name("data type", name, DTYPES))
+    return dtype

@@ -9,6 +9,8 @@ from ringcheck.model.command import Command
 from ringcheck.process.child import Child, OutputHandler
 from ringcheck.runner.log import JobLog
 
+_QUOTED_LINES, _QUOTED_BYTES = 8, 2000
+
 
 @dataclass(frozen=True)
 class Job:
@@ -37,6 +39,7 @@ class Launch:
         self.children: list[Child] = []  # one for each command
         self._log = log
         self._on_output = on_output
+        self._beginning = b""
 
     @property
     def log_path(self) -> Path:
@@ -47,6 +50,11 @@ class Launch:
         """The first exit status that is not 0. Negative for a signal, None if unknown."""
         statuses = [child.status for child in self.children] or [None]
         return next((status for status in statuses if status != 0), 0)
+
+    def first_lines(self) -> str | None:
+        """The start of its output, where a launcher or a loader says why it gave up."""
+        lines = self._beginning.decode(errors="replace").splitlines()
+        return "\n".join([line for line in lines if line.strip("-= \0")][:_QUOTED_LINES]) or None
 
     async def start(self, command: Command) -> None:
         self.children.append(await Child.start(command, self._take_output))
@@ -66,5 +74,6 @@ class Launch:
 
     def _take_output(self, chunk: bytes) -> None:
         self._log.write(chunk)
+        self._beginning += chunk[: _QUOTED_BYTES - len(self._beginning)]
         if self._on_output is not None:
             self._on_output(chunk)

@@ -10,7 +10,9 @@ from functools import partial
 
 from ringcheck.model import engine
 from ringcheck.model.collectives import COLLECTIVES, Shape
+from ringcheck.model.errors import UsageError
 from ringcheck.model.machine import Rank
+from ringcheck.model.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
 from ringcheck.ranks.engine.backend import Backend, Buffers, Call, EngineError, Memory
 from ringcheck.ranks.engine.identity import identify
 from ringcheck.ranks.engine.nccl import IN_PROGRESS, Endpoint, Nccl, UniqueId
@@ -31,15 +33,13 @@ class _Vendor:
     title: str
     runtime: Callable[[CDLL], Runtime]
     fp8_since: _Version | None  # None: the encoding depends on the GPU, so we cannot check it
-    shares_gpu_since: _Version | None  # the release that lets ranks of one host share a GPU
 
 
 _VENDORS = {
-    "nccl": _Vendor("NCCL", Cuda, fp8_since=(2, 24, 0), shares_gpu_since=(2, 30, 3)),
-    "rccl": _Vendor("RCCL", Hip, fp8_since=None, shares_gpu_since=None),
+    "nccl": _Vendor("NCCL", Cuda, fp8_since=(2, 24, 0)),
+    "rccl": _Vendor("RCCL", Hip, fp8_since=None),
 }
 _FP8_REDUCTION_CAPABILITY = 9
-_SHARED_CHANNELS = 64  # for all ranks of a process together: their kernels must fit side by side
 _POLLS_BETWEEN_ERROR_CHECKS = 1000
 _BARRIER = engine.Operation("all_reduce", "float", "sum")  # which even cut-down builds have
 
@@ -182,23 +182,15 @@ class GpuBackend(Backend):
         return [Device(self._runtime, ordinal) for ordinal in ordinals]
 
     def _allow_sharing(self) -> None:
-        since = self._vendor.shares_gpu_since
-        if since is not None and self._nccl.version >= since:
-            os.environ["NCCL_MULTI_RANK_GPU_ENABLE"] = "1"
-            if len(self.ranks) > 1:
-                channels = max(_SHARED_CHANNELS // len(self.ranks), 1)
-                os.environ.setdefault("NCCL_MAX_NCHANNELS", str(channels))
-        elif len(self.ranks) > 1:
-            raise EngineError(
-                f"{self._nccl.title} cannot put the ranks of one process on one GPU; "
-                "that needs NCCL 2.30.3 or newer, so drop --ranks-per-process"
-            )
-        else:  # each rank poses as a host of its own
-            os.environ["NCCL_HOSTID"] = f"ringcheck-rank-{self.ranks[0]}"
-            if self._load.one_host:
-                os.environ.setdefault("NCCL_IB_DISABLE", "1")
-        if self._load.one_host:
-            os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+        load = self._load
+        try:
+            sharing = plan_sharing(load.engine, self._nccl.version, len(self.ranks), load.one_host)
+        except UsageError as error:
+            raise EngineError(f"this is {self._nccl.title}, and {error}") from None
+        for name, value in sharing.defaults.items():
+            os.environ.setdefault(name, value)
+        if sharing.poses_as_hosts:
+            os.environ[HOST_ID_VARIABLE] = f"{HOST_ID_PREFIX}{self.ranks[0]}"
 
     def _lack(self, operation: engine.Operation) -> str | None:
         if not operation.dtype.startswith("f8"):

@@ -1,0 +1,98 @@
+"""Decides how to launch the user's nccl-tests or rccl-tests binaries."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from ringcheck.bench.engine_setup import (
+    ENGINES,
+    EngineChoice,
+    EngineSetup,
+    preload_env,
+    requested_library,
+)
+from ringcheck.bench.rank_count import FEWEST_RANKS, one_rank_a_gpu
+from ringcheck.host.gpus import GpuInventory
+from ringcheck.host.linking import Linking, read_linking
+from ringcheck.host.tools import NoAnswerError
+from ringcheck.host.versions import nccl_version
+from ringcheck.model.engine import EngineName
+from ringcheck.model.errors import UsageError
+from ringcheck.model.placement import place
+from ringcheck.model.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
+from ringcheck.runner.options import LaunchOptions, choose_launcher
+
+_LIBRARY = r"lib[nr]ccl\.so.*"
+
+
+def set_up_binaries(
+    sample: Path, choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
+) -> tuple[EngineSetup, tuple[str, ...]]:
+    """The setup that suits one binary of the folder, and the words to put before each."""
+    library, kind = requested_library(choice, options)
+    if kind == "mpi":
+        raise UsageError("--bin-dir runs nccl-tests or rccl-tests, which the mpi engine is not")
+    env = {**options.env, **(preload_env(library, options) if library else {})}
+    linking = read_linking(sample, {**os.environ, **env})
+    engine = kind or _engine_of(linking, inventory) or choice.otherwise
+    options = _with_own_launcher(options, linking)
+    launcher = choose_launcher(options, linking.mpi)
+
+    ranks, share_gpu = choice.ranks or one_rank_a_gpu(options, inventory), choice.share_gpu
+    one_process = launcher.name == "local"  # the binaries find each other through MPI alone
+    if not choice.ranks and not one_process and not options.leaves_this_host():
+        share_gpu = share_gpu or ranks == 1
+        ranks = max(FEWEST_RANKS, choice.ranks_per_process) if share_gpu else ranks
+    setup = EngineSetup(
+        engine=engine,
+        library=library,
+        library_is_required=library is not None,
+        ranks=ranks,
+        share_gpu=share_gpu and ranks > 1,
+        launcher=launcher,
+        placement=place(
+            ranks, options.target_hosts(), ranks if one_process else choice.ranks_per_process
+        ),
+        remote=options.leaves_this_host(),
+        env=env,
+    )
+    return _sharing_a_gpu(setup, linking) if setup.share_gpu else (setup, ())
+
+
+def _engine_of(linking: Linking, inventory: GpuInventory) -> EngineName | None:
+    if found := linking.find(_LIBRARY):
+        return "rccl" if found[0].startswith("librccl") else "nccl"
+    return ENGINES.get(inventory.vendor)
+
+
+def _with_own_launcher(options: LaunchOptions, linking: Linking) -> LaunchOptions:
+    """Another MPI's launcher would start separate jobs of one rank, which all pass."""
+    if linking.mpi and options.flavour not in (None, linking.mpi):
+        raise UsageError(
+            f"the binaries were built with {linking.mpi}, so --launcher {options.launcher} "
+            "would start separate jobs; leave --launcher out"
+        )
+    if linking.mpi_programs is None:
+        return options
+    path = f"{linking.mpi_programs}:{options.full_env.get('PATH', os.defpath)}"
+    return replace(options, env={**options.env, "PATH": path})
+
+
+def _sharing_a_gpu(setup: EngineSetup, linking: Linking) -> tuple[EngineSetup, tuple[str, ...]]:
+    if setup.ranks_per_process > 1:
+        raise UsageError(
+            "these binaries give each rank of a process a GPU of its own; "
+            "--share-gpu needs a build with MPI and one rank a process"
+        )
+    inherited = {**os.environ, **setup.env}
+    library = setup.library or (linking.find(_LIBRARY) or ("", None))[1]
+    version: tuple[int, ...] = ()
+    if library:
+        with suppress(NoAnswerError):  # the launch will say why it does not load
+            version = tuple(map(int, nccl_version(library, inherited).split(".")))
+    sharing = plan_sharing(setup.engine, version, 1, one_host=not setup.remote)
+    defaults = {name: value for name, value in sharing.defaults.items() if name not in inherited}
+    setup = replace(setup, env={**defaults, **setup.env, "NCCL_TESTS_DEVICE": "0"})
+    script = f'{HOST_ID_VARIABLE}={HOST_ID_PREFIX}${setup.launcher.rank_variable} exec "$@"'
+    return setup, ("sh", "-c", script, "sh") if sharing.poses_as_hosts else ()

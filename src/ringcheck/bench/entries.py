@@ -1,0 +1,77 @@
+"""The invocations of `*_perf` binaries that a matrix comes to, and their arguments."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ringcheck.bench.engine_setup import EngineSetup
+from ringcheck.bench.matrix import Matrix
+from ringcheck.host.tools import run_tool
+from ringcheck.model.errors import UsageError
+
+_RANK_TIMES = {"first": 0, "average": 1, "fastest": 2, "slowest": 3}
+_RCCL_TYPE_NAMES = {"f8e4m3": "fp8_e4m3", "f8e5m2": "fp8_e5m2"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    binary: Path
+    collective: str
+    dtype: str
+    op: str  # also for a collective that does not reduce, as ROCm's pipelines name their results
+
+    @property
+    def id(self) -> str:
+        return f"{self.binary.name}_{self.dtype}_{self.op}"
+
+    @property
+    def problem(self) -> str | None:
+        if not self.binary.is_file():
+            return f"{self.binary} does not exist"
+        return None if os.access(self.binary, os.X_OK) else f"{self.binary} is not executable"
+
+
+def list_entries(folder: Path, matrix: Matrix) -> list[Entry]:
+    if not folder.is_dir():
+        raise UsageError(f"--bin-dir: {folder} is not a folder; name the one with all_reduce_perf")
+    return [
+        Entry(folder.absolute() / f"{collective}_perf", collective, dtype, op)
+        for collective in matrix.collectives
+        for dtype in matrix.dtypes
+        for op in matrix.ops
+    ]
+
+
+def probe_flags(binary: Path, env: Mapping[str, str]) -> frozenset[str] | None:
+    """The long options in its usage text; None if it printed none. Short ones changed meaning."""
+    answer = run_tool(binary, "--help", env=env, timeout=60)
+    return frozenset(re.findall(r"--(\w+)", answer.stdout)) if "USAGE" in answer.stdout else None
+
+
+def optional_flags(matrix: Matrix) -> dict[str, tuple[str, int]]:
+    """Flags that older builds lack, where the matrix needs them: our option, and the value."""
+    timing = matrix.timing
+    wanted = {
+        "run_cycles": ("--cycles", matrix.cycles, 1),
+        "cudagraph": ("--graph-launches", timing.graph_launches or 0, 0),
+        "average": ("--rank-time", _RANK_TIMES[timing.rank_time or "average"], 1),
+    }
+    return {flag: (ours, value) for flag, (ours, value, usual) in wanted.items() if value != usual}
+
+
+def arguments(entry: Entry, matrix: Matrix, setup: EngineSetup, sizes: Sequence[int]) -> list[str]:
+    names = _RCCL_TYPE_NAMES if setup.engine == "rccl" else {}
+    values = {
+        "minbytes": sizes[0],
+        "maxbytes": sizes[-1],
+        "stepfactor": matrix.step_factor,
+        "ngpus": setup.ranks_per_process,
+        "datatype": names.get(entry.dtype, entry.dtype),
+        "op": entry.op,
+        "iters": matrix.timing.iters,
+        "warmup_iters": matrix.timing.warmup_iters,
+        **{flag: value for flag, (_, value) in optional_flags(matrix).items()},
+    }
+    return [word for flag, value in values.items() for word in (f"--{flag}", str(value))]

@@ -1,0 +1,56 @@
+"""Whether a `*_perf` binary did what it was asked. Its exit status alone proves nothing."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ringcheck.bench.engine_setup import EngineSetup
+from ringcheck.bench.entries import Entry
+from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.collectives import COLLECTIVES, NO_OP
+from ringcheck.model.dtypes import match_dtype
+from ringcheck.model.units import counted, format_size
+
+# Extra arguments that change the table. Then only its own header can say what it should hold.
+_RESHAPES = re.compile(r"-[befiNdor]|--(minb|maxb|step|run_c|data|op|root)")
+_MOST_ROUNDING = 16  # bytes for each rank
+
+
+def find_shortfalls(
+    entry: Entry,
+    benchmark: Benchmark,
+    setup: EngineSetup,
+    planned_sizes: Sequence[int],
+    extra_args: Sequence[str],
+) -> Iterator[tuple[str, str]]:
+    """Codes and messages, for a table that reads as whole."""
+    if benchmark.ranks is None:
+        yield "missing_ranks", "its output does not say how many ranks ran"
+    elif benchmark.ranks < setup.ranks:
+        yield "missing_ranks", f"it ran on {counted(benchmark.ranks, 'rank')}, not {setup.ranks}"
+    if any(map(_RESHAPES.match, extra_args)):
+        return
+    reduces = entry.collective in COLLECTIVES and COLLECTIVES[entry.collective].reduces
+    for row in benchmark.rows:
+        if row.dtype and match_dtype(row.dtype) != entry.dtype:
+            yield "other_work", f"it ran {row.dtype}, so this build lacks {entry.dtype}"
+            return
+        if reduces and row.op not in (entry.op, NO_OP, None):
+            yield "other_work", f"it ran {row.op}, so this build lacks {entry.op}"
+            return
+    if missing := _missing_sizes(benchmark, planned_sizes, _MOST_ROUNDING * setup.ranks):
+        rows = f"{counted(len(missing), 'row')} of {len(planned_sizes)}"
+        yield "truncated", f"it left out {rows}, first at {format_size(missing[0])}"
+
+
+def _missing_sizes(benchmark: Benchmark, planned: Sequence[int], rounding: int) -> list[int]:
+    """Each release rounds sizes down in its own way, so a row may be a little smaller."""
+    measured = sorted(row.bytes for row in benchmark.rows)
+    missing = []
+    for size in sorted(planned, reverse=True):
+        while measured and measured[-1] > size:
+            measured.pop()
+        if measured and measured[-1] >= size - rounding:
+            measured.pop()
+        else:
+            missing.append(size)
+    return missing[::-1]

@@ -1,0 +1,44 @@
+"""How many ranks to run where the user did not say. A GPU count is never guessed."""
+
+from ringcheck.host.gpus import GpuInventory
+from ringcheck.model.errors import UsageError
+from ringcheck.runner.options import LaunchOptions
+
+FEWEST_RANKS = 2  # one rank communicates with nobody
+
+
+def gpus_per_host(options: LaunchOptions, inventory: GpuInventory) -> int:
+    slurm = options.allocation()
+    if slurm and slurm.gpus_per_node and inventory.source != "NUM_GPUS":
+        return slurm.gpus_per_node
+    if not inventory.known:
+        raise UsageError(
+            f"there seem to be GPUs, but they cannot be counted ({'; '.join(inventory.problems)}); "
+            "set NUM_GPUS, or pass --engine mpi to run on the CPU"
+        )
+    return len(inventory.gpus)
+
+
+def require_gpus(options: LaunchOptions, inventory: GpuInventory) -> int:
+    if gpus := gpus_per_host(options, inventory):
+        return gpus
+    if options.leaves_this_host():
+        raise UsageError(
+            "cannot tell how many GPUs the hosts have; give --ranks, slots or NUM_GPUS"
+        )
+    raise UsageError(
+        "no GPU is visible; `ringcheck doctor` says why, and --engine mpi runs on the CPU"
+    )
+
+
+def one_rank_a_gpu(options: LaunchOptions, inventory: GpuInventory) -> int:
+    """A host's slots count for its GPUs, where a host file gives them."""
+    slots = [host.slots for host in options.target_hosts()] or [None]
+    unstated = slots.count(None)
+    return sum(filter(None, slots)) + (unstated and unstated * require_gpus(options, inventory))
+
+
+def one_rank_a_slot(options: LaunchOptions) -> int:
+    slots = [host.slots for host in options.target_hosts()]
+    ranks = sum(count or 1 for count in slots)
+    return ranks if any(slots) else max(ranks, FEWEST_RANKS)

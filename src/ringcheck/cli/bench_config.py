@@ -1,0 +1,59 @@
+"""What a settings file gives `bench` beyond defaults for its options."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from ringcheck.bench.floors import Floor
+from ringcheck.bench.request import BenchRequest
+from ringcheck.formats.therock import is_rccl_json
+from ringcheck.formats.yaml_file import convert, read_yaml
+from ringcheck.host.gpus import GpuInventory
+from ringcheck.model.collectives import parse_collective
+from ringcheck.model.dtypes import parse_dtype
+from ringcheck.model.errors import UsageError
+from ringcheck.model.units import parse_size
+
+
+class _FloorEntry(msgspec.Struct, forbid_unknown_fields=True):
+    collective: str
+    size: str
+    busbw: Annotated[float, msgspec.Meta(gt=0)]
+    dtype: str | None = None
+    gpu: str | None = None
+
+
+def apply_config(request: BenchRequest, path: Path | None, inventory: GpuInventory) -> BenchRequest:
+    if path is None:
+        return request
+    document = read_yaml(path)
+    if is_rccl_json(document):
+        if request.bin_dir is None and request.choice.engine is None:
+            raise UsageError(
+                f"{path} names rccl-tests binaries; set THEROCK_BIN_DIR or --bin-dir, "
+                "or choose a built-in --engine"
+            )
+        choice = replace(request.choice, otherwise="rccl")
+        return replace(request, choice=choice, rccl_defaults={"HSA_FORCE_FINE_GRAIN_PCIE": "1"})
+    entries = convert(document.get("floors") or [], list[_FloorEntry], path, "floors")
+    floors = [_floor(entry, f"{path}: floors[{index}]") for index, entry in enumerate(entries)]
+    family = os.environ.get("AMDGPU_FAMILIES")
+    holding = tuple(floor for floor in floors if floor.holds_on(inventory.gpus, family))
+    return replace(request, matrix=replace(request.matrix, floors=holding))
+
+
+def _floor(entry: _FloorEntry, place: str) -> Floor:
+    try:
+        dtype = parse_dtype(entry.dtype) if entry.dtype else None
+        return Floor(
+            parse_collective(entry.collective),
+            parse_size(entry.size),
+            entry.busbw,
+            dtype,
+            entry.gpu,
+        )
+    except UsageError as error:
+        raise UsageError(f"{place}: {error}") from None

@@ -1,0 +1,2 @@
+// A program that is only its list of libraries.
+int main() {}

@@ -1,0 +1,123 @@
+"""The GPU engine on a double of RCCL and HIP, since no AMD GPU is at hand."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.bench import (
+    AROUND_THE_FAULT,
+    WRONG_VALUES,
+    assert_all_right,
+    assert_caught,
+    assert_rank_named,
+    bench,
+    only_error,
+)
+from support.cli import ringcheck
+from support.libraries import rccl_double
+
+FEW_SIZES = ("--min-bytes", 200, "--max-bytes", "8K", "--step-factor", 32, "--iters", 2)
+ONE_CALL = ("--min-bytes", 1000, "--max-bytes", 1000, "--iters", 1, "--warmup-iters", 0)
+
+
+def devices(result):
+    return [(rank["pid"], rank["bus_id"]) for rank in result["jobs"][0]["ranks"]]
+
+
+def test_every_collective_type_and_operation(rccl):
+    result = bench("all", "--dtype", "all", "--op", "all", "--ranks", 3, *rccl, *ONE_CALL)
+    assert_all_right(result, 3)
+    assert result["benchmarks"][0]["library_version"] == "RCCL 2.21.5"
+    skipped = {case["id"] for case in result["cases"] if case["status"] == "skipped"}
+    assert len(skipped) == 2 * (3 * 5 + 6)
+    assert all("f8e" in id for id in skipped)
+    unchecked = [
+        b["collective"] for b in result["benchmarks"] if b["rows"][0]["in_place"]["wrong"] is None
+    ]
+    assert unchecked == ["alltoall", "sendrecv"]
+
+
+def test_by_default_each_gpu_gets_a_process_and_the_library_is_found(rccl):
+    result = bench(*FEW_SIZES, env={"LD_LIBRARY_PATH": rccl[1].parent})
+    assert_all_right(result, 4, ("all_reduce",))
+    pids, buses = zip(*devices(result), strict=True)
+    assert len(set(pids)) == len(set(buses)) == 4
+    assert result["benchmarks"][0]["shared_gpu"] is False
+
+
+def test_one_gpu_is_shared_by_two_ranks(rccl):
+    result = bench(*rccl, *FEW_SIZES, env={"NUM_GPUS": 1})
+    assert_all_right(result, 2, ("all_reduce",))
+    assert len({bus for _, bus in devices(result)}) == 1
+    assert "functional check" in result["reason"]
+
+
+@pytest.mark.parametrize("graphs", [0, 2])
+def test_two_ranks_a_process_on_a_library_without_rooted_collectives(rccl, graphs):
+    library = ("--library", rccl_double("-DWITHOUT_ROOTED"))
+    result = bench(
+        "all", *library, "--ranks-per-process", 2, "--graph-launches", graphs, *FEW_SIZES
+    )
+    assert_all_right(result, 4)
+    pids, buses = zip(*devices(result), strict=True)
+    assert (len(set(pids)), len(set(buses))) == (2, 4)
+
+
+def test_values_are_checked_through_the_graph(rccl):
+    result = bench(
+        *rccl, *ONE_CALL, "--graph-launches", 1, env={"DOUBLE_SKIPS_GRAPHS": 1}, expect=1
+    )
+    assert "unwritten" in result["reason"]
+
+
+@pytest.mark.parametrize("fault", WRONG_VALUES)
+def test_a_faulty_library_is_caught(faulty_rccl, fault):
+    assert_caught(bench(*faulty_rccl, *AROUND_THE_FAULT, env={"FAULT": fault}, expect=1), fault)
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"), [("crash", "rank_died"), ("hang", "hang"), ("error", "rank_error")]
+)
+def test_a_fallen_rank_is_named(faulty_rccl, fault, code):
+    result = bench(*faulty_rccl, *AROUND_THE_FAULT, "--timeout", 5, env={"FAULT": fault}, expect=1)
+    assert_rank_named(result, code)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("fewer_ranks", "the communicator has 1 rank, not 2"),
+        ("crash_at_shutdown", "rank 1 was killed by SIGSEGV in shutdown"),
+        ("bad_exit", "the launch exited with status 5 after shutdown"),
+    ],
+)
+def test_right_values_alone_are_no_pass(faulty_rccl, fault, reason):
+    assert bench(*faulty_rccl, *ONE_CALL, env={"FAULT": fault}, expect=1)["reason"] == reason
+
+
+def test_fewer_gpus_than_believed(rccl):
+    finding = only_error(bench(*rccl, env={"DOUBLE_GPUS": 3}, expect=1))
+    assert (finding["code"], finding["ranks"]) == ("duplicate_gpu", [0, 3])
+
+
+def test_little_memory_cuts_the_default_sweep_and_refuses_the_users(rccl):
+    env = {"DOUBLE_FREE_BYTES": (512 << 20) + 5000, "NUM_GPUS": 2}
+    result = bench(*rccl, "--iters", 1, env=env)
+    assert result["benchmarks"][0]["rows"][-1]["bytes"] == 2048
+    assert "the sweep ends at 2 KiB" in result["findings"][0]["message"]
+    refused = ringcheck("bench", *rccl, "--max-bytes", "4K", env=env, expect=2)
+    assert "messages of 4 KiB do not fit" in refused.stderr
+
+
+def test_a_build_tree_is_searched(rccl):
+    library = Path("build tree/rccl/lib/librccl.so.1")
+    library.parent.mkdir(parents=True)
+    shutil.copy(rccl[1], library)
+    result = bench("--library", "build tree", "--ranks", 2, *ONE_CALL)
+    assert result["jobs"][0]["ranks"][1]["libraries"][0]["path"] == str(library.resolve())
+
+
+def test_a_library_that_is_too_old(rccl):
+    result = bench(*rccl, "--ranks", 2, env={"DOUBLE_VERSION": 2804}, expect=1)
+    assert "is RCCL 2.8.4; the engine needs 2.10 or newer" in result["reason"]

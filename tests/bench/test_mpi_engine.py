@@ -1,0 +1,135 @@
+"""The engine on real MPI."""
+
+import hashlib
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.bench import (
+    AROUND_THE_FAULT,
+    WRONG_VALUES,
+    assert_all_right,
+    assert_caught,
+    assert_rank_named,
+    bench,
+    only_error,
+)
+from support.cli import read_result, ringcheck
+from support.libraries import faulty_mpi
+from support.needs import program
+
+FEW_SIZES = ("--min-bytes", 8, "--max-bytes", "1M", "--step-factor", 50, "--iters", 2)
+
+
+def test_with_no_arguments_and_no_mpiexec_on_path():
+    done = ringcheck("bench", env={"PATH": "/nowhere"})
+    [directory] = Path("ringcheck-runs").iterdir()
+    result = read_result(directory)
+    assert_all_right(result, 2, ("all_reduce",))
+    rows = result["benchmarks"][0]["rows"]
+    assert [row["bytes"] for row in rows] == [8 << power for power in range(22)]
+    cell = rows[-1]["out_of_place"]
+    assert cell["algbw"] == cell["busbw"] == pytest.approx((16 << 20) / cell["time_us"] / 1e3)
+    assert done.stdout.splitlines()[-1].startswith("PASSED: 22 rows on 2 ranks, all values right")
+    assert "█" in done.stdout
+    assert "\x1b" not in done.stdout + done.stderr
+    names = {"result.json", "events.jsonl", "junit.xml", "summary.md", "report.html", "logs"}
+    assert {path.name for path in directory.iterdir()} == names
+    assert (directory / result["jobs"][0]["log"]).read_text().startswith("ringcheck bench\n")
+    for rank in result["jobs"][0]["ranks"]:
+        [library] = rank["libraries"]
+        assert library["version"].startswith("MPICH")
+        assert library["sha256"] == hashlib.sha256(Path(library["path"]).read_bytes()).hexdigest()
+
+
+def test_a_whole_matrix_runs_in_one_launch():
+    result = bench(
+        "all", "--dtype", "all", "--op", "all", "--ranks", 3, *FEW_SIZES, "--max-bytes", "20K"
+    )
+    assert_all_right(result, 3)
+    assert len(result["jobs"]) == 1
+    cases = {case["id"]: (case["status"], case["reason"]) for case in result["cases"]}
+    assert cases["all_reduce_half_sum"] == ("skipped", "MPI has no half type")
+    assert cases["reduce_float_avg"] == ("skipped", "MPI has no avg operation")
+    assert sum(status == "passed" for status, _ in cases.values()) == 8 * (3 * 4 + 6)
+
+
+def test_open_mpi_gets_its_own_library():
+    program("mpirun.openmpi", "openmpi-bin")
+    Path("hosts").write_text("localhost slots=3\n")
+    result = bench("all", "--launcher", "openmpi", "--hostfile", "hosts", "--cycles", 2, *FEW_SIZES)
+    assert_all_right(result, 3)
+    assert result["benchmarks"][0]["library_version"].startswith("Open MPI")
+    assert [row["cycle"] for row in result["benchmarks"][0]["rows"]] == [0] * 4 + [1] * 4
+
+
+@pytest.mark.parametrize("fault", WRONG_VALUES)
+def test_a_faulty_library_is_caught(fault):
+    result = bench(
+        "--library", faulty_mpi(), *AROUND_THE_FAULT, "--env", f"FAULT={fault}", expect=1
+    )
+    assert_caught(result, fault)
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"),
+    [("crash", "rank_died"), ("exit", "rank_died"), ("hang", "hang"), ("stop", "hang")],
+)
+def test_a_fallen_rank_is_named_and_the_rest_accounted_for(fault, code):
+    arguments = ("all_reduce", "gather", "--library", faulty_mpi(), *AROUND_THE_FAULT)
+    result = bench(*arguments, "--timeout", 5, env={"FAULT": fault}, expect=1)
+    assert_rank_named(result, code)
+    assert result["cases"][1]["status"] == "not_run"
+    assert (result["benchmarks"][1]["verdict"], result["benchmarks"][1]["rows"]) == ("failed", [])
+
+
+def test_a_library_that_serves_no_call_does_not_pass():
+    library = Path("with space", "libfaulty.so")
+    library.parent.mkdir()
+    shutil.copy(faulty_mpi(), library)
+    assert only_error(bench("gather", "--library", library, expect=1))["code"] == "wrong_library"
+    result = bench("gather", "all_reduce", "--library", library, *FEW_SIZES)
+    assert [finding["code"] for finding in result["findings"]] == ["partial_library"]
+
+
+def test_the_launcher_of_another_mpi_fails():
+    program("mpirun.openmpi", "openmpi-bin")
+    wheel = Path(sys.prefix, "lib", "libmpi.so.12")
+    result = bench("--launcher", "openmpi", "--env", f"MPI4PY_LIBMPI={wheel}", expect=1)
+    assert result["benchmarks"][0]["rows"] == []
+    assert only_error(result)["code"] == "separate_jobs"
+
+
+def test_fewer_ranks_than_asked_for_fail():
+    program("mpirun.openmpi", "openmpi-bin")
+    arguments = ("--ranks", 3, "--launcher", "openmpi", "--launcher-args", "-n 2")
+    assert only_error(bench(*arguments, expect=1))["code"] in ("missing_ranks", "launch_failed")
+
+
+def test_a_launcher_that_fails_is_quoted():
+    result = bench("--launcher-args", "--no-such-flag", expect=1)
+    assert "ranks 0-1 never started" in result["reason"]
+    assert "no-such-flag" in only_error(result)["evidence"]["text"]
+
+
+def test_nothing_measured_is_no_verdict():
+    done = ringcheck("bench", "--dtype", "bf16", "--json", expect=3)
+    assert json.loads(done.stdout)["benchmarks"] == []
+    result = bench("all_gather", "--max-bytes", 16, "--allow-empty")
+    assert result["verdict"] == "no_verdict"
+    assert "rounds down to 0 bytes" in result["cases"][0]["reason"]
+
+
+def test_a_size_beyond_the_memory_is_refused():
+    done = ringcheck("bench", "--max-bytes", "512T", "--out", "run", expect=2)
+    assert "messages of 512 TiB do not fit" in done.stderr
+    assert read_result("run")["verdict"] == "no_verdict"
+
+
+def test_files_in_the_working_directory_shadow_nothing():
+    Path("numpy.py").write_text("raise SystemExit(9)")
+    installed = Path(sys.executable).with_name("ringcheck")
+    assert ringcheck("bench", *FEW_SIZES, program=[installed]).stdout.count("PASSED") == 1
