@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("support")
 # Settings of the machine that runs the tests must not steer them.
 _OUTSIDE = ("NUM_GPUS", "SLURM_", "GITHUB_", "SHARD_INDEX", "TOTAL_SHARDS", "FORCE_COLOR")
 _OUTSIDE += ("RINGCHECK_NOTIFY_", "RINGCHECK_SMTP_")
+_OUTSIDE += ("BENCHMARK_DB_", "API_KEY")
 _LOOPBACK_ONLY = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_btl_tcp_if_include": "lo",

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from ringcheck.cli.baseline import BaselineOptions
 from ringcheck.cli.bench_options import Collectives, EngineOptions, MatrixOptions
+from ringcheck.cli.compare_options import CriteriaOptions
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import RunFlags
 from ringcheck.cli.settings import Config
@@ -38,6 +40,8 @@ def bench(
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Print the table of every type and operation.")
     ] = False,
+    gate: BaselineOptions,
+    criteria: CriteriaOptions,
     run: RunFlags,
     config: Config = None,
 ) -> None:
@@ -55,12 +59,14 @@ def bench(
     inventory = detect_gpus(request.launch.full_env)
     request = apply_config(request, config, inventory)
     prepared = prepare(request, inventory)
+    plan = gate.gated(prepared.measure, criteria, run.publish)
     if run.dry_run:
         print(*describe_bench(prepared), sep="\n")
         return
+    settings = {**bench_settings(prepared), "arguments": " ".join(request.extra_args)}
     execute(
-        prepared.measure,
-        describe_run("bench", inventory.gpus, request.launch.env, bench_settings(prepared)),
+        plan,
+        describe_run("bench", inventory.gpus, request.launch.env, settings),
         run,
         view=lambda console, progress: BenchmarkTables(console, progress, verbose=verbose),
     )

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timezone
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
@@ -19,7 +20,9 @@ from ringcheck.model import events
 from ringcheck.model.environment import is_recordable, tuning_variables
 from ringcheck.model.ledger import Ledger, Listener
 from ringcheck.model.machine import Gpu
+from ringcheck.model.result import RunResult
 from ringcheck.model.verdict import exit_status
+from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.github import run_link
 from ringcheck.report.console import closing_lines
 from ringcheck.report.files import render_json, write_reports
@@ -27,6 +30,8 @@ from ringcheck.report.progress import Progress
 from ringcheck.report.terminal import make_console
 from ringcheck.runner.directory import DEFAULT_PARENT, RunDirectory, new_run_id
 from ringcheck.runner.runner import Plan, Runner
+from ringcheck.store.database import HistoryError
+from ringcheck.store.runs import store_run
 
 
 def describe_run(
@@ -65,6 +70,7 @@ def execute(
     with Progress(make_console(stderr=True)) as progress:
         listeners: list[Listener] = [write_reports_at_end, progress, view(console, progress)]
         result = Runner(directory, info, listeners).run(plan)
+    deliver([_remember], result, directory.path)
     for line in closing_lines(result, directory.path):
         console.print(line)
     if flags.as_json:
@@ -73,6 +79,13 @@ def execute(
     raise typer.Exit(
         exit_status(result.verdict, signal=result.signal, allow_empty=flags.allow_empty)
     )
+
+
+def _remember(result: RunResult, _directory: Path) -> None:
+    try:
+        store_run(result)
+    except HistoryError as error:
+        raise DeliveryError(f"this run is not in the history: {error}") from None
 
 
 def _quote(argument: str, env: Mapping[str, str]) -> str:

@@ -10,7 +10,9 @@ import typer
 from ringcheck.cli.bench import BenchCommand, bench
 from ringcheck.cli.doctor import doctor
 from ringcheck.cli.explain import explain
+from ringcheck.cli.history import history
 from ringcheck.cli.publish import publish
+from ringcheck.cli.serve import serve
 from ringcheck.cli.test import run_suites
 from ringcheck.model.errors import UsageError
 from ringcheck.publish.github import in_actions
@@ -25,7 +27,9 @@ app = typer.Typer(
 app.command(cls=BenchCommand)(bench)
 app.command("test")(run_suites)
 app.command()(explain)
+app.add_typer(history, name="history")
 app.command()(publish)
+app.command()(serve)
 app.command()(doctor)
 
 

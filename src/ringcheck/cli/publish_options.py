@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import typer
 
+RESULTS_VARIABLE = "BENCHMARK_DB_URL"
 WEBHOOK_VARIABLE = "RINGCHECK_NOTIFY_WEBHOOK"
 
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w-]+(\.[\w-]+)*", re.ASCII)
@@ -45,6 +46,15 @@ def _address(text: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class PublishFlags:
+    results_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            parser=url,
+            envvar=RESULTS_VARIABLE,
+            help="Upload to a ringcheck server or TheRock's results API, with $API_KEY.",
+        ),
+    ] = None
     notify_webhook: Annotated[
         list[str] | None,
         typer.Option(

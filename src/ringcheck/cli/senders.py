@@ -7,6 +7,7 @@ from pathlib import Path
 from rich.text import Text
 
 from ringcheck.cli.publish_options import WEBHOOK_VARIABLE, PublishFlags
+from ringcheck.cli.results import uploaders
 from ringcheck.model.result import RunResult
 from ringcheck.publish.delivery import DeliveryError, Sender
 from ringcheck.report.terminal import make_console, plain
@@ -18,6 +19,7 @@ def make_senders(flags: PublishFlags) -> list[Sender]:
     A sender's module is imported only if it is asked for.
     """
     senders: list[Sender] = []
+    senders += uploaders(flags)
     senders += _notifiers(flags)
     return senders
 

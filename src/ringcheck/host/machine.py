@@ -1,24 +1,44 @@
 """Describes this host for the record."""
 
+import os
 import platform
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from ringcheck.host.cgroups import read_text
 from ringcheck.host.cpus import usable_cpus
+from ringcheck.host.tools import rocm_roots
 from ringcheck.model.machine import Gpu, Machine
 
 
 def describe_machine(gpus: Sequence[Gpu]) -> Machine:
-    model = re.search(r"^(?:model name|cpu)\s*: *(\S.*)$", read_text(Path("/proc/cpuinfo")), re.M)
+    cpuinfo = read_text(Path("/proc/cpuinfo"))
+    model = re.search(r"^(?:model name|cpu)\s*: *(\S.*)$", cpuinfo, re.M)
     return Machine(
         hostname=platform.node(),
         system=_system(),
         cpu_model=" ".join(model[1].split()) if model else None,
         cpus=usable_cpus(),
         gpus=tuple(gpus),
+        runs_in=_runs_in(cpuinfo),
+        rocm_version=_rocm_version(),
     )
+
+
+def _runs_in(cpuinfo: str) -> Literal["container", "vm"] | None:
+    marks = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
+    if "KUBERNETES_SERVICE_HOST" in os.environ or any(map(os.path.exists, marks)):
+        return "container"
+    return "vm" if re.search(r"^flags\s*:.*\bhypervisor\b", cpuinfo, re.M) else None
+
+
+def _rocm_version() -> str | None:
+    """With the build number, where ROCm states one."""
+    names = ("version-rocm", "version")
+    files = (root / ".info" / name for root in rocm_roots(os.environ) for name in names)
+    return next(filter(None, (read_text(file).strip() for file in files)), None)
 
 
 def _system() -> str:

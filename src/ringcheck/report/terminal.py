@@ -12,7 +12,7 @@ _ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _PIPE_WIDTH = 120
 
-_VERDICT_STYLES: dict[Verdict, str] = {
+VERDICT_STYLES: dict[Verdict, str] = {
     "passed": "bold green",
     "failed": "bold red",
     "no_verdict": "bold yellow",
@@ -48,4 +48,4 @@ def verdict_word(verdict: Verdict) -> str:
 
 
 def verdict_line(verdict: Verdict, reason: str) -> Text:
-    return Text.assemble((verdict_word(verdict), _VERDICT_STYLES[verdict]), f": {plain(reason)}")
+    return Text.assemble((verdict_word(verdict), VERDICT_STYLES[verdict]), f": {plain(reason)}")

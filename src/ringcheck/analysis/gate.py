@@ -1,0 +1,101 @@
+"""Judges one launch against earlier ones, of which there may be too few for a statistical test.
+
+The test finds small slowdowns where times are steady. With few or scattered launches it would miss
+even a large one, so two plain thresholds stand behind it.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from statistics import median
+
+from msgspec.structs import replace
+
+from ringcheck.analysis.comparison import compare_sides
+from ringcheck.analysis.intervals import LEAST_LAUNCHES
+from ringcheck.analysis.samples import collect
+from ringcheck.model.benchmarks import Benchmark, Measurement, Row
+from ringcheck.model.comparison import Comparison, Criteria, Side, format_change, format_percent
+
+BEYOND_SLOWEST = 0.10  # fails
+BEYOND_MEDIAN = 0.25  # does not pass
+SCORE_TOLERANCE = 0.05  # TheRock's rule
+
+
+def judge_launch(baseline: Side, candidate: Side, criteria: Criteria) -> Comparison:
+    """The comparison that decided, with a reason that says which rule it was."""
+    asked = compare_sides(baseline, candidate, criteria)
+    if asked.verdict == "failed" or criteria.tolerance is not None:
+        return _against(asked)
+    why = f"a statistical test needs {LEAST_LAUNCHES} earlier runs"
+    if asked.verdict == "passed":
+        why = "they are too scattered for the statistical test"
+    slowest = _threshold(_envelope(baseline, "slowest", max), candidate, BEYOND_SLOWEST)
+    if slowest.verdict != "passed":
+        return _by_threshold(slowest, why)
+    typical = _threshold(_envelope(baseline, "median", median), candidate, BEYOND_MEDIAN)
+    if typical.verdict == "failed":
+        doubt = "but one of them was about as slow; add --cycles, or pin a run"
+        return replace(typical, verdict="no_verdict", reason=f"{_against(typical).reason}, {doubt}")
+    if asked.verdict == "passed" or criteria.sensitivity is not None:
+        return _against(asked)
+    return _by_threshold(slowest, why)
+
+
+def judge_scores(
+    scores: Mapping[str, tuple[float, float]], baseline: str, tolerance: float | None
+) -> Comparison:
+    """For a baseline without sizes: each name's last known good score, and its score now."""
+    tolerance = SCORE_TOLERANCE if tolerance is None else tolerance
+    ratios = {name: now / before for name, (before, now) in scores.items()}
+    lines = {
+        name: f"{name} averages {now:,.4g} GB/s, {format_change(ratios[name])} from {before:,.4g}"
+        for name, (before, now) in scores.items()
+    }
+    worst = min(ratios, key=ratios.__getitem__)
+    failed = ratios[worst] < 1 - tolerance - 1e-12
+    fine = f"no average bus bandwidth is more than {format_percent(tolerance)} lower"
+    draft = Comparison(
+        verdict="failed" if failed else "passed",
+        reason=lines[worst] if failed else fine,
+        baseline=baseline,
+        candidate="this run",
+        method="threshold",
+        criteria=Criteria(tolerance=tolerance),
+        notes=tuple(lines.values()),
+    )
+    return _by_threshold(draft, "it has one average for all sizes")
+
+
+def _threshold(baseline: Side, candidate: Side, tolerance: float) -> Comparison:
+    return compare_sides(baseline, candidate, Criteria(tolerance=tolerance))
+
+
+def _against(comparison: Comparison) -> Comparison:
+    return replace(comparison, reason=f"against {comparison.baseline}, {comparison.reason}")
+
+
+def _by_threshold(comparison: Comparison, why: str) -> Comparison:
+    if comparison.verdict == "no_verdict":
+        return _against(comparison)
+    limit = format_percent(comparison.criteria.tolerance or 0)
+    reason = f"{_against(comparison).reason} (a plain {limit} threshold decided: {why})"
+    return replace(comparison, reason=reason)
+
+
+def _envelope(side: Side, name: str, pick: Callable[[Iterable[float]], float]) -> Side:
+    """One launch for each curve, with the time that `pick` takes from all launches at each size."""
+    samples = collect(side.launches)
+    if all(len(sample.log_times) == 1 for sizes in samples.values() for sample in sizes.values()):
+        return side
+    launches: list[Benchmark] = []
+    for key, sizes in samples.items():
+        rows = []
+        for size, sample in sizes.items():
+            time_us = math.exp(pick(sample.log_times.values()))
+            busbw = None if sample.bus_bytes is None else sample.bus_bytes / time_us
+            cell = Measurement(time_us, None, busbw, None)
+            cells = (cell, None) if key.placement == "out_of_place" else (None, cell)
+            rows.append(Row(size, key.dtype, key.op, 0, *cells))
+        newest = min(launch for sample in sizes.values() for launch in sample.log_times)
+        launches.append(replace(side.launches[newest], rows=tuple(rows)))
+    return replace(side, name=f"the {name} of {side.name}", launches=tuple(launches))

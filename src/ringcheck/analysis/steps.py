@@ -1,0 +1,52 @@
+"""Finds where a noisy figure moved to another level, and stayed there."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+SMALLEST_STEP = 0.05
+_FEWEST_VALUES = 5
+_LEAST_NOISE = 0.005
+_MAD_TO_SIGMA = 1.4826
+
+
+def find_steps(values: Sequence[float]) -> list[tuple[int, float]]:
+    """The index of the first value of each new level, and that level over the one before.
+
+    A level lasts for at least two values, so a lone outlier is no step. Values are positive.
+    """
+    count = len(values)
+    if count < _FEWEST_VALUES:
+        return []
+    logs = np.log(np.asarray(values, dtype=float))
+    # Successive differences show the noise whatever the levels are.
+    noise = max(_MAD_TO_SIGMA * float(np.median(np.abs(np.diff(logs)))) / 2**0.5, _LEAST_NOISE)
+    smooth = np.pad(np.median([logs[:-2], logs[1:-1], logs[2:]], axis=0), 1, mode="edge")
+    # The second term allows for how badly a few values tell the noise.
+    bounds = _partition(smooth / noise, penalty=5 * math.log(count) + 200 / count)
+    while True:
+        steps = np.diff([np.median(logs[start:end]) for start, end in pairwise(bounds)])
+        if not len(steps) or np.abs(steps).min() >= math.log1p(SMALLEST_STEP):
+            return [(at, math.exp(step)) for at, step in zip(bounds[1:-1], steps, strict=True)]
+        del bounds[1 + int(np.abs(steps).argmin())]
+
+
+def _partition(values: NDArray[np.float64], penalty: float) -> list[int]:
+    """The bounds of the segments with the least squared error plus `penalty` for each."""
+    count = len(values)
+    sums = np.concatenate([[0], np.cumsum(values - values.mean())])
+    lengths = np.arange(count, 0, -1)
+    costs = np.zeros(count + 1)
+    starts = [0] * (count + 1)
+    for end in range(1, count + 1):
+        # The sum of squares is the same for every partition, and so is left out.
+        choices = costs[:end] - (sums[end] - sums[:end]) ** 2 / lengths[-end:]
+        starts[end] = int(choices.argmin())
+        costs[end] = choices[starts[end]] + penalty
+    bounds = [count]
+    while bounds[-1]:
+        bounds.append(starts[bounds[-1]])
+    return bounds[::-1]

@@ -1,0 +1,37 @@
+"""`ringcheck serve`."""
+
+from typing import Annotated
+
+import typer
+
+from ringcheck.cli import options
+from ringcheck.cli.settings import Config
+from ringcheck.model.errors import UsageError
+
+
+def serve(
+    host: Annotated[
+        str,
+        typer.Option(
+            metavar="ADDRESS", help="Where to listen. Beyond loopback, reading needs the token too."
+        ),
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")
+    ] = 8000,
+    max_body: Annotated[
+        int | None,
+        typer.Option(
+            metavar="SIZE", parser=options.size, help="Refuse larger uploads.  [default: 64M]"
+        ),
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Host the history: a results API for CI runners, and pages for people."""
+    try:
+        from ringcheck.server.listen import run_server
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"the server needs {error.name}: pip install 'ringcheck[server]'"
+        ) from None
+    run_server(host, port, max_body or 64 << 20)

@@ -1,0 +1,124 @@
+"""A client of TheRock's results API, and of what a ringcheck server offers beyond it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+
+from ringcheck.model.history import Baseline, BaselineQuery
+from ringcheck.model.results_api import (
+    BASELINES_PATH,
+    RESULTS_PATH,
+    RUNS_PATH,
+    SERVER_NAME,
+    Receipt,
+)
+from ringcheck.publish.delivery import DeliveryError
+from ringcheck.publish.http import Patience, host_of, send
+
+_T = TypeVar("_T")
+
+_PATIENCE = Patience(answer_seconds=30, total_seconds=120)
+_PAGE, _MOST_PAGES = 600, 100
+_NO_SUCH_PATH = (404, 405, 501)
+
+
+class _Metric(msgspec.Struct):
+    lkg_score: float | None = None
+    unit: str | None = None
+
+
+class KnownResult(msgspec.Struct):
+    test_config: dict[str, Any] = {}
+    test_metrics: list[_Metric] = []
+
+    @property
+    def busbw(self) -> float | None:
+        scores = [m.lkg_score for m in self.test_metrics if m.unit in (None, "GB/s")]
+        return next((score for score in scores if score and score > 0), None)
+
+
+class _Page(msgspec.Struct):
+    results: list[KnownResult]
+
+
+@dataclass(frozen=True)
+class ResultsApi:
+    urls: tuple[str, ...] = field(repr=False)  # the first, and its fallback
+    key: str | None = field(repr=False)
+
+    def upload(self, payload: bytes, run: bytes) -> str:
+        """Returns the host that took it. Only a ringcheck server gets the whole run."""
+
+        def upload_to(url: str) -> str:
+            if _is_ringcheck(self._request("POST", url, RESULTS_PATH, json=payload)):
+                self._request("POST", url, RUNS_PATH, json=run)
+            return host_of(url)
+
+        return self._with_fallback(upload_to)
+
+    def baselines(self, queries: Sequence[BaselineQuery]) -> list[Baseline] | None:
+        """None if the server knows only TheRock's API."""
+
+        def ask(url: str) -> list[Baseline] | None:
+            try:
+                answer = self._request(
+                    "POST", url, BASELINES_PATH, json=msgspec.json.encode(queries)
+                )
+            except DeliveryError as error:
+                if error.status in _NO_SUCH_PATH:
+                    return None
+                raise
+            baselines = _decode(answer, list[Baseline], url)
+            if len(baselines) != len(queries):
+                raise DeliveryError(f"{host_of(url)} did not answer for every series")
+            return baselines
+
+        return self._with_fallback(ask)
+
+    def last_known_good(self, rocm_version: str | None) -> list[KnownResult]:
+        return self._with_fallback(lambda url: list(self._pages(url, rocm_version)))
+
+    def _pages(self, url: str, rocm_version: str | None) -> Iterator[KnownResult]:
+        params: dict[str, str | int] = {"limit": _PAGE, "lkg_score": "true"}
+        params |= {"rocm_version": rocm_version} if rocm_version else {}
+        for page in range(_MOST_PAGES):
+            answer = self._request("GET", url, RESULTS_PATH, params=params | {"skip": page * _PAGE})
+            results = _decode(answer, _Page, url).results
+            yield from results
+            if len(results) < _PAGE:
+                return
+        raise DeliveryError(f"{host_of(url)} lists more than {_PAGE * _MOST_PAGES:,} results")
+
+    def _request(self, method: str, url: str, path: str, **options: Any) -> bytes:
+        parts = urlsplit(url)
+        base = parts.path.rstrip("/").removesuffix(RESULTS_PATH)
+        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        target = parts._replace(path=base + path).geturl()
+        return send(method, target, headers=headers, patience=_PATIENCE, **options)
+
+    def _with_fallback(self, attempt: Callable[[str], _T]) -> _T:
+        errors = []
+        for url in self.urls:
+            try:
+                return attempt(url)
+            except DeliveryError as error:
+                errors.append(error)
+        status = errors[0].status if len({error.status for error in errors}) == 1 else None
+        raise DeliveryError("; the fallback ".join(map(str, errors)), status)
+
+
+def _is_ringcheck(answer: bytes) -> bool:
+    try:
+        return msgspec.json.decode(answer, type=Receipt).server == SERVER_NAME
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return False
+
+
+def _decode(answer: bytes, kind: type[_T], url: str) -> _T:
+    try:
+        return msgspec.json.decode(answer, type=kind, strict=False)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DeliveryError(f"{host_of(url)} did not answer as a results API: {error}") from None

@@ -1,0 +1,132 @@
+"""Finds the baseline of a run, here or on a server, and gives the events that judge the run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ringcheck.analysis.gate import judge_launch, judge_scores
+from ringcheck.model.comparison import Criteria, Side
+from ringcheck.model.events import ComparisonMade, Event, FindingMade
+from ringcheck.model.findings import NOTHING_TESTED, Finding
+from ringcheck.model.history import Baseline, BaselineQuery, SeriesKey
+from ringcheck.model.result import RunResult
+from ringcheck.model.units import counted
+from ringcheck.publish.delivery import DeliveryError
+from ringcheck.publish.results_api import KnownResult, ResultsApi
+from ringcheck.publish.results_payload import Score, scores_of
+from ringcheck.store.baselines import find_baselines
+from ringcheck.store.database import HistoryError
+from ringcheck.store.series import figures_by_size, is_a_measure, keyed_series
+
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Gate:
+    named: RunResult | None  # None: the last good runs
+    api: ResultsApi | None  # None: the local history
+    criteria: Criteria
+
+    def judge(self, result: RunResult) -> list[Event]:
+        """`result` is the run so far, with all its measurements."""
+        if not any(benchmark.verdict == "ok" for benchmark in result.benchmarks):
+            return []
+        if self.named:
+            baseline = _side(f"run {self.named.run.id}", self.named)
+            comparison = judge_launch(baseline, _side("this run", result), self.criteria)
+            return [ComparisonMade(comparison=comparison)]
+        if any(benchmark.shared_gpu for benchmark in result.benchmarks):
+            return [_unjudged("times on a shared GPU say nothing of speed")]
+        try:
+            return list(self._against_last_good(result))
+        except (HistoryError, DeliveryError) as error:
+            message = f"the baseline could not be read, so speed was not judged: {error}"
+            finding = Finding(code=NOTHING_TESTED, severity="warning", message=message)
+            return [FindingMade(finding=finding)]
+
+    def _against_last_good(self, result: RunResult) -> Iterator[Event]:
+        measured = [
+            (BaselineQuery(series=key, sizes=tuple(figures_by_size(series))), series)
+            for key, series in keyed_series(result.run, result.benchmarks)
+            if is_a_measure(series)
+        ]
+        queries = [query for query, _ in measured]
+        baselines = self.api.baselines(queries) if self.api else find_baselines(queries)
+        if baselines is None:
+            assert self.api
+            known = self.api.last_known_good(result.run.machine.rocm_version)
+            yield from self._against_scores(result, known)
+            return
+        pairs = list(zip(measured, baselines, strict=True))
+        if lacking := [(query.series, found) for (query, _), found in pairs if not found.launches]:
+            yield _no_baseline(lacking)
+        if judged := tuple(series for (_, series), found in pairs if found.launches):
+            launches = tuple(launch.benchmark for found in baselines for launch in found.launches)
+            baseline = Side(name=_describe(baselines), launches=launches)
+            candidate = Side(name="this run", launches=judged)
+            yield ComparisonMade(comparison=judge_launch(baseline, candidate, self.criteria))
+
+    def _against_scores(self, result: RunResult, known: Sequence[KnownResult]) -> Iterator[Event]:
+        pairs, lacking = {}, []
+        for score in scores_of(result):
+            if (now := score.busbw) is None:
+                continue
+            # As in TheRock's own client, the last of several counts.
+            same = [entry.busbw for entry in known if _is_same_test(entry, score)]
+            if before := next(filter(None, reversed(same)), None):
+                pairs[score.sub_test_name] = before, now
+            else:
+                lacking.append(score.sub_test_name)
+        if lacking:
+            yield _unjudged(f"the server has no last known good for {_some_of(lacking)}")
+        if pairs:
+            comparison = judge_scores(pairs, "the last known good", self.criteria.tolerance)
+            yield ComparisonMade(comparison=comparison)
+
+
+def _side(name: str, result: RunResult) -> Side:
+    own = [b for b in result.benchmarks if b.variant is None and b.verdict == "ok"]
+    return Side(name=name, launches=tuple(own), variables=result.run.environment)
+
+
+def _describe(baselines: Sequence[Baseline]) -> str:
+    pinned = {baseline.pinned for baseline in baselines if baseline.pinned}
+    others = {launch.run for baseline in baselines for launch in baseline.launches} - pinned
+    parts = [f"pinned run {run}" for run in sorted(pinned)]
+    if others:
+        parts.append(
+            f"the last {len(others)} good runs" if len(others) > 1 else f"run {min(others)}"
+        )
+    return " and ".join(parts)
+
+
+def _is_same_test(entry: KnownResult, score: Score) -> bool:
+    """What the server does not state cannot differ."""
+    config = entry.test_config
+    named = config.get("test_name"), config.get("sub_test_name")
+    return (
+        named == (score.test_name, score.sub_test_name)
+        and str(config.get("ngpu", score.series.ranks)) == str(score.series.ranks)
+        and config.get("ringcheck_series", score.fingerprint) == score.fingerprint
+    )
+
+
+def _no_baseline(lacking: Sequence[tuple[SeriesKey, Baseline]]) -> Event:
+    key, found = lacking[0]
+    names = _some_of([key.name for key, _ in lacking])
+    why = f"there is no baseline yet for {names} with these settings on {key.describe_hardware()}"
+    if found.nearest:
+        ours, theirs = key.settings(), found.nearest.settings()
+        differing = sorted({name for name, _ in ours.items() ^ theirs.items()})
+        spelt = (f"{name}={theirs[name]}" if name in theirs else f"no {name}" for name in differing)
+        why += f"; the nearest has {', '.join(spelt)}"
+    return _unjudged(why)
+
+
+def _unjudged(why: str) -> Event:
+    message = f"speed was not judged: {why}"
+    return FindingMade(finding=Finding(code="no_baseline", severity="warning", message=message))
+
+
+def _some_of(names: Sequence[str]) -> str:
+    more = f" and {counted(len(names) - _MOST_NAMED, 'other')}" if names[_MOST_NAMED:] else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -1,0 +1,121 @@
+"""Uploads a run through a queue on disk, so that it arrives once even if the server is down now.
+
+Each URL has a folder. An upload is `NAME.json` until it is acknowledged, and then an empty
+`NAME.sent`.
+"""
+
+import fcntl
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from ringcheck.model.result import RunResult
+from ringcheck.model.units import counted
+from ringcheck.publish.delivery import DeliveryError
+from ringcheck.publish.results_api import ResultsApi
+from ringcheck.publish.results_payload import make_payload
+from ringcheck.store.home import ringcheck_home
+from ringcheck.store.runs import identity_of
+
+_FORMAT = 1
+_HOPELESS = (400, 413, 422)  # the server has read it, and will never take it
+
+
+class _Upload(msgspec.Struct):
+    format: int
+    payload: msgspec.Raw
+    run: msgspec.Raw
+
+
+class ResultsUploader:
+    def __init__(self, api: ResultsApi) -> None:
+        self._api = api
+        name = hashlib.sha256(api.urls[0].rstrip("/").encode()).hexdigest()[:16]
+        self._folder = ringcheck_home() / "uploads" / name
+
+    def __call__(self, result: RunResult, _directory: Path) -> str:
+        payload, run = msgspec.json.encode(make_payload(result)), msgspec.json.encode(result)
+        own = self._folder / f"{result.run.started:%Y%m%d-%H%M%S}-{identity_of(result)[:16]}.json"
+        try:
+            _enqueue(own, _Upload(_FORMAT, msgspec.Raw(payload), msgspec.Raw(run)))
+        except OSError as error:
+            return self._upload_unqueued(payload, run, error)
+        try:
+            host = self._send(own)
+        except DeliveryError as error:
+            fate = "; the next upload to that URL will send them" if own.exists() else ""
+            raise DeliveryError(f"results not uploaded: {error}{fate}") from None
+        done = f"uploaded to {host}" if host else "already uploaded"
+        try:
+            earlier = [path for path in sorted(self._folder.glob("*.json")) if self._send(path)]
+        except DeliveryError as error:
+            raise DeliveryError(f"{done}, but not an earlier run: {error}") from None
+        return done + (f", with {counted(len(earlier), 'queued run')}" if earlier else "")
+
+    def _upload_unqueued(self, payload: bytes, run: bytes, problem: OSError) -> str:
+        try:
+            return f"uploaded to {self._api.upload(payload, run)}"
+        except DeliveryError as error:
+            raise DeliveryError(
+                f"results not uploaded: {error}; nor queued: {self._folder}: {problem.strerror}"
+            ) from None
+
+    def _send(self, path: Path) -> str | None:
+        """The host that took it; None if it was sent before, or another process is sending it."""
+        try:
+            with path.open("r+b") as file:
+                if not _lock(file.fileno()):
+                    return None
+                host = None if _is_sent(path) else self._upload(path, file.read())
+                path.with_suffix(".sent").touch()
+                path.unlink(missing_ok=True)
+                return host
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise DeliveryError(f"{path}: {error.strerror}") from None
+
+    def _upload(self, path: Path, content: bytes) -> str:
+        try:
+            upload = msgspec.json.decode(content, type=_Upload)
+        except msgspec.DecodeError as error:
+            path.rename(path.with_suffix(".damaged"))
+            raise DeliveryError(f"{path} is damaged ({error}), and was set aside") from None
+        if upload.format > _FORMAT:
+            raise DeliveryError(f"{path} has format {upload.format}; upgrade ringcheck to send it")
+        try:
+            return self._api.upload(bytes(upload.payload), bytes(upload.run))
+        except DeliveryError as error:
+            if error.status in _HOPELESS:  # or it would hold up all behind it
+                path.rename(path.with_suffix(".refused"))
+            raise
+
+
+def _enqueue(path: Path, upload: _Upload) -> None:
+    if _is_sent(path) or path.exists():
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{os.getpid()}.partial")
+    try:
+        partial.write_bytes(msgspec.json.encode(upload))
+        with suppress(FileExistsError):  # a rename could replace a file that another has locked
+            os.link(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _is_sent(path: Path) -> bool:
+    return path.with_suffix(".sent").exists()
+
+
+def _lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:
+        pass  # Lustre and some NFS mounts have no locks
+    return True

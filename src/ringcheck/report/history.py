@@ -1,0 +1,121 @@
+"""The history on a terminal, and the words that the server's pages share with it."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from rich.text import Text
+
+from ringcheck.model.comparison import format_percent
+from ringcheck.model.history import Change, FlakyTest, RunEntry, SeriesKey, Trend
+from ringcheck.model.units import counted, format_size
+from ringcheck.report.figures import UNKNOWN, number
+from ringcheck.report.tables import align
+from ringcheck.report.terminal import VERDICT_STYLES, plain, verdict_word
+
+_LEVELS = "▁▂▃▄▅▆▇█"
+_ASCII_LEVELS = "_.-=+*#@"
+_SPARKLINE_WIDTH = 100
+_LATEST_POINTS = 5
+_MOST_REASON = 100
+_LEAST_SPAN = 0.2  # of the largest value, so that noise does not look like a change
+
+
+def format_moment(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M}"
+
+
+def run_lines(runs: Sequence[RunEntry]) -> Iterator[Text]:
+    rows = [
+        (
+            run.id + (" (pinned)" if run.pinned else ""),
+            format_moment(run.started),
+            run.command,
+            verdict_word(run.verdict),
+            run.host,
+            run.library or UNKNOWN,
+            run.reason if len(run.reason) <= _MOST_REASON else run.reason[:_MOST_REASON] + "...",
+        )
+        for run in runs
+    ]
+    heads = ("run", "started (UTC)", "command", "verdict", "host", "library", "reason")
+    head, *lines = _table(heads, rows, left=len(heads))
+    yield head
+    for run, line in zip(runs, lines, strict=True):
+        start = head.plain.index("verdict")
+        line.stylize(VERDICT_STYLES[run.verdict], start, start + len(run.verdict))
+        yield line
+
+
+def series_heading(key: SeriesKey, detail: str = "") -> Text:
+    return Text.assemble(
+        (_cell(key.name) + detail, "bold"),
+        f"  {_cell(key.describe_hardware())}\n",
+        (_cell(key.describe_settings()), "dim"),
+    )
+
+
+def trend_lines(trend: Trend, *, ascii_only: bool) -> Iterator[Text]:
+    yield series_heading(trend.series, f" at {format_size(trend.bytes)}")
+    times = [point.time_us for point in trend.points[-_SPARKLINE_WIDTH:]]
+    yield Text.assemble(
+        (_sparkline(times, _ASCII_LEVELS if ascii_only else _LEVELS), "cyan"),
+        f"  {number(min(times))} to {number(max(times))} us over {counted(len(times), 'run')}",
+    )
+    rows = [
+        (
+            point.run + ("" if point.good else " (not passed)"),
+            point.library or UNKNOWN,
+            number(point.time_us),
+            number(point.bandwidth),
+        )
+        for point in trend.points[-_LATEST_POINTS:]
+    ]
+    yield from _table(("run", "library", "time us", "GB/s"), rows, left=2)
+    yield from (change_line([change]) for change in trend.changes)
+
+
+def change_line(changes: Sequence[Change]) -> Text:
+    """Of sizes that moved the same way in one run."""
+    style = "red" if changes[0].time_ratio > 1 else "green"
+    run = _cell(changes[0].first_after.run)
+    return Text.assemble("changed in ", (run, style), f": {_cell(describe_changes(changes))}")
+
+
+def describe_changes(changes: Sequence[Change]) -> str:
+    """`31% slower at 4 MiB; the run before is ...; library 2.27.7 to 2.28.3`."""
+    largest = max(changes, key=lambda change: abs(change.time_ratio - 1))
+    way = "slower" if largest.time_ratio > 1 else "faster"
+    what = f"{format_percent(abs(largest.time_ratio - 1))} {way} at {format_size(largest.bytes)}"
+    if len(changes) > 1:
+        sizes = [change.bytes for change in changes]
+        span = f"{format_size(min(sizes))} to {format_size(max(sizes))}"
+        what += f", the most of {len(sizes)} sizes from {span}"
+    before, after = largest.last_before, largest.first_after
+    what += f"; the run before is {before.run}"
+    if before.library != after.library:
+        return f"{what}; library {before.library or 'unknown'} became {after.library or 'unknown'}"
+    return f"{what}; same library" if after.library else what
+
+
+def flaky_lines(tests: Sequence[FlakyTest]) -> list[Text]:
+    heads = ("test", "suite", "on", "last in", "runs", "failed", "passed on retry")
+    rows = [
+        (t.id, t.suite, t.hardware, t.last_run, str(t.runs), str(t.failed), str(t.retried))
+        for t in tests
+    ]
+    return _table(heads, rows, left=4)
+
+
+def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> list[Text]:
+    head, *lines = align([heads, *(list(map(_cell, row)) for row in rows)], left)
+    return [Text(head.rstrip(), "dim"), *(Text(line.rstrip()) for line in lines)]
+
+
+def _cell(text: str) -> str:
+    return " ".join(plain(text).split())
+
+
+def _sparkline(values: Sequence[float], levels: str) -> str:
+    least = min(values)
+    span = max(max(values) - least, _LEAST_SPAN * max(values))
+    return "".join(levels[round((value - least) / span * (len(levels) - 1))] for value in values)

@@ -1,0 +1,1 @@
+"""The results server: an API and pages over the history."""

@@ -1,0 +1,113 @@
+"""The JSON API: TheRock's results, whole runs, and baselines for each size."""
+
+import re
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
+
+from ringcheck.model import events
+from ringcheck.model.history import Baseline, BaselineQuery, RunEntry
+from ringcheck.model.result import RunResult, Verdict
+from ringcheck.model.results_api import (
+    BASELINES_PATH,
+    RESULTS_PATH,
+    RUNS_PATH,
+    SERVER_NAME,
+    Payload,
+    Receipt,
+)
+from ringcheck.server.bodies import answer, decode, describe, make_schemas, read_body
+from ringcheck.store.baselines import find_baselines
+from ringcheck.store.runs import Stored, list_runs, load_stored_run, store_run
+from ringcheck.store.scores import list_scores, store_payload
+
+
+class ResultsPage(msgspec.Struct):
+    total: int
+    skip: int
+    limit: int
+    results: list[dict[str, Any]]
+
+
+class RunsPage(msgspec.Struct):
+    runs: list[RunEntry]
+
+
+_Queries = Annotated[list[BaselineQuery], msgspec.Meta(max_length=10_000)]
+_SCHEMAS, COMPONENTS = make_schemas(
+    Payload, Receipt, ResultsPage, RunResult, RunsPage, _Queries, list[Baseline]
+)
+_RUN_ID = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
+
+Body = Annotated[bytes, Depends(read_body)]
+Skip = Annotated[int, Query(ge=0, le=1 << 60)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+writes, reads = APIRouter(), APIRouter()
+
+
+@writes.post(RESULTS_PATH, openapi_extra=describe(_SCHEMAS, takes=Payload, gives=Receipt))
+def add_results(body: Body) -> Response:
+    """Stores results in TheRock's format. Sending the same payload again changes nothing."""
+    decode(body, Payload)
+    return _receipt(store_payload(decode(body, dict[str, Any])))
+
+
+@reads.get(RESULTS_PATH, openapi_extra=describe(_SCHEMAS, gives=ResultsPage))
+def get_results(
+    skip: Skip = 0,
+    limit: Limit = 100,
+    lkg_score: bool = False,
+    rocm_version: str | None = None,
+    test_name: str | None = None,
+    gpu_name: str | None = None,
+) -> Response:
+    """Newest first. With `lkg_score`, only each test's newest PASS, its scores as `lkg_score`."""
+    total, results = list_scores(
+        skip=skip,
+        limit=limit,
+        last_known_good=lkg_score,
+        rocm_version=rocm_version or None,
+        test_name=test_name or None,
+        gpu_name=gpu_name or None,
+    )
+    return answer(ResultsPage(total, skip, limit, results))
+
+
+@writes.post(RUNS_PATH, openapi_extra=describe(_SCHEMAS, takes=RunResult, gives=Receipt))
+def add_run(body: Body) -> Response:
+    """Stores a result.json. Sending the same run again changes nothing."""
+    result = decode(body, RunResult)
+    if result.format > events.FORMAT:
+        raise HTTPException(422, "This server needs an upgrade to read the run - at `$.format`")
+    if not _RUN_ID.fullmatch(result.run.id):
+        raise HTTPException(422, "Expected up to 100 letters, digits, . _ or - - at `$.run.id`")
+    started = result.run.started
+    if started.tzinfo is None or not 1970 <= started.year < 9999:
+        raise HTTPException(422, "Expected a time since 1970 with its zone - at `$.run.started`")
+    return _receipt(store_run(result))
+
+
+@reads.get(RUNS_PATH, openapi_extra=describe(_SCHEMAS, gives=RunsPage))
+def get_runs(
+    skip: Skip = 0, limit: Limit = 100, command: str | None = None, verdict: Verdict | None = None
+) -> Response:
+    """Newest first."""
+    return answer(RunsPage(list_runs(limit=limit, skip=skip, command=command, verdict=verdict)))
+
+
+@reads.get(RUNS_PATH + "/{id}", openapi_extra=describe(_SCHEMAS, gives=RunResult))
+def get_run(id: str) -> Response:
+    """The run's result.json."""
+    return answer(load_stored_run(id))
+
+
+@reads.post(BASELINES_PATH, openapi_extra=describe(_SCHEMAS, takes=_Queries, gives=list[Baseline]))
+def look_up_baselines(body: Body) -> Response:
+    """For each series and size, the pinned run or the last good ones. It stores nothing."""
+    return answer(find_baselines(decode(body, _Queries)))
+
+
+def _receipt(stored: Stored) -> Response:
+    return answer(Receipt(server=SERVER_NAME, id=stored.id, new=stored.new))

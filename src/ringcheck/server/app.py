@@ -1,0 +1,39 @@
+"""Puts the routes behind their guards, and turns errors into answers."""
+
+import logging
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI, Request, Response
+
+from ringcheck.server import api, pages
+from ringcheck.server.access import Access
+from ringcheck.server.bodies import answer
+from ringcheck.store.database import HistoryError
+from ringcheck.store.runs import NoSuchRun
+
+
+def make_app(access: Access, most_body_bytes: int) -> FastAPI:
+    # FastAPI's own pages would be open to all, and load their scripts from the internet.
+    app = FastAPI(title="ringcheck results", version=version("ringcheck"), openapi_url=None)
+    app.state.most_body_bytes = most_body_bytes
+    reader, writer = [Depends(access.require_reader)], [Depends(access.require_writer)]
+    app.include_router(api.writes, dependencies=writer)
+    app.include_router(api.reads, dependencies=reader)
+    app.include_router(pages.router, dependencies=reader, include_in_schema=False)
+
+    @app.get("/openapi.json", dependencies=reader, include_in_schema=False)
+    def openapi() -> Response:
+        description = app.openapi()
+        description["components"].setdefault("schemas", {}).update(api.COMPONENTS)
+        return answer(description)
+
+    @app.exception_handler(NoSuchRun)
+    def not_found(_request: Request, error: NoSuchRun) -> Response:
+        return answer({"detail": str(error)}, 404)
+
+    @app.exception_handler(HistoryError)
+    def unavailable(_request: Request, error: HistoryError) -> Response:
+        logging.getLogger("uvicorn.error").error("%s", error)
+        return answer({"detail": "the history is out of use; the server's log says why"}, 503)
+
+    return app

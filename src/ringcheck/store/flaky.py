@@ -1,0 +1,68 @@
+"""Tests that sometimes pass and sometimes do not, over the stored runs."""
+
+from collections import defaultdict
+from itertools import groupby
+
+from msgspec import Struct
+
+from ringcheck.model.cases import FAILING, PASSING, Status
+from ringcheck.model.events import RunInfo
+from ringcheck.model.history import FlakyTest
+from ringcheck.store.database import reading
+from ringcheck.store.runs import read_document
+
+
+class _Case(Struct, gc=False):
+    id: str
+    suite: str
+    status: Status
+
+
+class _Tested(Struct):
+    run: RunInfo
+    cases: list[_Case]
+
+
+def find_flaky_tests(last: int) -> list[FlakyTest]:
+    """Those that passed only on a retry, or failed, passed and failed again on one kind of machine.
+
+    A test that broke and was mended is not flaky. The least reliable comes first.
+    """
+    with reading() as database:
+        runs = database.execute(
+            "SELECT number, id FROM runs WHERE command != 'bench' "
+            "ORDER BY started DESC, number DESC LIMIT ?",
+            (last,),
+        ).fetchall()
+    statuses: dict[tuple[str, str, str], list[Status]] = defaultdict(list)
+    last_trouble = {}
+    for number, run in reversed(runs):
+        with reading() as database:  # one at a time, so that writers get their turn
+            tested = read_document(database, number, _Tested)
+        machine = tested.run.machine
+        models = sorted({gpu.name or "unknown GPU" for gpu in machine.gpus})
+        hardware = ", ".join(models) or "no GPU"
+        for case in tested.cases:
+            if case.status in PASSING or case.status in FAILING:
+                statuses[case.suite, case.id, hardware].append(case.status)
+            if case.status == "flaky" or case.status in FAILING:
+                last_trouble[case.suite, case.id, hardware] = run
+    found = [
+        FlakyTest(
+            suite=test[0],
+            id=test[1],
+            hardware=test[2],
+            runs=len(statuses[test]),
+            failed=sum(status in FAILING for status in statuses[test]),
+            retried=statuses[test].count("flaky"),
+            last_run=run,
+        )
+        for test, run in last_trouble.items()
+        if _is_flaky(statuses[test])
+    ]
+    return sorted(found, key=lambda test: (-(test.failed + test.retried) / test.runs, test.id))
+
+
+def _is_flaky(statuses: list[Status]) -> bool:
+    spells_of_failure = sum(failing for failing, _ in groupby(statuses, FAILING.__contains__))
+    return spells_of_failure > 1 or "flaky" in statuses

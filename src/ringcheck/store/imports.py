@@ -1,0 +1,73 @@
+"""Turns run directories, logs and JUnit files into runs for the history."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+
+from ringcheck.explain.files import STANDARD_INPUT, find_files, read_file
+from ringcheck.formats.record import EVENTS_FILE, is_record, load_run
+from ringcheck.model.digest import file_sha256
+from ringcheck.model.errors import UsageError
+from ringcheck.model.events import FORMAT, RunInfo
+from ringcheck.model.explained import ExplainedFile
+from ringcheck.model.machine import Machine
+from ringcheck.model.result import RunResult
+from ringcheck.model.units import counted
+from ringcheck.model.verdict import tally
+
+
+def find_sources(paths: Iterable[str]) -> list[Path]:
+    """The files at or below the paths. A run directory's record stands for all its files."""
+    names = find_files(paths)
+    if STANDARD_INPUT in names:
+        raise UsageError("standard input has no date; save it to a file, and import that")
+    files = list(map(Path, names))
+    runs = {file.parent for file in files if _is_run(file)}
+    return [file for file in files if _is_run(file) or runs.isdisjoint(file.parents)]
+
+
+def read_source(path: Path, env: Mapping[str, str], ranks_per_process: int) -> RunResult | None:
+    """None for a file without results. The settings are those that a log does not show."""
+    if _is_run(path):
+        return load_run(path.parent)
+    if not path.is_file():
+        raise UsageError(f"{path} has no date; save it to a file, and import that")
+    file = read_file(str(path))
+    if not (file.cases or any(benchmark.rows for benchmark in file.benchmarks)):
+        return None
+    host = next((host for benchmark in file.benchmarks for host in benchmark.hosts), "unknown")
+    run = RunInfo(
+        id=f"file-{(file_sha256(path) or '')[:12]}",  # so that a copy is the same run
+        command="bench" if file.benchmarks else "test",
+        command_line="ringcheck history import",
+        started=datetime.fromtimestamp(int(path.stat().st_mtime), timezone.utc),
+        ringcheck_version=version("ringcheck"),
+        machine=Machine(hostname=host, system="unknown", cpu_model=None, cpus=0, gpus=()),
+        environment=dict(env),
+        settings={"imported_from": file.path, "ranks_per_process": ranks_per_process},
+    )
+    return RunResult(
+        format=FORMAT,
+        verdict=file.verdict,
+        reason=f"{Path(file.path).name}: {_reason(file)}",
+        signal=None,
+        seconds=None,
+        run=run,
+        cases=file.cases,
+        benchmarks=file.benchmarks,
+        findings=file.findings,
+        jobs=(),
+    )
+
+
+def _is_run(path: Path) -> bool:
+    return path.name == EVENTS_FILE and is_record(path)
+
+
+def _reason(file: ExplainedFile) -> str:
+    errors = [finding.message for finding in file.findings if finding.severity == "error"]
+    if errors:
+        return errors[0]
+    rows = sum(len(benchmark.rows) for benchmark in file.benchmarks)
+    return counted(rows, "row") if rows else tally(file.cases)

@@ -1,0 +1,153 @@
+"""Stores, lists, loads and deletes whole runs."""
+
+import hashlib
+import sqlite3
+import zlib
+from datetime import datetime, timezone
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from ringcheck.model.errors import UsageError
+from ringcheck.model.events import FORMAT
+from ringcheck.model.history import RunEntry, SeriesKey
+from ringcheck.model.result import RunResult
+from ringcheck.store.database import HistoryError, history_path, reading, writing
+from ringcheck.store.series import figures_by_size, is_a_measure, keyed_series
+
+_Document = TypeVar("_Document")
+_PINNED = "SELECT pinned FROM series WHERE pinned IS NOT NULL"
+
+
+class NoSuchRun(UsageError):
+    pass
+
+
+class Stored(NamedTuple):
+    id: str
+    new: bool
+
+
+def identity_of(result: RunResult) -> str:
+    """Tells runs apart where their ids do not: two hosts may draw one id in the same second."""
+    facts = (result.run.id, result.run.machine.hostname, result.run.command_line, result.seconds)
+    return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
+
+
+def store_run(result: RunResult) -> Stored:
+    """Storing a run again changes nothing. Another run with the same id gets a suffix."""
+    run, identity = result.run, identity_of(result)
+    document = zlib.compress(msgspec.json.encode(result), 1)
+    with writing() as database:
+        same = database.execute("SELECT id FROM runs WHERE identity = ?", (identity,)).fetchone()
+        if same:
+            return Stored(same[0], new=False)
+        taken = database.execute("SELECT 1 FROM runs WHERE id = ?", (run.id,)).fetchone()
+        id = f"{run.id}-{identity[:8]}" if taken else run.id
+        started = int(run.started.timestamp())
+        summary = (run.command, result.verdict, result.reason, run.machine.hostname)
+        number = database.execute(
+            "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (id, identity, started, *summary, _library(result)),
+        ).lastrowid
+        database.execute("INSERT INTO documents VALUES (?, ?)", (number, document))
+        for key, series in keyed_series(run, result.benchmarks):
+            if is_a_measure(series):
+                owner, good = _series_number(database, key), result.verdict == "passed"
+                database.executemany(
+                    "INSERT OR IGNORE INTO points VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    (
+                        (owner, size, started, number, good, *figures)
+                        for size, figures in figures_by_size(series).items()
+                    ),
+                )
+    return Stored(id, new=True)
+
+
+def list_runs(
+    *, limit: int, skip: int = 0, command: str | None = None, verdict: str | None = None
+) -> list[RunEntry]:
+    """Newest first."""
+    with reading() as database:
+        rows = database.execute(
+            f"""SELECT id, started, command, verdict, reason, host, library, number IN ({_PINNED})
+            FROM runs WHERE (:command IS NULL OR command = :command)
+                AND (:verdict IS NULL OR verdict = :verdict)
+            ORDER BY started DESC, number DESC LIMIT :limit OFFSET :skip""",
+            {"command": command, "verdict": verdict, "limit": limit, "skip": skip},
+        ).fetchall()
+    return [
+        RunEntry(
+            id=id,
+            started=moment(started),
+            command=command,
+            verdict=verdict,
+            reason=reason,
+            host=host,
+            library=library,
+            pinned=bool(pinned),
+        )
+        for id, started, command, verdict, reason, host, library, pinned in rows
+    ]
+
+
+def load_stored_run(id: str) -> RunResult:
+    with reading() as database:
+        return read_document(database, run_number(database, id), RunResult)
+
+
+def prune_runs(*, before: datetime | None, keep: int, dry_run: bool = False) -> int:
+    """Deletes runs that began before then, but for the `keep` newest and the pinned ones."""
+    doomed = f"""FROM runs WHERE (:before IS NULL OR started < :before)
+        AND number NOT IN ({_PINNED}) AND number NOT IN
+            (SELECT number FROM runs ORDER BY started DESC, number DESC LIMIT :keep)"""
+    limits = {"before": before and before.timestamp(), "keep": keep}
+    if dry_run:
+        with reading() as database:
+            return int(database.execute(f"SELECT count(*) {doomed}", limits).fetchone()[0])
+    with writing() as database:
+        count = database.execute(f"DELETE {doomed}", limits).rowcount
+        database.execute(
+            "DELETE FROM series WHERE NOT EXISTS (SELECT 1 FROM points WHERE series = number)"
+        )
+        database.execute("DELETE FROM uploads WHERE received < :before", limits)
+    return count
+
+
+def run_number(database: sqlite3.Connection, id: str) -> int:
+    found = database.execute("SELECT number FROM runs WHERE id = ?", (ascii(id)[1:-1],)).fetchone()
+    if found is None:
+        raise NoSuchRun(f"the history has no run {id!r}; `ringcheck history` lists them")
+    return int(found[0])
+
+
+def read_document(database: sqlite3.Connection, run: int, kind: type[_Document]) -> _Document:
+    """`kind` is RunResult, or a type with some of its fields, which reads faster."""
+    (packed,) = database.execute("SELECT result FROM documents WHERE run = ?", (run,)).fetchone()
+    try:
+        return msgspec.json.decode(zlib.decompress(packed), type=kind)
+    except (zlib.error, msgspec.DecodeError) as error:
+        raise HistoryError(
+            f"{history_path()} holds a run that is damaged or newer than format {FORMAT} "
+            f"({error}); upgrade ringcheck"
+        ) from None
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, timezone.utc)
+
+
+def _series_number(database: sqlite3.Connection, key: SeriesKey) -> int:
+    id = key.id
+    database.execute(
+        "INSERT OR IGNORE INTO series (id, key) VALUES (?, ?)", (id, msgspec.json.encode(key))
+    )
+    return int(database.execute("SELECT number FROM series WHERE id = ?", (id,)).fetchone()[0])
+
+
+def _library(result: RunResult) -> str | None:
+    """`2.28.3 (0123456789ab)`: two builds of one version differ in the digest."""
+    for library in (each for job in result.jobs for rank in job.ranks for each in rank.libraries):
+        digest = f" ({library.sha256[:12]})" if library.sha256 else ""
+        return f"{library.version or 'unknown version'}{digest}"
+    return next((b.library_version for b in result.benchmarks if b.library_version), None)

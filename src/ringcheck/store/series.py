@@ -1,0 +1,80 @@
+"""Splits a run into series, and keys each by the hardware and settings that it ran with."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PurePosixPath
+from statistics import median
+
+from msgspec.structs import replace
+
+from ringcheck.model.benchmarks import Benchmark, Measurement, Row, series_id
+from ringcheck.model.events import RunInfo
+from ringcheck.model.history import MOST_BYTES, SeriesKey
+
+_STEERS_SPEED = re.compile(r"(NCCL|RCCL|HSA|UCX|UCC|FI|OMPI_MCA|MPIR_CVAR|MPICH)_\w+")
+# Says which build, which job or what to log, and so differs between runs that do compare.
+_INCIDENTAL = re.compile(
+    r"_(DEBUG|LOG|DUMP|RAS|VERSION|HOME|ROOT|PATH|DIR|LIBRARY|HOSTID|COMM_ID|JOBID|TMPDIR|SESSION"
+    r"|IFNAME|IF_INCLUDE|IF_EXCLUDE)(_|$)",
+    re.I,
+)
+
+
+def keyed_series(
+    run: RunInfo, benchmarks: Iterable[Benchmark]
+) -> Iterator[tuple[SeriesKey, Benchmark]]:
+    """Each data type and operation by itself. Variants, whose settings differ, are left out."""
+    for benchmark in benchmarks:
+        groups: dict[tuple[str | None, str | None], list[Row]] = {}
+        for row in benchmark.rows if benchmark.variant is None else ():
+            groups.setdefault((row.dtype, row.op), []).append(row)
+        for rows in groups.values():
+            series = replace(benchmark, rows=tuple(rows))
+            yield _key(run, series), series
+
+
+def is_a_measure(benchmark: Benchmark) -> bool:
+    """Whether its times say how fast the hardware and the library are."""
+    return benchmark.verdict == "ok" and not benchmark.shared_gpu
+
+
+def figures_by_size(series: Benchmark) -> dict[int, tuple[float, float | None]]:
+    """The time and the bandwidth of each size: medians over cycles, out of place if measured."""
+    cells: dict[int, list[Measurement]] = {}
+    for row in series.rows:
+        cell = next(row.measurements(), None)
+        if 0 < row.bytes <= MOST_BYTES and cell and 1e-6 < (cell.time_us or 0) < 1e15:
+            cells.setdefault(row.bytes, []).append(cell)
+    figures = {}
+    for size, same in cells.items():
+        rates = [cell.algbw if series.ranks == 1 else cell.busbw for cell in same]
+        known = [rate for rate in rates if rate is not None]
+        time_us = median(cell.time_us or 0 for cell in same)
+        figures[size] = time_us, median(known) if known else None
+    return figures
+
+
+def _key(run: RunInfo, series: Benchmark) -> SeriesKey:
+    timing, first = series.timing, series.rows[0]
+    per_process = run.settings.get("ranks_per_process")
+    return SeriesKey(
+        name=series_id(series.collective or "unknown", first.dtype, first.op),
+        engine=series.engine,
+        hardware=tuple(sorted(series.devices)) or (run.machine.cpu_model or "unknown hardware",),
+        ranks=series.ranks,
+        hosts=len(series.hosts) or 1,
+        ranks_per_process=per_process if isinstance(per_process, int) else 1,
+        # A log does not say whose time it shows, and the average is every tool's default.
+        timing=replace(timing, rank_time=timing.rank_time or "average"),
+        environment=_steering(run.environment),
+        arguments=str(run.settings.get("arguments", "")),
+    )
+
+
+def _steering(environment: Mapping[str, str]) -> dict[str, str]:
+    """Of a file only the name counts, since every CI job has a folder of its own."""
+    return {
+        name: PurePosixPath(value).name if "/" in value else value
+        for name, value in sorted(environment.items())
+        if _STEERS_SPEED.fullmatch(name) and not _INCIDENTAL.search(name)
+    }
