@@ -1,5 +1,6 @@
 """The `ringcheck` command: its subcommands, and how errors become exit statuses."""
 
+import gc
 import os
 import signal
 import sys
@@ -57,12 +58,14 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports and results make many objects and little garbage
     if in_actions():
         guard_output()
     try:
         try:
             app(prog_name="ringcheck")
         finally:
+            gc.freeze()  # or the last collections delay the exit by 0.1 s
             sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
