@@ -7,14 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ringcheck.experiments.stored import compare
     from ringcheck.explain.files import read_files
     from ringcheck.formats.record import load_run
     from ringcheck.model.errors import UsageError
 
-__all__ = ["UsageError", "load_run", "read_files"]
+__all__ = ["UsageError", "compare", "load_run", "read_files"]
 
 _HOMES = {
     "UsageError": "ringcheck.model.errors",
+    "compare": "ringcheck.experiments.stored",
     "load_run": "ringcheck.formats.record",
     "read_files": "ringcheck.explain.files",
 }

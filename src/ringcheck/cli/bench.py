@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from ringcheck.cli.against import AgainstOptions
 from ringcheck.cli.baseline import BaselineOptions
 from ringcheck.cli.bench_options import Collectives, EngineOptions, MatrixOptions
 from ringcheck.cli.compare_options import CriteriaOptions
@@ -40,6 +41,7 @@ def bench(
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Print the table of every type and operation.")
     ] = False,
+    versus: AgainstOptions,
     gate: BaselineOptions,
     criteria: CriteriaOptions,
     run: RunFlags,
@@ -59,9 +61,10 @@ def bench(
     inventory = detect_gpus(request.launch.full_env)
     request = apply_config(request, config, inventory)
     prepared = prepare(request, inventory)
-    plan = gate.gated(prepared.measure, criteria, run.publish)
+    duel = versus.plan(prepared, request, inventory, criteria)
+    plan = gate.gated(duel.run if duel else prepared.measure, criteria, run.publish)
     if run.dry_run:
-        print(*describe_bench(prepared), sep="\n")
+        print(*describe_bench(prepared), *([duel.describe()] if duel else []), sep="\n")
         return
     settings = {**bench_settings(prepared), "arguments": " ".join(request.extra_args)}
     execute(

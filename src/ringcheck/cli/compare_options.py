@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -53,11 +52,3 @@ class BlockOptions:
         int, typer.Option(metavar="N", min=1, max=1000, help="Timed launches of each side.")
     ] = 10
     seed: Annotated[int, typer.Option(metavar="N", help="Chooses the order of those launches.")] = 0
-
-
-Against = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE_OR_DIR", help="A baseline library: measure both in turns and compare."
-    ),
-]

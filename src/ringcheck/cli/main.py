@@ -9,10 +9,13 @@ from typing import Annotated
 import typer
 
 from ringcheck.cli.bench import BenchCommand, bench
+from ringcheck.cli.compare import CompareCommand, compare
 from ringcheck.cli.doctor import doctor
+from ringcheck.cli.experiment import experiment
 from ringcheck.cli.explain import explain
 from ringcheck.cli.history import history
 from ringcheck.cli.publish import publish
+from ringcheck.cli.report import report
 from ringcheck.cli.serve import serve
 from ringcheck.cli.test import run_suites
 from ringcheck.model.errors import UsageError
@@ -27,8 +30,11 @@ app = typer.Typer(
 )
 app.command(cls=BenchCommand)(bench)
 app.command("test")(run_suites)
+app.command()(experiment)
+app.command(cls=CompareCommand)(compare)
 app.command()(explain)
 app.add_typer(history, name="history")
+app.command()(report)
 app.command()(publish)
 app.command()(serve)
 app.command()(doctor)

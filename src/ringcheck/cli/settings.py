@@ -28,7 +28,7 @@ def _load(context: typer.Context, path: Path | None) -> Path | None:
     document = read_yaml(path)
     name = context.command.name or ""
     if name == "bench" and therock.is_rccl_json(document):
-        context.default_map = _defaults(
+        context.default_map = option_defaults(
             context, path, therock.bench_options(document, path, os.environ)
         )
         return path
@@ -41,8 +41,18 @@ def _load(context: typer.Context, path: Path | None) -> Path | None:
     if not isinstance(section, dict):
         raise UsageError(f"{path}: {name}: expected 'option: value' lines")
     settings = {key: (f"{name}.{key}", value) for key, value in section.items()}
-    context.default_map = _defaults(context, path, settings)
+    context.default_map = option_defaults(context, path, _publishing(context, document) | settings)
     return path
+
+
+def _publishing(context: typer.Context, document: dict[str, Any]) -> dict[str, tuple[str, Any]]:
+    """The section `publish` also serves every command that has its options."""
+    section = document.get("publish")
+    if not (
+        isinstance(section, dict) and any(p.name == "notify_on" for p in context.command.params)
+    ):
+        return {}
+    return {key: (f"publish.{key}", value) for key, value in section.items()}
 
 
 Config = Annotated[
@@ -56,7 +66,7 @@ Config = Annotated[
 ]
 
 
-def _defaults(
+def option_defaults(
     context: typer.Context, path: Path, settings: dict[str, tuple[str, Any]]
 ) -> dict[str, Any]:
     """`settings` has, for each option, its place in the file and its value."""

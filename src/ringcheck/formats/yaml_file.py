@@ -78,6 +78,9 @@ class _Builder:
     def build(self, node: yaml.Node, depth: int) -> Any:
         self._values += 1
         _require_within_limits(self._path, depth, self._values)
+        if node.tag.startswith("!"):  # or `!= 4` would silently read as `4`
+            place = f"{self._path}:{node.start_mark.line + 1}"
+            raise UsageError(f"{place}: a value that begins with '!' needs quotes")
         if isinstance(node, yaml.ScalarNode):
             return None if not node.style and node.value in _NULLS else node.value
         if isinstance(node, yaml.SequenceNode):

@@ -35,14 +35,17 @@ class BenchmarkTables:
 
     def __call__(self, event: events.Event, ledger: Ledger) -> None:
         if isinstance(event, events.BenchmarkEnded):
-            shown = split_series([ledger.benchmark(event.index)])
+            benchmark = ledger.benchmark(event.index)
+            shown = split_series([benchmark])
+            if benchmark.variant:  # one launch of many, which a comparison sums up
+                shown = [series for series in shown if series.wrong]
             if len(shown) > 1 and not self._verbose:
                 shown = [series for series in shown if series.wrong][:1]
             for series in shown:
                 self._progress.print_above(self._console, SeriesTable(series), "")
 
 
-def closing_lines(result: RunResult, directory: Path) -> Iterator[RenderableType]:
+def closing_lines(result: RunResult, directory: Path | None) -> Iterator[RenderableType]:
     """What ends every run: the verdict is the last line."""
     series = split_series(b for b in result.benchmarks if b.variant is None)
     if len(series) > 1:
@@ -63,7 +66,8 @@ def closing_lines(result: RunResult, directory: Path) -> Iterator[RenderableType
         what = f"{library.version or 'unknown version'}{digest}, {name_ranks(ranks)}"
         yield _labelled("library", f"{library.path} ({what})")
     took = f" ({format_seconds(result.seconds)})" if result.seconds is not None else ""
-    yield _labelled("results", f"{directory}{took}")
+    if directory is not None:
+        yield _labelled("results", f"{directory}{took}")
     yield verdict_line(result.verdict, result.reason)
 
 

@@ -30,7 +30,7 @@ class RunDirectory:
             (path / _LOGS).mkdir(parents=True, exist_ok=True)
             ours = is_record(events)
             if not ours and events.exists() and events.stat().st_size:
-                _set_aside(events)
+                set_aside(events)
             self._events = events.open("ab", buffering=0)
             self._lock()
             self._clear(ours)
@@ -69,7 +69,7 @@ class RunDirectory:
 
     def _clear(self, ours: bool) -> None:
         """Removes an earlier run's files. A stranger's files of the same names are kept aside."""
-        remove = _remove if ours else _set_aside
+        remove = _remove if ours else set_aside
         job_files = [p for p in (self.path / _LOGS).iterdir() if _JOB_FILE.fullmatch(p.name)]
         for path in (*(self.path / name for name in REPORT_FILES), *job_files):
             if os.path.lexists(path):
@@ -84,6 +84,6 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-def _set_aside(path: Path) -> None:
+def set_aside(path: Path) -> None:
     backups = (path.with_name(f"{path.name}.~{number}~") for number in count(1))
     path.rename(next(backup for backup in backups if not os.path.lexists(backup)))

@@ -1,0 +1,114 @@
+"""`ringcheck compare`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from ringcheck.cli import options
+from ringcheck.cli.compare_options import CriteriaOptions
+from ringcheck.cli.groups import with_groups
+from ringcheck.cli.settings import Config
+from ringcheck.model.errors import UsageError
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from ringcheck.model.comparison import Comparison, Side
+    from ringcheck.runner.runner import Runner
+
+_SIDES = ("--baseline", "--candidate")
+
+
+class CompareCommand(TyperCommand):
+    """Lets `--baseline` and `--candidate` take many paths each, as a shell's glob gives them."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelt_out: list[str] = []
+        side = None
+        for word in args:
+            if word.startswith("-") and word != "-":
+                side = name if (name := word.partition("=")[0]) in _SIDES else None
+            elif side and spelt_out[-1] != side:
+                spelt_out.append(side)
+            spelt_out.append(word)
+        return super().parse_args(ctx, spelt_out)
+
+
+def _paths(help: str) -> Any:
+    return typer.Option(metavar="PATH...", help=help, show_default=False)
+
+
+@with_groups
+def compare(
+    *,
+    baseline: Annotated[list[str], _paths("Run directories, logs or folders of logs.")],
+    candidate: Annotated[list[str], _paths("The same, of the build to judge.")],
+    criteria: CriteriaOptions,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Print every table and list in full.")
+    ] = False,
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Also write a run directory with reports.")
+    ] = None,
+    as_json: options.Json = False,
+    allow_empty: options.AllowEmpty = False,
+    config: Config = None,
+) -> None:
+    """Judge stored launches of a candidate against those of a baseline."""
+    import sys
+    from pathlib import Path
+
+    from ringcheck.analysis.comparison import compare_sides
+    from ringcheck.experiments.stored import load_side
+    from ringcheck.model.events import FORMAT
+    from ringcheck.model.verdict import exit_status
+    from ringcheck.report.comparison import comparison_lines
+    from ringcheck.report.terminal import make_console, plain, verdict_line
+
+    try:
+        sides = load_side("baseline", baseline), load_side("candidate", candidate)
+    except UsageError as error:
+        raise UsageError(plain(str(error))) from None
+    comparison = compare_sides(*sides, criteria.resolve())
+    if out is not None:
+        directory = Path(out).expanduser()
+        _refuse_to_overwrite(directory, [*baseline, *candidate])
+        flags = options.RunFlags(out=directory, as_json=as_json, allow_empty=allow_empty)
+        _write_run(sides, comparison, flags)
+    console = make_console(stderr=as_json)
+    for line in comparison_lines(comparison, verbose=verbose):
+        console.print(line)
+    console.print(verdict_line(comparison.verdict, comparison.reason))
+    if as_json:
+        from ringcheck.report.files import render_json
+
+        document = {"format": FORMAT, "verdict": comparison.verdict, "reason": comparison.reason}
+        sys.stdout.buffer.write(render_json({**document, "comparisons": [comparison]}))
+    raise typer.Exit(exit_status(comparison.verdict, allow_empty=allow_empty))
+
+
+def _refuse_to_overwrite(directory: "Path", inputs: list[str]) -> None:
+    from pathlib import Path
+
+    from ringcheck.formats.record import EVENTS_FILE, is_record
+
+    target = directory.resolve()
+    for text in inputs if is_record(directory / EVENTS_FILE) else ():
+        path = Path(text if Path(text).exists() else text.rpartition("@")[0]).resolve()
+        if target.is_relative_to(path) or path.is_relative_to(target):
+            raise UsageError(f"--out would replace a run that is being compared: {directory}")
+
+
+def _write_run(
+    sides: "tuple[Side, Side]", comparison: "Comparison", flags: options.RunFlags
+) -> None:
+    from ringcheck.cli.execute import describe_run, execute
+    from ringcheck.experiments.record import record_comparison, record_launches
+
+    async def plan(runner: "Runner") -> None:
+        for side in sides:
+            record_launches(runner, side.launches, side.name)
+        record_comparison(runner, comparison)
+
+    execute(plan, describe_run("compare", (), {}, {}), flags, lambda *_: lambda *_: None)

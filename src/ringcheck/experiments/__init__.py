@@ -1,0 +1,1 @@
+"""Plans that set variants of one benchmark side by side, and the comparison of stored runs."""

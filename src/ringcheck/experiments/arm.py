@@ -1,0 +1,113 @@
+"""One side of a live comparison: its probe launch and its timed launches."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, cast
+
+from msgspec import structs
+
+from ringcheck.analysis.facts import log_facts, main_communicator, telling_facts
+from ringcheck.bench.recorder import Outcome, Variant
+from ringcheck.bench.request import Bench
+from ringcheck.explain.debug_logs import read_debug_logs
+from ringcheck.model.benchmarks import PROBE_SUFFIX, Benchmark
+from ringcheck.model.cases import FAILING
+from ringcheck.model.comparison import Side
+from ringcheck.model.debug_log import Communicator, DebugLog
+from ringcheck.model.environment import tuning_variables
+from ringcheck.model.facts import Facts
+from ringcheck.model.findings import Finding
+from ringcheck.model.machine import Library
+from ringcheck.runner.runner import Runner
+
+_DEBUG_ENV = {
+    "NCCL_DEBUG": "INFO",
+    "NCCL_DEBUG_SUBSYS": "INIT,ENV,GRAPH,TUNING",
+    "NCCL_DEBUG_FILE": None,  # the launch then gives each process a file
+}
+
+
+@dataclass
+class Arm:
+    name: str
+    bench: Bench
+    env: dict[str, str | None] = field(default_factory=dict)  # beyond the benchmark's own
+    launches: list[Benchmark] = field(default_factory=list)  # the timed ones
+    log: DebugLog | None = None  # this and the rest come from the probe
+    communicator: Communicator | None = None
+    facts: Facts = field(default_factory=dict)
+    libraries: tuple[Library, ...] = ()
+    _reported: set[str] = field(default_factory=set)
+
+    async def probe(self, runner: Runner, env: Mapping[str, str]) -> Outcome:
+        """One call at each size, with the debug logging that would disturb a timed launch."""
+        matrix = self.bench.matrix
+        timing = structs.replace(matrix.timing, iters=1)
+        brief = replace(matrix, cycles=1, floors=(), timing=timing)
+        bench = cast(Bench, replace(cast(Any, self.bench), matrix=brief))
+        variant = Variant(self.name + PROBE_SUFFIX, lambda _: {**self.env, **_DEBUG_ENV, **env})
+        outcome = await bench.measure(runner, variant)
+        self.log, communicators = read_debug_logs(outcome.logs)
+        self.communicator = main_communicator(communicators)
+        self.facts = log_facts(self.log, self.communicator)
+        jobs = {benchmark.job for benchmark in outcome.benchmarks}
+        ranks = (
+            rank for job in runner.ledger.result().jobs if job.id in jobs for rank in job.ranks
+        )
+        self.libraries = tuple(dict.fromkeys(each for rank in ranks for each in rank.libraries))
+        return outcome
+
+    async def time(self, runner: Runner) -> Outcome:
+        outcome = await self.bench.measure(runner, Variant(self.name, lambda _: self.env))
+        self.launches += outcome.benchmarks
+        return outcome
+
+    def report(self, runner: Runner, outcome: Outcome, expected: tuple[str, ...] = ()) -> None:
+        """Passes on each kind of finding once, however many launches make it."""
+        for finding in outcome.findings:
+            kind = f"{finding.severity} {finding.code}"
+            if kind not in self._reported and finding.code not in expected:
+                self._reported.add(kind)
+                runner.report(self.named(finding))
+
+    def named(self, finding: Finding) -> Finding:
+        return structs.replace(finding, message=f"{self.name}: {finding.message}")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        env = {**os.environ, **self.bench.setup.env, **self.env}
+        return tuning_variables({name: value for name, value in env.items() if value is not None})
+
+    @property
+    def library(self) -> str | None:
+        asked: Path | None = self.bench.setup.library
+        return ", ".join(each.label for each in self.libraries) or (str(asked) if asked else None)
+
+    def side(self) -> Side:
+        facts = {"library": self.library} if self.library else {}
+        return Side(
+            name=self.name,
+            launches=tuple(self.launches),
+            facts=facts | telling_facts([self.facts]),
+            variables=self.variables,
+            choices=self.log.choices if self.log else (),
+        )
+
+
+def failure_of(outcome: Outcome) -> str | None:
+    """Why a launch is no evidence of right values, if it is not."""
+    reasons = [
+        *(finding.message for finding in outcome.findings if finding.severity == "error"),
+        *(case.reason or case.status for case in outcome.cases if case.status in FAILING),
+        *(each.reason or each.verdict for each in outcome.benchmarks if each.verdict != "ok"),
+    ]
+    return reasons[0] if reasons else None
+
+
+def why_empty(outcome: Outcome) -> str | None:
+    """Why a launch measured nothing, if so."""
+    if any(row.bytes for benchmark in outcome.benchmarks for row in benchmark.rows):
+        return None
+    return next((case.reason for case in outcome.cases if case.reason), "nothing was measured")

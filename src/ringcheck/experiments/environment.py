@@ -1,0 +1,58 @@
+"""Keeps the settings of whoever runs an experiment from steering it unseen."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ringcheck.host.conf_files import ConfFile, read_conf_files
+from ringcheck.model.debug_log import DebugLog
+from ringcheck.model.findings import Evidence, Finding
+
+_PREFIXES = ("NCCL_", "RCCL_", "TORCH_NCCL_")
+_CONF_FILE = "NCCL_CONF_FILE"
+_CONF_FILE_SINCE = (2, 23)
+
+
+def clean(env: MutableMapping[str, str], keep: Iterable[str]) -> list[str]:
+    """Removes the libraries' variables but for those that `keep` matches, and returns their names.
+
+    An empty conf file takes the place of the user's, unless NCCL_CONF_FILE is kept.
+    """
+    patterns = [pattern for words in keep for pattern in words.replace(",", " ").split()]
+
+    def is_kept(name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+    removed = sorted(name for name in env if name.startswith(_PREFIXES) and not is_kept(name))
+    for name in removed:
+        del env[name]
+    if not is_kept(_CONF_FILE):
+        env[_CONF_FILE] = os.devnull
+    return removed
+
+
+def conf_files_in_force(log: DebugLog | None, env: Mapping[str, str]) -> list[ConfFile]:
+    """Those with settings that the library behind this log reads."""
+    if log is None:
+        return []
+    version = tuple(map(int, re.findall(r"\d+", log.version or "")[:2]))
+    if version and version < _CONF_FILE_SINCE:
+        env = {name: value for name, value in env.items() if name != _CONF_FILE}
+    files = read_conf_files(env)
+    return [file for file in files if file.library == (log.library or "nccl") and file.settings]
+
+
+def stubborn_conf_files(files: Iterable[ConfFile], env: Mapping[str, str]) -> Iterator[Finding]:
+    """RCCL and older NCCL find the home folder in the user database, so nothing hides it."""
+    for file in files:
+        if Path(file.path).name.startswith(".") and env.get(_CONF_FILE) == os.devnull:
+            names = ", ".join(setting.name for setting in file.settings)
+            yield Finding(
+                code="conf_file_in_force",
+                message=f"this library cannot be told to ignore {file.path}, which sets {names}",
+                severity="warning",
+                advice="move the file aside for the experiment",
+                evidence=Evidence(file.path),
+            )

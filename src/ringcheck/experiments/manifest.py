@@ -1,0 +1,60 @@
+"""manifest.txt: what an experiment ran on, and with which settings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ringcheck.experiments.arm import Arm
+from ringcheck.experiments.folder import MANIFEST_TITLE
+from ringcheck.host.conf_files import ConfFile
+from ringcheck.model.events import RunInfo
+from ringcheck.report.terminal import plain
+
+
+def render_manifest(
+    run: RunInfo, arms: Sequence[Arm], removed: Sequence[str], conf_files: Sequence[ConfFile]
+) -> bytes:
+    entries = [
+        ("run_id", run.id),
+        ("started", run.started.isoformat()),
+        ("command", run.command_line),
+        ("ringcheck_version", run.ringcheck_version),
+        ("host", run.machine.hostname),
+        ("system", run.machine.system),
+        ("cpu", run.machine.cpu_model),
+        ("gpus", [gpu.name or "unknown" for gpu in run.machine.gpus]),
+        *_flattened({key: value for key, value in run.settings.items() if key != "variables"}),
+        ("removed_variables", removed),
+        *(
+            (f"conf_file.{file.path}.{setting.name}", setting.value or "(not recorded)")
+            for file in conf_files
+            for setting in file.settings
+        ),
+        *(entry for arm in arms for entry in _arm_entries(arm, arms[0])),
+    ]
+    lines = (plain(f"{key}={_text(value)}").replace("\n", "\\n") for key, value in entries)
+    return "\n".join([MANIFEST_TITLE, *lines, ""]).encode()
+
+
+def _arm_entries(arm: Arm, baseline: Arm) -> Iterator[tuple[str, object]]:
+    """Of a variant, only what differs from the baseline."""
+    own, shared = _settings(arm), {} if arm is baseline else _settings(baseline)
+    for key in own | shared:
+        if key not in shared or own.get(key) != shared[key]:
+            yield f"{arm.name}.{key}", own.get(key)
+
+
+def _settings(arm: Arm) -> dict[str, str | None]:
+    versions = (each.library_version for each in arm.launches)
+    version = arm.facts.get("version") or next(versions, None)
+    known = {"library": arm.library, "library_version": version} if arm.log or arm.launches else {}
+    return known | {f"env.{name}": value for name, value in arm.variables.items()}
+
+
+def _flattened(settings: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    for key, value in settings.items():
+        yield from _flattened(value) if isinstance(value, dict) else [(key, value)]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    return "" if value is None else str(value)

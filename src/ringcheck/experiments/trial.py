@@ -1,0 +1,183 @@
+"""One variant on its way through an experiment: its edited XML, its probe and its verdict."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ringcheck.bench.recorder import Outcome
+from ringcheck.experiments.arm import Arm, failure_of, why_empty
+from ringcheck.experiments.folder import Folder
+from ringcheck.formats.topology import read_graphs
+from ringcheck.formats.xml_edits import (
+    CannotApplyError,
+    edit_graphs,
+    edit_topology,
+    gpu_slots,
+    read_dump,
+    write_xml,
+)
+from ringcheck.formats.xml_tree import Element
+from ringcheck.model.cases import Case, Status
+from ringcheck.model.comparison import Comparison
+from ringcheck.model.experiment import RING_ID, TREE_ID, VariantSpec
+from ringcheck.model.facts import TIME, Facts
+from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.topology import Graph
+from ringcheck.report.experiment_tables import VariantRecord
+from ringcheck.runner.runner import Runner
+
+SUITE = "experiment"
+
+
+@dataclass
+class Trial:
+    spec: VariantSpec
+    arm: Arm
+    runner: Runner
+    folder: Folder
+    skipped: str | None = None  # why
+    broken: bool = False  # a launch failed that should not have
+    failures: list[str] = field(default_factory=list)
+    comparison: Comparison | None = None
+    _probe: Outcome | None = None
+    _probe_log: Path | None = None
+    _signature_seen: bool = False
+    _graphs: tuple[Graph, ...] = ()
+    _given_graphs: frozenset[int | None] = frozenset()
+
+    @property
+    def is_timed(self) -> bool:
+        return self.spec.timed and not (self.skipped or self.broken)
+
+    def prepare(self, baseline: "Trial") -> None:
+        """Writes this variant's XML from the baseline's dumps, or finds why it cannot apply."""
+        try:
+            for need in self.spec.needs:
+                if unmet := need.failure(baseline.arm.facts, baseline.arm.facts):
+                    raise CannotApplyError(unmet.replace("expected", "it needs"))
+            if self.spec.graph:
+                graphs, topology = baseline.dump("graph"), read_dump(baseline.xml("topology"))
+                edit_graphs(graphs, self.spec.graph, topology, self.arm.bench.setup.ranks)
+                self._give("NCCL_GRAPH_FILE", "graph", graphs)
+            if self.spec.topology:
+                edit_topology(topology := baseline.dump("topology"), self.spec.topology)
+                self._give("NCCL_TOPO_FILE", "topology", topology)
+        except CannotApplyError as error:
+            self.skipped = f"{self.spec.name} cannot apply here: {error}"
+
+    def xml(self, kind: str) -> Path:
+        """Where the library dumps its `graph` or `topology`."""
+        return self.folder.place(f"xml/{self.spec.name}.{kind}.xml")
+
+    def dump(self, kind: str) -> Element:
+        root = read_dump(self.xml(kind))
+        if root is None:
+            raise CannotApplyError(f"the baseline left no {kind} in {self.xml(kind)}")
+        return root
+
+    async def probe(self, baseline: "Trial") -> None:
+        dumps = {"NCCL_GRAPH_DUMP_FILE": str(self.xml("graph"))}
+        if self is baseline:
+            dumps["NCCL_TOPO_DUMP_FILE"] = str(self.xml("topology"))
+        outcome = self._probe = await self.arm.probe(self.runner, dumps)
+        self._probe_log = self.folder.keep_probe(self.spec.name, outcome.logs)
+        self.arm.facts |= self._xml_facts(baseline)
+        if self.spec.must_fail is not None:
+            self._require_failure(outcome, self.spec.must_fail)
+        else:
+            self._require_success(outcome)
+        if not (self.broken or self.skipped):
+            self._check(baseline, timed=False)
+
+    async def time(self, number: int) -> Outcome:
+        outcome = await self.arm.time(self.runner)
+        self.folder.keep_launch(self.spec.name, number, outcome.logs)
+        self._require_success(outcome)
+        return outcome
+
+    def conclude(self, baseline: "Trial") -> Case:
+        if self.comparison and self.comparison.verdict != "no_verdict":
+            shifts = {change.shift for curve in self.comparison.curves for change in curve.changes}
+            self.arm.facts[TIME] = max(shifts, default="unchanged")  # slower wins over faster
+        if self.is_timed:
+            self._check(baseline, timed=True)
+        status: Status = "failed" if self.failures else "skipped" if self.skipped else "passed"
+        held = [f"{e.fact} {self.arm.facts.get(e.fact)}" for e in self.spec.expect]
+        held.insert(0, f"failed with {self.spec.must_fail!r}" if self.spec.must_fail else "ran")
+        reason = "; ".join(self.failures) or self.skipped or ", ".join(held)
+        job = next((each.job for each in self._probe.benchmarks), None) if self._probe else None
+        return Case(id=self.spec.name, suite=SUITE, status=status, reason=reason, job=job)
+
+    def record(self) -> VariantRecord:
+        return VariantRecord(
+            name=self.spec.name,
+            communicator=self.arm.communicator,
+            graphs=self._graphs,
+            tree_given=TREE_ID in self._given_graphs,
+            launches=tuple(self.arm.launches),
+            comparison=self.comparison,
+            signature=self.spec.must_fail if self._probe else None,
+            signature_seen=self._signature_seen,
+            exit_status=self._probe.exit_status if self._probe else None,
+        )
+
+    def _give(self, variable: str, kind: str, root: Element) -> None:
+        path = self.folder.write(f"xml/{self.spec.name}.given-{kind}.xml", write_xml(root))
+        self.arm.env[variable] = str(path)
+
+    def _xml_facts(self, baseline: "Trial") -> Facts:
+        facts = {}
+        if topology := read_dump(baseline.xml("topology")):
+            facts["gpus"] = str(len(list(gpu_slots(topology))))
+        if dumped := read_dump(self.xml("graph")):
+            self._graphs = read_graphs(dumped)
+        # The log says `channels loaded` also of a graph that the file lacks.
+        file = self.arm.variables.get("NCCL_GRAPH_FILE")
+        if file and (given := read_dump(Path(file))):
+            self._given_graphs = frozenset(g.id for g in read_graphs(given) if g.channels)
+        if found := self.arm.communicator:
+            searches = {"ring": (RING_ID, found.ring_search), "tree": (TREE_ID, found.tree_search)}
+            for name, (id, search) in searches.items():
+                if search:
+                    loaded = id in found.graphs_loaded and id in self._given_graphs
+                    facts[f"{name}_source"] = "loaded" if loaded else "searched"
+        return facts
+
+    def _require_success(self, outcome: Outcome) -> None:
+        wanted = any(each.fact == "fallback" for each in self.spec.expect)  # so it is judged there
+        self.arm.report(self.runner, outcome, ("graph_fallback",) if wanted else ())
+        if failure := failure_of(outcome):
+            self.broken = True
+            self.failures.append(failure)
+        elif empty := why_empty(outcome):
+            self.skipped = empty
+
+    def _require_failure(self, outcome: Outcome, signature: str) -> None:
+        said = [finding.message for finding in outcome.findings]
+        self._signature_seen = any(signature in text for text in said) or any(
+            _shows(log, signature) for log in outcome.logs
+        )
+        if not (failure := failure_of(outcome)):
+            self._fail(f"it should have failed with {signature!r}, but ran to its end")
+        elif not self._signature_seen:
+            self._fail(f"it should have failed with {signature!r}, but the failure was: {failure}")
+
+    def _check(self, baseline: "Trial", *, timed: bool) -> None:
+        for expectation in self.spec.expect:
+            if (expectation.fact == TIME) != timed:
+                continue
+            if unmet := expectation.failure(self.arm.facts, baseline.arm.facts):
+                why = f" ({self.comparison.reason})" if timed and self.comparison else ""
+                self._fail(unmet + why)
+
+    def _fail(self, message: str) -> None:
+        self.failures.append(message)
+        evidence = Evidence(str(self._probe_log))
+        finding = Finding(code="expectation_failed", message=message, evidence=evidence)
+        self.runner.report(self.arm.named(finding))
+
+
+def _shows(log: Path, text: str) -> bool:
+    with log.open(errors="replace") as lines:
+        if log.parent.suffix != ".d":  # a launch's own log begins with its command
+            next((line for line in lines if not line.strip()), None)
+        return any(text in line for line in lines)

@@ -1,0 +1,207 @@
+"""Reads an experiment file."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from ringcheck.formats.yaml_file import convert, read_yaml
+from ringcheck.model.errors import UsageError, unknown_name
+from ringcheck.model.expectations import Expectation, parse_expectation
+from ringcheck.model.experiment import (
+    FORMAT,
+    GRAPH_IDS,
+    RING_ID,
+    TREE_ID,
+    Experiment,
+    GraphEdit,
+    TopologyEdit,
+    Tree,
+    VariantSpec,
+)
+from ringcheck.model.facts import TIME
+from ringcheck.model.orders import parse_order
+
+MOST_VARIANTS = 200
+
+_NAME = re.compile(r"\w[\w.+=-]{0,63}", re.ASCII)  # it names files too
+_PCIE_SPEEDS = (2.5, 5, 8, 16, 32, 64)  # the library takes any other for 8
+_FLAGS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
+
+
+class _Section(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class _Graph(_Section):
+    keep: list[str] | str = "all"
+    ring: list[str] | str | None = None
+    tree: list[str] | str | None = None
+    bad_device: str | None = None
+
+
+class _Topology(_Section):
+    gpu_links: Annotated[int, Meta(ge=0, le=1000)] | None = None
+    pcie_width: Annotated[int, Meta(ge=1, le=32)] | None = None
+    pcie_speed: float | None = None
+
+
+class _Baseline(_Section):
+    name: str = "baseline"
+    env: dict[str, str | None] = {}
+    library: str | None = None
+    expect: dict[str, str] = {}
+
+
+class _Variant(_Baseline):
+    name: str = ""
+    graph: _Graph | None = None
+    topology: _Topology | None = None
+    needs: dict[str, str] = {}
+    must_fail: Annotated[str, Meta(min_length=1)] | None = None
+    timed: bool = True
+
+
+class _Root(_Section):
+    bin_dir: str | None = None
+    out: str | None = None
+
+
+class _File(_Section):
+    format: int = FORMAT
+    name: str | None = None
+    benchmark: dict[str, Any] | None = None
+    root: dict[str, Any] | None = None
+    baseline: dict[str, Any] | None = None
+    variants: Annotated[list[dict[str, Any]], Meta(min_length=1, max_length=MOST_VARIANTS)]
+
+
+def read_experiment(path: Path) -> Experiment:
+    data = _respell(read_yaml(path))
+    if str(data.get("format", FORMAT)) != str(FORMAT):
+        raise UsageError(f"{path}: format: this ringcheck reads format {FORMAT}; upgrade it")
+    document = convert(data, _File, path)
+    entry = convert(_respell(document.baseline or {}), _Baseline, path, "baseline")
+    baseline = _common(entry, path, "baseline")
+    if any(each.needs_baseline or each.fact == TIME for each in baseline.expect):
+        raise UsageError(f"{path}: baseline.expect: the baseline cannot be compared with itself")
+    variants, names = [], {baseline.name.lower()}
+    for index, raw in enumerate(document.variants):
+        variant = _variant(raw, baseline, path, f"variants[{index}]")
+        if variant.name.lower() in names:
+            raise UsageError(f"{path}: variants[{index}].name: {variant.name!r} stands twice")
+        names.add(variant.name.lower())
+        variants.append(variant)
+    root = convert(_respell(document.root or {}), _Root, path, "root")
+    return Experiment(
+        name=document.name or path.stem,
+        path=path,
+        benchmark=document.benchmark or {},
+        root=Tree(root.bin_dir, root.out),
+        baseline=baseline,
+        variants=tuple(variants),
+    )
+
+
+def _respell(section: dict[str, Any]) -> dict[str, Any]:
+    """Keys may have hyphens for underscores, as options do."""
+    respelt = {}
+    for key, value in section.items():
+        name = key.strip().lower().replace("-", "_")
+        if name in ("graph", "topology", "expect", "needs") and isinstance(value, dict):
+            value = _respell(value)
+        elif name == "timed" and isinstance(value, str):
+            value = _FLAGS.get(value.lower(), value)
+        respelt[name] = value
+    return respelt
+
+
+@contextmanager
+def _at(path: Path, key: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{path}: {key}: {error}") from None
+
+
+def _common(entry: _Baseline, path: Path, key: str) -> VariantSpec:
+    if not _NAME.fullmatch(entry.name):
+        raise UsageError(
+            f"{path}: {key}.name: give a name of up to 64 letters, digits and _ . + = -"
+        )
+    for name, value in entry.env.items():
+        if not (name.isidentifier() and name.isascii()) or "\0" in (value or ""):
+            raise UsageError(f"{path}: {key}.env: {name!r} cannot be set as a variable")
+    return VariantSpec(
+        name=entry.name,
+        env=entry.env,
+        library=path.parent / Path(entry.library).expanduser() if entry.library else None,
+        expect=_expectations(entry.expect, path, f"{key}.expect"),
+    )
+
+
+def _variant(raw: dict[str, Any], baseline: VariantSpec, path: Path, key: str) -> VariantSpec:
+    raw = _respell(raw)
+    if empty := [name for name, value in raw.items() if value is None]:
+        raise UsageError(f"{path}: {key}.{empty[0]}: it has no value; give one, or remove the key")
+    entry = convert(raw, _Variant, path, key)
+    own = _common(entry, path, key)
+    timed = entry.timed and entry.must_fail is None
+    if not timed and any(each.fact == TIME for each in own.expect):
+        raise UsageError(f"{path}: {key}.expect.time: this variant has no timed launches")
+    needs = _expectations(entry.needs, path, f"{key}.needs")
+    with _at(path, f"{key}.graph"):
+        graph = _graph(entry.graph) if entry.graph else None
+    with _at(path, f"{key}.topology"):
+        topology = _topology(entry.topology) if entry.topology else None
+    return replace(
+        own,
+        env=baseline.env | own.env,
+        library=own.library or baseline.library,
+        graph=graph,
+        topology=topology,
+        needs=needs,
+        must_fail=entry.must_fail,
+        timed=timed,
+    )
+
+
+def _expectations(statements: dict[str, str], path: Path, key: str) -> tuple[Expectation, ...]:
+    parsed = []
+    for fact, text in statements.items():
+        with _at(path, f"{key}.{fact}"):
+            parsed.append(parse_expectation(fact, text))
+    return tuple(parsed)
+
+
+def _graph(entry: _Graph) -> GraphEdit:
+    names = _text(entry.keep).lower().replace(",", " ").split()
+    for name in names:
+        if name not in (*GRAPH_IDS, "all"):
+            raise UsageError(unknown_name("graph", name, (*GRAPH_IDS, "all")))
+    keep = None if "all" in names else tuple(GRAPH_IDS[name] for name in names)
+    given = {RING_ID: entry.ring, TREE_ID: entry.tree}
+    orders = {id: parse_order(_text(order)) for id, order in given.items() if order is not None}
+    edited = {*orders, *([RING_ID] if entry.bad_device else [])}
+    if keep is not None and not (keep and edited <= set(keep)):
+        raise UsageError("'keep' must name a graph, and each one that is edited")
+    if entry.bad_device and not re.fullmatch(r"0x[0-9a-f]{1,14}|\d{1,9}", entry.bad_device, re.I):
+        raise UsageError(f"{entry.bad_device!r} is not a device; write it like 0xff or 255")
+    device = entry.bad_device and int(entry.bad_device, 10 if entry.bad_device.isdigit() else 16)
+    return GraphEdit(keep=keep, orders=orders, bad_device=None if device == "" else device)
+
+
+def _topology(entry: _Topology) -> TopologyEdit:
+    if entry.pcie_speed not in (None, *_PCIE_SPEEDS):
+        raise UsageError(f"pcie_speed is in GT/s: one of {', '.join(map(str, _PCIE_SPEEDS))}")
+    return TopologyEdit(
+        gpu_links=entry.gpu_links, pcie_width=entry.pcie_width, pcie_speed=entry.pcie_speed
+    )
+
+
+def _text(words: list[str] | str) -> str:
+    return words if isinstance(words, str) else " ".join(words)

@@ -1,0 +1,66 @@
+"""One table for a spreadsheet: a line for each measured size, and for each case without sizes."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import astuple
+
+from ringcheck.model.benchmarks import Measurement
+from ringcheck.model.comparison import PLACEMENTS
+from ringcheck.model.result import RunResult
+from ringcheck.report.figures import Series, split_series
+from ringcheck.report.terminal import plain
+
+_CASE_HEADS = ("case", "suite", "status", "seconds", "reason")
+_FIGURES = Measurement.__struct_fields__
+_ROW_HEADS = (
+    *("variant", "collective", "ranks", "dtype", "op", "bytes", "cycle"),
+    *(f"{placement}_{figure}" for placement in PLACEMENTS for figure in _FIGURES),
+)
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def render_csv(result: RunResult) -> bytes:
+    all_series = split_series(result.benchmarks)
+    heads = _CASE_HEADS + (_ROW_HEADS if all_series else ())
+    lines = ([*line, *[None] * (len(heads) - len(line))] for line in _lines(result, all_series))
+    return csv_bytes([heads, *lines])
+
+
+def csv_bytes(lines: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, line) for line in lines)
+    return text.getvalue().encode()
+
+
+def _lines(result: RunResult, all_series: list[Series]) -> Iterator[tuple[object, ...]]:
+    cases = {(case.id, case.job): case for case in result.cases}
+    shown = set()
+    start: tuple[object, ...]
+    for series in all_series:
+        run = series.benchmark
+        if case := cases.get((series.id, run.job)):
+            shown.add(case)
+            start = (case.id, case.suite, case.status, case.seconds, case.reason)
+        else:
+            status = "passed" if run.verdict == "ok" else "failed"
+            start = (series.id, run.engine or "", status, None, run.reason)
+        for row in series.rows:
+            what = (run.variant, run.collective, run.ranks, row.dtype, row.op, row.bytes, row.cycle)
+            yield (*start, *what, *_figures(row.out_of_place), *_figures(row.in_place))
+    for case in result.cases:
+        if case not in shown:
+            yield case.id, case.suite, case.status, case.seconds, case.reason
+
+
+def _figures(cell: Measurement | None) -> tuple[object, ...]:
+    return astuple(cell) if cell else (None,) * len(_FIGURES)
+
+
+def _cell(value: object) -> object:
+    """An apostrophe tells a spreadsheet that what looks like a formula is text."""
+    if not isinstance(value, str):
+        return value
+    text = plain(value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -1,0 +1,39 @@
+"""An experiment on the terminal: each variant's times, then a line for each variant."""
+
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.text import Text
+
+from ringcheck.model import events
+from ringcheck.model.ledger import Ledger
+from ringcheck.report.comparison import comparison_lines
+from ringcheck.report.progress import Progress
+from ringcheck.report.terminal import plain
+
+_STYLES = {"passed": "green", "skipped": "yellow"}
+
+
+@dataclass
+class ExperimentView:
+    """A listener."""
+
+    console: Console
+    progress: Progress
+    verbose: bool
+    _width: int = 0
+
+    def __call__(self, event: events.Event, _ledger: Ledger) -> None:
+        match event:
+            case events.CasesPlanned(ids=ids):
+                self._width = max(map(len, ids))
+            case events.ComparisonMade(comparison):
+                lines = comparison_lines(comparison, verbose=self.verbose)
+                self.progress.print_above(self.console, *lines, "")
+            case events.CaseEnded(case):
+                why = "" if case.status == "skipped" else plain(case.reason or "")  # skips follow
+                line = Text.assemble(
+                    (f"{case.status:<7}", _STYLES.get(case.status, "bold red")),
+                    f" {case.id:<{self._width}}  {why}".rstrip(),
+                )
+                self.progress.print_above(self.console, line)
