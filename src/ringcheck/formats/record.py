@@ -1,6 +1,7 @@
 """Reads a run directory back."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from ringcheck.model.ledger import Ledger
 from ringcheck.model.result import RunResult
 
 EVENTS_FILE = "events.jsonl"
-REPORT_FILES = ("result.json", "junit.xml", "summary.md", "report.html")
+RESULT_FILE = "result.json"
+REPORT_FILES = (RESULT_FILE, "junit.xml", "summary.md", "report.html")
 
 _FIRST_BYTES = b'{"event":"run_started"'
+_RESULT_START = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"verdict":\s*"\w+",\s*"reason"')
 
 
 class _Version(msgspec.Struct):
@@ -30,9 +33,26 @@ def is_record(path: Path) -> bool:
         return False
 
 
+def holds_run(directory: Path) -> bool:
+    return is_record(directory / EVENTS_FILE) or _is_result(directory / RESULT_FILE)
+
+
+def _is_result(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return bool(_RESULT_START.match(file.read(200)))
+    except OSError:
+        return False
+
+
 def load_run(directory: str | os.PathLike[str]) -> RunResult:
-    """The result of the run in `directory`, rebuilt from its events. A killed run has one too."""
+    """The result of the run in `directory`, rebuilt from its events. A killed run has one too.
+
+    Merged runs have no events, only a result.
+    """
     path = Path(directory) / EVENTS_FILE
+    if not os.path.lexists(path) and _is_result(path.with_name(RESULT_FILE)):
+        return _read_result(path.with_name(RESULT_FILE))
     events = read_events(path)
     first = next(events, None)
     if not isinstance(first, RunStarted):
@@ -44,6 +64,15 @@ def load_run(directory: str | os.PathLike[str]) -> RunResult:
     except KeyError as error:
         raise UsageError(f"{path} lacks the start of job or benchmark {error}") from None
     return ledger.result()
+
+
+def _read_result(path: Path) -> RunResult:
+    content = path.read_bytes()
+    try:
+        _require_known_format(path, content)
+        return msgspec.json.decode(content, type=RunResult)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{path}: not a result: {error}") from None
 
 
 def read_events(path: Path) -> Iterator[Event]:
@@ -63,7 +92,7 @@ def read_events(path: Path) -> Iterator[Event]:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _require_known_format(path: Path, first_line: bytes) -> None:
-    version = msgspec.json.decode(first_line, type=_Version).format
+def _require_known_format(path: Path, document: bytes) -> None:
+    version = msgspec.json.decode(document, type=_Version).format
     if version > FORMAT:
         raise UsageError(f"{path} has format {version}; upgrade ringcheck to read it")

@@ -1,5 +1,6 @@
 """The record of a run: what happened, in order. Every output derives from these."""
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -29,6 +30,12 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     environment: dict[str, str]
     settings: dict[str, Any]  # what the command resolved its options to
     link: str | None = None  # the page of the CI run that it was part of
+
+    @property
+    def web_link(self) -> str | None:
+        """`link`, if it is safe to follow and to embed. A record may come from anyone."""
+        safe = re.fullmatch(r"https?://[\w./:%~+-]{1,500}", self.link or "", re.ASCII)
+        return self.link if safe else None
 
 
 class RunStarted(_Event, frozen=True, tag="run_started"):

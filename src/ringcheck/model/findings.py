@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")  # the worst first
 
 # The code of a finding that denies a run its pass without failing it.
 NOTHING_TESTED = "nothing_tested"

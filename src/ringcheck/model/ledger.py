@@ -9,14 +9,12 @@ from ringcheck.model import events
 from ringcheck.model.benchmarks import Benchmark, Row, average_busbw, were_checked
 from ringcheck.model.cases import Case
 from ringcheck.model.comparison import Comparison
-from ringcheck.model.findings import Finding
+from ringcheck.model.findings import SEVERITIES, Finding
 from ringcheck.model.result import JobResult, RunResult, Verdict
 from ringcheck.model.verdict import judge, tally
 
 # Told of each event, after the ledger has taken it in.
 Listener = Callable[[events.Event, "Ledger"], None]
-
-_SEVERITIES = ("error", "warning", "note")
 
 
 class Ledger:
@@ -87,7 +85,7 @@ class Ledger:
     def result(self) -> RunResult:
         cases = tuple(self._cases.values())
         benchmarks = tuple(map(self.benchmark, self._benchmarks))
-        findings = tuple(sorted(self._findings, key=lambda f: _SEVERITIES.index(f.severity)))
+        findings = tuple(sorted(self._findings, key=lambda f: SEVERITIES.index(f.severity)))
         comparisons = tuple(self._comparisons)
         verdict, reason = self._cut_short(cases) or judge(cases, benchmarks, findings, comparisons)
         return RunResult(

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 # Takes a run and its directory. Returns what it did, for a line of progress, or None if nothing.
 Sender = Callable[["RunResult", Path], str | None]
 
+PASSWORD_VARIABLE = "RINGCHECK_SMTP_PASSWORD"
+
 _MOST_QUOTED = 300
 _LEAST_SECRET_LENGTH = 6
 

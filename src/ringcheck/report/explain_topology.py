@@ -10,7 +10,7 @@ from ringcheck.model.topology import Graph, Node, Search, Stop
 from ringcheck.model.units import counted
 from ringcheck.report.terminal import plain
 
-_LINK_NAMES = {"nvlink": "NVLink", "xgmi": "xGMI", "c2c": "C2C", "pcilink": "PCIe link"}
+LINK_NAMES = {"nvlink": "NVLink", "xgmi": "xGMI", "c2c": "C2C", "pcilink": "PCIe link"}
 _PCI_CLASSES = {"0x06": "switch", "0x02": "NIC", "0x03": "GPU", "0x12": "GPU"}
 _GRAPH_NAMES = {0: "ring", 1: "tree", 2: "CollNet", 3: "NVLS", 4: "CollNet direct"}
 
@@ -39,16 +39,16 @@ def _grow(tree: Tree, node: Node, names: dict[str, str]) -> None:
                 peer = "switches" if link.to_switch else names.get(target, target)
                 counts[peer] += 1 if link.count is None else link.count
         peers = ", ".join(f"{peer} x{count}" for peer, count in sorted(counts.items()))
-        tree.add(Text(plain(f"{_LINK_NAMES[kind]} to {peers}"), style="cyan"))
+        tree.add(Text(plain(f"{LINK_NAMES[kind]} to {peers}"), style="cyan"))
     for child in node.children:
         if child.kind == "nic":
             _grow(tree, child, names)
         else:
-            label = Text(plain(_label(child)), style="bold" if child.kind == "gpu" else "")
+            label = Text(plain(node_label(child)), style="bold" if child.kind == "gpu" else "")
             _grow(tree.add(label), child, names)
 
 
-def _label(node: Node) -> str:
+def node_label(node: Node) -> str:
     def part(template: str, *names: str) -> str:
         values = [node.attributes.get(name, "").removesuffix(" PCIe") for name in names]
         return template.format(*values) if all(value not in ("", "-1") for value in values) else ""
@@ -80,15 +80,19 @@ def describe_search(search: Search) -> str:
     )
 
 
+def graph_name(graph: Graph) -> str:
+    return _GRAPH_NAMES.get(-1 if graph.id is None else graph.id, f"graph {graph.id}")
+
+
 def graph_lines(graphs: tuple[Graph, ...]) -> Iterator[str]:
     for graph in graphs:
-        name = _GRAPH_NAMES.get(-1 if graph.id is None else graph.id, f"graph {graph.id}")
+        name = graph_name(graph)
         yield f"{name}: {describe_search(graph.search) if graph.channels else 'no channels'}"
         for channel, count in Counter(graph.channels).items():
-            yield f"  {' > '.join(map(_stop, channel))}  ({counted(count, 'channel')})"
+            yield f"  {' > '.join(map(stop_name, channel))}  ({counted(count, 'channel')})"
 
 
-def _stop(stop: Stop) -> str:
+def stop_name(stop: Stop) -> str:
     if stop.rank is not None:
         return f"rank {stop.rank}"
     return f"{stop.kind.upper()} {'?' if stop.index is None else stop.index}"

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ringcheck.model.benchmarks import Benchmark, Measurement, Row, average_busbw, series_id
+from ringcheck.model.cases import FAILING, Case
 from ringcheck.model.machine import Library
 from ringcheck.model.result import RunResult
 from ringcheck.model.units import counted, format_size
@@ -44,7 +45,7 @@ class Series:
         cell = next(row.measurements(), None)
         if cell is None:
             return None
-        return cell.algbw if self.benchmark.ranks == 1 else cell.busbw
+        return cell.algbw if self.benchmark.ranks == 1 or cell.busbw is None else cell.busbw
 
     def summary_cells(self) -> tuple[str, ...]:
         times = [c.time_us for r in self.rows if r.bytes for c in r.measurements() if c.time_us]
@@ -88,6 +89,12 @@ def describe_setup(benchmark: Benchmark) -> str:
         where += f" on {counted(len(benchmark.hosts), 'host')}"
     shared = ["one GPU shared: a functional check"] if benchmark.shared_gpu else []
     return ", ".join([where, *benchmark.devices, *shared])
+
+
+def failures(result: RunResult) -> list[Case]:
+    """The cases that failed, then those that did not run."""
+    failed = [case for case in result.cases if case.status in FAILING]
+    return failed + [case for case in result.cases if case.status == "not_run"]
 
 
 def libraries_used(result: RunResult) -> dict[Library, set[int]]:

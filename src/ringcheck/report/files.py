@@ -1,14 +1,27 @@
-"""Writes the reports of a run directory."""
+"""The formats of a result, and the files of a run directory."""
 
+import os
 from pathlib import Path
 
 import msgspec
 
 from ringcheck.formats.record import REPORT_FILES
 from ringcheck.model.result import RunResult
+from ringcheck.report.csv import render_csv
 from ringcheck.report.html import render_html
 from ringcheck.report.junit import render_junit
+from ringcheck.report.logs import Logs
 from ringcheck.report.markdown import render_markdown
+from ringcheck.report.text import render_text
+
+FORMATS = {
+    ".html": "html",
+    ".md": "markdown",
+    ".txt": "text",
+    ".csv": "csv",
+    ".json": "json",
+    ".xml": "junit",
+}
 
 
 def render_json(result: object) -> bytes:
@@ -16,25 +29,39 @@ def render_json(result: object) -> bytes:
 
 
 _RENDERERS = {
-    ".json": render_json,
-    ".xml": render_junit,
-    ".md": render_markdown,
-    ".html": render_html,
+    "markdown": render_markdown,
+    "text": render_text,
+    "csv": render_csv,
+    "json": render_json,
+    "junit": render_junit,
 }
 
 
-def write_reports(result: RunResult, directory: Path) -> None:
+def render(format: str, result: RunResult, logs: Logs) -> bytes:
+    return render_html(result, logs) if format == "html" else _RENDERERS[format](result)
+
+
+def write_reports(result: RunResult, directory: Path, logs: Logs | None = None) -> None:
+    """Without `logs`, it takes those in `directory`."""
+    if logs is None:
+        logs = Logs()
+        logs.add_run(result, directory)
     for name in REPORT_FILES:
         path = directory / name
-        write_whole(path, _RENDERERS[path.suffix](result))
+        write_whole(path, render(FORMATS[path.suffix], result, logs))
 
 
 def write_whole(path: Path, content: bytes) -> None:
     """A reader finds the whole file or none, never a part."""
-    partial = path.with_name(f".{path.name}.partial")
+    if path.exists() and not path.is_file():  # /dev/stdout or a pipe must not be replaced
+        path.write_bytes(content)
+        return
+    target = path.resolve()
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         partial.write_bytes(content)
-        partial.replace(path)
+        partial.replace(target)
     except OSError as error:
-        partial.unlink(missing_ok=True)
+        if partial.exists():
+            partial.unlink()
         raise OSError(error.errno, error.strerror, str(path)) from None

@@ -1,28 +1,111 @@
 """report.html: one file that needs no network."""
 
-import jinja2
+import base64
+import hashlib
+from collections import Counter
+from functools import cache
+from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
-from ringcheck.model.cases import PASSING
+import jinja2
+import msgspec
+from markupsafe import Markup
+
 from ringcheck.model.result import RunResult
-from ringcheck.model.units import format_size, name_ranks
-from ringcheck.report import figures
+from ringcheck.model.units import counted, format_seconds, name_ranks
+from ringcheck.report import comparison, figures
+from ringcheck.report.logs import Logs
+from ringcheck.report.page import curves, failures, rings, timeline, topology
 from ringcheck.report.terminal import plain, verdict_word
 
 
-def render_html(result: RunResult) -> bytes:
+def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
+    """Without `logs`, the page lacks what only they show: rings, topology and launches' output."""
+    logs = logs or Logs()
+    # By heading: a template in templates/sections, and what it shows. An empty one is left out.
+    sections: dict[str, tuple[str, Any]] = {
+        "Findings": ("findings", result.findings),
+        "Failures": ("failures", failures.shown_failures(result, logs)),
+        "Comparison": ("comparisons", result.comparisons),
+        "Benchmarks": ("benchmarks", result.benchmarks and _benchmarks(result)),
+        "Cases": ("cases", failures.case_rows(result)),
+        "Timeline": ("timeline", timeline.timeline(result)),
+        "Rings": ("rings", found if (found := rings.ring_groups(logs))[0] else None),
+        "Topology": ("topology", topology.drawings(logs)),
+        "Libraries": ("libraries", figures.libraries_used(result)),
+        "Environment": ("environment", result.run.command != "report" and result.run),
+    }
+    scripts = [_asset("tables.js")]
+    if result.comparisons or any(benchmark.rows for benchmark in result.benchmarks):
+        scripts += [_chart_library(), _asset("charts.js")]
+    page = _templates().get_template("report.html")
+    return page.render(
+        result=result,
+        counts=Counter(case.status for case in result.cases),
+        sections={heading: section for heading, section in sections.items() if section[1]},
+        style=Markup(_asset("report.css")),
+        scripts={_script_hash(script): Markup(script) for script in scripts},
+    ).encode()
+
+
+def _benchmarks(result: RunResult) -> dict[str, Any]:
+    logs = {job.id: job.log for job in result.jobs}
+    all_series = figures.split_series(result.benchmarks)
+    panels = curves.panels(result)
+    return {
+        "summary": [(series, curves.source_of(series, logs)) for series in all_series],
+        "with_sources": len(panels) < len(all_series) or result.run.command == "report",
+        "panels": panels,
+        "unfinished": [each for each in result.benchmarks if each.verdict != "ok"],
+    }
+
+
+@cache
+def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("ringcheck.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=_printable,
     )
-    templates.filters.update(size=format_size, ranks=name_ranks)
-    page = templates.get_template("report.html").render(
-        result=result,
-        verdict=verdict_word(result.verdict),
-        figures=figures,
-        all_series=figures.split_series(result.benchmarks),
-        not_passed=[case for case in result.cases if case.status not in PASSING],
+    templates.filters.update(
+        counted=counted, json=_json, ranks=name_ranks, seconds=format_seconds, verdict=verdict_word
     )
-    return plain(page).encode()
+    templates.globals.update(
+        comparing=comparison, curves=curves, figures=figures, rings=rings, topology=topology
+    )
+    return templates
+
+
+def _printable(value: object) -> object:
+    return plain(value) if type(value) is str and not value.isprintable() else value
+
+
+def _json(value: object) -> Markup:
+    """Safe in a script element and in an attribute between single quotes."""
+    text = msgspec.json.encode(value).decode()
+    for character in "<>&'":
+        text = text.replace(character, f"\\u{ord(character):04x}")
+    return Markup(text)
+
+
+def _asset(name: str) -> str:
+    return files("ringcheck.report").joinpath("templates").joinpath(name).read_text("utf-8")
+
+
+def _chart_library() -> str:
+    """The dygraphs bundle, from the wheel that ships it. None of that wheel's Python runs."""
+    spec = find_spec("dygraphs")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("ringcheck needs the package dygraphs")
+    bundle = Path(spec.origin).with_name("assets") / "dygraph-combined.js"
+    return bundle.read_text("utf-8").partition("//# sourceMappingURL")[0]
+
+
+def _script_hash(script: str) -> str:
+    """The page's policy lets only these scripts run."""
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

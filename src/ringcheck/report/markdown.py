@@ -4,25 +4,29 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ringcheck.model.cases import PASSING
+from ringcheck.model.comparison import format_change
 from ringcheck.model.result import RunResult
-from ringcheck.model.units import name_ranks
-from ringcheck.report.figures import SUMMARY_HEADS, UNKNOWN, libraries_used, split_series
-from ringcheck.report.terminal import plain, verdict_word
+from ringcheck.model.units import format_size, name_ranks
+from ringcheck.report.comparison import curve_title, difference_text
+from ringcheck.report.figures import SUMMARY_HEADS, UNKNOWN, failures, libraries_used, split_series
+from ringcheck.report.terminal import one_line, plain, verdict_word
 
 _MOST_ROWS = 200
 _MOST_CELL_LENGTH = 300
+_MOST_OUTPUTS, _MOST_OUTPUT_LINES = 10, 40
 # An underscore between letters is never emphasis, and names read better without a backslash.
 _SPECIAL = re.compile(r"[\\`*~\[\]<>|&#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 
 
 def render_markdown(result: RunResult) -> bytes:
     lines = [
-        f"# ringcheck {result.run.command}: {verdict_word(result.verdict)}",
+        f"# ringcheck {_escape(result.run.command)}: {verdict_word(result.verdict)}",
         "",
         f"Result: {_escape(result.reason)}",
         "",
-        f"Run {result.run.id} on {_escape(result.run.machine.hostname)}: "
+        f"Run {_escape(result.run.id)} on {_escape(result.run.machine.hostname)}: "
         + _escape(result.run.command_line),
+        *(("", f"[The CI run]({link})") if (link := result.run.web_link) else ()),
         *_table(
             "Findings",
             ("severity", "code", "finding", "what to try"),
@@ -37,11 +41,9 @@ def render_markdown(result: RunResult) -> bytes:
                 if case.status not in PASSING
             ),
         ),
-        *_table(
-            "Benchmarks",
-            SUMMARY_HEADS,
-            (series.summary_cells() for series in split_series(result.benchmarks)),
-        ),
+        *_outputs(result),
+        *_comparisons(result),
+        *_benchmarks(result),
         *_table(
             "Libraries",
             ("path", "version", "SHA-256", "used by"),
@@ -54,11 +56,52 @@ def render_markdown(result: RunResult) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
-def _table(title: str, heads: Sequence[str], rows: Iterable[Sequence[str | None]]) -> Iterator[str]:
+def _outputs(result: RunResult) -> Iterator[str]:
+    cases = [case for case in failures(result) if case.output][:_MOST_OUTPUTS]
+    if cases:
+        yield from ("", "## The end of their output")
+    for case in cases:
+        lines = plain(case.output or "").strip("\n").split("\n")[-_MOST_OUTPUT_LINES:]
+        # An indented block has no end mark that its text could imitate.
+        yield from ("", f"### {_escape(case.id)}", "")
+        yield from (f"    {line[:_MOST_CELL_LENGTH]}" for line in lines)
+
+
+def _comparisons(result: RunResult) -> Iterator[str]:
+    for comparison in (each for each in result.comparisons if not each.advisory):
+        title = _escape(f"{comparison.candidate} against {comparison.baseline}")
+        yield from ("", f"## {title}", "", f"Result: {_escape(comparison.reason)}")
+        changes = (
+            (
+                curve_title(curve),
+                *map(format_size, (change.first_bytes, change.last_bytes)),
+                f"{format_change(change.ratio)}, {change.shift}",
+            )
+            for curve in comparison.curves
+            for change in curve.changes
+        )
+        yield from _table(None, ("benchmark", "from", "to", "time"), changes)
+        yield from _table(
+            None, ("differs",), ([difference_text(d)] for d in comparison.differences)
+        )
+
+
+def _benchmarks(result: RunResult) -> Iterator[str]:
+    all_series = split_series(result.benchmarks)
+    if not any(series.benchmark.variant for series in all_series):
+        return _table("Benchmarks", SUMMARY_HEADS, (s.summary_cells() for s in all_series))
+    rows = ((*series.summary_cells(), series.benchmark.variant) for series in all_series)
+    return _table("Benchmarks", (*SUMMARY_HEADS, "variant"), rows)
+
+
+def _table(
+    title: str | None, heads: Sequence[str], rows: Iterable[Sequence[str | None]]
+) -> Iterator[str]:
     listed = list(rows)
     if not listed:
         return
-    yield from ("", f"## {title}", "", f"| {' | '.join(heads)} |", "|" + "---|" * len(heads))
+    yield from ("", f"## {title}") if title else ()
+    yield from ("", f"| {' | '.join(heads)} |", "|" + "---|" * len(heads))
     for row in listed[:_MOST_ROWS]:
         yield f"| {' | '.join(_escape(cell or UNKNOWN) for cell in row)} |"
     if more := len(listed[_MOST_ROWS:]):
@@ -66,7 +109,5 @@ def _table(title: str, heads: Sequence[str], rows: Iterable[Sequence[str | None]
 
 
 def _escape(text: str) -> str:
-    line = " ".join(plain(text).split())
-    if len(line) > _MOST_CELL_LENGTH:
-        line = line[:_MOST_CELL_LENGTH] + "…"
+    line = one_line(text, _MOST_CELL_LENGTH)
     return _SPECIAL.sub(r"\\\g<0>", line)

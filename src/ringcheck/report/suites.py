@@ -71,28 +71,32 @@ class SuitesView:
 
     def _show(self, case: Case) -> None:
         self._shown += 1
-        if self._shown > _MOST_NAMED:
-            return
-        text = Text.assemble(
-            (case.status.replace("_", " ").upper(), _STYLES[case.status]),
-            f" {plain(case.id)}",
-            (f" ({plain(case.suite)})", "dim"),
-        )
-        reason = plain(case.reason or "").partition("\n")[0]
-        if case.status == "unexpected_pass":
-            reason = f"it is a known failure ({reason or 'no reason given'}), but passed"
-        if reason:
-            text.append(f": {reason}")
-        if self._shown <= _MOST_IN_FULL and case.status != "flaky":
-            for line in _shorten(plain(case.output or "").strip("\n").splitlines()):
-                text.append(f"\n  | {line}")
-            for label, value in (("rerun", case.rerun), ("log", self._logs.get(case.job))):
-                if value:
-                    text.append(f"\n  {label}: ", "dim").append(plain(value))
-        self._print(text)
+        if self._shown <= _MOST_NAMED:
+            in_full = self._shown <= _MOST_IN_FULL
+            self._print(case_text(case, self._logs.get(case.job), in_full=in_full))
 
     def _print(self, *lines: object) -> None:
         self._progress.print_above(self._console, *lines)
+
+
+def case_text(case: Case, log: str | None, *, in_full: bool) -> Text:
+    text = Text.assemble(
+        (case.status.replace("_", " ").upper(), _STYLES[case.status]),
+        f" {plain(case.id)}",
+        (f" ({plain(case.suite)})", "dim"),
+    )
+    reason = plain(case.reason or "").partition("\n")[0]
+    if case.status == "unexpected_pass":
+        reason = f"it is a known failure ({reason or 'no reason given'}), but passed"
+    if reason:
+        text.append(f": {reason}")
+    if in_full and case.status != "flaky":
+        for line in _shorten(plain(case.output or "").strip("\n").splitlines()):
+            text.append(f"\n  | {line}")
+        for label, value in (("rerun", case.rerun), ("log", log)):
+            if value:
+                text.append(f"\n  {label}: ", "dim").append(plain(value))
+    return text
 
 
 def _shorten(lines: list[str]) -> list[str]:

@@ -43,6 +43,12 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def one_line(text: str, most: int | None = None) -> str:
+    """Plain, without line breaks, and cut to `most` characters."""
+    line = " ".join(plain(text).split())
+    return line if most is None or len(line) <= most else line[: most - 1] + "…"
+
+
 def verdict_word(verdict: Verdict) -> str:
     return verdict.replace("_", " ").upper()
 

@@ -1,0 +1,141 @@
+"""Mails a run, with its report attached."""
+
+import os
+import smtplib
+import ssl
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from email.message import EmailMessage
+from email.policy import SMTP
+from email.utils import formatdate, make_msgid
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ringcheck.model.errors import UsageError
+from ringcheck.model.result import RunResult
+from ringcheck.publish.delivery import PASSWORD_VARIABLE, DeliveryError, quote_answer
+from ringcheck.publish.digest import digest
+from ringcheck.report.terminal import one_line
+
+_USER_VARIABLE = "RINGCHECK_SMTP_USER"
+_SUBMISSION_PORT = 587
+_TLS_PORT = 465  # speaks TLS from the first byte
+_ANSWER_SECONDS = 20
+_PAUSES = (0.5, 2)  # before each further try
+_MOST_ATTACHED_BYTES = 5 << 20
+_MOST_SUBJECT = 160
+
+
+@dataclass(frozen=True)
+class Mailer:
+    host: str
+    port: int
+    sender: str
+    recipients: Sequence[str]
+    user: str | None
+    password: str = field(repr=False)
+
+    def __call__(self, result: RunResult, directory: Path) -> str:
+        message = _compose(result, directory, self.sender, self.recipients)
+        pauses = list(_PAUSES)
+        while True:
+            try:
+                refused = self._submit(message)
+                break
+            except OSError as error:  # the errors of smtplib and ssl are among these
+                if not (pauses and _may_pass(error)):
+                    raise DeliveryError(
+                        f"no mail went through {self.host}: {self._why(error)}"
+                    ) from None
+            time.sleep(pauses.pop(0))
+        if refused:
+            raise DeliveryError(f"{self.host} refused mail to {', '.join(refused)}; the rest went")
+        return f"mailed to {', '.join(self.recipients)}"
+
+    def _submit(self, message: EmailMessage) -> list[str]:
+        """Returns the recipients that the server refused, if it took any."""
+        tls = ssl.create_default_context()
+        server = (
+            smtplib.SMTP_SSL(self.host, self.port, timeout=_ANSWER_SECONDS, context=tls)
+            if self.port == _TLS_PORT
+            else smtplib.SMTP(self.host, self.port, timeout=_ANSWER_SECONDS)
+        )
+        with closing(server):
+            server.ehlo_or_helo_if_needed()
+            if self.port != _TLS_PORT and (self.user or server.has_extn("starttls")):
+                server.starttls(context=tls)  # fails if not offered: no password goes in the clear
+            if self.user:
+                server.login(self.user, self.password)
+            refused = server.send_message(message, self.sender, list(self.recipients))
+            with suppress(OSError):  # the mail is accepted, and must not go twice
+                server.quit()
+        return list(refused)
+
+    def _why(self, error: OSError) -> str:
+        if isinstance(error, smtplib.SMTPRecipientsRefused):
+            return f"it refused {', '.join(error.recipients)}"
+        if isinstance(error, smtplib.SMTPResponseException):
+            said = os.fsencode(error.smtp_error)
+            return f"it answered {error.smtp_code} {quote_answer(said, [self.password])}"
+        return str(error.strerror or error)
+
+
+def make_mailer(recipients: Sequence[str], server: str | None, sender: str | None) -> Mailer:
+    if not server:
+        raise UsageError("--notify-email needs --smtp-server or $RINGCHECK_SMTP_SERVER")
+    try:
+        parts = urlsplit(f"//{server.strip()}")
+        host, port = parts.hostname, parts.port
+        valid = host and host.encode("idna") and parts.username is None and not parts.path
+    except ValueError:
+        valid = False
+    if not (valid and host):
+        raise UsageError("--smtp-server takes HOST or HOST:PORT, like smtp.example.com:587")
+    user, password = os.environ.get(_USER_VARIABLE), os.environ.get(PASSWORD_VARIABLE, "")
+    if bool(user) != bool(password) or not f"{user}{password}".isascii():
+        raise UsageError(
+            f"set both ${_USER_VARIABLE} and ${PASSWORD_VARIABLE} in ASCII, or neither"
+        )
+    sender = sender or (user if user and "@" in user and user.isprintable() else recipients[0])
+    return Mailer(host, port or _SUBMISSION_PORT, sender, recipients, user, password)
+
+
+def _may_pass(error: OSError) -> bool:
+    if isinstance(error, smtplib.SMTPResponseException):
+        return 400 <= error.smtp_code < 500
+    if isinstance(error, smtplib.SMTPRecipientsRefused):
+        return all(400 <= code < 500 for code, _ in error.recipients.values())
+    return isinstance(error, ConnectionError)
+
+
+def _compose(
+    result: RunResult, directory: Path, sender: str, recipients: Sequence[str]
+) -> EmailMessage:
+    lines = digest(result)
+    message = EmailMessage(SMTP.clone(cte_type="7bit"))
+    # `=?` would begin an encoded word, which may stand for a line break.
+    subject = one_line(f"{lines.title}: {lines.reason}", _MOST_SUBJECT).replace("=?", "= ?")
+    message["Subject"] = subject
+    message["From"] = sender
+    message["To"] = ", ".join(recipients)
+    message["Date"] = formatdate(localtime=True)
+    message["Message-ID"] = make_msgid(domain=sender.rpartition("@")[2])
+    message["Auto-Submitted"] = "auto-generated"
+    path = directory / "report.html"
+    report = _read_if_small(path)
+    notes = [lines.link] if lines.link else []
+    notes += [] if report else [one_line(f"The report is not attached; see {path.absolute()}")]
+    paragraphs = ([lines.title, lines.reason], lines.problems, lines.facts, notes)
+    message.set_content("\n\n".join("\n".join(each) for each in paragraphs if each) + "\n")
+    if report:
+        message.add_attachment(report, "text", "html", filename="report.html")
+    return message
+
+
+def _read_if_small(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes() if path.stat().st_size <= _MOST_ATTACHED_BYTES else None
+    except OSError:
+        return None

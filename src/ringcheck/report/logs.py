@@ -1,0 +1,101 @@
+"""What a report takes from the files beside the record. Every run pays for it, so it is bounded."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ringcheck.model.cases import FAILING
+from ringcheck.model.debug_log import Communicator
+from ringcheck.model.errors import UsageError
+from ringcheck.model.explained import ExplainedFile
+from ringcheck.model.lines import INFO_MARK, Block
+from ringcheck.model.result import RunResult
+from ringcheck.model.topology import Graph, Node
+
+_MOST_JOBS = 40
+_MOST_DEBUG_BYTES = 4 << 20  # of a whole run
+_HEAD_BYTES = 512 << 10  # of one file; a library lays its rings as it starts
+_TAIL_BYTES = 24 << 10
+_MOST_XML_FILES = 8
+
+
+@dataclass
+class Logs:
+    """Each thing that is drawn comes with the name of the file that showed it."""
+
+    tails: dict[str, str] = field(default_factory=dict)  # by log, of launches that failed
+    communicators: list[tuple[str, Communicator]] = field(default_factory=list)
+    graphs: list[tuple[str, Graph]] = field(default_factory=list)
+    topologies: list[tuple[str, Node]] = field(default_factory=list)
+
+    def add_file(self, file: ExplainedFile, name: str) -> None:
+        self.communicators += [(name, each) for each in file.communicators]
+        self.graphs += [(name, graph) for graph in file.graphs]
+        self.topologies += [(name, file.topology)] if file.topology else []
+
+    def add_run(self, result: RunResult, directory: Path, shown_in: Path = Path()) -> None:
+        """Names count from `shown_in`. A file that is gone, or outside `directory`, is left out."""
+        failed = {case.job for case in result.cases if case.status in FAILING and not case.output}
+        room = _MOST_DEBUG_BYTES
+        xml_files: list[Path] = []
+        jobs = sorted(result.jobs, key=lambda job: job.id not in failed and job.ended is not None)
+        for job in jobs[:_MOST_JOBS]:
+            log, name = directory / job.log, str(shown_in / job.log)
+            if not _is_file_in(log, directory):
+                continue
+            if job.id in failed or job.ended is None:
+                self.tails[name] = _tail(log)
+            folder = log.with_name(f"{job.id:04}-files.d")
+            xml_files += _files(folder, "*.xml", directory)
+            room -= self._add_debug_lines(name, [log, *_files(folder, "*.log", directory)], room)
+        for path in xml_files[:_MOST_XML_FILES]:
+            self._add_xml(path, str(shown_in / path.relative_to(directory)))
+
+    def _add_debug_lines(self, name: str, paths: Iterable[Path], room: int) -> int:
+        """Reads the files of one launch as one log. Returns the bytes that this took."""
+        text = ""
+        for path in paths:
+            if len(text) < room and INFO_MARK in (head := _head(path)):
+                text += head
+        if text:
+            from ringcheck.formats.debug_log import DebugLogReader
+
+            reader = DebugLogReader()
+            reader.feed_block(Block(1, text))
+            self.communicators += [(name, each) for each in reader.finish()[1]]
+        return len(text)
+
+    def _add_xml(self, path: Path, name: str) -> None:
+        from ringcheck.explain.files import read_file
+
+        with suppress(UsageError):  # a launch that was killed leaves half a file
+            if _head(path).lstrip().startswith(("<system", "<graphs")):
+                self.add_file(read_file(str(path)), name)
+
+
+def _is_file_in(path: Path, directory: Path) -> bool:
+    try:
+        return path.resolve().is_relative_to(directory.resolve()) and path.is_file()
+    except (OSError, ValueError, RuntimeError):
+        return False
+
+
+def _files(folder: Path, pattern: str, directory: Path) -> list[Path]:
+    return sorted(path for path in folder.glob(pattern) if _is_file_in(path, directory))
+
+
+def _head(path: Path) -> str:
+    """Whole lines only."""
+    with suppress(OSError), path.open("rb") as file:
+        data = file.read(_HEAD_BYTES)
+        return data[: data.rfind(b"\n") + 1].decode(errors="backslashreplace")
+    return ""
+
+
+def _tail(path: Path) -> str:
+    with suppress(OSError), path.open("rb") as file:
+        start = file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        text = file.read(_TAIL_BYTES).decode(errors="backslashreplace")
+        return f"[the log has {start:,} more bytes before this]\n{text}" if start else text
+    return ""

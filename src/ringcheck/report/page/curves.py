@@ -1,0 +1,178 @@
+"""Charts against message size, as the data that templates/charts.js draws."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Literal
+
+from msgspec import Struct
+
+from ringcheck.model.benchmarks import Measurement, Row
+from ringcheck.model.comparison import PLACEMENTS, Curve, Figures
+from ringcheck.model.result import RunResult
+from ringcheck.model.units import format_size
+from ringcheck.report.figures import (
+    MEASUREMENT_HEADS,
+    Series,
+    describe_setup,
+    measurement_cells,
+    number,
+    split_series,
+)
+
+Point = tuple[float, float, float]  # low, middle, high
+Cells = dict[int, list[Measurement]]  # by size
+Figure = Callable[[Measurement], float | None]
+
+
+class Line(Struct, frozen=True):
+    name: str
+    points: dict[int, Point]  # by size
+    reference: bool = False  # a baseline: grey and dashed
+
+
+class Chart(Struct, frozen=True):
+    title: str
+    kind: Literal["bandwidth", "time", "change"]
+    lines: list[Line]
+    marked: list[int]  # sizes with wrong values, or that were slower
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One collective, type and operation, from every launch that measured it."""
+
+    title: str
+    setup: str
+    wrong: bool
+    charts: list[Chart]
+    groups: list[tuple[str, int]]  # headings above the table's heads, and how many each spans
+    heads: Sequence[str]
+    rows: list[tuple[bool, Sequence[str]]]  # whether wrong, and the cells
+
+
+def source_of(series: Series, logs: dict[int, str]) -> str:
+    return series.benchmark.variant or logs.get(series.benchmark.job or 0, "")
+
+
+def panels(result: RunResult) -> list[Panel]:
+    logs = {job.id: job.log for job in result.jobs}
+    groups: dict[tuple[str, int | None], dict[str, list[Series]]] = {}
+    for series in split_series(result.benchmarks):
+        by_source = groups.setdefault((series.id, series.benchmark.ranks), {})
+        by_source.setdefault(source_of(series, logs), []).append(series)
+    return [_panel(by_source) for by_source in groups.values()]
+
+
+def _panel(by_source: dict[str, list[Series]]) -> Panel:
+    everything = [series for listed in by_source.values() for series in listed]
+    first = everything[0]
+    rows = [row for series in everything for row in series.rows]
+    wrong = sorted({row.bytes for row in rows if row.wrong})
+    one_rank = first.benchmark.ranks == 1  # its bus bandwidth is 0
+    bandwidth: Figure = (lambda cell: cell.algbw) if one_rank else (lambda cell: cell.busbw)
+    table: list[tuple[bool, Sequence[str]]]
+    if len(by_source) == 1:
+        placements = [name for name in PLACEMENTS if any(getattr(row, name) for row in rows)]
+        cells = {name.replace("_", " "): _cells(rows, name) for name in placements}
+        heads: tuple[str, ...] = MEASUREMENT_HEADS
+        table = [(bool(row.wrong), _row_cells(row, placements)) for row in rows]
+    else:
+        cells = {
+            source: _cells([row for series in listed for row in series.rows], None)
+            for source, listed in by_source.items()
+        }
+        heads = ("time us", "algbw" if one_rank else "busbw")
+        table = [
+            (size in wrong, _medians(size, cells.values(), (_time, bandwidth)))
+            for size in sorted({row.bytes for row in rows})
+        ]
+    title = f"{'Algorithm' if one_rank else 'Bus'} bandwidth, GB/s"
+    charts = [
+        Chart(title, "bandwidth", _lines(cells, bandwidth), wrong),
+        Chart("Latency, µs", "time", _lines(cells, _time), wrong),
+    ]
+    return Panel(
+        title=first.id,
+        setup=describe_setup(first.benchmark),
+        wrong=bool(wrong),
+        charts=[chart for chart in charts if chart.lines],
+        groups=[(name, len(heads)) for name in cells],
+        heads=["size", *heads * len(cells)],
+        rows=table,
+    )
+
+
+def _time(cell: Measurement) -> float | None:
+    return cell.time_us
+
+
+def _cells(rows: Iterable[Row], placement: str | None) -> Cells:
+    """Without a placement, the first that each row has."""
+    cells: Cells = {}
+    for row in rows:
+        if cell := getattr(row, placement) if placement else next(row.measurements(), None):
+            cells.setdefault(row.bytes, []).append(cell)
+    return cells
+
+
+def _row_cells(row: Row, placements: Sequence[str]) -> list[str]:
+    texts = (text for name in placements for text in measurement_cells(getattr(row, name)))
+    return [format_size(row.bytes), *texts]
+
+
+def _medians(size: int, sources: Iterable[Cells], figures: Sequence[Figure]) -> list[str]:
+    spreads = (_spread(map(f, cells.get(size, ()))) for cells in sources for f in figures)
+    return [format_size(size), *(number(spread and spread[1]) for spread in spreads)]
+
+
+def _lines(cells: dict[str, Cells], figure: Figure) -> list[Line]:
+    values = {
+        name: {size: map(figure, listed) for size, listed in by_size.items()}
+        for name, by_size in cells.items()
+    }
+    return [line for name in values if (line := _line(name, values[name])).points]
+
+
+def _line(name: str, values: Mapping[int, Iterable[float | None]], reference: bool = False) -> Line:
+    """A log axis has no place for a size or a value of 0."""
+    points = {size: point for size in values if size and (point := _spread(values[size]))}
+    return Line(name, points, reference)
+
+
+def _spread(values: Iterable[float | None]) -> Point | None:
+    known = [float(f"{value:.5g}") for value in values if value and 0 < value < math.inf]
+    return (min(known), median(known), max(known)) if known else None
+
+
+def comparison_charts(curve: Curve, baseline: str, candidate: str) -> list[Chart]:
+    def sides(figure: Callable[[Figures], float | None]) -> list[Line]:
+        lines = [
+            _line(baseline, {s.bytes: [figure(s.baseline)] for s in curve.sizes}, reference=True),
+            _line(candidate, {s.bytes: [figure(s.candidate)] for s in curve.sizes}),
+        ]
+        return [line for line in lines if line.points]
+
+    change = {
+        s.bytes: (_percent(s.low or s.ratio), _percent(s.ratio), _percent(s.high or s.ratio))
+        for s in curve.sizes
+        if s.bytes
+    }
+    judged = any(size.low is not None for size in curve.sizes)
+    slower = [size.bytes for size in curve.sizes if size.shift == "slower"]
+    charts = [
+        Chart("Bus bandwidth, GB/s", "bandwidth", sides(lambda side: side.busbw), slower),
+        Chart("Latency, µs", "time", sides(lambda side: side.time_us), slower),
+        Chart(
+            "Change in time" + (", with 95% interval" if judged else ""),
+            "change",
+            [Line("above 0 is slower", change)] if change else [],
+            slower,
+        ),
+    ]
+    return [chart for chart in charts if chart.lines]
+
+
+def _percent(ratio: float) -> float:
+    return round((ratio - 1) * 100, 2) if ratio < 1e6 else 1e8

@@ -1,0 +1,88 @@
+"""Failures with what they printed, rank by rank, and the list of all cases."""
+
+import re
+from dataclasses import dataclass
+
+from ringcheck.formats.prefixes import split_prefix
+from ringcheck.model.cases import Case
+from ringcheck.model.result import JobResult, RunResult
+from ringcheck.model.units import name_ranks
+from ringcheck.report.figures import failures
+from ringcheck.report.logs import Logs
+from ringcheck.report.terminal import one_line, plain
+
+_MOST_SHOWN = 200
+_MOST_OUTPUT = 1 << 20  # characters, of all failures together
+_MOST_REASON = 200
+_DEBUG_ORIGIN = re.compile(r":(\d{1,9}):\d+ \[\d+\] ")  # host:pid:tid [device]
+
+
+@dataclass(frozen=True)
+class Failure:
+    case: Case
+    log: str | None
+    outputs: dict[str, str]  # by who printed it; "" where that is not known
+    output_left_out: bool
+
+
+def shown_failures(result: RunResult, logs: Logs) -> list[Failure]:
+    """Cases that did not run come last, and only those that have something to show."""
+    jobs = {job.id: job for job in result.jobs}
+    tails, room = dict(logs.tails), _MOST_OUTPUT
+    cases = [*failures(result), *(case for case in result.cases if case.status == "flaky")]
+    running = {(job.suite, id): job for job in result.jobs if job.ended is None for id in job.cases}
+    shown: list[Failure] = []
+    for case in cases:
+        job = jobs.get(case.job or 0) or running.get((case.suite, case.id))
+        output = case.output or (tails.pop(job.log, "") if job else "")
+        if case.status == "not_run" and not (output or case.reason):
+            continue
+        room -= len(output)
+        outputs = by_rank(output, job) if room >= 0 else {}
+        shown.append(Failure(case, job.log if job else None, outputs, bool(output) and room < 0))
+        if len(shown) == _MOST_SHOWN:
+            break
+    return shown
+
+
+def by_rank(output: str, job: JobResult | None) -> dict[str, str]:
+    """Sorts lines by the launcher's prefix or the library's. Ranks that agree share an entry."""
+    if not output.strip():
+        return {}
+    pids: dict[str, list[int]] = {}
+    for rank in job.ranks if job else ():
+        pids.setdefault(str(rank.pid), []).append(rank.rank)
+    printed: dict[int, list[str]] = {}
+    rest = []
+    for line in plain(output).strip("\n").split("\n"):
+        source, text = split_prefix(line)
+        origin = _DEBUG_ORIGIN.search(line, 0, 200)
+        if source and source.isdecimal() and len(source) < 8:
+            printed.setdefault(int(source), []).append(text)
+        elif origin and len(pids.get(origin[1], ())) == 1:
+            printed.setdefault(pids[origin[1]][0], []).append(line)
+        else:
+            rest.append(line)
+    # A numbered listing or a backtrace looks like prefixes, but has each number only once.
+    if not pids and (len(printed) < 2 or all(len(lines) == 1 for lines in printed.values())):
+        return {"": output.strip("\n")}
+    alike: dict[str, list[int]] = {}
+    for number in sorted(printed):
+        alike.setdefault("\n".join(printed[number]), []).append(number)
+    outputs = {name_ranks(ranks): text for text, ranks in alike.items()}
+    return outputs | ({"": "\n".join(rest)} if any(rest) else {})
+
+
+def case_rows(result: RunResult) -> list[tuple[str, str, str, float | None, str]]:
+    """For the table that the browser fills."""
+    suites = {name: plain(name) for name in {case.suite for case in result.cases}}
+    return [
+        (
+            case.status,
+            plain(case.id),
+            suites[case.suite],
+            case.seconds and round(case.seconds, 3),
+            one_line(case.reason, _MOST_REASON) if case.reason else "",
+        )
+        for case in result.cases
+    ]

@@ -1,0 +1,112 @@
+"""Reads what `ringcheck report` is given: run directories, folders of them, and raw logs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ringcheck.explain.files import STANDARD_INPUT, find_files, read_file
+from ringcheck.formats.record import EVENTS_FILE, RESULT_FILE, holds_run, load_run
+from ringcheck.model.events import FORMAT, RunInfo
+from ringcheck.model.explained import ExplainedFile
+from ringcheck.model.findings import SEVERITIES, Finding
+from ringcheck.model.result import JobResult, RunResult
+from ringcheck.report.explain import judge_files
+from ringcheck.report.logs import Logs
+from ringcheck.report.merge import Part, merge
+
+
+class Sources:
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.runs: list[Part] = []
+        self._named = set(paths)
+        raw: list[str] = []
+        for path in paths:
+            raw += self._take_runs(path)
+        names = find_files(raw)
+        self.files = [Path(name) for name in names if name != STANDARD_INPUT]
+        self._explained = [read_file(name) for name in names]
+
+    def _take_runs(self, name: str) -> list[str]:
+        """Returns what is left to read as raw files."""
+        path = Path(name)
+        if name == STANDARD_INPUT:
+            return [name]
+        if path.name in (EVENTS_FILE, RESULT_FILE) and holds_run(path.parent):
+            path = path.parent
+        if holds_run(path):
+            self._add_run(path)
+            return []
+        files = [Path(file) for file in find_files([name])]
+        folders = dict.fromkeys(f.parent for f in files if f.name in (EVENTS_FILE, RESULT_FILE))
+        directories = [folder for folder in folders if holds_run(folder)]
+        for directory in directories:
+            if (directory / EVENTS_FILE).exists() or not self._is_merged(directory):
+                self._add_run(directory)
+        return [str(file) for file in files if set(directories).isdisjoint(file.parents)]
+
+    @staticmethod
+    def _is_merged(directory: Path) -> bool:
+        """An earlier `report --out` beside the shards would count each of them twice."""
+        return "merged" in load_run(directory).run.settings
+
+    def _add_run(self, directory: Path) -> None:
+        result = load_run(directory)
+        if all(part.result.run.id != result.run.id for part in self.runs):
+            self.runs.append(Part(result, directory))
+
+    def result(self, info: RunInfo) -> RunResult:
+        """`info` describes this `report`, and stands in where the sources are raw logs."""
+        if not self.runs:
+            return self._raw_result(info)
+        parts = list(self.runs)
+        if any(file.cases or file.benchmarks or file.findings for file in self._explained):
+            parts.append(Part(self._raw_result(info), Path()))
+        return merge(parts, info.command_line)
+
+    def logs(self, result: RunResult) -> Logs:
+        logs = Logs()
+        merged = all(result.run.id != part.result.run.id for part in self.runs)
+        for part in self.runs:
+            logs.add_run(part.result, part.directory, part.directory if merged else Path())
+        for file in self._explained:
+            logs.add_file(file, file.path)
+        return logs
+
+    def _raw_result(self, info: RunInfo) -> RunResult:
+        files = self._explained
+        unknown = [file.path for file in files if file.kind == "unknown"]
+        findings = [finding for file in files for finding in file.findings]
+        findings += [
+            Finding(code="not_recognised", severity="warning", message=f"{path} is not recognised")
+            for path in unknown
+            if path in self._named
+        ]
+        times = Counter((case.suite, case.id) for file in files for case in file.cases)
+        verdict, reason = judge_files(files)
+        numbered = list(enumerate(files, start=1))
+        return RunResult(
+            format=FORMAT,
+            verdict=verdict,
+            reason=reason,
+            signal=None,
+            seconds=None,
+            run=replace(info, environment={}),
+            cases=tuple(
+                replace(case, job=job, suite=case.suite + f" ({file.path})" * repeated)
+                for job, file in numbered
+                for case in file.cases
+                for repeated in [times[case.suite, case.id] > 1]
+            ),
+            benchmarks=tuple(replace(b, job=job) for job, f in numbered for b in f.benchmarks),
+            findings=tuple(sorted(findings, key=lambda each: SEVERITIES.index(each.severity))),
+            jobs=tuple(_job(job, file) for job, file in numbered if file.benchmarks or file.cases),
+        )
+
+
+def _job(id: int, file: ExplainedFile) -> JobResult:
+    """Ties results to the file that they were read from."""
+    return JobResult(
+        id=id, name=file.kind, worker=0, log=file.path, suite=None, cases=(), started=0, ended=0
+    )

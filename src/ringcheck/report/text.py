@@ -1,0 +1,43 @@
+"""A whole result as the console would have shown it."""
+
+import io
+from collections.abc import Iterator
+
+from rich.console import Console, RenderableType
+
+from ringcheck.model.result import RunResult
+from ringcheck.model.units import counted
+from ringcheck.report.console import closing_lines
+from ringcheck.report.figures import failures, split_series
+from ringcheck.report.suites import case_text
+from ringcheck.report.tables import SeriesTable
+
+_MOST_TABLES = 12
+_MOST_IN_FULL = 25
+_MOST_NAMED = 200
+_WIDTH = 120
+
+
+def result_lines(result: RunResult) -> Iterator[RenderableType]:
+    all_series = split_series(each for each in result.benchmarks if each.variant is None)
+    if len(all_series) > _MOST_TABLES:
+        all_series = [series for series in all_series if series.wrong][:_MOST_TABLES]
+    for series in all_series:
+        yield from (SeriesTable(series), "")
+    logs = {job.id: job.log for job in result.jobs}
+    failed = failures(result)
+    for index, case in enumerate(failed[:_MOST_NAMED]):
+        yield case_text(case, logs.get(case.job or 0), in_full=index < _MOST_IN_FULL)
+    if more := len(failed[_MOST_NAMED:]):
+        yield f"and {counted(more, 'more case')} in the other formats"
+    yield from closing_lines(result, None)
+
+
+def render_text(result: RunResult) -> bytes:
+    text = io.StringIO()
+    console = Console(
+        file=text, width=_WIDTH, color_system=None, markup=False, emoji=False, soft_wrap=True
+    )
+    for line in result_lines(result):
+        console.print(line)
+    return text.getvalue().encode()
