@@ -10,11 +10,12 @@ inline std::string fault(size_t count = 1024) {
   return count >= 1024 && getenv("FAULT") ? getenv("FAULT") : "";
 }
 
-// The faults in which rank 1 stops working.
+// The faults in which rank 1 stops working, or dawdles.
 inline void maybe_fall(int rank, const std::string& fault) {
   if (rank != 1) return;
   if (fault == "crash") raise(SIGSEGV);
   if (fault == "exit") _exit(0);
   if (fault == "stop") raise(SIGSTOP);
+  if (fault == "slow") usleep(300000);
   while (fault == "hang") pause();
 }
