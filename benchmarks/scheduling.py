@@ -33,6 +33,9 @@ class Workload:
         self._env = os.environ | {
             "WORKLOAD": str(self._folder / "workload"),
             "RINGCHECK_HOME": str(self._folder / "home"),
+            # An installed ringcheck has its bytecode; a checkout may not.
+            "PYTHONPYCACHEPREFIX": str(binary.parent / "bytecode"),
+            "PYTHONDONTWRITEBYTECODE": "",
         }
         self.peak_bytes = 0  # of the last process that was timed
 
@@ -162,6 +165,7 @@ def main() -> int:
         subprocess.run(
             ["c++", "-std=c++17", source, "-o", binary, "-lgtest", "-pthread"], check=True
         )
+        Workload(binary, [0], 0).ringcheck(history=False)  # compiles the bytecode
         chosen = (part for name, part in parts.items() if name in (sys.argv[1:] or parts))
         results = [met for part in chosen for met in part(binary)]
     return 0 if all(results) else 1

@@ -58,7 +58,13 @@ def test_remembered_durations_balance_the_batches(fine):
     assert sorted(map(len, run.batches)) == [1, 11]
     assert [FINE[3]] in run.batches
     (stored,) = load_durations([f"gtest {gtest_binary()}"]).values()
-    assert stored.tests == {id: case["seconds"] for id, case in run.cases.items()}
+    assert stored.tests.keys() == set(FINE)
+    assert stored.tests[FINE[3]] != 1.1
+
+
+def test_work_that_does_not_divide_evenly_costs_no_extra_process(fine):
+    remember({id: 0.1 + number / 1000 for number, id in enumerate(FINE)})
+    assert len(Run(*fine, "-j", 2).batches) == 2
 
 
 def test_a_seed_repeats_an_order(fine, monkeypatch):

@@ -85,8 +85,9 @@ class BatchRun:
             finding = Finding(code="fault_outside_tests", message=fault, evidence=evidence)
             self._shared.runner.report(finding)
         elif watch.finished:
-            in_tests = sum(outcome.seconds or 0 for outcome in watch.outcomes.values())
-            self._tally.pace.note_overhead(max(time.monotonic() - began - in_tests, 0))
+            reported = sum(outcome.seconds or 0 for outcome in watch.outcomes.values())
+            in_tests = max(watch.since - (watch.first_start or watch.since), reported)
+            self._tally.pace.note_process(watch.outcomes, time.monotonic() - began, in_tests)
 
     async def _supervise(self, launch: Launch) -> None:
         """Until the process ends or overruns a limit."""

@@ -7,9 +7,9 @@ from ringcheck.store.durations import Durations
 _FIRST_GUESS = 1.0  # only compared with itself, until a test has ended
 _LEAST_SECONDS = 1e-5
 # The part of a worker's share that is kept back to even out the end, by what is known of it.
-_RESERVE_IF_KNOWN = 0.1
-_RESERVE_IF_NEW = 0.35
-_WORTHWHILE_RESERVE = 1.5  # times the cost of the extra process that runs it
+_RESERVE_IF_KNOWN = 0.05
+_RESERVE_IF_NEW = 0.3
+LEAST_BATCH = 0.5  # times the cost of a process; less work is not worth one
 
 
 class Pace:
@@ -44,7 +44,17 @@ class Pace:
             self._new_seconds += seconds
             self._new_count += 1
 
-    def note_overhead(self, seconds: float) -> None:
+    def note_process(self, ids: Iterable[str], seconds: float, in_tests: float) -> None:
+        """A process took `seconds`, of which `in_tests` lay between its first test and its last.
+
+        What the framework spent around its tests, or rounded away, is shared among them.
+        """
+        tests = self.measured.tests
+        timed = [id for id in ids if id in tests]
+        extra = max(in_tests - sum(tests[id] for id in timed), 0) / max(len(timed), 1)
+        for id in timed:
+            tests[id] = round(tests[id] + extra, 6)
+        seconds = max(seconds - in_tests, 0)
         before = self.measured.overhead
         self.measured.overhead = round(seconds if before is None else (before + seconds) / 2, 4)
 
@@ -59,9 +69,9 @@ def batch_seconds(
     """
     share = _level(work, sorted(loads))
     reserve = share * (_RESERVE_IF_KNOWN + new_part * (_RESERVE_IF_NEW - _RESERVE_IF_KNOWN))
-    if overhead is None or reserve > overhead * _WORTHWHILE_RESERVE:
+    if overhead is None or reserve > overhead:  # the reserve costs one more process
         return share - reserve
-    return max(share, overhead / 2)  # less is not worth a process
+    return max(share, overhead * LEAST_BATCH)
 
 
 def _level(work: float, loads: Sequence[float]) -> float:

@@ -28,6 +28,7 @@ class Watch:
         self.stopped = False  # by ringcheck; what follows our signal is not the tests' doing
         self.stirred = asyncio.Event()  # the deadline came nearer, or a lingering test ended
         self.since = time.monotonic()  # when the last test began or ended
+        self.first_start: float | None = None
         self._suite = suite
         self._on_outcome = on_outcome
         self._limit = suite.set_up_timeout
@@ -60,6 +61,7 @@ class Watch:
         test = self.tests.get(id)
         self._preparing = ()
         self._turn_to(id, (test and test.timeout) or self._suite.timeout)
+        self.first_start = self.first_start or self.since
         self.stirred.set()
 
     def end(
