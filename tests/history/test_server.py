@@ -10,6 +10,7 @@ import jsonschema
 import msgspec
 import pytest
 from msgspec.structs import replace
+from selenium.webdriver import ActionChains
 
 from ringcheck.publish.results_payload import make_payload
 from ringcheck.server.access import Access, find_token
@@ -17,6 +18,7 @@ from ringcheck.server.app import make_app
 from ringcheck.store.home import ringcheck_home
 from ringcheck.store.runs import list_runs, store_run
 from support.bench import bench
+from support.browser import chromium, complaints
 from support.cli import ringcheck, wait_until
 from support.history import HOSTILE, TOKEN, make_run, serving
 from support.libraries import faulty_mpi
@@ -185,3 +187,19 @@ def test_the_openapi_description_fits_what_is_sent_and_answered():
         check(call("GET", path).json(), route["get"]["responses"]["200"])
         with pytest.raises(jsonschema.ValidationError):
             check({}, route["post"]["requestBody"])
+
+
+def test_a_browser_gets_from_the_trend_to_a_runs_report():
+    results = [make_run(library_version=HOSTILE) for _ in range(5)]
+    for result in results:
+        store_run(result)
+    with serving(ringcheck_home()) as server, chromium() as browser:
+        browser.get(server.url)
+        browser.find_element("link text", "Trends").click()
+        browser.find_element("link text", "all_reduce_float_sum").click()
+        plot = browser.find_element("css selector", ".plot canvas")
+        ActionChains(browser).move_to_element(plot).perform()
+        assert "<script>alert(1)" in browser.find_element("id", "pointed").text
+        ActionChains(browser).click().perform()
+        wait_until(lambda: results[2].run.id in browser.title)
+        assert [line for line in complaints(browser) if "favicon" not in line] == []

@@ -22,7 +22,8 @@ _T = TypeVar("_T")
 
 _PATIENCE = Patience(answer_seconds=30, total_seconds=120)
 _PAGE, _MOST_PAGES = 600, 100
-_NO_SUCH_PATH = (404, 405, 501)
+# Gateways also refuse a path that they do not know. A wrong key then shows in the next request.
+_NO_SUCH_PATH = (401, 403, 404, 405, 501)
 
 
 class _Metric(msgspec.Struct):

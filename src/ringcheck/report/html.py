@@ -37,16 +37,16 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
         "Libraries": ("libraries", figures.libraries_used(result)),
         "Environment": ("environment", result.run.command != "report" and result.run),
     }
-    scripts = [_asset("tables.js")]
+    scripts = [asset("tables.js")]
     if result.comparisons or any(benchmark.rows for benchmark in result.benchmarks):
-        scripts += [_chart_library(), _asset("charts.js")]
-    page = _templates().get_template("report.html")
+        scripts += [chart_library(), asset("charts.js")]
+    page = page_templates().get_template("report.html")
     return page.render(
         result=result,
         counts=Counter(case.status for case in result.cases),
         sections={heading: section for heading, section in sections.items() if section[1]},
-        style=Markup(_asset("report.css")),
-        scripts={_script_hash(script): Markup(script) for script in scripts},
+        style=Markup(asset("report.css")),
+        scripts={script_hash(script): Markup(script) for script in scripts},
     ).encode()
 
 
@@ -63,7 +63,7 @@ def _benchmarks(result: RunResult) -> dict[str, Any]:
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def page_templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("ringcheck.report"),
         autoescape=True,
@@ -93,11 +93,11 @@ def _json(value: object) -> Markup:
     return Markup(text)
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return files("ringcheck.report").joinpath("templates").joinpath(name).read_text("utf-8")
 
 
-def _chart_library() -> str:
+def chart_library() -> str:
     """The dygraphs bundle, from the wheel that ships it. None of that wheel's Python runs."""
     spec = find_spec("dygraphs")
     if spec is None or spec.origin is None:
@@ -106,6 +106,6 @@ def _chart_library() -> str:
     return bundle.read_text("utf-8").partition("//# sourceMappingURL")[0]
 
 
-def _script_hash(script: str) -> str:
+def script_hash(script: str) -> str:
     """The page's policy lets only these scripts run."""
     return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

@@ -1,38 +1,35 @@
 """Pages for people: runs, their reports, and trends."""
 
+from collections.abc import Iterable
+from importlib.resources import files
 from typing import Annotated, Any
 
 import jinja2
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import HTMLResponse
+from markupsafe import Markup
 
 from ringcheck.model.result import Verdict
 from ringcheck.model.units import format_size
 from ringcheck.report.figures import number
 from ringcheck.report.history import describe_changes, format_moment
-from ringcheck.report.html import render_html
-from ringcheck.report.terminal import plain, verdict_word
+from ringcheck.report.html import asset, chart_library, page_templates, render_html, script_hash
+from ringcheck.report.terminal import plain
 from ringcheck.server.api import Skip
 from ringcheck.store.runs import list_runs, load_stored_run
 from ringcheck.store.trends import list_series, load_trend
 
 _RUNS_A_PAGE = 100
 _MOST_POINTS = 10_000
+_TREND_SCRIPT = "templates/trend.js"
 
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("ringcheck.server"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.filters.update(
-    size=format_size,
-    number=number,
-    moment=format_moment,
-    verdict=verdict_word,
-    described=describe_changes,
-)
+_templates = page_templates().overlay(loader=jinja2.PackageLoader("ringcheck.server"))
+_templates.filters = _templates.filters | {
+    "size": format_size,
+    "number": number,
+    "moment": format_moment,
+    "described": describe_changes,
+}
 
 router = APIRouter()
 
@@ -70,8 +67,25 @@ def trend_page(
         raise HTTPException(404, "no such series; /trends lists them")
     [series] = found
     trend = load_trend(series, series.nearest_size(size), last)
-    return _page("trend.html", trend=trend, sizes=series.sizes, last=last)
+    chart = {
+        "points": [
+            (plain(p.run), plain(p.library or ""), format_moment(p.started), p.time_us, p.bandwidth)
+            for p in trend.points
+        ],
+        "good": [point.good for point in trend.points],
+        "changes": [trend.points.index(change.first_after) for change in trend.changes],
+    }
+    scripts = (
+        chart_library(),
+        files("ringcheck.server").joinpath(_TREND_SCRIPT).read_text("utf-8"),
+    )
+    return _page("trend.html", scripts, trend=trend, chart=chart, sizes=series.sizes, last=last)
 
 
-def _page(template: str, **values: Any) -> HTMLResponse:
-    return HTMLResponse(plain(_templates.get_template(template).render(values)))
+def _page(template: str, scripts: Iterable[str] = (), **values: Any) -> HTMLResponse:
+    page = _templates.get_template(template).render(
+        values,
+        style=Markup(asset("report.css")),
+        scripts={script_hash(script): Markup(script) for script in scripts},
+    )
+    return HTMLResponse(page)
