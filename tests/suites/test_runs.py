@@ -67,6 +67,12 @@ def test_work_that_does_not_divide_evenly_costs_no_extra_process(fine):
     assert len(Run(*fine, "-j", 2).batches) == 2
 
 
+@pytest.mark.parametrize("remembered", [FINE, ["Since.Removed"]])
+def test_a_history_of_instant_tests_leaves_no_worker_idle(fine, remembered):
+    remember(dict.fromkeys(remembered, 0))
+    assert list(map(len, Run(*fine, "-j", 4).batches)) == [3, 3, 3, 3]
+
+
 def test_a_seed_repeats_an_order(fine, monkeypatch):
     def order(*seed):
         remember(dict.fromkeys(FINE, 0.1))

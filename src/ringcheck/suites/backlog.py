@@ -1,6 +1,5 @@
 """The tests that wait for a worker, and the batches that are cut from them."""
 
-import math
 import time
 from bisect import bisect_right, insort
 from collections import defaultdict, deque
@@ -8,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ringcheck.runner.slots import Lease, Needs, Slots
-from ringcheck.suites.pace import LEAST_BATCH, batch_seconds
 from ringcheck.suites.suite import Test, stable_hash
 from ringcheck.suites.tally import Tally
 from ringcheck.suites.watch import Watch
@@ -146,15 +144,9 @@ class Backlog:
             pools = [other for other in pools if other.needs.gpus]
             running = [batch for batch in running if batch.lease.gpus]
         busy = sorted(batch.seconds_left() for batch in running)[: width - 1]
-        overhead = pool.tally.pace.overhead
-        share = batch_seconds(
-            sum(other.seconds for other in pools),
-            [0.0] * (width - len(busy)) + busy,
-            overhead,
-            pool.new_seconds / pool.seconds,
-        )
-        crumbs = overhead is not None and pool.seconds - share < overhead * LEAST_BATCH
-        return math.inf if crumbs else share
+        loads = [0.0] * (width - len(busy)) + busy
+        work = sum(other.seconds for other in pools)
+        return pool.tally.pace.batch_seconds(pool.seconds, pool.new_seconds, work, loads)
 
     def _place(self, test: Test) -> int:
         """In the shuffled order. It depends on nothing but the seed and the name."""

@@ -68,10 +68,15 @@ class BatchRun:
 
     async def _run_process(self) -> None:
         watch, began = self._watch, time.monotonic()
+        runner = self._shared.runner
+        # A folder for each single test would cost as much as starting it.
+        job = (
+            self._describe_job
+            if self._framework.batches
+            else self._describe_job(runner.directory.path)
+        )
         async with AsyncExitStack() as stack:
-            launch = await stack.enter_async_context(
-                self._shared.runner.launch(self._describe_job, self._take_output)
-            )
+            launch = await stack.enter_async_context(runner.launch(job, self._take_output))
             self._job = launch.id
             self._follower.feed(bytes(self._early))
             await self._supervise(launch)
@@ -83,7 +88,7 @@ class BatchRun:
             last_lines = "\n".join(watch.output().strip().splitlines()[-10:])
             evidence = Evidence(str(launch.log_path), text=last_lines[-2000:] or None)
             finding = Finding(code="fault_outside_tests", message=fault, evidence=evidence)
-            self._shared.runner.report(finding)
+            runner.report(finding)
         elif watch.finished:
             reported = sum(outcome.seconds or 0 for outcome in watch.outcomes.values())
             in_tests = max(watch.since - (watch.first_start or watch.since), reported)

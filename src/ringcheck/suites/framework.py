@@ -50,7 +50,10 @@ class Framework(ABC):
 
     @abstractmethod
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
-        """Runs these tests, in an order that the arguments fix."""
+        """Runs these tests, in an order that the arguments fix.
+
+        Only a framework that `batches` has the folder to itself.
+        """
 
     @abstractmethod
     def follow(self, watch: Watch, folder: Path) -> Follower: ...

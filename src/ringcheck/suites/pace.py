@@ -1,5 +1,6 @@
 """How long work will take, and how much of it one process should get."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from ringcheck.store.durations import Durations
@@ -9,7 +10,7 @@ _LEAST_SECONDS = 1e-5
 # The part of a worker's share that is kept back to even out the end, by what is known of it.
 _RESERVE_IF_KNOWN = 0.05
 _RESERVE_IF_NEW = 0.3
-LEAST_BATCH = 0.5  # times the cost of a process; less work is not worth one
+_LEAST_BATCH = 0.5  # times the cost of a process; less work is not worth one
 
 
 class Pace:
@@ -21,12 +22,6 @@ class Pace:
         self._remembered_overhead = remembered.overhead
         self._guess = sum(self.known.values()) / len(self.known) if self.known else _FIRST_GUESS
         self._new_seconds, self._new_count = 0.0, 0
-
-    @property
-    def overhead(self) -> float | None:
-        """What one more process costs."""
-        measured = self.measured.overhead
-        return self._remembered_overhead if measured is None else measured
 
     @property
     def guess(self) -> float:
@@ -58,20 +53,27 @@ class Pace:
         before = self.measured.overhead
         self.measured.overhead = round(seconds if before is None else (before + seconds) / 2, 4)
 
+    def batch_seconds(self, own: float, new: float, work: float, loads: Sequence[float]) -> float:
+        """The work to give a free worker now.
 
-def batch_seconds(
-    work: float, loads: Sequence[float], overhead: float | None, new_part: float
-) -> float:
-    """The work to give a free worker now.
+        Of all the `work` that waits, `own` can go into this batch, and `new` of that is guessed.
+        `loads` says how long each worker stays busy, with 0 for the free ones.
+        """
+        share = _level(work, sorted(loads))
+        reserve = share * (_RESERVE_IF_KNOWN + new / own * (_RESERVE_IF_NEW - _RESERVE_IF_KNOWN))
+        overhead = self._overhead()
+        if overhead is None or reserve > overhead:  # the reserve costs one more process
+            share -= reserve
+        # Memories may be stale, so only this run's measurements can leave a worker idle.
+        if overhead is None or (self.measured.overhead is None and loads.count(0) > 1):
+            return share
+        least = overhead * _LEAST_BATCH
+        return math.inf if own - max(share, least) < least else max(share, least)
 
-    `work` is all that waits, `loads` is how long each worker stays busy (0 for the free ones), and
-    `new_part` is the part of the work whose durations are guessed.
-    """
-    share = _level(work, sorted(loads))
-    reserve = share * (_RESERVE_IF_KNOWN + new_part * (_RESERVE_IF_NEW - _RESERVE_IF_KNOWN))
-    if overhead is None or reserve > overhead:  # the reserve costs one more process
-        return share - reserve
-    return max(share, overhead * LEAST_BATCH)
+    def _overhead(self) -> float | None:
+        """What one more process costs."""
+        measured = self.measured.overhead
+        return self._remembered_overhead if measured is None else measured
 
 
 def _level(work: float, loads: Sequence[float]) -> float:
