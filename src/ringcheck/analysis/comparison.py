@@ -104,8 +104,8 @@ def _unsure(draft: Comparison) -> _Ruling | None:
         )
         return "no_verdict", (
             f"too few launches{where} ({short[0].baseline.launches} against "
-            f"{short[0].candidate.launches}) to tell a change from noise; give one side at least "
-            f"{LEAST_LAUNCHES}, or ask for a plain threshold with --tolerance 5%"
+            f"{short[0].candidate.launches}) to tell a change from noise; it takes at least "
+            f"{LEAST_LAUNCHES} in all, or a plain threshold such as --tolerance 5%"
         )
     wanted = draft.criteria.sensitivity
     if wanted is not None and (draft.detectable or 0) > wanted:

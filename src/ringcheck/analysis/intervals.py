@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from statistics import fmean
 
-LEAST_LAUNCHES = 3  # on one side at least: fewer say next to nothing about the noise
+LEAST_LAUNCHES = 4  # of both sides together: fewer say next to nothing about the noise
+_OWN_NOISE = 3  # launches from which a side's noise, or that of pairs, is estimated by itself
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,13 @@ class Estimate:
 def estimate(baseline: Sequence[float], candidate: Sequence[float], paired: bool) -> Estimate:
     shift = fmean(candidate) - fmean(baseline)
     few, many = sorted((len(baseline), len(candidate)))
-    if many < LEAST_LAUNCHES:
+    if few + many < LEAST_LAUNCHES:
         return Estimate(shift)
-    if paired and few == many:
+    if paired and few == many >= _OWN_NOISE:
         steps = [after - before for before, after in zip(baseline, candidate, strict=True)]
         return Estimate(shift, math.sqrt(_squares(steps) / (many - 1) / many), many - 1)
-    if few < LEAST_LAUNCHES:
-        # The short side borrows the other's noise. For one launch this is a prediction interval.
+    if few < _OWN_NOISE:
+        # Both sides count as equally noisy. For one launch this is a prediction interval.
         freedom = few + many - 2
         variance = (_squares(baseline) + _squares(candidate)) / freedom
         return Estimate(shift, math.sqrt(variance * (1 / few + 1 / many)), freedom)

@@ -14,6 +14,7 @@ from ringcheck.cli.compare_options import CriteriaOptions
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import RunFlags
 from ringcheck.cli.settings import Config
+from ringcheck.model.errors import UsageError
 from ringcheck.model.units import counted, format_size
 
 if TYPE_CHECKING:
@@ -62,7 +63,9 @@ def bench(
     request = apply_config(request, config, inventory)
     prepared = prepare(request, inventory)
     duel = versus.plan(prepared, request, inventory, criteria)
-    plan = gate.gated(duel.run if duel else prepared.measure, criteria, run.publish)
+    if duel and gate.baseline:
+        raise UsageError("--against and --baseline each name a baseline; give one of them")
+    plan = duel.run if duel else gate.gated(prepared.measure, criteria, run.publish)
     if run.dry_run:
         print(*describe_bench(prepared), *([duel.describe()] if duel else []), sep="\n")
         return

@@ -15,7 +15,7 @@ def balanced_blocks(sides: Sequence[_T], blocks: int, seed: int) -> list[list[_T
     """
     generator = random.Random(seed)
     order = generator.sample(list(sides), len(sides))
-    planned = []
+    planned: list[list[_T]] = []
     while len(planned) < blocks:
         pair = [order, order[::-1]]
         generator.shuffle(pair)

@@ -47,7 +47,7 @@ def compare(
 def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
     """`RUN@VARIANT` picks one side of a run that has several."""
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    texts = list(dict.fromkeys(map(os.fspath, listed)))
+    texts = list(dict.fromkeys(os.fspath(path) for path in listed))
     pile, others = _Pile(), []
     for text in texts:
         run, _, variant = text.rpartition("@")

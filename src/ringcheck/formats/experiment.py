@@ -33,7 +33,7 @@ _PCIE_SPEEDS = (2.5, 5, 8, 16, 32, 64)  # the library takes any other for 8
 _FLAGS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
-class _Section(Struct, forbid_unknown_fields=True, kw_only=True):
+class _Section(Struct, forbid_unknown_fields=True):
     pass
 
 
@@ -71,7 +71,7 @@ class _Root(_Section):
     out: str | None = None
 
 
-class _File(_Section):
+class _File(_Section, kw_only=True):
     format: int = FORMAT
     name: str | None = None
     benchmark: dict[str, Any] | None = None

@@ -94,7 +94,7 @@ def _table(curve: Curve) -> Iterator[Text]:
 
 
 def _overview(curves: Sequence[Curve]) -> Iterator[Text]:
-    rows = [("benchmark", "sizes", "slower", "faster", "best", "worst")]
+    rows: list[Sequence[str]] = [("benchmark", "sizes", "slower", "faster", "best", "worst")]
     for series, group in groupby(curves, key=lambda curve: curve.series):
         sizes = [size for curve in group for size in curve.sizes]
         ratios = [size.ratio for size in sizes]
