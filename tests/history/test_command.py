@@ -67,9 +67,15 @@ def test_the_views_name_the_change_and_keep_text_as_text():
         store_run(result)
     listed, trend, changes, flaky = (
         history(*args).stdout
-        for args in ([], ["trend", "all_reduce_perf", "--size", "1M"], ["changes"], ["flaky"])
+        for args in (
+            ["--last", 1],
+            ["trend", "all_reduce_perf", "--size", "1M"],
+            ["changes"],
+            ["flaky"],
+        )
     )
     assert f"changed in {results[4].run.id}: 50% slower at 1 MiB" in trend
+    assert len(listed.splitlines()) == 2
     assert "3 sizes from 1 KiB to 1 GiB" in changes
     for text in (listed, trend, flaky):
         assert r"\x00 | =cmd() [bold] ::error::x" in text

@@ -16,8 +16,8 @@ from ringcheck.analysis.samples import collect
 from ringcheck.model.benchmarks import Benchmark, Measurement, Row
 from ringcheck.model.comparison import Comparison, Criteria, Side, format_change, format_percent
 
-BEYOND_SLOWEST = 0.10  # fails
-BEYOND_MEDIAN = 0.25  # does not pass
+SLOWER_BAND = 0.10  # beyond the slowest launch at neighbouring sizes, it fails
+SLOWER_SIZE = 0.25  # beyond the slowest at one size it fails, and beyond the median it is no pass
 SCORE_TOLERANCE = 0.05  # TheRock's rule
 
 
@@ -26,13 +26,13 @@ def judge_launch(baseline: Side, candidate: Side, criteria: Criteria) -> Compari
     asked = compare_sides(baseline, candidate, criteria)
     if asked.verdict == "failed" or criteria.tolerance is not None:
         return _against(asked)
-    why = f"a statistical test needs {LEAST_LAUNCHES} earlier runs"
+    why = f"a statistical test needs {LEAST_LAUNCHES - 1} earlier runs"
     if asked.verdict == "passed":
         why = "they are too scattered for the statistical test"
-    slowest = _threshold(_envelope(baseline, "slowest", max), candidate, BEYOND_SLOWEST)
+    slowest = _against_slowest(_envelope(baseline, "slowest", max), candidate)
     if slowest.verdict != "passed":
         return _by_threshold(slowest, why)
-    typical = _threshold(_envelope(baseline, "median", median), candidate, BEYOND_MEDIAN)
+    typical = _threshold(_envelope(baseline, "median", median), candidate, SLOWER_SIZE)
     if typical.verdict == "failed":
         doubt = "but one of them was about as slow; add --cycles, or pin a run"
         return replace(typical, verdict="no_verdict", reason=f"{_against(typical).reason}, {doubt}")
@@ -64,6 +64,23 @@ def judge_scores(
         notes=tuple(lines.values()),
     )
     return _by_threshold(draft, "it has one average for all sizes")
+
+
+def _against_slowest(slowest: Side, candidate: Side) -> Comparison:
+    """Among dozens of sizes one is often off by chance, but seldom its neighbour too."""
+    strict = _threshold(slowest, candidate, SLOWER_BAND)
+    lone = [
+        change.first_bytes == change.last_bytes and len(curve.sizes) > 1
+        for curve in strict.curves
+        for change in curve.changes
+        if change.shift == "slower"
+    ]
+    if not (lone and all(lone)):
+        return strict
+    lenient = _threshold(slowest, candidate, SLOWER_SIZE)
+    if lenient.verdict != "passed":
+        return lenient
+    return replace(lenient, notes=(*lenient.notes, f"taken for noise: {strict.reason}"))
 
 
 def _threshold(baseline: Side, candidate: Side, tolerance: float) -> Comparison:

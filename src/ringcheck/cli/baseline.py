@@ -31,7 +31,9 @@ class BaselineOptions:
         """Called before the work, so that a mistake in the baseline's name costs no run."""
         if not self.baseline:
             if criteria != CriteriaOptions():
-                raise UsageError("--margin, --sensitivity and --tolerance need --against or --baseline")
+                raise UsageError(
+                    "--margin, --sensitivity and --tolerance need --against or --baseline"
+                )
             return plan
         import asyncio
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 history = typer.Typer(rich_markup_mode=None)
 
+_LISTED = 20
 _MOST = 10_000  # runs in one view: finding a trend's steps takes quadratic time
 
 
@@ -25,23 +26,28 @@ def _last(help: str = "How many of the newest runs to look at.") -> Any:
 
 Series = Annotated[
     str,
-    typer.Argument(help="The start of a name like all_reduce_float_sum, or a pattern."),
+    typer.Argument(
+        metavar="SERIES", help="The start of a name like all_reduce_float_sum, or a pattern."
+    ),
 ]
+Listed = Annotated[int, _last("How many runs to list.")]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A run id or a run directory.")]
 
 
 @history.callback(invoke_without_command=True)
-def _without_subcommand(context: typer.Context, as_json: options.Json = False) -> None:
+def _without_subcommand(
+    context: typer.Context, last: Listed = _LISTED, as_json: options.Json = False
+) -> None:
     """Show stored runs, their trends and flaky tests. Alone, it lists the newest runs."""
     if context.invoked_subcommand is None:
-        list_(as_json=as_json)
-    elif as_json:
-        raise UsageError(f"put --json after {context.invoked_subcommand!r}")
+        list_(last, as_json=as_json)
+    elif as_json or last != _LISTED:
+        raise UsageError(f"put the options after {context.invoked_subcommand!r}")
 
 
 @history.command("list")
 def list_(
-    last: Annotated[int, _last("How many runs to list.")] = 20,
+    last: Listed = _LISTED,
     command: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only runs of bench, test, ...")
     ] = None,
