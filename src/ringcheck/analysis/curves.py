@@ -45,10 +45,7 @@ class Judge:
         estimates = [self._estimate([pair]) for pair in pairs]
         shifts = [self._shift(one, risk) for one in estimates]
         if self.criteria.tolerance is None:
-            for start in range(len(pairs) - _BAND + 1):
-                band = slice(start, start + _BAND)
-                if shift := self._band_shift(pairs[band], estimates[band], risk):
-                    shifts[band] = [shift] * _BAND
+            shifts = self._with_bands(pairs, estimates, shifts, risk)
         sizes = tuple(
             self._size(key, size, pair, one, shift, risk)
             for (size, pair), one, shift in zip(by_size.items(), estimates, shifts, strict=True)
@@ -71,16 +68,24 @@ class Judge:
             return "unchanged"
         return "slower" if one.shift > 0 else "faster"
 
-    def _band_shift(
-        self, pairs: Sequence[_Pair], estimates: Sequence[Estimate], risk: float
-    ) -> Shift | None:
-        # Each size must lean that way itself, or a cliff would drag its neighbours in.
-        margin = math.log1p(self.criteria.margin)
-        leanings = [one.shift for one in estimates]
-        if min(leanings) <= margin and max(leanings) >= -margin:
-            return None
-        shift = self._shift(self._estimate(pairs), risk)
-        return shift if shift == ("slower" if leanings[0] > 0 else "faster") else None
+    def _with_bands(
+        self, pairs: Sequence[_Pair], estimates: Sequence[Estimate], alone: list[Shift], risk: float
+    ) -> list[Shift]:
+        """`alone` is what each size shows by itself."""
+        shifts, margin = list(alone), math.log1p(self.criteria.margin)
+        for start in range(len(pairs) - _BAND + 1):
+            band = range(start, start + _BAND)
+            leanings = [estimates[index].shift for index in band]
+            if min(leanings) <= margin and max(leanings) >= -margin:
+                continue
+            way: Shift = "slower" if leanings[0] > 0 else "faster"
+            # Sizes that are shown already stay out, or a cliff would drag its neighbours in.
+            # Beside them only the extent of the change is open, which needs no correction.
+            rest = [index for index in band if alone[index] != way]
+            mean = self._estimate([pairs[index] for index in rest]) if rest else Estimate(0)
+            if self._shift(mean, risk if len(rest) == _BAND else _RISK) == way:
+                shifts[start : start + _BAND] = [way] * _BAND
+        return shifts
 
     def _size(
         self, key: CurveKey, size: int, pair: _Pair, one: Estimate, shift: Shift, risk: float

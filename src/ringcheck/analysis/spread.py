@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from statistics import fmean, median, quantiles, stdev
+from statistics import fmean, median, pstdev, quantiles
 
 from ringcheck.model.benchmarks import Benchmark, Measurement, series_id
 
@@ -13,7 +13,7 @@ class Spread:
     samples: int
     median_us: float
     p95_us: float
-    variation: float | None  # the standard deviation over the mean
+    variation: float | None  # the population's standard deviation over the mean
     median_busbw: float | None
 
 
@@ -36,6 +36,6 @@ def _spread(cells: list[Measurement]) -> Spread:
         samples=len(times),
         median_us=median(times),
         p95_us=quantiles(times, n=20, method="inclusive")[-1] if several else times[0],
-        variation=stdev(times) / fmean(times) if several else None,
+        variation=pstdev(times) / fmean(times) if several else None,
         median_busbw=median(bandwidths) if bandwidths else None,
     )

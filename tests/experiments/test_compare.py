@@ -1,0 +1,108 @@
+"""`ringcheck compare` and `ringcheck bench --against`."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from ringcheck import UsageError, compare, load_run
+from support.bench import bench
+from support.cli import ringcheck
+from support.experiments import launches, statuses
+from support.libraries import faulty_mpi, slow_mpi
+from support.logs import RECORDED, recorded
+
+MPICH = Path(sys.prefix) / "lib" / "libmpi.so.12"
+ONE_CALL = ("--min-bytes", "4K", "--max-bytes", "4K", "--iters", 1, "--warmup-iters", 0)
+
+
+def write_logs(folder, runs, debug=""):
+    head = recorded("perf/cycles.log").splitlines()[1:12]
+    Path(folder).mkdir()
+    for number, run in enumerate(runs):
+        head[2] = "# nThread 1 nGpus 1 minBytes 1024 maxBytes 131072 step: 2(factor) validation: 1"
+        lines = [debug, *head]
+        for row in run.rows:
+            cell = row.out_of_place
+            figures = f"{cell.time_us:.2f} {cell.algbw:.2f} {cell.algbw:.2f} 0"
+            lines.append(f"{row.bytes:12} {row.bytes // 4} float sum -1 {figures} {figures}")
+        average = sum(row.out_of_place.algbw for row in run.rows) / len(run.rows)
+        lines += ["# Out of bounds values : 0 OK", f"# Avg bus bandwidth    : {average:g}", ""]
+        Path(folder, f"{number}.log").write_text("\n".join(lines))
+    return sorted(Path(folder).iterdir())
+
+
+def debug_lines(name):
+    lines = recorded(f"nccl2.30_one_host/{name}.log").splitlines()
+    return "\n".join(line for line in lines if " NCCL INFO " in line and line.startswith("vm"))
+
+
+def test_logs_are_compared_and_what_differs_is_shown():
+    old = write_logs("old", launches(4, seed=1), debug_lines("search"))
+    write_logs("new", launches(4, seed=2, slower={4096: 1.3}), debug_lines("max4"))
+    done = ringcheck("compare", "--baseline", *old, "--candidate=new", "--json", expect=1)
+    [comparison] = json.loads(done.stdout)["comparisons"]
+    assert comparison["curves"][0]["sizes"][0]["baseline"]["launches"] == 4
+    assert "slower at 4 KiB" in done.stderr.splitlines()[-1]
+    assert "differs final channels: 64 -> 4" in done.stderr
+    assert "differs NCCL_MAX_NCHANNELS: unset -> 4" in done.stderr
+
+    ringcheck("compare", "--baseline", "old", "--candidate", "new", "--out", "run", expect=1)
+    assert load_run("run").comparisons[0].reason == comparison["reason"]
+    assert "slower at 4 KiB" in Path("run/junit.xml").read_text()
+    refused = ringcheck(
+        "compare", "--baseline", "old", "--candidate", "run", "--out", "run", expect=2
+    )
+    assert "would replace" in refused.stderr
+
+
+def test_one_log_against_one_needs_a_tolerance():
+    [old], [new] = write_logs("old", launches(1, seed=1)), write_logs("new", launches(1, seed=2))
+    both = ("compare", "--baseline", old, "--candidate", new)
+    assert "128 KiB" in ringcheck(*both, expect=3).stdout
+    assert "no size is more than 5% slower" in ringcheck(*both, "--tolerance", "5%").stdout
+    assert "0.05% or 5%" in ringcheck(*both, "--tolerance", "0.05", expect=2).stderr
+
+
+def test_copies_of_one_launch_count_once():
+    [old] = write_logs("old", launches(1, seed=1))
+    write_logs("new", launches(1, seed=2, slower={1024: 1.1}))
+    for number in range(1, 5):
+        shutil.copy(old, f"old/{number}.log")
+    found = compare("old", "new")
+    assert (found.verdict, found.notes[0]) == ("no_verdict", "old/1.log is a copy of old/0.log")
+    twins = [RECORDED / "perf/periter.json", RECORDED / "perf/periter.log"]
+    assert compare(twins, twins).curves[0].sizes[0].baseline.launches == 1
+
+
+def test_wrong_values_fail_and_bad_input_is_refused():
+    assert compare(RECORDED / "perf/cycles.log", RECORDED / "perf/wrong.log").verdict == "failed"
+    with pytest.raises(UsageError, match="the candidate has no benchmark"):
+        compare(RECORDED / "perf/cycles.log", RECORDED / "junit")
+    with pytest.raises(UsageError, match="no such file"):
+        compare("absent", RECORDED / "perf/cycles.log")
+    with pytest.raises(UsageError, match="not a fraction"):
+        compare("a", "b", margin=float("nan"))
+
+
+def test_a_slower_build_of_a_real_library_is_caught():
+    # The plain threshold makes this hold on a busy machine too.
+    flags = ("--against", MPICH, "--launches", 2, "--tolerance", "100%", *ONE_CALL)
+    result = bench("--library", slow_mpi(), *flags, expect=1)
+    assert "slower at 4 KiB" in result["reason"]
+    order = [each["variant"] for each in result["benchmarks"][2:]]
+    assert order == order[::-1]
+    assert statuses(result)["all_reduce_float_sum"] == "failed"
+    [library] = [d for d in result["comparisons"][0]["differences"] if d["name"] == "library"]
+    assert "libmpi" in library["baseline"]
+    assert "libslow" in library["candidate"]
+    assert compare("run@baseline", "run", tolerance=1).reason == result["reason"]
+
+
+def test_wrong_values_end_a_live_comparison_at_once():
+    flags = ("--library", faulty_mpi(), "--against", MPICH, *ONE_CALL)
+    result = bench(*flags, env={"FAULT": "untouched"}, expect=1)
+    assert result["reason"].startswith("candidate: ")
+    assert (len(result["jobs"]), result["comparisons"]) == (1, [])

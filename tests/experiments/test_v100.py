@@ -1,0 +1,45 @@
+"""A study on four V100s: its logs must give the figures that its author published."""
+
+import csv
+
+import pytest
+
+from ringcheck import compare, read_files
+from ringcheck.report.experiment_tables import VariantRecord, render_tables
+from support.experiments import table
+from support.needs import corpus
+
+
+def logs(variant):
+    return sorted(corpus("public/perf").glob(f"v100_{variant}_r?.log"))
+
+
+def ours_and_published(name, records):
+    ours = list(csv.DictReader(render_tables(records)[name].decode().splitlines()))
+    published = table(corpus("public/v100_answers") / name)
+    return ours, [row for each in records for row in published if row["config"] == each.name]
+
+
+def test_the_performance_summary():
+    records = [
+        VariantRecord(name=name, launches=tuple(f.benchmarks[0] for f in read_files(*logs(name))))
+        for name in ("search_native", "replay_custom_one")
+    ]
+    ours, published = ours_and_published("performance_summary.csv", records)
+    assert len(published) == 6
+    for our_row, row in zip(ours, published, strict=True):
+        assert list(our_row)[: len(row)] == list(row)
+        for column in list(row)[1:]:
+            assert float(our_row[column]) == pytest.approx(float(row[column]), rel=1e-9), column
+
+
+def test_the_search_summary():
+    [log] = read_files(corpus("public/debuglog/v100_weak_fallback_rank0_excerpt.log"))
+    record = VariantRecord(name="weak_fallback", communicator=log.communicators[0])
+    ours, published = ours_and_published("search_summary.csv", [record])
+    assert [list(row.items()) for row in ours] == [list(published[0].items())]
+
+
+def test_one_channel_is_slower_at_all_but_the_smallest_size():
+    found = compare(logs("search_native"), logs("replay_custom_one"))
+    assert [size.shift for size in found.curves[0].sizes] == ["unchanged", "slower", "slower"]
