@@ -15,6 +15,7 @@ from ringcheck.cli.experiment import experiment
 from ringcheck.cli.explain import explain
 from ringcheck.cli.history import history
 from ringcheck.cli.publish import publish
+from ringcheck.cli.publish_options import refuse_stray_urls
 from ringcheck.cli.report import report
 from ringcheck.cli.serve import serve
 from ringcheck.cli.test import run_suites
@@ -69,6 +70,7 @@ def main() -> None:
         guard_output()
     try:
         try:
+            refuse_stray_urls(sys.argv)
             app(prog_name="ringcheck")
         finally:
             gc.freeze()  # or the last collections delay the exit by 0.1 s

@@ -1,11 +1,15 @@
 """Where a run is sent: options of `publish` and of every command that runs something."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 import typer
+
+from ringcheck.model.errors import UsageError
 
 RESULTS_VARIABLE = "BENCHMARK_DB_URL"
 WEBHOOK_VARIABLE = "RINGCHECK_NOTIFY_WEBHOOK"
@@ -31,6 +35,13 @@ def url(text: str) -> str:
 def without_url(argument: str) -> str:
     """An argument of the command line as it may be shown and recorded."""
     return _URL.sub("REDACTED", argument)
+
+
+def refuse_stray_urls(arguments: Sequence[str]) -> None:
+    """Any later complaint about such an argument would quote it."""
+    for place, (before, argument) in enumerate(pairwise(arguments), start=1):
+        if _URL.match(argument) and not (before.startswith("--") and "=" not in before):
+            raise UsageError(f"argument {place} is a URL; give each URL its own option before it")
 
 
 def _addresses(words: list[str] | None) -> list[str]:

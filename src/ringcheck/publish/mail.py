@@ -17,6 +17,7 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.result import RunResult
 from ringcheck.publish.delivery import PASSWORD_VARIABLE, DeliveryError, quote_answer
 from ringcheck.publish.digest import digest
+from ringcheck.report.html import render_html
 from ringcheck.report.terminal import one_line
 
 _USER_VARIABLE = "RINGCHECK_SMTP_USER"
@@ -124,9 +125,11 @@ def _compose(
     message["Message-ID"] = make_msgid(domain=sender.rpartition("@")[2])
     message["Auto-Submitted"] = "auto-generated"
     path = directory / "report.html"
-    report = _read_if_small(path)
+    report = _report_if_small(result, path)
     notes = [lines.link] if lines.link else []
-    notes += [] if report else [one_line(f"The report is not attached; see {path.absolute()}")]
+    notes += (
+        [] if report else [one_line(f"The report is too large to attach; see {path.absolute()}")]
+    )
     paragraphs = ([lines.title, lines.reason], lines.problems, lines.facts, notes)
     message.set_content("\n\n".join("\n".join(each) for each in paragraphs if each) + "\n")
     if report:
@@ -134,8 +137,9 @@ def _compose(
     return message
 
 
-def _read_if_small(path: Path) -> bytes | None:
+def _report_if_small(result: RunResult, path: Path) -> bytes | None:
     try:
-        return path.read_bytes() if path.stat().st_size <= _MOST_ATTACHED_BYTES else None
-    except OSError:
-        return None
+        report = path.read_bytes()
+    except OSError:  # a killed run has none
+        report = render_html(result)
+    return report if len(report) <= _MOST_ATTACHED_BYTES else None

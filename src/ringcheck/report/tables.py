@@ -75,7 +75,7 @@ def summary_table(all_series: Sequence[Series]) -> RenderableType:
 def finding_lines(finding: Finding) -> Text:
     text = Text.assemble(
         (finding.severity, _SEVERITY_STYLES[finding.severity]),
-        (f" [{finding.code}]", "dim"),
+        (f" [{plain(finding.code)}]", "dim"),
         f" {plain(finding.message)}",
     )
     for line in _details(finding):

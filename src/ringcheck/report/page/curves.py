@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ringcheck.model.benchmarks import Measurement, Row
-from ringcheck.model.comparison import PLACEMENTS, Curve, Figures
+from ringcheck.model.comparison import PLACEMENTS, Curve, Figures, SizeRatio
 from ringcheck.model.result import RunResult
 from ringcheck.model.units import format_size
 from ringcheck.report.figures import (
@@ -20,6 +20,7 @@ from ringcheck.report.figures import (
     number,
     split_series,
 )
+from ringcheck.report.terminal import plain
 
 Point = tuple[float, float, float]  # low, middle, high
 Cells = dict[int, list[Measurement]]  # by size
@@ -138,7 +139,7 @@ def _lines(cells: dict[str, Cells], figure: Figure) -> list[Line]:
 def _line(name: str, values: Mapping[int, Iterable[float | None]], reference: bool = False) -> Line:
     """A log axis has no place for a size or a value of 0."""
     points = {size: point for size in values if size and (point := _spread(values[size]))}
-    return Line(name, points, reference)
+    return Line(plain(name), points, reference)
 
 
 def _spread(values: Iterable[float | None]) -> Point | None:
@@ -154,11 +155,7 @@ def comparison_charts(curve: Curve, baseline: str, candidate: str) -> list[Chart
         ]
         return [line for line in lines if line.points]
 
-    change = {
-        s.bytes: (_percent(s.low or s.ratio), _percent(s.ratio), _percent(s.high or s.ratio))
-        for s in curve.sizes
-        if s.bytes
-    }
+    change = {size.bytes: _change(size) for size in curve.sizes if size.bytes}
     judged = any(size.low is not None for size in curve.sizes)
     slower = [size.bytes for size in curve.sizes if size.shift == "slower"]
     charts = [
@@ -174,5 +171,8 @@ def comparison_charts(curve: Curve, baseline: str, candidate: str) -> list[Chart
     return [chart for chart in charts if chart.lines]
 
 
-def _percent(ratio: float) -> float:
-    return round((ratio - 1) * 100, 2) if ratio < 1e6 else 1e8
+def _change(size: SizeRatio) -> Point:
+    """In percent. An interval from few launches can be endless, which JSON cannot say."""
+    ends = (size.ratio,) * 2 if size.low is None else (size.low, size.high or math.inf)
+    low, middle, high = (round(min(r - 1, 1e6) * 100, 2) for r in (ends[0], size.ratio, ends[1]))
+    return low, middle, high

@@ -20,7 +20,7 @@ _SWITCH = "switches"
 class Box:
     x: float
     y: float  # of its middle
-    kind: str  # cpu, pci, gpu, net or switch
+    kind: str  # host, gpu, net or switch
     title: str
     detail: str
 
@@ -77,7 +77,7 @@ class _Layout:
         for bus_id, (_, node) in self._gpus.items():
             for link in (link for part in node.walk() for link in part.links):
                 target = _SWITCH if link.to_switch else (link.target or "").lower()
-                counts[bus_id, target, link.kind] += link.count or 1
+                counts[bus_id, target, link.kind] += 1 if link.count is None else link.count
         edge = self.drawing.width - 1
         switch = Box(edge + 50, self.drawing.height / 2, "switch", "GPU switches", "")
         for (bus_id, target, kind), count in counts.items():
@@ -122,7 +122,9 @@ def _describe(node: Node) -> tuple[str, str, str]:
     label = node_label(node)
     if devices := _devices(node):
         slot = label.replace(" GPU", "").replace(" NIC", "") if node.kind == "pci" else ""
-        return devices[0].kind, ", ".join(map(node_label, devices)), slot.removeprefix("PCI ")
+        names = ", ".join(map(node_label, devices))
+        detail = slot.removeprefix("PCI ") + " GDR" * ("GPUDirect" in names)
+        return devices[0].kind, names.replace(" GPUDirect", ""), detail
     words = label.split(" ")
-    kind = "gpu" if node.holds_gpu else "cpu" if node.kind == "cpu" else "pci"
+    kind = "gpu" if node.holds_gpu else "net" if "NIC" in words else "host"
     return kind, " ".join(words[:2]), " ".join(words[2:])

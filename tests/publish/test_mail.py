@@ -1,0 +1,129 @@
+import email.policy
+import socket
+import ssl
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import trustme
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+
+from ringcheck.publish.delivery import DeliveryError
+from ringcheck.publish.mail import make_mailer
+from support.cli import ringcheck
+from support.records import case, hostile_run, write_run
+
+pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data", "ignore:Requiring AUTH")
+
+
+class Inbox:
+    def __init__(self):
+        self.envelopes, self.logins, self.answers = [], [], []
+
+    def authenticate(self, _server, _session, _envelope, _mechanism, login):
+        self.logins.append(login.password)
+        return AuthResult(success=login == (b"ci@a.invalid", b"s3cretword"), handled=False)
+
+    async def handle_RCPT(self, _server, _session, envelope, address, _options):
+        if address.startswith("nobody"):
+            return "550 unknown"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, _server, _session, envelope):
+        if self.answers:
+            return self.answers.pop(0)
+        self.envelopes.append(envelope)
+        return "250 OK"
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(Path("ca.pem").absolute()))
+    monkeypatch.setenv("RINGCHECK_SMTP_USER", "ci@a.invalid")
+    monkeypatch.setenv("RINGCHECK_SMTP_PASSWORD", "s3cretword")
+
+    @contextmanager
+    def serve(name="127.0.0.1"):
+        """Its certificate is for `name`; without one it has no TLS."""
+        inbox, tls = Inbox(), None
+        if name:
+            tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            authority.issue_cert(name).configure_cert(tls)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        server = Controller(
+            inbox,
+            "127.0.0.1",
+            port,
+            ready_timeout=60,
+            server_hostname="mail.invalid",
+            tls_context=tls,
+            require_starttls=bool(tls),
+            auth_require_tls=bool(tls),
+            auth_required=True,
+            authenticator=inbox.authenticate,
+        )
+        server.start()
+        inbox.server = f"127.0.0.1:{port}"
+        try:
+            yield inbox
+        finally:
+            server.stop()
+
+    return serve
+
+
+def mail(inbox, *recipients):
+    mailer = make_mailer(recipients or ["b@b.invalid"], inbox.server, None)
+    return mailer(write_run("run", case("a")), Path("run"))
+
+
+def test_mail_goes_over_starttls_with_a_login_and_text_makes_no_header(serve):
+    hostile_run("run")
+    with serve() as inbox:
+        Path("ringcheck.yaml").write_text(f"publish:\n  smtp-server: {inbox.server}\n")
+        done = ringcheck("publish", "run", "--notify-email", "b@b.invalid, c@c.invalid")
+    assert "mailed to b@b.invalid, c@c.invalid" in done.stderr
+    [envelope] = inbox.envelopes
+    assert (envelope.mail_from, envelope.rcpt_tos) == (
+        "ci@a.invalid",
+        ["b@b.invalid", "c@c.invalid"],
+    )
+    message = email.message_from_bytes(envelope.content, policy=email.policy.default)
+    assert message["Subject"].startswith("FAILED: ringcheck test on node1: =cmd()")
+    assert message["Subject"].isprintable()
+    assert "Bcc" not in message
+    assert "<script>window.hit=1</script>" in message.get_body(["plain"]).get_content()
+    [report] = message.iter_attachments()
+    assert report.get_content().lstrip().startswith("<!doctype html>")
+
+
+@pytest.mark.parametrize(("name", "message"), [(None, "STARTTLS"), ("other.invalid", "verify")])
+def test_no_password_goes_in_the_clear_or_to_the_wrong_server(serve, name, message):
+    with serve(name) as inbox, pytest.raises(DeliveryError, match=message):
+        mail(inbox)
+    assert inbox.logins == []
+
+
+def test_a_wrong_password_is_not_quoted(serve, monkeypatch):
+    monkeypatch.setenv("RINGCHECK_SMTP_PASSWORD", "s3cretother")
+    with serve() as inbox, pytest.raises(DeliveryError, match="answered 535") as caught:
+        mail(inbox)
+    assert "s3cret" not in str(caught.value)
+
+
+def test_a_busy_server_gets_three_tries_and_a_refused_address_costs_no_other(serve, monkeypatch):
+    with serve() as inbox:
+        monkeypatch.setattr(time, "sleep", lambda _: None)
+        inbox.answers = ["451 busy"] * 4
+        with pytest.raises(DeliveryError, match="answered 451 busy"):
+            mail(inbox)
+        assert len(inbox.answers) == 1
+        with pytest.raises(DeliveryError, match="refused mail to nobody@b"):
+            mail(inbox, "nobody@b.invalid", "b@b.invalid")
+    assert [envelope.rcpt_tos for envelope in inbox.envelopes] == [["b@b.invalid"]]

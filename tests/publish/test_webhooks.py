@@ -1,0 +1,135 @@
+import html
+import time
+from email.utils import formatdate
+from pathlib import Path
+
+import pytest
+
+from ringcheck.publish.chat import post_to_chat
+from ringcheck.publish.delivery import DeliveryError
+from ringcheck.publish.http import Patience, send
+from ringcheck.report.terminal import one_line
+from support.cli import ringcheck
+from support.records import HOSTILE, case, hostile_run, write_run
+
+LINK = "https://github.invalid/o/r/actions/runs/7"
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    taken = []
+    monkeypatch.setattr(time, "sleep", taken.append)
+    return taken
+
+
+def test_passing_trouble_is_retried_after_the_pause_that_the_server_asks_for(hook, pauses):
+    date = formatdate(time.time() + 50, usegmt=True)
+    hook.answers = [(429, {"Retry-After": "7"}), (503, {"Retry-After": date}), "drop", 500]
+    send("POST", hook.url(), json=b"1", patience=Patience(attempts=5, total_seconds=200))
+    assert hook.messages() == [1] * 5
+    assert pauses == [7, pytest.approx(35, abs=15), 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("answers", "requests", "message"),
+    [
+        ([500] * 9, 3, "answered 500.*3 tries"),
+        ([(429, {"Retry-After": "3600"})], 1, "no time to wait 3600 s"),
+        ([404], 1, "answered 404.*no route"),
+        ([(307, {"Location": "/elsewhere"})], 1, "answered 307$"),
+    ],
+)
+def test_lasting_trouble_ends_and_shows_only_the_host(hook, pauses, answers, requests, message):
+    hook.answers = answers
+    with pytest.raises(DeliveryError, match=f"^127.0.0.1 .*{message}") as caught:
+        send("POST", hook.url(), json=b"1")
+    assert len(hook.received) == requests
+    assert "s3cret" not in str(caught.value)
+
+
+def test_silence_is_not_retried_since_the_message_may_have_arrived(hook, pauses):
+    hook.answers = ["silence"]
+    with pytest.raises(DeliveryError, match=r"gave no answer in 0\.2 s"):
+        send("POST", hook.url(), json=b"1", patience=Patience(answer_seconds=0.2))
+    assert pauses == []
+
+
+def test_a_key_that_cannot_be_sent_is_not_quoted(hook):
+    with pytest.raises(DeliveryError, match="check the URL, the key") as caught:
+        send("POST", hook.url(), json=b"1", headers={"Authorization": "Bearer s3cretkey\n"})
+    assert "s3cret" not in str(caught.value)
+
+
+def test_cards_keep_text_out_of_elements_that_read_markup(hook):
+    result = hostile_run("run", link=LINK)
+    for url in (hook.url(), hook.url("/services/T0/B0/s3cret")):
+        post_to_chat(url, result, Path("run"))
+    teams, slack = hook.messages()
+
+    [attachment] = teams["attachments"]
+    assert attachment["contentType"] == "application/vnd.microsoft.card.adaptive"
+    card = attachment["content"]
+    assert (card["version"], card["actions"][0]["url"]) == ("1.4", LINK)
+    assert {block["type"] for block in card["body"]} == {"RichTextBlock"}
+    texts = [block["inlines"][0]["text"] for block in card["body"]]
+    assert texts[:2] == ["FAILED: ringcheck test on node1", one_line(HOSTILE)]
+
+    section = slack["blocks"][1]["text"]
+    assert section["type"] == "plain_text"
+    assert html.unescape(section["text"]).startswith(one_line(HOSTILE))
+    assert slack["blocks"][-1]["text"]["text"] == f"<{LINK}|Open the CI run>"
+    assert b"<!channel>" not in hook.received[1]
+
+
+@pytest.mark.parametrize("filler", ["\U0001f600", "&", "\x01"])
+def test_cards_stay_within_the_limits(hook, filler):
+    text = filler * 5000
+    result = write_run("run", *(case(f"{n}{text}", "failed", reason=text) for n in range(100)))
+    for url in (hook.url(), hook.url("/services/a")):
+        post_to_chat(url, result, Path("run"))
+    assert len(hook.received[0]) < 14_000  # Teams counts 28 KB in UTF-16
+    assert b"and 92 more" in hook.received[0]
+    assert len(hook.messages()[1]["blocks"][1]["text"]["text"]) <= 3000
+
+
+def test_a_run_notifies_keeps_its_verdict_and_records_no_url(hook):
+    Path("test_env.py").write_text("import os\ndef test_env(): print(dict(os.environ))\n")
+    hook.answers = [404]
+    flags = ("--notify-webhook", hook.url(), f"--notify-webhook={hook.url('/services/s3cret')}")
+    env = {"RINGCHECK_NOTIFY_WEBHOOK": hook.url(), "RINGCHECK_SMTP_PASSWORD": "s3cretword"}
+    done = ringcheck("test", "--pytest", "test_env.py", "-v", "--out", "run", *flags, env=env)
+    assert "warning the webhook failed: 127.0.0.1 answered 404" in done.stderr
+    assert hook.messages()[1]["text"].startswith("PASSED: ringcheck test")
+    assert "RINGCHECK_HOME" in done.stdout
+    written = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
+    for content in (*written, *hook.received, (done.stdout + done.stderr).encode()):
+        assert b"s3cret" not in content
+
+
+def test_the_publish_section_serves_every_command_and_can_ask_for_failures_only(hook):
+    Path("ringcheck.yaml").write_text(
+        f"publish:\n  notify-on: failure\n  notify-webhook: {hook.url('/services/a')}\n"
+    )
+    write_run("passed", case("a"))
+    ringcheck("publish", "passed")
+    assert hook.received == []
+    Path("test_bad.py").write_text("def test_bad(): assert False\n")
+    ringcheck("test", "--pytest", "test_bad.py", expect=1)
+    assert hook.messages()[0]["text"].startswith("FAILED")
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (("--notify-webhook", "127.0.0.1/s3cret"), "starts with https://"),
+        (("--notify-webhook", "", "http://127.0.0.1/s3cret"), "its own option"),
+        (("--notify-email", "a@b.invalid\nBcc: c@d.invalid"), "is not an address"),
+        (("--notify-email", "a@b.invalid"), "needs --smtp-server"),
+        (("--notify-webhook", ""), "nowhere to send it"),
+    ],
+)
+def test_mistakes_are_refused_without_quoting_a_url(args, message):
+    write_run("run", case("a"))
+    said = ringcheck("publish", "run", *args, expect=2).stderr
+    assert message in said
+    assert "s3cret" not in said

@@ -1,0 +1,85 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ringcheck.formats.record import REPORT_FILES
+from support.cli import read_result, ringcheck, start_ringcheck, wait_until
+from support.needs import ROOT
+from support.records import case, write_run
+
+RECORDED = ROOT / "tests" / "recorded"
+
+
+def test_real_shards_are_rebuilt_merged_and_missed():
+    Path("test_many.py").write_text("".join(f"def test_{n}(): pass\n" for n in range(8)))
+    for index in (1, 2):
+        ringcheck(
+            "test", "--pytest", "test_many.py", "--shard", f"{index}/2", "--out", f"s/{index}"
+        )
+    paths = [Path("s/1", name) for name in REPORT_FILES]
+    written = [path.read_bytes() for path in paths]
+    for path in paths:
+        path.unlink()
+    assert "FAILED: shard 2 of 2 is missing" in ringcheck("report", "s/1", expect=1).stdout
+    assert [path.read_bytes() for path in paths] == written
+
+    ringcheck("report", "s", "--out", "s/all")
+    assert read_result("s/all")["reason"] == "2 shards, 8 cases: 8 passed"
+    assert len(json.loads(ringcheck("report", "s", "--json").stdout)["cases"]) == 8
+    assert ringcheck("report", "s/all", "--format", "junit").stdout.count("<testcase") == 8
+
+
+def test_a_killed_run_gets_reports_with_the_last_words_of_what_was_running():
+    Path("test_hang.py").write_text(
+        "import time\ndef test_hangs():\n    print('waiting for', 'rank 3', flush=True)\n"
+        "    time.sleep(100)\n"
+    )
+    with start_ringcheck("test", "--pytest", "test_hang.py", "--out", "run") as process:
+        try:
+            logs = Path("run/logs")
+            wait_until(lambda: any("for rank 3" in log.read_text() for log in logs.glob("*.log")))
+        finally:
+            process.kill()
+    shutil.move("run", "elsewhere")
+    assert "INTERRUPTED" in ringcheck("report", "elsewhere", expect=1).stdout
+    assert [case["status"] for case in read_result("elsewhere")["cases"]] == ["not_run"]
+    assert "waiting for rank 3" in Path("elsewhere/report.html").read_text()
+    assert 'errors="1"' in Path("elsewhere/junit.xml").read_text()
+
+
+def test_raw_logs_give_a_result_that_names_them():
+    log = RECORDED / "perf" / "wrong.log"
+    ringcheck("report", log, "-", "-o", "new/r.json", input="nothing known\n", expect=1)
+    result = json.loads(Path("new/r.json").read_text())
+    assert [each["verdict"] for each in result["benchmarks"]] == ["wrong"]
+    assert [job["log"] for job in result["jobs"]] == [str(log)]
+    assert {"wrong_values", "not_recognised"} <= {f["code"] for f in result["findings"]}
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (("gone",), "gone: no such file or folder"),
+        (("run", "-o", "r.pdf"), "give --format"),
+        (("run", "-o", "run/events.jsonl", "--format", "csv"), "is a source of reports"),
+        (("a.txt", "-o", "a.txt"), "is a source of reports"),
+        (("a.txt", "--out", "run"), "holds a run"),
+    ],
+)
+def test_mistakes_are_refused_and_lose_nothing(args, message):
+    write_run("run", case("a"))
+    shutil.copy(RECORDED / "perf" / "wrong.log", "a.txt")
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    assert message in ringcheck("report", *args, expect=2).stderr
+    assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+
+
+def test_output_goes_through_a_pipe_and_does_not_replace_it():
+    write_run("run", case("a"))
+    os.mkfifo("pipe")
+    with start_ringcheck("report", "run", "--format", "csv", "-o", "pipe"):
+        assert Path("pipe").read_text().splitlines()[1] == "a,unit,passed,,"
+    assert Path("pipe").is_fifo()
