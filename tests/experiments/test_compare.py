@@ -63,6 +63,8 @@ def test_one_log_against_one_needs_a_tolerance():
     both = ("compare", "--baseline", old, "--candidate", new)
     assert "128 KiB" in ringcheck(*both, expect=3).stdout
     assert "no size is more than 5% slower" in ringcheck(*both, "--tolerance", "5%").stdout
+    piped = ("compare", "--baseline", old, "--candidate", "/dev/stdin", "--tolerance", "5")
+    ringcheck(*piped, input=new.read_text())
     assert "0.05% or 5%" in ringcheck(*both, "--tolerance", "0.05", expect=2).stderr
 
 

@@ -23,6 +23,7 @@ from ringcheck.model.comparison import (
 from ringcheck.model.units import counted, format_size
 
 _Ruling = tuple[Literal["passed", "failed", "no_verdict"], str]
+_SAYS_LITTLE = 0.5  # a detectable slowdown
 
 
 def compare_sides(
@@ -112,7 +113,7 @@ def _unsure(draft: Comparison) -> _Ruling | None:
         noisiest = max(sizes, key=lambda size: size.detectable or 0)
         return "no_verdict", (
             f"too noisy to show a slowdown of {format_percent(wanted)}: at "
-            f"{format_size(noisiest.bytes)} it would take {format_percent(draft.detectable or 0)}; "
+            f"{format_size(noisiest.bytes)} it would take {_limit(draft.detectable)}; "
             "add launches or iterations"
         )
     return None
@@ -126,10 +127,16 @@ def _pass(draft: Comparison) -> _Ruling:
         typical = median(size.detectable or 0 for size in _sizes(draft))
         reason = (
             f"no slowdown beyond {format_percent(criteria.margin)} was shown; the smallest "
-            f"detectable is {format_percent(typical)} at a typical size and "
-            f"{format_percent(draft.detectable or 0)} at the noisiest"
+            f"detectable is {_limit(typical)} at a typical size and "
+            f"{_limit(draft.detectable)} at the noisiest"
         )
+        if typical > _SAYS_LITTLE:
+            reason += ", so this says little: add launches, or set --sensitivity"
     return "passed", reason + ("; some measurements were not compared" if draft.notes else "")
+
+
+def _limit(slowdown: float | None) -> str:
+    return "over 1,000%" if slowdown is None or slowdown > 10 else format_percent(slowdown)
 
 
 def _sizes(comparison: Comparison) -> list[SizeRatio]:

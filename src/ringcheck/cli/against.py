@@ -46,6 +46,6 @@ class AgainstOptions:
         try:
             baseline = prepare(old, inventory)
         except UsageError as error:
-            raise UsageError(f"--against: {str(error).replace('--library', 'it')}") from None
+            raise UsageError(str(error).replace("--library", "--against")) from None
         blocks = self.blocks
         return AgainstPlan(baseline, candidate, criteria.resolve(), blocks.launches, blocks.seed)

@@ -4,13 +4,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, cast
 
 from msgspec import structs
 
 from ringcheck.analysis.facts import log_facts, main_communicator, telling_facts
 from ringcheck.bench.recorder import Outcome, Variant
-from ringcheck.bench.request import Bench
+from ringcheck.bench.request import Bench, revised
 from ringcheck.explain.debug_logs import read_debug_logs
 from ringcheck.model.benchmarks import PROBE_SUFFIX, Benchmark
 from ringcheck.model.cases import FAILING
@@ -46,7 +45,7 @@ class Arm:
         matrix = self.bench.matrix
         timing = structs.replace(matrix.timing, iters=1)
         brief = replace(matrix, cycles=1, floors=(), timing=timing)
-        bench = cast(Bench, replace(cast(Any, self.bench), matrix=brief))
+        bench = revised(self.bench, matrix=brief)
         variant = Variant(self.name + PROBE_SUFFIX, lambda _: {**self.env, **_DEBUG_ENV, **env})
         outcome = await bench.measure(runner, variant)
         self.log, communicators = read_debug_logs(outcome.logs)

@@ -36,17 +36,19 @@ def render_manifest(
 
 def _arm_entries(arm: Arm, baseline: Arm) -> Iterator[tuple[str, object]]:
     """Of a variant, only what differs from the baseline."""
-    own, shared = _settings(arm), {} if arm is baseline else _settings(baseline)
-    for key in own | shared:
-        if key not in shared or own.get(key) != shared[key]:
-            yield f"{arm.name}.{key}", own.get(key)
+    identity, variables = ({}, {}) if arm is baseline else (_identity(baseline), baseline.variables)
+    for key, value in _identity(arm).items():
+        if value and value != identity.get(key):
+            yield f"{arm.name}.{key}", value
+    for name in (own := arm.variables) | variables:
+        if own.get(name) != variables.get(name):
+            yield f"{arm.name}.env.{name}", own.get(name, "(unset)")
 
 
-def _settings(arm: Arm) -> dict[str, str | None]:
+def _identity(arm: Arm) -> dict[str, str | None]:
     versions = (each.library_version for each in arm.launches)
     version = arm.facts.get("version") or next(versions, None)
-    known = {"library": arm.library, "library_version": version} if arm.log or arm.launches else {}
-    return known | {f"env.{name}": value for name, value in arm.variables.items()}
+    return {"library": arm.library, "library_version": version}
 
 
 def _flattened(settings: Mapping[str, object]) -> Iterator[tuple[str, object]]:

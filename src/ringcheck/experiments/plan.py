@@ -139,7 +139,8 @@ class ExperimentPlan:
             arm = trial.arm
             argvs = [command.argv for _, command in arm.bench.launches()]
             programs = {word for argv in argvs for word in argv if word.endswith("_perf")}
-            digests = [file_sha256(Path(program)) for program in sorted(programs)]
+            unreported = [] if arm.libraries else [arm.bench.setup.library]
+            digests = [file_sha256(Path(file)) for file in (*sorted(programs), *unreported) if file]
             edits = trial.spec.graph, trial.spec.topology
             # A batch job that is queued again gets new values for such as CUDA_CACHE_PATH.
             variables = {k: v for k, v in arm.variables.items() if "CCL_" in k or "LD_" in k}

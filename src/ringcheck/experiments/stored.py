@@ -56,7 +56,7 @@ def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
         else:
             others.append(text)
     for file in _launch_files(find_files(others)):
-        if is_record(Path(file)):
+        if _is_run(file):
             pile.add_run(Path(file).parent, None)
         else:
             pile.add_file(file)
@@ -69,11 +69,16 @@ def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
     return pile.side(name)
 
 
+def _is_run(name: str) -> bool:
+    """By the name first: a look into a pipe would use up its first lines."""
+    return Path(name).name == EVENTS_FILE and is_record(Path(name))
+
+
 def _launch_files(names: Sequence[str]) -> Iterator[str]:
     """A run's record speaks for all files in its directory. Logs come before their JSON."""
-    runs = {Path(name).parent for name in names if is_record(Path(name))}
+    runs = {Path(name).parent for name in names if _is_run(name)}
     for name in sorted(names, key=lambda name: name.endswith(_TABLE_COPIES)):
-        if is_record(Path(name)) or runs.isdisjoint(Path(name).parents):
+        if _is_run(name) or runs.isdisjoint(Path(name).parents):
             yield name
 
 

@@ -29,7 +29,7 @@ class ExperimentView:
                 self._width = max(map(len, ids))
             case events.ComparisonMade(comparison):
                 lines = comparison_lines(comparison, verbose=self.verbose)
-                self.progress.print_above(self.console, *lines, "")
+                self.progress.print_above(self.console, *lines, plain(comparison.reason), "")
             case events.CaseEnded(case):
                 why = "" if case.status == "skipped" else plain(case.reason or "")  # skips follow
                 line = Text.assemble(
