@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 from ringcheck.bench.binaries import BinariesBench
 from ringcheck.bench.binaries_setup import set_up_binaries
@@ -21,7 +21,7 @@ from ringcheck.runner.runner import Runner
 
 
 class Bench(Protocol):
-    """Both kinds are frozen dataclasses: `dataclasses.replace` gives another matrix or setup."""
+    """Both kinds are frozen dataclasses: `revised` gives one with another matrix or setup."""
 
     @property
     def setup(self) -> EngineSetup: ...
@@ -33,6 +33,10 @@ class Bench(Protocol):
         """The cases of each launch, and the command of one of its processes."""
 
     async def measure(self, runner: Runner, variant: Variant | None = None) -> Outcome: ...
+
+
+def revised(bench: Bench, **changes: EngineSetup | Matrix) -> Bench:
+    return cast(Bench, replace(cast(Any, bench), **changes))
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,13 @@ from ringcheck.cli.doctor import doctor
 from ringcheck.cli.experiment import experiment
 from ringcheck.cli.explain import explain
 from ringcheck.cli.history import history
+from ringcheck.cli.nodes import nodes
 from ringcheck.cli.publish import publish
 from ringcheck.cli.publish_options import refuse_stray_urls
 from ringcheck.cli.report import report
 from ringcheck.cli.serve import serve
 from ringcheck.cli.test import run_suites
+from ringcheck.cli.tune import tune
 from ringcheck.model.errors import UsageError
 from ringcheck.publish.github import in_actions
 from ringcheck.publish.log_guard import guard_output
@@ -32,6 +34,8 @@ app = typer.Typer(
 app.command(cls=BenchCommand)(bench)
 app.command("test")(run_suites)
 app.command()(experiment)
+app.command()(tune)
+app.command()(nodes)
 app.command(cls=CompareCommand)(compare)
 app.command()(explain)
 app.add_typer(history, name="history")

@@ -15,7 +15,9 @@ from ringcheck.model.result import RunResult
 EVENTS_FILE = "events.jsonl"
 RESULT_FILE = "result.json"
 REPORT_FILES = (RESULT_FILE, "junit.xml", "summary.md", "report.html")
+EXCLUDE_FILE, TUNER_FILE = "exclude.txt", "nccl_tuner.conf"
 
+_OWN_FILES = {"nodes": EXCLUDE_FILE, "tune": TUNER_FILE}
 _FIRST_BYTES = b'{"event":"run_started"'
 _RESULT_START = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"verdict":\s*"\w+",\s*"reason"')
 
@@ -43,6 +45,13 @@ def _is_result(path: Path) -> bool:
             return bool(_RESULT_START.match(file.read(200)))
     except OSError:
         return False
+
+
+def own_files(path: Path) -> list[str]:
+    """What the command of this record writes beside the reports."""
+    with path.open("rb") as file:
+        start = file.readline()
+    return [name for c, name in _OWN_FILES.items() if f'"command":"{c}"'.encode() in start]
 
 
 def load_run(directory: str | os.PathLike[str]) -> RunResult:

@@ -10,7 +10,9 @@ from ringcheck.model.benchmarks import Benchmark, BenchmarkVerdict, Row
 from ringcheck.model.cases import Case
 from ringcheck.model.comparison import Comparison
 from ringcheck.model.findings import Finding
+from ringcheck.model.fleet import Fleet
 from ringcheck.model.machine import Machine, Rank
+from ringcheck.model.tuning import Tuning
 
 # Of events.jsonl and result.json. A new field with a default keeps the format.
 FORMAT = 1
@@ -103,6 +105,16 @@ class ComparisonMade(_Event, frozen=True, tag="comparison_made"):
     comparison: Comparison
 
 
+class FleetJudged(_Event, frozen=True, tag="fleet_judged"):
+    fleet: Fleet
+
+
+class TuningFound(_Event, frozen=True, tag="tuning_found"):
+    """Sent again whenever more is known."""
+
+    tuning: Tuning
+
+
 class RunEnded(_Event, frozen=True, tag="run_ended"):
     at: float
     signal: int | None = None  # what interrupted it
@@ -121,5 +133,7 @@ Event = (
     | BenchmarkEnded
     | FindingMade
     | ComparisonMade
+    | FleetJudged
+    | TuningFound
     | RunEnded
 )

@@ -10,7 +10,9 @@ from ringcheck.model.benchmarks import Benchmark, Row, average_busbw, were_check
 from ringcheck.model.cases import Case
 from ringcheck.model.comparison import Comparison
 from ringcheck.model.findings import SEVERITIES, Finding
+from ringcheck.model.fleet import Fleet
 from ringcheck.model.result import JobResult, RunResult, Verdict
+from ringcheck.model.tuning import Tuning
 from ringcheck.model.verdict import judge, tally
 
 # Told of each event, after the ledger has taken it in.
@@ -29,6 +31,8 @@ class Ledger:
         self._rows: dict[int, list[Row]] = {}
         self._findings: list[Finding] = []
         self._comparisons: list[Comparison] = []
+        self._fleet: Fleet | None = None
+        self._tuning: Tuning | None = None
 
     def add(self, event: events.Event) -> None:
         match event:
@@ -41,12 +45,21 @@ class Ledger:
                 self._findings.append(finding)
             case events.ComparisonMade(comparison):
                 self._comparisons.append(comparison)
-            case events.RunEnded():
-                self._end = event
+            case events.FleetJudged() | events.TuningFound() | events.RunEnded():
+                self._conclude(event)
             case events.JobStarted() | events.RanksStarted() | events.JobEnded():
                 self._add_to_job(event)
             case events.BenchmarkStarted() | events.RowMeasured() | events.BenchmarkEnded():
                 self._add_to_benchmark(event)
+
+    def _conclude(self, event: events.FleetJudged | events.TuningFound | events.RunEnded) -> None:
+        match event:
+            case events.FleetJudged(fleet):
+                self._fleet = fleet
+            case events.TuningFound(tuning):
+                self._tuning = tuning
+            case events.RunEnded():
+                self._end = event
 
     def _add_to_job(self, event: events.JobStarted | events.RanksStarted | events.JobEnded) -> None:
         jobs = self._jobs
@@ -87,7 +100,9 @@ class Ledger:
         benchmarks = tuple(map(self.benchmark, self._benchmarks))
         findings = tuple(sorted(self._findings, key=lambda f: SEVERITIES.index(f.severity)))
         comparisons = tuple(self._comparisons)
-        verdict, reason = self._cut_short(cases) or judge(cases, benchmarks, findings, comparisons)
+        verdict, reason = self._cut_short(cases) or self._in_own_words(
+            *judge(cases, benchmarks, findings, comparisons)
+        )
         return RunResult(
             format=events.FORMAT,
             verdict=verdict,
@@ -100,7 +115,15 @@ class Ledger:
             findings=findings,
             jobs=tuple(self._jobs.values()),
             comparisons=comparisons,
+            fleet=self._fleet,
+            tuning=self._tuning,
         )
+
+    def _in_own_words(self, verdict: Verdict, reason: str) -> tuple[Verdict, str]:
+        """A plan's own summary says more than a tally of its cases."""
+        if self._fleet and (verdict == "passed" or reason == tally(tuple(self._cases.values()))):
+            return verdict, self._fleet.summary
+        return verdict, self._tuning.summary if self._tuning and verdict == "passed" else reason
 
     def _cut_short(self, cases: tuple[Case, ...]) -> tuple[Verdict, str] | None:
         if self._end is None:

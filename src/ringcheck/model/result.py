@@ -9,7 +9,9 @@ from ringcheck.model.cases import Case
 from ringcheck.model.comparison import Comparison
 from ringcheck.model.events import RunInfo
 from ringcheck.model.findings import Finding
+from ringcheck.model.fleet import Fleet
 from ringcheck.model.machine import Rank
+from ringcheck.model.tuning import Tuning
 
 Verdict = Literal["passed", "failed", "no_verdict", "interrupted"]
 
@@ -43,3 +45,5 @@ class RunResult(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]
     jobs: tuple[JobResult, ...]
     comparisons: tuple[Comparison, ...] = ()
+    fleet: Fleet | None = None
+    tuning: Tuning | None = None

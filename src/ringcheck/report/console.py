@@ -13,9 +13,11 @@ from ringcheck.model.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
 from ringcheck.report.comparison import comparison_lines
 from ringcheck.report.figures import libraries_used, split_series
+from ringcheck.report.fleet import fleet_lines
 from ringcheck.report.progress import Progress
 from ringcheck.report.tables import SeriesTable, finding_lines, summary_table
 from ringcheck.report.terminal import plain, verdict_line
+from ringcheck.report.tuning import tuning_lines
 
 _MOST_FINDINGS = 10
 _MOST_SKIP_REASONS = 10
@@ -54,6 +56,8 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
     for comparison in result.comparisons:
         if not comparison.advisory:
             yield from comparison_lines(comparison)
+    yield from fleet_lines(result.fleet) if result.fleet else ()
+    yield from tuning_lines(result.tuning) if result.tuning else ()
     skips = Counter(case.reason for case in result.cases if case.status == "skipped")
     for reason, count in skips.most_common(_MOST_SKIP_REASONS):
         why = plain(reason or "no reason given").partition("\n")[0]

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from ringcheck.formats.record import REPORT_FILES
+from ringcheck.formats.record import EXCLUDE_FILE, REPORT_FILES, TUNER_FILE
+from ringcheck.formats.tuner import render_tuner_file
 from ringcheck.model.result import RunResult
 from ringcheck.report.csv import render_csv
+from ringcheck.report.fleet import render_exclude
 from ringcheck.report.html import render_html
 from ringcheck.report.junit import render_junit
 from ringcheck.report.logs import Logs
@@ -49,6 +51,10 @@ def write_reports(result: RunResult, directory: Path, logs: Logs | None = None) 
     for name in REPORT_FILES:
         path = directory / name
         write_whole(path, render(FORMATS[path.suffix], result, logs))
+    if result.fleet:
+        write_whole(directory / EXCLUDE_FILE, render_exclude(result.fleet))
+    if result.tuning and result.tuning.rules:
+        write_whole(directory / TUNER_FILE, render_tuner_file(result.tuning))
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -15,9 +15,10 @@ from markupsafe import Markup
 
 from ringcheck.model.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
-from ringcheck.report import comparison, figures
+from ringcheck.report import comparison, figures, fleet, tuning
 from ringcheck.report.logs import Logs
 from ringcheck.report.page import curves, failures, rings, timeline, topology
+from ringcheck.report.page.heat_map import heat_map
 from ringcheck.report.terminal import plain, verdict_word
 
 
@@ -27,9 +28,14 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
     # By heading: a template in templates/sections, and what it shows. An empty one is left out.
     sections: dict[str, tuple[str, Any]] = {
         "Findings": ("findings", result.findings),
+        "Hosts": ("hosts", result.fleet and heat_map(result.fleet)),
+        "Settings": ("tuning", result.tuning),
         "Failures": ("failures", failures.shown_failures(result, logs)),
         "Comparison": ("comparisons", result.comparisons),
-        "Benchmarks": ("benchmarks", result.benchmarks and _benchmarks(result)),
+        "Benchmarks": (
+            "benchmarks",
+            not result.fleet and result.benchmarks and _benchmarks(result),
+        ),
         "Cases": ("cases", failures.case_rows(result)),
         "Timeline": ("timeline", timeline.timeline(result)),
         "Rings": ("rings", found if (found := rings.ring_groups(logs))[0] else None),
@@ -78,6 +84,7 @@ def page_templates() -> jinja2.Environment:
     templates.globals.update(
         comparing=comparison, curves=curves, figures=figures, rings=rings, topology=topology
     )
+    templates.globals.update(fleets=fleet, tunings=tuning)
     return templates
 
 

@@ -7,6 +7,7 @@ from ringcheck.model.cases import PASSING
 from ringcheck.model.comparison import format_change
 from ringcheck.model.result import RunResult
 from ringcheck.model.units import format_size, name_ranks
+from ringcheck.report import fleet, tuning
 from ringcheck.report.comparison import curve_title, difference_text
 from ringcheck.report.figures import SUMMARY_HEADS, UNKNOWN, failures, libraries_used, split_series
 from ringcheck.report.terminal import one_line, plain, verdict_word
@@ -42,8 +43,10 @@ def render_markdown(result: RunResult) -> bytes:
             ),
         ),
         *_outputs(result),
+        *_hosts(result),
+        *_tuning(result),
         *_comparisons(result),
-        *_benchmarks(result),
+        *(() if result.fleet or result.tuning else _benchmarks(result)),
         *_table(
             "Libraries",
             ("path", "version", "SHA-256", "used by"),
@@ -65,6 +68,21 @@ def _outputs(result: RunResult) -> Iterator[str]:
         # An indented block has no end mark that its text could imitate.
         yield from ("", f"### {_escape(case.id)}", "")
         yield from (f"    {line[:_MOST_CELL_LENGTH]}" for line in lines)
+
+
+def _hosts(result: RunResult) -> Iterator[str]:
+    if result.fleet:
+        yield from ("", "## Hosts", "", f"Measured: {_escape(fleet.basis(result.fleet))}")
+        yield from _table(None, fleet.HOST_HEADS, fleet.host_rows(result.fleet))
+
+
+def _tuning(result: RunResult) -> Iterator[str]:
+    if result.tuning:
+        for tuned in result.tuning.collectives:
+            title = f"Best settings of {_escape(tuned.collective)}"
+            yield from _table(title, tuning.BAND_HEADS, tuning.band_rows(tuned))
+            yield from ("", f"One set of variables: {_escape(tuning.single_text(tuned))}")
+        yield from ("", f"The plugin's file: {_escape(tuning.file_text(result.tuning))}")
 
 
 def _comparisons(result: RunResult) -> Iterator[str]:

@@ -124,6 +124,8 @@ def _joined(parts: Sequence[Part], info: RunInfo) -> RunResult:
         moved[0],
         run=info,
         signal=None,
+        fleet=None,  # one part's would pass for the whole; the cases of all are kept
+        tuning=None,
         seconds=max((result.seconds for result in moved if result.seconds), default=None),
         cases=tuple(
             case

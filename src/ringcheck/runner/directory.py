@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from ringcheck.formats.record import EVENTS_FILE, REPORT_FILES, is_record
+from ringcheck.formats.record import EVENTS_FILE, REPORT_FILES, is_record, own_files
 from ringcheck.model.errors import UsageError
 
 DEFAULT_PARENT = Path("ringcheck-runs")
@@ -51,6 +51,12 @@ class RunDirectory:
     def close(self) -> None:
         self._events.close()
 
+    def claim(self, name: str) -> Path:
+        """For a file that only this command writes. One that is there already is a stranger's."""
+        if os.path.lexists(path := self.path / name):
+            set_aside(path)
+        return path
+
     def log_path(self, job: int, name: str) -> Path:
         """A job's log. Other files of the job go in a folder of this name, ending in `.d`."""
         safe_name = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII)[:_MOST_NAME_LENGTH]
@@ -71,7 +77,8 @@ class RunDirectory:
         """Removes an earlier run's files. A stranger's files of the same names are kept aside."""
         remove = _remove if ours else set_aside
         job_files = [p for p in (self.path / _LOGS).iterdir() if _JOB_FILE.fullmatch(p.name)]
-        for path in (*(self.path / name for name in REPORT_FILES), *job_files):
+        names = [*REPORT_FILES, *(own_files(self.path / EVENTS_FILE) if ours else ())]
+        for path in (*(self.path / name for name in names), *job_files):
             if os.path.lexists(path):
                 remove(path)
         self._events.truncate(0)

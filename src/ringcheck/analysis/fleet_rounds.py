@@ -1,0 +1,98 @@
+"""Which hosts to try next. No host is in two trials of one round."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence, Set
+
+from ringcheck.analysis.fleet_evidence import WITNESSES, FleetEvidence
+from ringcheck.model.fleet import Standards, Trial
+
+Round = list[tuple[str, ...]]
+
+_SMALL_FLEET = 4  # so few hosts show what is good only if all meet each other
+_MOST_BLIND_PARTNERS = 3  # where no pair is good, more would only say so again
+
+
+def most_rounds(hosts: int) -> int:
+    """Each round can double the hosts that are known to be good."""
+    return 6 + math.ceil(math.log2(hosts))
+
+
+def next_round(
+    hosts: Sequence[str],
+    trials: Sequence[Trial],
+    standards: Standards,
+    away: Set[str] = frozenset(),
+) -> Round:
+    """Empty once more trials would change no verdict. Hosts that are `away` are still in one."""
+    return _Planner(hosts, trials, standards, away).plan()
+
+
+def all_pairs(hosts: Sequence[str]) -> Iterator[Round]:
+    """Every pair once, in as few rounds as can be: the circle method of tournaments."""
+    seats: list[str | None] = [*hosts, *[None] * (len(hosts) % 2)]
+    for _ in range(len(seats) - 1):
+        facing = zip(seats[: len(seats) // 2], reversed(seats), strict=False)
+        if pairs := [(one, other) for one, other in facing if one and other]:
+            yield list(pairs)
+        seats.insert(1, seats.pop())
+
+
+class _Planner:
+    def __init__(
+        self, hosts: Sequence[str], trials: Sequence[Trial], standards: Standards, away: Set[str]
+    ) -> None:
+        self._evidence = FleetEvidence(trials, standards)
+        self._free = dict.fromkeys(host for host in hosts if host not in away)
+        self._met: dict[str, set[str]] = defaultdict(set)
+        for trial in trials:
+            for host in trial.hosts:
+                self._met[host].update(trial.hosts)
+            if trial.ending == "busy":  # waiting again would hold up its partner for nothing
+                for host in trial.hosts:
+                    self._free.pop(host, None)
+        self._round: Round = []
+
+    def plan(self) -> Round:
+        evidence = self._evidence
+        for host in list(self._free):
+            alone = evidence.alone.get(host)
+            if alone is None or (alone.fault == "slow" and len(alone.trials) == 1):
+                self._add(host)
+            elif alone.fault or host in evidence.blamed:
+                del self._free[host]
+        working = len(evidence.alone) - len(evidence.bad_alone)
+        wanted = working - 1 if working <= _SMALL_FLEET else WITNESSES
+
+        suspects = [host for host in self._free if self._is_suspect(host)]
+        self._match(suspects, [host for host in self._free if host in evidence.good])
+        for pair, link in evidence.links.items():
+            in_doubt = link.fault and len(link.trials) == 1 and evidence.good.issuperset(pair)
+            if in_doubt and all(host in self._free for host in pair):
+                self._add(*pair)
+        if not evidence.good:
+            suspects = [h for h in suspects if len(evidence.partners[h]) < _MOST_BLIND_PARTNERS]
+        unmet = {*suspects, *(h for h in self._free if len(evidence.partners[h]) < wanted)}
+        seekers = [host for host in self._free if host in unmet]
+        self._match(seekers, seekers)
+        self._match(seekers, [host for host in self._free if host in evidence.good])
+        return self._round
+
+    def _is_suspect(self, host: str) -> bool:
+        return bool(self._evidence.partners[host]) and host not in self._evidence.good
+
+    def _match(self, seekers: Sequence[str], partners: Sequence[str]) -> None:
+        """Each seeker gets the first free partner that it has not met: mostly a near one."""
+        pool = dict.fromkeys(host for host in partners if host in self._free)
+        for host in seekers:
+            if host in self._free and (
+                partner := next((p for p in pool if p not in self._met[host]), None)
+            ):
+                self._add(host, partner)
+                pool.pop(host, None)
+                del pool[partner]
+
+    def _add(self, *hosts: str) -> None:
+        self._round.append(hosts)
+        for host in hosts:
+            del self._free[host]

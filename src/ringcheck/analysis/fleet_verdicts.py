@@ -1,0 +1,193 @@
+"""The verdict on each host and link, from any set of trials."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ringcheck.analysis.fleet_evidence import WITNESSES, FleetEvidence, Reading
+from ringcheck.model.comparison import format_percent
+from ringcheck.model.findings import NOTHING_TESTED, Evidence, Finding
+from ringcheck.model.fleet import Fleet, HostStatus, HostVerdict, LinkVerdict, Standards, Trial
+from ringcheck.model.units import counted
+
+_MOST_NAMED = 4
+_Ruling = tuple[HostStatus, str, Reading | None]
+
+
+def judge_fleet(
+    hosts: Sequence[str], trials: Sequence[Trial], standards: Standards, measured: str
+) -> Fleet:
+    judge = _Judge(trials, standards)
+    verdicts, links = tuple(map(judge.host, hosts)), tuple(judge.links())
+    return Fleet(
+        summary=_summary(verdicts, links) or judge.all_good(len(hosts)),
+        measured=measured,
+        standards=standards,
+        alone_busbw=judge.evidence.alone_busbw,
+        pair_busbw=judge.evidence.pair_busbw,
+        hosts=verdicts,
+        links=links,
+        trials=tuple(trials),
+    )
+
+
+def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
+    """What concerns more than one host."""
+    statuses = Counter(verdict.status for verdict in fleet.hosts)
+    floors = (
+        ("pair", fleet.pair_busbw, fleet.standards.floor),
+        ("host alone", fleet.alone_busbw, fleet.standards.floor_alone),
+    )
+    for what, typical, floor in floors:
+        if floor and typical is None:
+            message = f"no {what} gave a figure to hold against the floor of {floor:g} GB/s"
+            yield Finding(code=NOTHING_TESTED, severity="warning", message=message)
+        elif floor and typical is not None and typical < floor:
+            yield Finding(
+                code="slow_fleet",
+                message=f"a typical {what} reaches {typical:,.2f} GB/s, "
+                f"below the floor of {floor:g} GB/s",
+                advice="look at what the hosts share: the library, its settings and the fabric",
+            )
+    failed = [trial for trial in fleet.trials if trial.ending not in ("ran", "busy")]
+    if failed and len(fleet.hosts) > 2 and not statuses["good"]:
+        yield Finding(
+            code="no_good_host",
+            severity="warning",
+            message="no host is shown to be good, so the fault may lie in what they share",
+            advice="get `ringcheck bench` to pass on two of them before you exclude any",
+        )
+    good = {verdict.host for verdict in fleet.hosts if verdict.status == "good"}
+    faulty = {frozenset(link.hosts) for link in fleet.links}
+    for trial in failed:
+        if good.issuperset(trial.hosts) and frozenset(trial.hosts) not in faulty:
+            yield Finding(
+                code="failed_once",
+                severity="warning",
+                message=f"{' + '.join(trial.hosts)} failed once and then ran: {trial.reason}",
+                evidence=Evidence(trial.log) if trial.log else None,
+            )
+    if untested := [verdict.host for verdict in fleet.hosts if verdict.status == "untested"]:
+        message = f"no verdict on {_some(untested)}"
+        yield Finding(code=NOTHING_TESTED, severity="warning", message=message)
+
+
+class _Judge:
+    def __init__(self, trials: Sequence[Trial], standards: Standards) -> None:
+        self.evidence = FleetEvidence(trials, standards)
+        self._standards = standards
+        self._busy = {h: t.reason for t in trials if t.ending == "busy" for h in t.hosts}
+        self._bad = self.evidence.bad_alone | self.evidence.blamed
+
+    def host(self, host: str) -> HostVerdict:
+        alone, partners = self.evidence.alone.get(host), self.evidence.partners[host]
+        status, evidence, reading = self._rule(host, alone, partners)
+        return HostVerdict(
+            host=host,
+            status=status,
+            evidence=evidence,
+            alone_busbw=alone.busbw if alone else None,
+            pair_busbw=max((r.busbw for r in partners.values() if r.busbw), default=None),
+            job=reading.witness.job if reading else None,
+        )
+
+    def links(self) -> Iterator[LinkVerdict]:
+        for pair, link in self.evidence.links.items():
+            if link.fault and self.evidence.good.issuperset(pair) and not _wrong_once(link):
+                tried = counted(len(link.trials), "trial")
+                evidence = f"{self._show(link)} ({tried}), though each is good with others"
+                job = link.witness.job
+                yield LinkVerdict(hosts=pair, status=link.fault, evidence=evidence, job=job)
+
+    def all_good(self, hosts: int) -> str:
+        evidence, standards = self.evidence, self._standards
+        summary = "the host is good" if hosts == 1 else f"all {hosts:,} hosts are good"
+        if not evidence.links:
+            return f"{summary} alone; no pair was measured"
+        if len(evidence.links) == 1 and not standards.floor:
+            return f"{summary}, but one pair has no other to match its speed; give a --floor"
+        if evidence.pair_busbw is None:
+            return f"{summary}; speed was not judged"
+        return f"{summary}; a typical pair reaches {evidence.pair_busbw:,.2f} GB/s"
+
+    def _rule(self, host: str, alone: Reading | None, partners: Mapping[str, Reading]) -> _Ruling:
+        evidence = self.evidence
+        if alone and alone.fault:
+            return alone.fault, f"alone: {self._show(alone)}", alone
+        if host in evidence.blamed:
+            return self._blame(evidence.faults_with(host, evidence.good) or partners, "good ")
+        open_faults = {p: r for p, r in partners.items() if r.fault and p not in self._bad}
+        if host in evidence.good:
+            open_faults = {
+                p: r for p, r in open_faults.items() if _wrong_once(r) and p in evidence.good
+            }
+            if not open_faults:
+                sound = [partner for partner, reading in partners.items() if not reading.fault]
+                return "good", f"good with {_some(sound)}", None
+        if open_faults:
+            return self._doubt(host, open_faults)
+        if partners:
+            return "untested", f"it met only bad hosts: {_some(partners)}", None
+        if alone and not evidence.links and host not in self._busy:
+            return "good", "good alone; it had no partner", None
+        return "untested", self._busy.get(host) or "it was in no pair", None
+
+    def _doubt(self, host: str, faults: Mapping[str, Reading]) -> _Ruling:
+        good = self.evidence.good
+        if not good and len(faults) >= WITNESSES and {r.fault for r in faults.values()} == {"slow"}:
+            return self._blame(faults, "")  # the whole fleet is below its floor
+        partner = next((partner for partner in faults if partner in good), next(iter(faults)))
+        other = "the link" if partner in good and host not in good else f"{partner}, the link"
+        return (
+            "unclear",
+            f"with {partner}: {self._show(faults[partner])}; "
+            f"the data cannot tell whether {other} or {host} is at fault",
+            faults[partner],
+        )
+
+    def _blame(self, partners: Mapping[str, Reading], kind: str) -> _Ruling:
+        faults = {partner: reading for partner, reading in partners.items() if reading.fault}
+        worst = min(faults.values(), key=lambda r: (r.fault != "wrong_values", r.fault == "slow"))
+        assert worst.fault
+        return worst.fault, f"with {kind}partners {_some(faults)}: {self._show(worst)}", worst
+
+    def _show(self, reading: Reading) -> str:
+        witness, standards = reading.witness, self._standards
+        if reading.fault != "slow" or reading.busbw is None:
+            return witness.reason or witness.ending
+        typical, floor = self.evidence.pair_busbw, standards.floor
+        if len(witness.hosts) == 1:
+            typical, floor = self.evidence.alone_busbw, standards.floor_alone
+        if typical and reading.busbw < typical * (1 - standards.tolerance):
+            below = (
+                f"{format_percent(1 - reading.busbw / typical)} below the fleet's {typical:,.2f}"
+            )
+        else:
+            below = f"below the floor of {floor:g}"
+        return f"{reading.busbw:,.2f} GB/s, {below}"
+
+
+def _wrong_once(link: Reading) -> bool:
+    """Then a host that errs now and again is as likely as the link."""
+    return sum(trial.ending == "wrong_values" for trial in link.trials) == 1
+
+
+def _summary(verdicts: Sequence[HostVerdict], links: Sequence[LinkVerdict]) -> str:
+    def names(status: HostStatus) -> list[str]:
+        return [verdict.host for verdict in verdicts if verdict.status == status]
+
+    parts = []
+    if bad := [f"{v.host} ({v.status.replace('_', ' ')})" for v in verdicts if v.is_bad]:
+        parts.append(f"{len(bad):,} of {counted(len(verdicts), 'host')} bad: {_some(bad)}")
+    if links:
+        parts.append(f"{counted(len(links), 'bad link')}: {_some(link.name for link in links)}")
+    if unclear := names("unclear"):
+        parts.append(f"a fault that the data cannot place, around {_some(unclear)}")
+    if untested := names("untested"):
+        parts.append(f"not tested: {_some(untested)}")
+    return "; ".join(parts)
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    more = f" and {len(listed) - _MOST_NAMED:,} more" if listed[_MOST_NAMED:] else ""
+    return ", ".join(listed[:_MOST_NAMED]) + more

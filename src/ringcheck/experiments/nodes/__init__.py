@@ -1,0 +1,1 @@
+"""`ringcheck nodes`: finds bad hosts and links."""

@@ -1,0 +1,125 @@
+"""The rounds of `ringcheck nodes`, each with its trials side by side."""
+
+import asyncio
+import resource
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median
+
+from ringcheck.analysis.fleet_evidence import FleetEvidence
+from ringcheck.analysis.fleet_rounds import Round, all_pairs, most_rounds, next_round
+from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
+from ringcheck.experiments.nodes.trials import Trials
+from ringcheck.model.fleet import Standards, Trial
+from ringcheck.runner.runner import Runner
+from ringcheck.runner.slots import Needs, Slots
+
+_STRAGGLER_FACTOR = 3  # times what a trial usually takes
+_POLL_SECONDS = 0.2
+_FILES_A_TRIAL, _FILES_OTHERWISE = 8, 64  # beside a socket for each process
+
+
+@dataclass(frozen=True)
+class NodesPlan:
+    trials: Trials
+    standards: Standards
+    all_pairs: bool
+    parallel: int
+
+    def describe(self) -> Iterator[str]:
+        hosts, setup = self.trials.hosts, self.trials.pair.setup
+        yield f"hosts    {len(hosts):,}, with {setup.engine}"
+        yield f"trial    {self.trials.measured}"
+        matrix = len(hosts) - 1 + len(hosts) % 2 if self.all_pairs else 0
+        yield f"rounds   at most {most_rounds(len(hosts)) + matrix:,}"
+        for sample in dict.fromkeys((hosts[:1], hosts[:2])):
+            bench = self.trials.bench_on(sample)
+            for _, command in bench.launches():
+                for launched in bench.setup.launcher.wrap(command, bench.setup.placement):
+                    yield f"command  {launched.shell_line()}"
+
+    async def run(self, runner: Runner) -> None:
+        hosts = self.trials.hosts
+        plan_hosts(runner, hosts)
+        rounds = _Rounds(runner, self.trials, Slots(self._workers()))
+        try:
+            if self.all_pairs:
+                await rounds.play([(host,) for host in hosts])
+                await rounds.finish()
+                alone = FleetEvidence(rounds.done, self.standards).alone
+                working = [h for h in hosts if h in alone and alone[h].fault in (None, "slow")]
+                for pairs in all_pairs(working):
+                    await rounds.play(pairs)
+                    await rounds.finish()
+            last = rounds.played + most_rounds(len(hosts))
+            while rounds.played < last:
+                if planned := next_round(hosts, rounds.done, self.standards, rounds.away):
+                    await rounds.play(planned)
+                elif rounds.away:
+                    await rounds.finish()
+                else:
+                    break
+            await rounds.finish()
+        finally:  # an interrupted run still says what it has seen
+            await rounds.stop()
+            record_fleet(runner, hosts, rounds.done, self.standards, self.trials.measured)
+
+    def _workers(self) -> int:
+        """As many as asked for, if that many files can be open."""
+        each = self.trials.pair.setup.placement.processes + _FILES_A_TRIAL
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        needed = min(self.parallel, len(self.trials.hosts)) * each + _FILES_OTHERWISE
+        if soft < needed:
+            soft = min(needed, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+        return max(1, min(self.parallel, (soft - _FILES_OTHERWISE) // each))
+
+
+class _Rounds:
+    """A round does not wait for stragglers: their hosts join again when they are done."""
+
+    def __init__(self, runner: Runner, trials: Trials, slots: Slots) -> None:
+        self._runner, self._trials, self._slots = runner, trials, slots
+        self.done: list[Trial] = []
+        self.played = 0
+        self._tasks: dict[tuple[str, ...], asyncio.Task[None]] = {}
+        self._began: dict[tuple[str, ...], float] = {}
+
+    @property
+    def away(self) -> set[str]:
+        return {host for hosts, task in self._tasks.items() if not task.done() for host in hosts}
+
+    async def play(self, planned: Round) -> None:
+        self.played += 1
+        seconds: list[float] = []  # of this round's trials that ran to their end
+        for hosts in planned:
+            self._began.pop(hosts, None)
+            self._tasks[hosts] = asyncio.ensure_future(self._try(hosts, self.played, seconds))
+        while running := [hosts for hosts in planned if not self._tasks[hosts].done()]:
+            if len(seconds) >= len(running):
+                overdue = time.monotonic() - _STRAGGLER_FACTOR * median(seconds)
+                if all(self._began.get(hosts, overdue) < overdue for hosts in running):
+                    break
+            await asyncio.wait([self._tasks[hosts] for hosts in running], timeout=_POLL_SECONDS)
+        for hosts in [hosts for hosts, task in self._tasks.items() if task.done()]:
+            self._tasks.pop(hosts).result()
+
+    async def finish(self) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks.values())
+        while self._tasks:
+            self._tasks.popitem()[1].result()
+
+    async def stop(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    async def _try(self, hosts: tuple[str, ...], round: int, seconds: list[float]) -> None:
+        async with self._slots.turn(Needs()) as lease:
+            began = self._began[hosts] = time.monotonic()
+            trial = await self._trials.run(self._runner, hosts, round, lease.workers[0])
+        self.done.append(trial)
+        if trial.ending == "ran":
+            seconds.append(time.monotonic() - began)

@@ -1,0 +1,50 @@
+"""Puts the verdicts on hosts and links into a run's record."""
+
+from collections.abc import Sequence
+
+from ringcheck.analysis.fleet_verdicts import fleet_findings, judge_fleet
+from ringcheck.formats.record import EXCLUDE_FILE
+from ringcheck.model import events
+from ringcheck.model.cases import Case, Status
+from ringcheck.model.fleet import HostStatus, HostVerdict, LinkVerdict, Standards, Trial
+from ringcheck.runner.runner import Runner
+
+_STATUSES: dict[HostStatus, Status] = {
+    "good": "passed",
+    "untested": "skipped",
+    "hangs": "timed_out",
+}
+
+
+def plan_hosts(runner: Runner, hosts: Sequence[str]) -> None:
+    runner.directory.claim(EXCLUDE_FILE)
+    runner.emit(events.CasesPlanned(suite="hosts", ids=tuple(hosts)))
+
+
+def record_fleet(
+    runner: Runner,
+    hosts: Sequence[str],
+    trials: Sequence[Trial],
+    standards: Standards,
+    measured: str,
+) -> None:
+    """With a case for each host and each bad link, which is what JUnit readers show."""
+    fleet = judge_fleet(hosts, trials, standards, measured)
+    verdicts: list[tuple[str, str, HostVerdict | LinkVerdict]] = [
+        *(("hosts", verdict.host, verdict) for verdict in fleet.hosts),
+        *(("links", link.name, link) for link in fleet.links),
+    ]
+    for suite, id, verdict in verdicts:
+        status = _STATUSES.get(verdict.status, "failed")
+        reason = f"{verdict.status.replace('_', ' ')}: {verdict.evidence}"
+        case = Case(
+            id=id,
+            suite=suite,
+            status=status,
+            reason=None if status == "passed" else reason,
+            job=verdict.job,
+        )
+        runner.emit(events.CaseEnded(case=case))
+    for finding in fleet_findings(fleet):
+        runner.report(finding)
+    runner.emit(events.FleetJudged(fleet=fleet))

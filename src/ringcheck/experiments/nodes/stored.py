@@ -1,0 +1,103 @@
+"""`ringcheck nodes --from`: trials from logs that users already have."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
+from ringcheck.experiments.nodes.trials import busbw_of
+from ringcheck.explain.files import read_files
+from ringcheck.model.benchmarks import Benchmark, Row
+from ringcheck.model.errors import UsageError
+from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.fleet import Standards, Trial
+from ringcheck.model.units import counted, format_size
+from ringcheck.runner.runner import Runner
+
+
+@dataclass
+class StoredTrials:
+    standards: Standards
+    measured: str = "no table that ran to its end"
+    trials: list[Trial] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    hosts: list[str] = field(default_factory=list)
+
+    async def run(self, runner: Runner) -> None:
+        plan_hosts(runner, self.hosts)
+        for finding in self.findings:
+            runner.report(finding)
+        record_fleet(runner, self.hosts, self.trials, self.standards, self.measured)
+
+    def leave_out(self, path: str, why: str) -> None:
+        message = f"{path} is left out: {why}"
+        self.findings.append(
+            Finding(code="left_out", severity="warning", message=message, evidence=Evidence(path))
+        )
+
+
+def load_trials(
+    paths: Sequence[str], standards: Standards, collective: str | None, size: int | None
+) -> StoredTrials:
+    stored = StoredTrials(standards)
+    tables: list[tuple[str, Benchmark]] = []
+    for file in read_files(*paths):
+        cause = next((f.message for f in file.findings if f.severity == "error"), None)
+        if not file.benchmarks:
+            stored.leave_out(file.path, f"it has no table; {cause}" if cause else "it has no table")
+        for table in file.benchmarks:
+            if len(table.hosts) not in (1, 2):
+                stored.leave_out(file.path, f"its Rank lines name {len(table.hosts)} hosts")
+            elif collective is None or table.collective in (collective, None):
+                tables.append((file.path, replace(table, reason=cause or table.reason)))
+    if not tables:
+        why = f" ({stored.findings[0].message})" if stored.findings else ""
+        raise UsageError(
+            f"--from: found no {collective or 'table'} of one or two hosts{why}; "
+            "give the output of nccl-tests or rccl-tests with its Rank lines"
+        )
+    for count in (1, 2):
+        _add(stored, [entry for entry in tables if len(entry[1].hosts) == count], size)
+    stored.hosts = sorted({host for _, table in tables for host in table.hosts}, key=_natural)
+    return stored
+
+
+def _add(stored: StoredTrials, tables: Sequence[tuple[str, Benchmark]], size: int | None) -> None:
+    """Only figures of the same work compare, so the work that most tables share counts."""
+    shared = Counter(
+        work
+        for _, table in tables
+        if table.verdict == "ok"
+        for work in dict.fromkeys(_work(table, row) for row in table.rows)
+        if work[0] and size in (None, work[0])
+    )
+    most = max(shared.values(), default=0)
+    # The largest size that half of them have: one short log must not pull all down to its sizes.
+    common = [work for work, count in shared.items() if 2 * count > most]
+    chosen = max(common, key=lambda work: (work[0], shared[work]), default=None)
+    if chosen:
+        stored.measured = f"{chosen[1]} of {format_size(chosen[0])}, {counted(chosen[2], 'rank')}"
+    for path, table in tables:
+        trial = Trial(hosts=table.hosts, ending="ran", log=path)
+        rows = tuple(row for row in table.rows if _work(table, row) == chosen)
+        if table.verdict != "ok":
+            trial = replace(trial, ending="fails", reason=f"{table.reason} ({path})")
+            wrong = table.verdict == "wrong"
+            stored.trials.append(replace(trial, ending="wrong_values") if wrong else trial)
+        elif rows:
+            stored.trials.append(replace(trial, busbw=busbw_of(replace(table, rows=rows))))
+        else:
+            wanted = stored.measured if chosen else format_size(size) if size else "data"
+            stored.leave_out(path, f"it has no row with {wanted}")
+
+
+def _work(table: Benchmark, row: Row) -> tuple[int, str, int, str | None, str | None]:
+    return row.bytes, table.collective or "a collective", table.ranks or 0, row.dtype, row.op
+
+
+def _natural(name: str) -> str:
+    """`n2` comes before `n10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

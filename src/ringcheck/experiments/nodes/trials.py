@@ -1,0 +1,151 @@
+"""One launch on one host or two, and what it says of them."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from ringcheck.analysis.samples import collect
+from ringcheck.bench.recorder import Outcome, Variant
+from ringcheck.bench.request import Bench, BenchRequest, prepare, revised
+from ringcheck.experiments.arm import failure_of, why_empty
+from ringcheck.host.gpus import GpuInventory
+from ringcheck.launch.launchers import Launcher
+from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.errors import UsageError
+from ringcheck.model.fleet import Ending, Trial
+from ringcheck.model.placement import Host, Placement
+from ringcheck.model.units import counted, format_size
+from ringcheck.runner.runner import Runner
+
+_ENDINGS: dict[str, Ending] = {
+    "wrong_values": "wrong_values",
+    "hang": "hangs",
+    "launch_failed": "cannot_start",
+}
+_MOST_WAIT_SECONDS = 30  # for Slurm to grant hosts
+_SRUN_SAYS = re.compile(r"^srun: (?:error: )?(?!job \d+ queued)(.{1,200})", re.M)
+_LOG_HEAD_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Two benchmarks that differ from trial to trial only in their hosts."""
+
+    hosts: tuple[str, ...]
+    alone: Bench
+    pair: Bench
+
+    @property
+    def measured(self) -> str:
+        matrix, ranks = self.pair.matrix, counted(self.pair.setup.ranks // 2, "rank")
+        return f"{matrix.collectives[0]} of {format_size(matrix.max_bytes or 0)}, {ranks} a host"
+
+    def bench_on(self, hosts: Sequence[str]) -> Bench:
+        bench = self.alone if len(hosts) == 1 else self.pair
+        processes = bench.setup.placement.processes
+        placement = Placement(processes, tuple((h, processes // len(hosts)) for h in hosts))
+        return revised(bench, setup=replace(bench.setup, placement=placement))
+
+    async def run(self, runner: Runner, hosts: tuple[str, ...], round: int, worker: int) -> Trial:
+        variant = Variant(" + ".join(hosts), worker=worker)
+        try:
+            outcome = await self.bench_on(hosts).measure(runner, variant)
+        except UsageError as error:  # such as a GPU whose memory is taken, on this host alone
+            return Trial(hosts=hosts, round=round, ending="fails", reason=str(error))
+        ending, reason = _ending(outcome)
+        first = next(iter(outcome.benchmarks), None)
+        return Trial(
+            hosts=hosts,
+            ending=ending,
+            busbw=busbw_of(first) if first and ending == "ran" else None,
+            reason=reason,
+            round=round,
+            job=first.job if first else None,
+            log=str(outcome.logs[0]) if outcome.logs else None,
+        )
+
+
+def prepare_trials(request: BenchRequest, inventory: GpuInventory) -> Trials:
+    hosts = tuple(host.name for host in request.launch.target_hosts())
+    if not hosts:
+        raise UsageError(
+            "nodes needs hosts: give a --hostfile, run it in a Slurm allocation of several, "
+            "or judge logs with --from"
+        )
+    fleet = prepare(request, inventory)
+    setup = fleet.setup
+    shares = sorted({count for _, count in setup.placement.hosts})
+    if len(shares) > 1 or len(setup.placement.hosts) < len(hosts):
+        raise UsageError(
+            f"{counted(setup.ranks, 'rank')} do not fall evenly on {counted(len(hosts), 'host')}, "
+            "so their figures would not compare; check each kind of host apart, "
+            "or give --ranks that they share equally"
+        )
+    processes, ranks = shares[0], setup.ranks // len(hosts)
+    in_job = request.launch.allocation() is not None
+
+    def shaped(bench: Bench, ranks: int, processes: int, *srun_args: str) -> Bench:
+        launcher = _side_by_side(setup.launcher, request.timeout, srun_args if in_job else ())
+        own = replace(
+            bench.setup,
+            ranks=ranks,
+            placement=Placement(processes),
+            launcher=launcher,
+            remote=setup.remote,
+        )
+        size = request.matrix.max_bytes or own.default_max_bytes
+        if own.share_gpu:
+            size = min(size, own.default_max_bytes)
+        matrix = replace(request.matrix, min_bytes=size, max_bytes=size)
+        if matrix.empty_operations([size], ranks):
+            raise UsageError(f"--size {size} leaves no data for each of {ranks} ranks; raise it")
+        return revised(bench, setup=own, matrix=matrix)
+
+    pair = shaped(fleet, 2 * ranks, 2 * processes, "--overlap")
+    if ranks > 1:
+        return Trials(hosts, shaped(fleet, ranks, processes, "--overlap"), pair)
+    # One rank would communicate with nobody, so two share the host's one GPU or slot.
+    choice = replace(request.choice, ranks=2, share_gpu=setup.engine != "mpi")
+    launch = replace(request.launch, hosts=(Host(hosts[0]),))
+    doubled = prepare(replace(request, choice=choice, launch=launch), inventory)
+    return Trials(hosts, shaped(doubled, 2, 2, "--overlap", "--overcommit"), pair)
+
+
+def busbw_of(benchmark: Benchmark) -> float | None:
+    """Of a benchmark with one size: the median over cycles, averaged over both placements."""
+    figures = [
+        s.busbw for sizes in collect([benchmark]).values() for s in sizes.values() if s.busbw
+    ]
+    return fmean(figures) if figures and not benchmark.shared_gpu else None
+
+
+def _side_by_side(launcher: Launcher, timeout: float, step_args: Sequence[str]) -> Launcher:
+    """Left alone, srun queues for a node that is down, and for what an ended step still holds."""
+    if launcher.name != "srun":
+        return launcher
+    seconds = math.ceil(min(timeout / 2, _MOST_WAIT_SECONDS))
+    # The user's own arguments come later, and so win.
+    return replace(
+        launcher, args=(f"--immediate={seconds}", *step_args, *launcher.args), queues=False
+    )
+
+
+def _ending(outcome: Outcome) -> tuple[Ending, str | None]:
+    reason = failure_of(outcome) or why_empty(outcome)
+    if reason is None:
+        return "ran", None
+    codes = [finding.code for finding in outcome.findings if finding.severity == "error"]
+    if "wrong_values" in codes:
+        return "wrong_values", next(f.message for f in outcome.findings if f.code == "wrong_values")
+    first = codes[0] if codes else ""
+    silent = all(benchmark.ranks is None for benchmark in outcome.benchmarks)
+    ending = "cannot_start" if first == "run_failed" and silent else _ENDINGS.get(first, "fails")
+    if ending != "cannot_start" or not outcome.logs:
+        return ending, reason
+    with outcome.logs[0].open(errors="replace") as log:
+        said = _SRUN_SAYS.findall(log.read(_LOG_HEAD_BYTES))
+    if said and said[0].endswith("nodes are busy"):  # of a node that is down it says more before
+        return "busy", "Slurm has given it to another job"
+    return ending, f"srun: {said[0]}" if said else reason

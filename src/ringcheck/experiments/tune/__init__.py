@@ -1,0 +1,1 @@
+"""`ringcheck tune`: finds the best settings for each size."""

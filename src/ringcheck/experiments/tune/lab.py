@@ -1,0 +1,118 @@
+"""Times the settings of one collective for the search, and accounts for each as a case."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import fmean, median
+
+from ringcheck.analysis.samples import collect
+from ringcheck.analysis.tuning_search import FINAL_LAUNCHES, Space, Times
+from ringcheck.bench.recorder import Outcome
+from ringcheck.bench.request import Bench
+from ringcheck.experiments.arm import Arm, failure_of, why_empty
+from ringcheck.experiments.tune.probe import Probe
+from ringcheck.model import events
+from ringcheck.model.cases import Case, Status
+from ringcheck.model.tuning import ALGORITHMS, DEFAULT, PROTOCOLS, Setting
+from ringcheck.runner.runner import Runner
+
+_SUITE = "tune"
+_MOST_CHANNELS = 64
+_UNSUPPORTED = ("no_algorithm", "bad_setting")
+
+
+def space_of(collective: str, default: Probe, *, shared_gpu: bool) -> Space:
+    choices = default.choices.get(collective, {})
+    usual = {size: Setting(used.algorithm, used.protocol) for size, used in choices.items()}
+    # Forcing LL128 where the library has turned it off can corrupt data without any error.
+    offered = {*usual.values(), *default.log.enabled.get(collective, ())}
+    if collective not in default.log.enabled:
+        offered |= {method for method in _methods(collective) if method.protocol != "LL128"}
+    counts = []
+    if count := default.channels:
+        counts = [count >> halvings for halvings in range(count.bit_length() - 1, 0, -1)]
+        if not shared_gpu:  # where the kernels of all ranks must fit side by side, or they hang
+            counts += [count << n for n in (1, 2) if count << n <= _MOST_CHANNELS]
+    methods = [Setting(a, p) for a in ALGORITHMS for p in PROTOCOLS if Setting(a, p) in offered]
+    return Space(collective, methods, counts, default.channels, usual)
+
+
+def _methods(collective: str) -> list[Setting]:
+    """Those that any hardware may have."""
+    algorithms = ("Ring", "Tree") if collective == "all_reduce" else ("Ring",)
+    return [Setting(algorithm, protocol) for algorithm in algorithms for protocol in PROTOCOLS]
+
+
+@dataclass
+class BenchLab:
+    runner: Runner
+    bench: Bench  # of one collective
+    deadline: float
+    seconds: list[float]  # of launches so far; it starts with a guess
+    _arms: dict[Setting, Arm] = field(default_factory=dict)
+    _sizes: set[int] = field(default_factory=set)
+
+    def arm(self, setting: Setting) -> Arm:
+        name = f"{self.bench.matrix.collectives[0]} {setting.name}"
+        return self._arms.setdefault(setting, Arm(name, self.bench, dict(setting.variables)))
+
+    def launches_left(self) -> float:
+        return (self.deadline - time.monotonic()) / median(self.seconds)
+
+    def skip_unoffered(self, space: Space) -> None:
+        for method in _methods(space.collective):
+            if method not in space.methods:
+                self._end(method, "skipped", f"the library does not offer {method.name} here")
+
+    async def time(self, setting: Setting, *, final: bool = False) -> Times | None:
+        began, usual = time.monotonic(), median(self.seconds)
+        # A setting that crawls must not use up the time of the finalists.
+        limit = None if final else max(self.deadline - began - FINAL_LAUNCHES * usual, 3 * usual)
+        try:
+            outcome = await asyncio.wait_for(self.arm(setting).time(self.runner), limit)
+        except asyncio.TimeoutError:
+            self._end(setting, "skipped", "it was stopped, to keep within --budget")
+            return None
+        if not self.admit(setting, outcome):
+            return None
+        self.seconds.append(time.monotonic() - began)
+        times = _times(outcome)
+        self._sizes = self._sizes or set(times)
+        if not self._sizes <= times.keys():  # its buffers left less memory for the sweep
+            self._end(setting, "skipped", "it did not reach the largest size")
+            return None
+        return {size: times[size] for size in self._sizes}
+
+    def admit(self, setting: Setting, outcome: Outcome) -> bool:
+        """Whether the launch ran, with right values. Either way it goes into the record."""
+        failure, empty = failure_of(outcome), why_empty(outcome)
+        if failure and setting != DEFAULT and _is_unsupported(outcome):
+            self._end(setting, "skipped", f"the library does not offer {setting.name} here")
+            return False
+        self.arm(setting).report(self.runner, outcome)
+        job = next((benchmark.job for benchmark in outcome.benchmarks), None)
+        status: Status = "failed" if failure else "skipped" if empty else "passed"
+        self._end(setting, status, failure or empty, job)
+        return status == "passed"
+
+    def _end(
+        self, setting: Setting, status: Status, reason: str | None, job: int | None = None
+    ) -> None:
+        case = Case(id=self.arm(setting).name, suite=_SUITE, status=status, reason=reason, job=job)
+        self.runner.emit(events.CasesPlanned(suite=_SUITE, ids=(case.id,)))
+        self.runner.emit(events.CaseEnded(case=case))
+
+
+def _is_unsupported(outcome: Outcome) -> bool:
+    codes = {finding.code for finding in outcome.findings}
+    return "wrong_values" not in codes and not codes.isdisjoint(_UNSUPPORTED)
+
+
+def _times(outcome: Outcome) -> Mapping[int, float]:
+    """Both placements count alike, since a setting cannot tell them apart."""
+    logs: dict[int, list[float]] = {}
+    for sizes in collect(outcome.benchmarks).values():
+        for size, sample in sizes.items():
+            logs.setdefault(size, []).extend(sample.log_times.values())
+    return {size: fmean(values) for size, values in logs.items()}

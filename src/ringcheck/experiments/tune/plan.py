@@ -1,0 +1,187 @@
+"""The plan of `ringcheck tune`: probe, search, write the rules, verify."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from ringcheck.analysis.tuning_rules import last_resort, rules_for
+from ringcheck.analysis.tuning_search import search
+from ringcheck.bench.request import Bench, revised
+from ringcheck.experiments.arm import Arm, failure_of
+from ringcheck.experiments.tune.lab import BenchLab, space_of
+from ringcheck.experiments.tune.probe import Probe, probe
+from ringcheck.experiments.tune.verify import BLOCKS, verify
+from ringcheck.formats.record import TUNER_FILE
+from ringcheck.formats.tuner import render_tuner_file
+from ringcheck.model import events
+from ringcheck.model.comparison import format_percent
+from ringcheck.model.errors import UsageError
+from ringcheck.model.findings import NOTHING_TESTED, Finding
+from ringcheck.model.tuning import TUNABLE, Rule, Setting, TunedCollective, Tuning
+from ringcheck.model.units import counted, format_size
+from ringcheck.runner.runner import Runner
+
+_Choices = dict[str, dict[int, Setting]]
+
+
+@dataclass(frozen=True)
+class TunePlan:
+    bench: Bench
+    budget: float
+    plugin: Path | None
+
+    def __post_init__(self) -> None:
+        setup, matrix = self.bench.setup, self.bench.matrix
+        if setup.engine == "mpi":
+            raise UsageError("tune sets the variables of NCCL and RCCL, and the engine is mpi")
+        if setup.ranks == 1:
+            raise UsageError("one rank communicates with nobody; give --ranks of 2 or more")
+        if len(matrix.dtypes) > 1 or len(matrix.ops) > 1:
+            raise UsageError("a rule holds for all types and operations; give one --dtype and --op")
+        if self.plugin and not self.plugin.is_file():
+            raise UsageError(f"--tuner-plugin: {self.plugin} is not a file; name the plugin's .so")
+
+    def describe(self) -> Iterator[str]:
+        yield f"budget   {self.budget:g} s, shared among the collectives"
+        if self.plugin:
+            yield f"verify   {2 * BLOCKS + 1} more launches, with and without {self.plugin}"
+
+    async def run(self, runner: Runner) -> None:
+        began = time.monotonic()
+        file = runner.directory.claim(TUNER_FILE).absolute()
+        collectives = self.bench.matrix.collectives
+        arm = Arm("default", self.bench)
+        default = await probe(runner, arm)
+        arm.report(runner, default.outcome)
+        if failure_of(default.outcome):
+            return
+        guess = (time.monotonic() - began) / len(collectives)
+        usual = await self._survey(runner, default)
+
+        found: list[TunedCollective] = []
+        winners: _Choices = {}
+        for index, collective in enumerate(collectives):
+            now = time.monotonic()
+            share = (began + self.budget - now) / (len(collectives) - index)
+            bench = revised(
+                self.bench, matrix=replace(self.bench.matrix, collectives=(collective,))
+            )
+            lab = BenchLab(runner, bench, now + share, [guess])
+            space = space_of(collective, default, shared_gpu=bench.setup.share_gpu)
+            lab.skip_unoffered(space)
+            tuned, winners[collective] = await _inspect_winners(lab, await search(space, lab))
+            found.append(tuned)
+            runner.emit(events.TuningFound(tuning=_tuning(found)))
+        tuning = self._with_rules(_tuning(found), default, usual, winners)
+        for finding in self._caveats(tuning):
+            runner.report(finding)
+        runner.emit(events.TuningFound(tuning=tuning))
+        if self.plugin and tuning.rules:
+            file.write_bytes(render_tuner_file(tuning))
+            verified = await verify(runner, self.bench, tuning, self.plugin.absolute(), file)
+            summary = tuning.summary + ("; verified with the plugin" if verified else "")
+            tuning = structs.replace(tuning, verified=verified, summary=summary)
+            runner.emit(events.TuningFound(tuning=tuning))
+
+    async def _survey(self, runner: Runner, default: Probe) -> _Choices:
+        """The library's own choices, for every collective and size that the plugin will see."""
+        if not default.choices:
+            return {}
+        setup, matrix = self.bench.setup, self.bench.matrix
+        top = matrix.max_bytes if (matrix.max_bytes or 0) > setup.default_max_bytes else None
+        wide = replace(matrix, collectives=TUNABLE, min_bytes=None, max_bytes=top, step_factor=2)
+        arm = Arm("survey", revised(self.bench, matrix=wide))
+        seen = await probe(runner, arm)
+        for finding in seen.outcome.findings:
+            if finding.code == "wrong_values":
+                runner.report(arm.named(finding))
+        usual = {c: seen.choices.get(c, {}) | default.choices.get(c, {}) for c in TUNABLE}
+        if unseen := [collective for collective in TUNABLE if not usual[collective]]:
+            why = failure_of(seen.outcome) or "the logs do not show them"
+            message = f"the file has plain rings for {', '.join(unseen)}, not the defaults: {why}"
+            runner.report(Finding(code="defaults_unknown", severity="warning", message=message))
+        return usual
+
+    def _with_rules(
+        self, tuning: Tuning, default: Probe, usual: _Choices, winners: _Choices
+    ) -> Tuning:
+        channels = default.channels
+        if not (channels and usual):
+            return tuning
+        measured = {tuned.collective: tuned.sizes for tuned in tuning.collectives}
+        # The plugin tries each line in turn at every call, so the tuned collectives come first.
+        rules: list[Rule] = [
+            structs.replace(rule, nodes=default.nodes, ranks=self.bench.setup.ranks)
+            for c in dict.fromkeys((*measured, *TUNABLE))
+            for rule in rules_for(c, usual[c], measured.get(c, ()), winners.get(c, {}), channels)
+        ]
+        # The plugin can use no more channels than the communicator was made with.
+        most = max(
+            (b.setting.channels or 0 for t in tuning.collectives for b in t.bands), default=0
+        )
+        needs = {"NCCL_MIN_NCHANNELS": str(most)} if most > channels else {}
+        return structs.replace(tuning, rules=(*rules, *last_resort(channels)), needs=needs)
+
+    def _caveats(self, tuning: Tuning) -> Iterator[Finding]:
+        setup = self.bench.setup
+        if setup.share_gpu and setup.placement.processes > 1:
+            yield Finding(
+                code="shared_gpu",
+                severity="warning",
+                message="processes that share a GPU take turns, so these times say little",
+            )
+        for tuned in (tuned for tuned in tuning.collectives if not tuned.complete):
+            yield Finding(
+                code="search_cut_short" if tuned.tried else NOTHING_TESTED,
+                severity="warning",
+                message=f"the search of {tuned.collective} ended early, "
+                f"after {counted(len(tuned.tried), 'setting')}",
+                advice="raise --budget, or narrow the sizes",
+            )
+        if not tuning.rules:
+            yield Finding(
+                code="no_tuner_file",
+                severity="error" if self.plugin else "warning",
+                message=f"there is no {TUNER_FILE}: the debug logs do not show the algorithm, "
+                "protocol and channels of each call",
+                advice="use a recent library, and an --out that the first host can write to",
+            )
+
+
+async def _inspect_winners(
+    lab: BenchLab, tuned: TunedCollective
+) -> tuple[TunedCollective, dict[int, Setting]]:
+    """What each winner really ran at its sizes, since variables leave some choices open."""
+    winners: dict[int, Setting] = {}
+    for setting in dict.fromkeys(band.setting for band in tuned.bands):
+        seen = await probe(lab.runner, lab.arm(setting))
+        if not lab.admit(setting, seen.outcome):
+            bands = tuple(band for band in tuned.bands if band.setting != setting)
+            single = None if tuned.single and tuned.single.setting == setting else tuned.single
+            tuned = structs.replace(tuned, bands=bands, single=single)
+        for band in (band for band in tuned.bands if band.setting == setting):
+            choices = seen.choices.get(tuned.collective, {}).items()
+            winners |= {s: used for s, used in choices if band.first_bytes <= s <= band.last_bytes}
+    return tuned, winners
+
+
+def _tuning(found: Sequence[TunedCollective]) -> Tuning:
+    bands = [(tuned.collective, band) for tuned in found for band in tuned.bands]
+    tried = counted(sum(len(tuned.tried) for tuned in found), "setting")
+    if bands:
+        collective, best = min(bands, key=lambda entry: entry[1].ratio)
+        sizes = " to ".join(map(format_size, dict.fromkeys((best.first_bytes, best.last_bytes))))
+        summary = (
+            f"{counted(len(bands), 'size band')} beat the default; at best, {collective} of "
+            f"{sizes} takes {format_percent(1 - best.ratio)} less time with {best.setting.name}"
+        )
+    elif any(tuned.single for tuned in found):
+        summary = "no size band beats the default by itself, but one setting does over all sizes"
+    elif all(tuned.complete for tuned in found):
+        summary = f"the defaults are best: none of {tried} beat them in fresh launches"
+    else:
+        summary = f"none of {tried} was shown to beat the defaults before the search ended early"
+    return Tuning(summary=summary, collectives=tuple(found))

@@ -1,0 +1,46 @@
+"""A launch with debug logs, which say what the library offers and what it chose."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ringcheck.bench.recorder import Outcome
+from ringcheck.experiments.arm import Arm
+from ringcheck.formats.tuner import TuningLog, read_tuning_log, setting_of
+from ringcheck.model.tuning import Setting
+from ringcheck.runner.runner import Runner
+
+_LOGGED_BY_RANK = ("all_gather", "reduce_scatter")  # the plugin and tables count all ranks' bytes
+
+
+@dataclass(frozen=True)
+class Probe:
+    outcome: Outcome
+    log: TuningLog
+    choices: dict[str, dict[int, Setting]]  # by collective and size
+    channels: int | None
+    nodes: int | None
+
+
+async def probe(runner: Runner, arm: Arm) -> Probe:
+    outcome = await arm.probe(runner, {})
+    ran = {(each.collective, row.bytes) for each in outcome.benchmarks for row in each.rows}
+    choices: dict[str, dict[int, Setting]] = {}
+    for choice in arm.log.choices if arm.log else ():
+        size = choice.bytes * (arm.bench.setup.ranks if choice.collective in _LOGGED_BY_RANK else 1)
+        if choice.collective and (choice.collective, size) in ran and (used := setting_of(choice)):
+            choices.setdefault(choice.collective, {})[size] = used
+    communicator = arm.communicator
+    return Probe(
+        outcome,
+        read_tuning_log(_lines(outcome.logs)),
+        choices,
+        channels=communicator.coll_channels if communicator else None,
+        nodes=communicator.nodes if communicator else None,
+    )
+
+
+def _lines(paths: Sequence[Path]) -> Iterator[str]:
+    for path in paths:
+        with path.open(errors="replace") as file:
+            yield from file

@@ -1,0 +1,68 @@
+"""Runs the written file with the real plugin, against the default."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ringcheck.analysis.comparison import compare_sides
+from ringcheck.analysis.tuning_rules import rule_at
+from ringcheck.bench.request import Bench
+from ringcheck.experiments.arm import Arm, failure_of
+from ringcheck.experiments.record import record_comparison
+from ringcheck.experiments.schedule import balanced_blocks
+from ringcheck.experiments.tune.probe import Probe, probe
+from ringcheck.model.comparison import Criteria
+from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.tuning import Setting, Tuning
+from ringcheck.model.units import format_size
+from ringcheck.runner.runner import Runner
+
+BLOCKS = 4
+
+
+async def verify(runner: Runner, bench: Bench, tuning: Tuning, plugin: Path, file: Path) -> bool:
+    """A plugin that does not load costs no time either, so its own log must show that it did."""
+    env = {"NCCL_TUNER_PLUGIN": str(plugin), "NCCL_TUNER_CONFIG_FILE": str(file), **tuning.needs}
+    default, tuned = Arm("default", bench), Arm("tuned", bench, dict(env))
+    seen = await probe(runner, tuned)
+    tuned.report(runner, seen.outcome)
+    if failure_of(seen.outcome):
+        return False
+    if problem := _not_loaded(seen, tuning, file) or next(_departures(seen, tuning), None):
+        runner.report(
+            Finding(
+                code="tuner_not_applied",
+                message=f"{plugin} did not apply {file.name}: {problem}",
+                advice="build plugins/tuner/example from the source of this NCCL, "
+                "and keep it and --out where all hosts see them",
+                evidence=Evidence(str(seen.outcome.logs[-1])),
+            )
+        )
+        return False
+    for block in balanced_blocks([default, tuned], BLOCKS, seed=0):
+        for arm in block:
+            outcome = await arm.time(runner)
+            arm.report(runner, outcome)
+            if failure_of(outcome):
+                return False
+    comparison = compare_sides(default.side(), tuned.side(), Criteria(), paired=True)
+    record_comparison(runner, comparison)
+    return comparison.verdict == "passed"
+
+
+def _not_loaded(seen: Probe, tuning: Tuning, file: Path) -> str | None:
+    log = seen.log
+    if log.trouble or not log.loaded:
+        return log.trouble or "no rank logged that it had read the file"
+    for count, path in log.loaded - {(len(tuning.rules), str(file))}:
+        return f"it read {count} rules from {path}, not the {len(tuning.rules)} that were written"
+    return None if log.applied else "it read the file, but no rule matched a call"
+
+
+def _departures(seen: Probe, tuning: Tuning) -> Iterator[str]:
+    """The library may use fewer channels than a rule allows, for a message too small to split."""
+    for tuned in tuning.collectives:
+        for size, used in seen.choices.get(tuned.collective, {}).items():
+            asked = rule_at(tuning.rules, tuned.collective, size).setting
+            if Setting(used.algorithm, used.protocol, asked.channels) != asked:
+                where = f"{tuned.collective} of {format_size(size)}"
+                yield f"{where} ran as {used.name}, not as {asked.name}"

@@ -1,0 +1,65 @@
+"""The verdicts on hosts: for the terminal, as table rows, and as exclude.txt."""
+
+import re
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from ringcheck.model.fleet import Fleet, HostVerdict
+from ringcheck.model.units import counted
+from ringcheck.report.figures import number
+from ringcheck.report.tables import align
+from ringcheck.report.terminal import one_line, plain
+
+HOST_HEADS = ("host", "verdict", "alone GB/s", "best pair GB/s", "evidence")
+
+_MOST_LINES = 40
+_MOST_EVIDENCE_LENGTH = 400
+_STYLES = {"good": "", "unclear": "yellow", "untested": "yellow"}
+
+
+def basis(fleet: Fleet) -> str:
+    parts = [fleet.measured, counted(len(fleet.trials), "trial")]
+    if fleet.rounds:
+        parts[-1] += f" in {counted(fleet.rounds, 'round')}"
+    typical = (("alone", fleet.alone_busbw), ("in a pair", fleet.pair_busbw))
+    parts += [f"typically {number(busbw)} GB/s {how}" for how, busbw in typical if busbw]
+    return "; ".join(parts)
+
+
+def host_rows(fleet: Fleet) -> list[tuple[str, ...]]:
+    """Bad hosts first, then bad links, then the doubtful; the good come last."""
+    bad = [_cells(verdict) for verdict in fleet.hosts if verdict.is_bad]
+    links = [
+        (link.name, f"link: {link.status.replace('_', ' ')}", "", "", link.evidence)
+        for link in fleet.links
+    ]
+    others = sorted((v for v in fleet.hosts if not v.is_bad), key=lambda v: v.status == "good")
+    return [*bad, *links, *map(_cells, others)]
+
+
+def fleet_lines(fleet: Fleet) -> Iterator[Text]:
+    rows = host_rows(fleet)
+    shown = rows if len(rows) <= _MOST_LINES else [r for r in rows[:_MOST_LINES] if r[1] != "good"]
+    yield Text.assemble((counted(len(fleet.hosts), "host"), "bold"), f"  {plain(basis(fleet))}")
+    if shown:
+        cells = [HOST_HEADS, *([one_line(c, _MOST_EVIDENCE_LENGTH) for c in row] for row in shown)]
+        for row, line in zip(cells, align([row[:-1] for row in cells], left=2), strict=True):
+            style = "dim" if row is HOST_HEADS else _STYLES.get(row[1], "red")
+            yield Text(f"{line}  {row[-1]}", style=style)
+    if rest := rows[len(shown) :]:
+        good = sum(row[1] == "good" for row in rest)
+        yield Text(f"and {len(rest):,} more in the report, {good:,} of them good", style="dim")
+    yield Text()
+
+
+def render_exclude(fleet: Fleet) -> bytes:
+    """Names from logs are anyone's text, and this goes into command lines: only host names pass."""
+    names = (verdict.host.rpartition("@")[2] for verdict in fleet.hosts if verdict.is_bad)
+    line = ",".join(name for name in names if re.fullmatch(r"\w[\w.-]*", name, re.ASCII))
+    return f"{line}\n".encode() if line else b""
+
+
+def _cells(verdict: HostVerdict) -> tuple[str, ...]:
+    figures = number(verdict.alone_busbw), number(verdict.pair_busbw)
+    return verdict.host, verdict.status.replace("_", " "), *figures, verdict.evidence
