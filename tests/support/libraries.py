@@ -29,6 +29,11 @@ def faulty_nccl(real):
     return compiled(name, [NATIVE / "faulty_nccl.cpp"], *_SHARED, *_linked_to(real), "-ldl")
 
 
+def before_rccl_double(source):
+    """A library of one source file that leaves to the double what it does not define."""
+    return compiled("librccl.so.9", [source], *_SHARED, *_linked_to(rccl_double()), "-ldl")
+
+
 def real_nccl():
     """Skips without an NVIDIA GPU, also in CI."""
     if detect_gpus().vendor != "nvidia":
