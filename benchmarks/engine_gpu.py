@@ -61,7 +61,8 @@ def eight_collectives(folder: Path, iters: str) -> None:
     )
     theirs = sum(timed(launch(name), ENV) for name in EIGHT)
     print(
-        f"{iters:>3} calls a size: ringcheck {ours:.1f} s, nccl-tests {theirs:.1f} s, {theirs / ours:.1f} times sooner"
+        f"{iters:>3} calls a size: ringcheck {ours:.1f} s, nccl-tests {theirs:.1f} s, "
+        f"{theirs / ours:.1f} times sooner"
     )
 
 
@@ -87,7 +88,8 @@ def host_memory(folder: Path) -> None:
         )
         theirs = peak_memory_mb([str(folder / "all_reduce_perf"), "-b", size, "-e", size])
         print(
-            f"{size:>4}: ringcheck {ours:.0f} MB, nccl-tests {theirs:.0f} MB, {ours - theirs:+.0f} MB"
+            f"{size:>4}: ringcheck {ours:.0f} MB, nccl-tests {theirs:.0f} MB, "
+            f"{ours - theirs:+.0f} MB"
         )
 
 

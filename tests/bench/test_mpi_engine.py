@@ -59,9 +59,9 @@ def test_a_whole_matrix_runs_in_one_launch():
 
 def test_open_mpi_gets_its_own_library():
     program("mpirun.openmpi", "openmpi-bin")
-    Path("hosts").write_text("localhost slots=3\n")
+    Path("hosts").write_text("localhost slots=2\n")
     result = bench("all", "--launcher", "openmpi", "--hostfile", "hosts", "--cycles", 2, *FEW_SIZES)
-    assert_all_right(result, 3)
+    assert_all_right(result, 2)
     assert result["benchmarks"][0]["library_version"].startswith("Open MPI")
     assert [row["cycle"] for row in result["benchmarks"][0]["rows"]] == [0] * 4 + [1] * 4
 
@@ -97,8 +97,7 @@ def test_a_library_that_serves_no_call_does_not_pass():
 
 def test_the_launcher_of_another_mpi_fails():
     program("mpirun.openmpi", "openmpi-bin")
-    wheel = Path(sys.prefix, "lib", "libmpi.so.12")
-    result = bench("--launcher", "openmpi", "--env", f"MPI4PY_LIBMPI={wheel}", expect=1)
+    result = bench("--launcher", "mpich", "--env", "MPI4PY_LIBMPI=libmpi.so.40", expect=1)
     assert result["benchmarks"][0]["rows"] == []
     assert only_error(result)["code"] == "separate_jobs"
 

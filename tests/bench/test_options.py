@@ -69,8 +69,8 @@ def test_more_ranks_than_gpus_must_be_asked_for(rccl):
 
 
 def test_flags_win_over_the_settings_file():
-    text = "\ufeff# ours\r\nbench:\r\n  collectives: [gather]\r\n  Max_Bytes: 1kb\r\n  ranks: '3'\r\n  env: {NCCL_ALGO: no}\r\n"
-    Path("ringcheck.yaml").write_bytes(text.encode())
+    lines = ("collectives: [gather]", "Max_Bytes: 1kb", "ranks: '3'", "env: {NCCL_ALGO: no}")
+    Path("ringcheck.yaml").write_bytes("\r\n  ".join(("\ufeffbench:  # ours", *lines)).encode())
     text = planned("--ranks", 4)
     for expected in ("gather_float", "to 1 KiB", "on 4 ranks", "NCCL_ALGO=no "):
         assert expected in text

@@ -18,9 +18,17 @@ from ringcheck.cli.main import main
 RINGCHECK = (sys.executable, "-m", "ringcheck")
 
 
+class _Process(subprocess.Popen):
+    def __exit__(self, kind, *details):
+        """A test that fails must not wait for a run that goes on for ever."""
+        if kind is not None:
+            self.kill()
+        super().__exit__(kind, *details)
+
+
 def start_ringcheck(*args, env=None, prefix=(), program=RINGCHECK, **popen):
     popen = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **popen}
-    return subprocess.Popen(
+    return _Process(
         [*prefix, *program, *map(str, args)],
         env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
         text=True,
@@ -32,10 +40,7 @@ def start_ringcheck(*args, env=None, prefix=(), program=RINGCHECK, **popen):
 def ringcheck(*args, expect=0, input=None, **options):
     """Runs to the end, and insists on the exit status and on no traceback."""
     with start_ringcheck(*args, stdin=subprocess.PIPE, **options) as process:
-        try:
-            stdout, stderr = process.communicate(input)
-        finally:
-            process.kill()
+        stdout, stderr = process.communicate(input)
     assert process.returncode == expect, f"exit {process.returncode}\n{stdout}\n{stderr}"
     assert "Traceback" not in (stderr or ""), stderr
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)

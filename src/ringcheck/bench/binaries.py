@@ -12,7 +12,7 @@ from ringcheck.bench.engine_setup import EngineSetup
 from ringcheck.bench.entries import Entry, arguments, list_entries, optional_flags, probe_flags
 from ringcheck.bench.entry_checks import find_shortfalls
 from ringcheck.bench.floors import check_floors
-from ringcheck.bench.launching import close_launch, make_job
+from ringcheck.bench.launching import make_job, read_logs
 from ringcheck.bench.matrix import NO_DATA, Matrix
 from ringcheck.bench.recorder import Outcome, Recorder, Variant
 from ringcheck.explain.findings import merge_findings
@@ -88,15 +88,18 @@ class _EntryRun:
     async def run(self) -> None:
         self._recorder.describe_benchmark(self._benchmark)
         if problem := self._entry.problem:
-            return self._end([self._error("missing_binary", problem)])
+            self._end([self._error("missing_binary", problem)])
+            return
         lines = LineSplitter(self._take_line)
         try:
             async with self._recorder.runner.launch(self._job, lines) as launch:
                 hung = await self._watch(launch)
+                logged = read_logs(self._recorder, launch, passed=launch.status == 0)
         except StartError as error:
-            return self._end([self._error("launch_failed", str(error))])
+            self._end([self._error("launch_failed", str(error))])
+            return
         lines.flush()
-        self._judge(launch, self._reader.finish(), hung)
+        self._judge(launch, self._reader.finish(), logged, hung)
 
     def _job(self, folder: Path) -> Job:
         bench, id = self._bench, self._entry.id
@@ -124,13 +127,15 @@ class _EntryRun:
                 return True
         return False
 
-    def _judge(self, launch: Launch, invocations: Sequence[Invocation], hung: bool) -> None:
+    def _judge(
+        self, launch: Launch, invocations: Sequence[Invocation], logged: list[Finding], hung: bool
+    ) -> None:
         bench, log = self._bench, Evidence(str(launch.log_path))
         self._benchmark = replace(self._benchmark, job=launch.id)
         if invocations:
             self._adopt(invocations[0], launch.id)
         whole = len(invocations) == 1 and invocations[0].benchmark.verdict == "ok"
-        logged = close_launch(self._recorder, launch, passed=whole and launch.status == 0)
+        self._recorder.outcome.exit_status = launch.status
         findings = list(merge_findings(log.path, invocations, logged))
         if hung:
             findings.insert(0, self._error("hang", f"no row for {bench.timeout:g} s", log))

@@ -12,14 +12,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ringcheck.bench import evidence
-from ringcheck.bench.crew import Crew, CrewError
+from ringcheck.bench.crew import START_UP, Crew, CrewError
 from ringcheck.bench.engine_setup import EngineSetup
 from ringcheck.bench.floors import check_floors
-from ringcheck.bench.launching import close_launch, make_job
+from ringcheck.bench.launching import make_job, read_logs
 from ringcheck.bench.matrix import Matrix
 from ringcheck.bench.memory import fit_sizes
 from ringcheck.bench.recorder import Outcome, Recorder, Variant
 from ringcheck.bench.sweep import sweep
+from ringcheck.explain.findings import merge_findings
 from ringcheck.model import engine, events
 from ringcheck.model.benchmarks import Benchmark, Row
 from ringcheck.model.cases import Status
@@ -82,7 +83,11 @@ class BuiltinBench:
                 except CrewError as error:
                     fault = error
                     session.abandon(fault)
-        recorder.report_all(close_launch(recorder, launch, passed=fault is None))
+                logged = read_logs(recorder, launch, passed=fault is None)
+        recorder.outcome.exit_status = launch.status
+        # The merge drops what only repeats that something failed.
+        known = [fault.finding] if fault else []
+        recorder.report_all(merge_findings(str(launch.log_path), found=[*known, *logged]))
         return recorder.outcome
 
 
@@ -109,12 +114,12 @@ class _Session:
         hellos = await self._crew.gather()
         loaded = await self._load(hellos)
         connect = engine.Connect(loaded[0].unique_id)
-        connected = await self._crew.ask(connect, engine.Connected, "start-up")
+        connected = await self._crew.ask(connect, engine.Connected, START_UP)
         self._require(evidence.check_world(self._setup, [reply.ranks for reply in connected]))
         self._template = replace(self._template, ranks=self._setup.ranks)
         sizes, notes = fit_sizes(self._setup, self._matrix, hellos, connected)
         self._require(notes)
-        await self._crew.ask(engine.Allocate(sizes[-1]), engine.Done, "start-up")
+        await self._crew.ask(engine.Allocate(sizes[-1]), engine.Done, START_UP)
 
         skips = self._matrix.empty_operations(sizes, self._setup.ranks)
         skips |= {id: reason for reply in loaded for id, reason in reply.unsupported.items()}
@@ -156,7 +161,7 @@ class _Session:
                 operations=operations,
             )
 
-        loaded = await self._crew.ask(request, engine.Loaded, "start-up")
+        loaded = await self._crew.ask(request, engine.Loaded, START_UP)
         await self._admit(tuple(rank for reply in loaded for rank in reply.ranks))
         return loaded
 

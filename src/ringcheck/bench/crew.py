@@ -13,10 +13,13 @@ from ringcheck.model.cases import Status
 from ringcheck.model.command import describe_exit
 from ringcheck.model.findings import Evidence, Finding
 from ringcheck.model.units import counted, name_ranks
+from ringcheck.process.deadline import within
 from ringcheck.runner.hub import Hub
 from ringcheck.runner.job import Launch
 
 _R = TypeVar("_R", bound=engine.Reply)
+
+START_UP = "start-up"
 
 _LEAST_START_SECONDS = 60  # Python can take long to start from a network file system
 _SETTLE_SECONDS = 0.5  # for the cause of a failure to arrive after its symptom
@@ -99,7 +102,7 @@ class Crew:
                 return False
             process, hello = news
             if not isinstance(hello, engine.Hello):
-                raise await self._explain_failure(process, hello, "start-up")
+                raise await self._explain_failure(process, hello, START_UP)
             if hello.processes != len(self._processes) or process in hellos:
                 started = counted(hello.processes, "process", "processes")
                 raise self._fault(
@@ -117,7 +120,7 @@ class Crew:
         """A process and its message, which is None if it died. None once the deadline passes."""
         timeout = None if deadline is None else max(deadline - _in(0), 0.001)
         try:
-            process, line = await asyncio.wait_for(self._hub.receive(), timeout)
+            process, line = await within(self._hub.receive(), timeout)
         except asyncio.TimeoutError:
             return None
         return process, None if line is None else self._decoder.decode(line)
@@ -140,7 +143,8 @@ class Crew:
         own = self._setup.launcher.name == "local" and self._launch.children[process].status
         how = describe_exit(own) if own else "died"
         message = f"{self._name([process])} {how} in {doing}"
-        return self._fault("rank_died", message, [process], status="crashed")
+        early = doing == START_UP  # then the first words are about the cause
+        return self._fault("rank_died", message, [process], status="crashed", quote_log=early)
 
     async def _explain_hang(self, answered: Iterable[int], doing: str) -> CrewError:
         waiting = set(self._processes).difference(answered)

@@ -37,12 +37,11 @@ def make_job(
     )
 
 
-def close_launch(recorder: Recorder, launch: Launch, *, passed: bool) -> list[Finding]:
-    """Notes a launch that has ended, and returns what its logs say."""
+def read_logs(recorder: Recorder, launch: Launch, *, passed: bool) -> list[Finding]:
+    """What the logs say. Ask before ending the launch, which would add complaints of its own."""
     debug_logs = sorted(launch.folder.glob("*.log")) if launch.folder else []
     logs = [launch.log_path, *debug_logs]
     recorder.outcome.logs += logs
-    recorder.outcome.exit_status = launch.status
     return diagnose(logs, passed=passed)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ringcheck.model.command import Command, describe_exit
 from ringcheck.process.child import Child, StartError
+from ringcheck.process.deadline import within
 
 _MOST_BYTES = 256 << 20
 
@@ -32,7 +33,7 @@ async def capture_async(command: Command, timeout: float = 20) -> Captured:
         return Captured("", "", str(error))
     name = command.argv[0]
     try:
-        status = await asyncio.wait_for(child.wait(), timeout)
+        status = await within(child.wait(), timeout)
         problem = None if status == 0 else f"{name} {describe_exit(status or -signal.SIGKILL)}"
     except asyncio.TimeoutError:
         status, problem = None, f"{name} did not finish in {timeout:g} s"

@@ -58,7 +58,6 @@ class _Warden:
         if self._status is None:
             # The command alone first: a launcher knows how to end its remote ranks.
             os.kill(self._pid, signal.SIGTERM)
-            os.kill(self._pid, signal.SIGCONT)
             give_up = time.monotonic() + grace
             while self._reap() and self._status is None and time.monotonic() < give_up:
                 self._sleep(0.05)

@@ -17,6 +17,7 @@ import psutil
 
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.errors import UsageError
+from ringcheck.process.deadline import within
 
 _ADDRESS_SETTING = "RINGCHECK_ADDRESS"
 _LOOPBACK = "127.0.0.1"
@@ -51,7 +52,7 @@ class Hub:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         process = None
         try:
-            process = await asyncio.wait_for(self._handshake(reader, writer), _HANDSHAKE_SECONDS)
+            process = await within(self._handshake(reader, writer), _HANDSHAKE_SECONDS)
             self._writers.setdefault(process, writer)
             while True:
                 self._inbox.put_nowait((process, await reader.readuntil(b"\n")))

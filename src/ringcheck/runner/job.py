@@ -7,7 +7,10 @@ from pathlib import Path
 
 from ringcheck.model.command import Command
 from ringcheck.process.child import Child, OutputHandler
+from ringcheck.process.deadline import within
+from ringcheck.runner.injection import Injection
 from ringcheck.runner.log import JobLog
+from ringcheck.runner.proof import Proof
 
 _QUOTED_LINES, _QUOTED_BYTES = 8, 2000
 
@@ -20,6 +23,7 @@ class Job:
     cases: tuple[str, ...] = ()
     worker: int = 0
     reproduce: str | None = None  # for commands that cannot run without ringcheck
+    injection: Injection | None = None  # its own library; the plan then judges `Launch.proof`
 
     def log_header(self) -> str:
         lines = [command.shell_line() for command in self.commands]
@@ -37,6 +41,7 @@ class Launch:
         self.id = id
         self.folder = folder  # for its own files, if it asked for one
         self.children: list[Child] = []  # one for each command
+        self.proof: Proof | None = None  # of a suite's job on a named library, once it has ended
         self._log = log
         self._on_output = on_output
         self._beginning = b""
@@ -62,7 +67,7 @@ class Launch:
     async def wait(self, timeout: float | None = None) -> bool:
         """Whether all commands ended in time. If not, they still run and can be examined."""
         try:
-            await asyncio.wait_for(asyncio.gather(*(c.wait() for c in self.children)), timeout)
+            await within(self._wait_for_all(), timeout)
         except asyncio.TimeoutError:
             return False
         return True
@@ -71,6 +76,9 @@ class Launch:
         for child in self.children:
             child.ask_to_stop()
         await self.wait()
+
+    async def _wait_for_all(self) -> None:
+        await asyncio.gather(*(child.wait() for child in self.children))
 
     def _take_output(self, chunk: bytes) -> None:
         self._log.write(chunk)

@@ -15,6 +15,7 @@ from ringcheck.experiments.tune.probe import Probe
 from ringcheck.model import events
 from ringcheck.model.cases import Case, Status
 from ringcheck.model.tuning import ALGORITHMS, DEFAULT, PROTOCOLS, Setting
+from ringcheck.process.deadline import within
 from ringcheck.runner.runner import Runner
 
 _SUITE = "tune"
@@ -70,7 +71,7 @@ class BenchLab:
         # A setting that crawls must not use up the time of the finalists.
         limit = None if final else max(self.deadline - began - FINAL_LAUNCHES * usual, 3 * usual)
         try:
-            outcome = await asyncio.wait_for(self.arm(setting).time(self.runner), limit)
+            outcome = await within(self.arm(setting).time(self.runner), limit)
         except asyncio.TimeoutError:
             self._end(setting, "skipped", "it was stopped, to keep within --budget")
             return None
