@@ -40,6 +40,10 @@ Library = Annotated[
     Path | None,
     typer.Option(metavar="FILE_OR_DIR", help="The library to test, or a build tree that holds it."),
 ]
+Inject = Annotated[
+    Literal["auto", "preload", "overlay", "none"],
+    typer.Option(case_sensitive=False, help="How --library takes the place of other copies."),
+]
 Env = Annotated[
     list[str] | None, typer.Option(metavar="K=V", help="Set a variable for the work. Repeatable.")
 ]
@@ -59,6 +63,7 @@ class RunFlags:
 @dataclass(frozen=True, kw_only=True)
 class LaunchFlags:
     library: Library = None
+    inject: Inject = "auto"
     hostfile: Hostfile = None
     launcher: Launcher = "auto"
     launcher_args: LauncherArgs = None
@@ -77,6 +82,7 @@ class LaunchFlags:
             launcher=None if self.launcher == "auto" else self.launcher,
             launcher_args=args,
             library=self.library.expanduser() if self.library else None,
+            inject=self.inject,
             env=parse_env(self.env),
         )
 

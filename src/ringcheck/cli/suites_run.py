@@ -20,11 +20,13 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.machine import Gpu
 from ringcheck.model.units import counted
 from ringcheck.report.suites import SuitesView
+from ringcheck.runner.injection import Injection, prepare_injection
 from ringcheck.runner.slots import WORKER_CAPS, Slots, default_workers
 from ringcheck.suites.plan import SuitesPlan
 from ringcheck.suites.repeat import EarlierRun, Settings, recordable_env
 from ringcheck.suites.request import Limits, Request, make_suites
 from ringcheck.suites.selection import Selection, Shard, parse_shard
+from ringcheck.suites.suite import Suite
 
 _MOST_SEED = 99_999  # gtest folds larger ones
 
@@ -55,6 +57,7 @@ def run_tests(flags: SuiteFlags, typed: Collection[str]) -> NoReturn:
         settings.retries,
         earlier.batches() if earlier and flags.replay else (),
         view.echo if flags.verbose else None,
+        injection=_injection(settings, suites),
     )
     info = describe_run("test", gpus, env, msgspec.to_builtins(settings))
     if flags.run.dry_run:
@@ -79,7 +82,14 @@ def _settings(
         retries=flags.retries or 0,
         shard=f"{shard.index}/{shard.count}",
         env=recordable_env(env),
+        library=_file(flags.library),
+        inject=flags.inject,
     )
+    if earlier and "library" not in typed and earlier.settings.library:
+        inject = flags.inject if "inject" in typed else earlier.settings.inject
+        settings = msgspec.structs.replace(
+            settings, library=earlier.settings.library, inject=inject
+        )
     if earlier is None or not flags.replay:
         return settings
     fields = {
@@ -127,6 +137,17 @@ def _request(flags: SuiteFlags, typed: Collection[str], earlier: EarlierRun | No
         known_failures=_file(flags.known_failures),
         flags=limits,
         defaults=Limits(flags.timeout, flags.gpus),
+    )
+
+
+def _injection(settings: Settings, suites: Sequence[Suite]) -> Injection | None:
+    if settings.library is None:
+        return None
+    env = {name: value for suite in suites for name, value in suite.full_env.items()}
+    pythons = [suite.program for suite in suites if suite.framework == "pytest"]
+    programs = [suite.path for suite in suites]
+    return prepare_injection(
+        Path(settings.library), settings.inject, env, programs=programs, pythons=pythons
     )
 
 

@@ -87,6 +87,8 @@ class SuiteFlags:
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Stream all output, tagged by worker.")
     ] = False
+    library: options.Library = None
+    inject: options.Inject = "auto"
     env: options.Env = None
     run: options.RunFlags
     config: Config = None

@@ -1,6 +1,8 @@
 """Versions as the libraries themselves report them. Each raises NoAnswerError if it cannot load."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from ringcheck.host.libraries import dependency_dirs
@@ -12,6 +14,17 @@ def nccl_version(library: Path, env: Mapping[str, str]) -> str:
     code = _version_code(str(library), "ncclGetVersion", {**env, **loader_env(library, env)})
     major, rest = divmod(code, 10000 if code >= 10000 else 1000)  # widened in 2.9
     return f"{major}.{rest // 100}.{rest % 100}"
+
+
+def library_version(library: Path, kind: str, env: Mapping[str, str]) -> str | None:
+    """`NCCL 2.28.9`, `Open MPI v4.1.6`. None for a library that loads, but does not tell."""
+    if kind in ("nccl", "rccl"):
+        with suppress(NoAnswerError):  # the other probe tells whether it loads at all
+            return f"{kind.upper()} {nccl_version(library, env)}"
+    answer = probe("library_banner", str(library), env={**env, **loader_env(library, env)})
+    if "error" in answer:
+        raise NoAnswerError(answer["error"])
+    return " ".join(re.split(r"[,\n]", answer["banner"])[0].split()) or None
 
 
 def cuda_driver_version(env: Mapping[str, str]) -> str:

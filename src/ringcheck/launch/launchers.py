@@ -95,7 +95,8 @@ def _through(launcher: Launcher, options: list[str], command: Command) -> tuple[
         f"{name}={command.env[name] or ''}" for name in _LOADER_VARIABLES if name in command.env
     ]
     argv = (launcher.program, *options, *launcher.args, *(["env", *loader] if loader else []))
-    return (Command((*argv, *command.argv), _without_loader_variables(command), command.cwd),)
+    env = _without_loader_variables(command)
+    return (Command((*argv, *command.argv), env, command.cwd, program_at=len(argv)),)
 
 
 def _without_loader_variables(command: Command) -> dict[str, str | None]:

@@ -14,6 +14,7 @@ class Command:
     argv: tuple[str, ...]
     env: Mapping[str, str | None] = field(default_factory=dict)  # changes; None unsets
     cwd: Path | None = None
+    program_at: int = 0  # where in `argv` a launcher's words end and a rank's begin
 
     def shell_line(self) -> str:
         """The command for a shell. Values that may be secret are left to that shell."""

@@ -12,6 +12,7 @@ from ringcheck.launch.launchers import Launcher, LauncherName
 from ringcheck.model.environment import tuning_variables
 from ringcheck.model.errors import UsageError
 from ringcheck.model.placement import Host
+from ringcheck.runner.injection import Method
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class LaunchOptions:
     launcher: LauncherName | None = None  # None: choose
     launcher_args: tuple[str, ...] = ()
     library: Path | None = None
+    inject: Method = "auto"
     env: Mapping[str, str] = field(default_factory=dict)
 
     @property

@@ -13,12 +13,15 @@ from typing import Any
 import msgspec
 
 from ringcheck.model import events
+from ringcheck.model.cases import PASSING
 from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import Finding
 from ringcheck.model.ledger import Ledger, Listener
 from ringcheck.model.result import RunResult
 from ringcheck.process.child import OutputHandler
+from ringcheck.runner.custody import Custody
 from ringcheck.runner.directory import RunDirectory
+from ringcheck.runner.injection import Injection
 from ringcheck.runner.job import Job, Launch
 from ringcheck.runner.log import JobLog
 
@@ -34,6 +37,9 @@ class Runner:
         self.directory = directory
         self.info, _ = _encode(info, events.RunInfo)
         self.ledger = Ledger(self.info)
+        # A plan sets it to have every job run on that library, and the run judged by the proof.
+        self.injection: Injection | None = None
+        self._custodies: dict[Injection, Custody] = {}
         self._listeners = listeners
         self._began = time.monotonic()
         self._job_ids = count(1)
@@ -44,6 +50,8 @@ class Runner:
         try:
             asyncio.run(self._run(plan))
         finally:
+            for custody in self._custodies.values():
+                custody.close()
             self.directory.close()
         return self.ledger.result()
 
@@ -74,6 +82,8 @@ class Runner:
             folder = self.directory.log_path(id, "files").with_suffix(".d").absolute()
             folder.mkdir()
             job = job(folder)
+        custody = self._custody(job.injection or self.injection, id)
+        job = custody.apply(job, id) if custody else job
         log = JobLog(self.directory.log_path(id, job.name), job.log_header())
         launch = Launch(id, log, folder, on_output)
         try:
@@ -90,6 +100,21 @@ class Runner:
                     with suppress(OSError):  # it goes only if it is empty
                         folder.rmdir()
                 self.emit(events.JobEnded(job=id, at=self._elapsed(), exit_status=launch.status))
+            if custody and job.suite:  # what merely lists tests proves nothing
+                launch.proof = await custody.examine(id)
+                self.emit(events.RanksStarted(job=id, ranks=tuple(launch.proof.ranks)))
+
+    def _custody(self, injection: Injection | None, job: int) -> Custody | None:
+        if injection and injection not in self._custodies:
+            folder = self.directory.log_path(job, "library").with_suffix(".d").absolute()
+            self._custodies[injection] = Custody(injection, folder)
+        return self._custodies[injection] if injection else None
+
+    def _judge_library(self) -> None:
+        if self.injection and (custody := self._custodies.get(self.injection)):
+            passed = any(case.status in PASSING for case in self.ledger.result().cases)
+            for finding in custody.total.verdicts(self.injection, must_serve=passed):
+                self.report(finding)
 
     def _emit_start(self, job: Job, launch: Launch) -> None:
         self.emit(
@@ -128,6 +153,7 @@ class Runner:
             self.emit(events.RunEnded(at=self._elapsed(), refusal=str(error)))
             raise
         else:
+            self._judge_library()
             self.emit(events.RunEnded(at=self._elapsed()))
 
     def _elapsed(self) -> float:

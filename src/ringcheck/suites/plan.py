@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ringcheck.model.findings import NOTHING_TESTED, Finding
+from ringcheck.runner.injection import Injection
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
 from ringcheck.store.durations import Durations, DurationsError, load_durations, save_durations
@@ -33,9 +34,11 @@ class SuitesPlan:
     retries: int = 0
     recorded: Recorded = ()  # batches to repeat
     echo: Echo | None = None
+    injection: Injection | None = None  # of --library
 
     async def select(self, runner: Runner) -> dict[Framework, list[Test]]:
         """The tests that a run would account for."""
+        runner.injection = self.injection
         listed = await list_suites(runner, self.suites, self.slots)
         chosen = self.selection.apply(
             {framework.suite.name: tests for framework, tests in listed.items()},

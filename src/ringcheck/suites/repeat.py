@@ -12,6 +12,7 @@ from ringcheck.model.cases import FAILING, Case
 from ringcheck.model.environment import is_recordable
 from ringcheck.model.errors import UsageError
 from ringcheck.runner.directory import DEFAULT_PARENT
+from ringcheck.runner.injection import Method
 from ringcheck.suites.backlog import Recorded
 from ringcheck.suites.listing import UNLISTED
 from ringcheck.suites.request import Request
@@ -26,6 +27,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     jobs_per_gpu: int | None = None
     retries: int = 0
     shard: str = "1/1"
+    library: str | None = None
+    inject: Method = "auto"
     env: dict[str, str | None] = {}  # of --env; None for a value that may be a secret
 
 

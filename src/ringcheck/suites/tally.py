@@ -105,7 +105,9 @@ class Tally:
         if self.suite.invocation:
             return Command((*self.suite.invocation, f"--filter={id}")).shell_line()
         command = self.framework.rerun(id)
-        return Command(command.argv, {**self.suite.env, **command.env}, command.cwd).shell_line()
+        library = self._runner.injection.by_hand() if self._runner.injection else {}
+        env = {**self.suite.env, **command.env, **library}
+        return Command(command.argv, env, command.cwd).shell_line()
 
     def _admit(self, tests: list[Test]) -> list[Test]:
         """Those that need a process. The others end here, and may free more."""

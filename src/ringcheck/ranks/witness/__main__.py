@@ -1,0 +1,174 @@
+"""`python -I -S witness ORDERS REPORTS COMMAND...`, on the host of the rank.
+
+It needs only the standard library. `runner/injection.py` writes the orders, and `runner/proof.py`
+reads the report. The command's streams, signals and exit status pass through.
+"""
+
+import hashlib
+import json
+import os
+import resource
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from ringcheck.ranks.witness import family, loader_log
+else:  # run as a folder, without ringcheck on the path
+    import family
+    import loader_log
+
+_POLL_SECONDS = 0.1
+_POLLS_A_SURVEY = 10
+_GRACE_SECONDS = 2.0  # less than the warden's, which leaves time to report
+_ENDING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+_PASSED_ON = {*_ENDING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
+_HOST = os.uname().nodename
+
+
+class _Witness:
+    def __init__(self, orders: dict[str, Any], reports: Path, scratch: Path) -> None:
+        self._orders = orders
+        self._reports = reports
+        self._scratch = scratch
+        self._env = loader_log.environment_of(os.getpid())  # Python may add LC_CTYPE to its own
+        self._rank = loader_log.rank_in({**self._env, "RANK": ""}) or 0
+        (scratch / "logs").mkdir()
+        self._logs = loader_log.LoaderLogs(
+            scratch / "logs", orders["prefixes"], orders["file_name"]
+        )
+        self._mapped: dict[str, int] = {}
+        self._name = f"{_HOST}.{os.getpid()}.{scratch.name}"
+
+    def run(self, argv: list[str]) -> int:
+        """The command's exit status, negative for a signal."""
+        if program := shutil.which(argv[0]):  # a static one has no loader to tell of it
+            self._logs.programs.add(os.path.realpath(program))
+        self._report(final=False)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
+        pid = os.posix_spawnp(
+            argv[0],
+            argv,
+            self._command_env(),
+            setsigmask=mask,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these
+        )
+        status = self._follow(pid)
+        self._logs.read(also_ended=True)
+        self._report(final=True)
+        return status
+
+    def _follow(self, pid: int) -> int:
+        deadline, reported, polls = float("inf"), 0, count(1)
+        while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+            received = signal.sigtimedwait({*_PASSED_ON, signal.SIGCHLD}, _POLL_SECONDS)
+            if received and received.si_signo in _PASSED_ON:
+                os.kill(pid, received.si_signo)
+                if received.si_signo in _ENDING:
+                    deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+            if time.monotonic() > deadline:
+                os.kill(pid, signal.SIGKILL)
+            survey = next(polls) % _POLLS_A_SURVEY == 0
+            self._logs.read(also_ended=survey)
+            if survey:
+                self._mapped.update(family.mapped_copies(self._orders["file_name"]))
+            if reported != (known := sum(map(len, self._logs.bindings.values()))):
+                reported = known
+                self._report(final=False)  # a launcher may kill us without warning
+        return os.waitstatus_to_exitcode(ended[1])
+
+    def _command_env(self) -> dict[str, str]:
+        env = {**self._env, **self._orders["set"]}
+        for name, entries in self._orders["prepend"].items():
+            if entries:
+                env[name] = ":".join(filter(None, [*map(self._listable, entries), env.get(name)]))
+        output = f"{self._scratch}/logs/of"  # the loader adds a dot and the pid
+        return {**env, "LD_DEBUG": loader_log.DEBUG_TOPICS, "LD_DEBUG_OUTPUT": output}
+
+    def _listable(self, entry: str) -> str:
+        """Lists of paths have no quoting. A link to the folder keeps $ORIGIN right."""
+        if not set(entry) & set(" :;"):
+            return entry
+        path = Path(entry)
+        folder = path if path.is_dir() else path.parent
+        link = Path(tempfile.mkdtemp(dir=self._scratch), "link")
+        link.symlink_to(folder)
+        return str(link / path.relative_to(folder))
+
+    def _report(self, *, final: bool) -> None:
+        logs = self._logs
+        callees = {callee for bindings in logs.bindings.values() for _, callee, _ in bindings}
+        report = {
+            "host": _HOST,
+            "rank": self._rank,
+            "processes": [
+                {"pid": pid, "rank": logs.ranks[pid], "bindings": sorted(bindings)}
+                for pid, bindings in logs.bindings.items()
+            ],
+            "programs": sorted(logs.programs),
+            "loaded": sorted(logs.loaded),
+            "unwatched": {p: pid for p, pid in self._mapped.items() if p not in logs.loaded},
+            # Not before the end, when it cannot disturb a measurement.
+            "sha256": {path: self._sha256(Path(path)) for path in callees} if final else {},
+        }
+        self._write(self._reports / f"{self._name}.json", json.dumps(report))
+
+    def _sha256(self, path: Path) -> str | None:
+        """Each host reads a file once in a run, unless it changes."""
+        try:
+            with path.open("rb") as file:
+                stat = os.fstat(file.fileno())
+                key = (_HOST, stat.st_dev, stat.st_ino, stat.st_size, stat.st_ctime_ns)
+                known = self._reports.with_name("-".join(map(str, key)) + ".sha256")
+                with suppress(OSError):
+                    return known.read_text()
+                digest = hashlib.sha256()
+                while block := file.read(4 << 20):
+                    digest.update(block)
+        except OSError:
+            return None
+        self._write(known, digest.hexdigest())
+        return digest.hexdigest()
+
+    def _write(self, path: Path, text: str) -> None:
+        partial = self._reports / f"{self._name}.partial"
+        partial.write_text(text)
+        partial.replace(path)
+
+
+def _end_as(status: int) -> NoReturn:
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the command's core is the useful one
+        with suppress(OSError):  # SIGKILL has no handler
+            signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
+        os.kill(os.getpid(), -status)
+    sys.exit(status)
+
+
+def main(orders: str, reports: str, *argv: str) -> NoReturn:
+    try:
+        Path(reports).mkdir(exist_ok=True)
+        told = json.loads(Path(orders).read_text())
+    except OSError as error:
+        sys.exit(
+            f"ringcheck: {_HOST} cannot use the run directory ({error}); choose a shared --out"
+        )
+    try:
+        with tempfile.TemporaryDirectory(
+            prefix="ringcheck-", ignore_cleanup_errors=True
+        ) as scratch:
+            status = _Witness(told, Path(reports), Path(scratch)).run(list(argv))
+    except OSError as error:
+        sys.exit(f"ringcheck: cannot run {argv[0]} on {_HOST}: {error}")
+    _end_as(status)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,116 @@
+"""Follows the files that glibc's loader writes under LD_DEBUG, one for each process."""
+
+import ctypes
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+DEBUG_TOPICS = "bindings,reloc"
+
+# The first that a process has gives its rank. RANK is torchrun's.
+_RANK_VARIABLES = ("RANK", "RINGCHECK_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+_BINDING = re.compile(rb" *(\d+):\tbinding file (.*) \[\d+\] to (.*) \[\d+\]: \w+ symbol `(\w+)'")
+_STEPS = (b"relocation processing", b"calling init", b"transferring control")
+_STEP = re.compile(rb" *(\d+):\t(%b): (.*?)(?: \(lazy\))?$" % b"|".join(_STEPS))
+_BLOCK_BYTES = 1 << 20
+_PUNCH_HOLE_KEEP_SIZE = 3
+_LIBC = ctypes.CDLL(None)
+
+
+def rank_in(env: dict[str, str]) -> int | None:
+    values = (env.get(name, "") for name in _RANK_VARIABLES)
+    return next((int(value) for value in values if value.isdecimal() and len(value) < 9), None)
+
+
+def environment_of(pid: int) -> dict[str, str]:
+    """As the process was started with it."""
+    entries = os.fsdecode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+
+
+class LoaderLogs:
+    def __init__(self, folder: Path, prefixes: Sequence[str], file_name: str) -> None:
+        """`prefixes` begin the library's functions; `file_name` is a pattern for copies of it."""
+        self.bindings: dict[int, set[tuple[str, str, str]]] = {}  # by pid: caller, callee, symbol
+        self.ranks: dict[int, int | None] = {}
+        self.loaded: set[str] = set()
+        self.programs: set[str] = set()
+        self._folder = folder
+        self._marks = [b"symbol `" + prefix.encode() for prefix in prefixes]
+        self._marks += [b":\t%b: " % step for step in _STEPS]
+        self._file_name = re.compile(file_name.encode())
+        self._offsets: dict[str, int] = {}
+        self._relocating: dict[str, set[bytes]] = {}  # by log
+        self._ended: set[str] = set()
+        self._absolute: dict[bytes, str] = {}
+
+    def read(self, *, also_ended: bool) -> None:
+        """A fork writes to its parent's log, so that of an ended process may still grow."""
+        for name in os.listdir(self._folder):  # noqa: PTH208 (there may be thousands)
+            if also_ended or name not in self._ended:
+                if not Path("/proc", name.rpartition(".")[2]).exists():
+                    self._ended.add(name)
+                self._read(name)
+
+    def _read(self, name: str) -> None:
+        offset = self._offsets.get(name, 0)
+        relocating = self._relocating.setdefault(name, set())
+        with (self._folder / name).open("r+b", buffering=0) as file:
+            while True:
+                block = os.pread(file.fileno(), _BLOCK_BYTES, offset)
+                whole = block.rfind(b"\n") + 1
+                if not whole and len(block) < _BLOCK_BYTES:
+                    break
+                for line in self._marked_lines(block[:whole]):
+                    self._take(line, relocating)
+                offset += whole or len(block)
+            if offset != self._offsets.get(name):
+                # Gives the space back. Truncating would lose what is being appended.
+                span = ctypes.c_int64(0), ctypes.c_int64(offset)
+                _LIBC.fallocate(file.fileno(), _PUNCH_HOLE_KEEP_SIZE, *span)
+        self._offsets[name] = offset
+
+    def _marked_lines(self, block: bytes) -> list[bytes]:
+        starts = set()
+        for mark in self._marks:
+            at = -1
+            while (at := block.find(mark, at + 1)) >= 0:
+                # A binding's line end is a write of its own, which another thread may overtake.
+                starts.add(max(block.rfind(b":\t", 0, at + 2) - 10, block.rfind(b"\n", 0, at) + 1))
+        return [block[start : block.index(b"\n", start)] for start in sorted(starts)]
+
+    def _take(self, line: bytes, relocating: set[bytes]) -> None:
+        if match := _STEP.match(line):
+            pid, step, name = int(match[1]), match[2], match[3]
+            if step == b"relocation processing":
+                relocating.add(name)
+            else:
+                relocating.clear()
+                files = self.loaded if step == b"calling init" else self.programs
+                files.add(self._path(name, pid))
+        elif match := _BINDING.match(line):
+            pid, caller, callee = int(match[1]), match[2], match[3]
+            # A copy refers to its own functions while it is relocated. Later, the same line
+            # stands for dlsym on its handle.
+            is_copy = caller == callee or self._file_name.fullmatch(caller.rpartition(b"/")[2])
+            if is_copy and caller in relocating:
+                return
+            if pid not in self.ranks:
+                self.ranks[pid] = None
+                with suppress(OSError):
+                    self.ranks[pid] = rank_in(environment_of(pid))
+            binding = self._path(caller, pid), self._path(callee, pid), match[4].decode()
+            self.bindings.setdefault(pid, set()).add(binding)
+
+    def _path(self, name: bytes, pid: int) -> str:
+        """The loader spells a file as it was asked for it, and a program as its argv[0]."""
+        if name in self._absolute:
+            return self._absolute[name]
+        text = os.fsdecode(name)
+        if text.startswith("/"):
+            return self._absolute.setdefault(name, os.path.realpath(text))
+        found = [f"/proc/{pid}/cwd/{text}", text] if "/" in text else [shutil.which(text) or ""]
+        return next((os.path.realpath(path) for path in found if Path(path).is_file()), text)

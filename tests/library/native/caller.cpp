@@ -1,0 +1,18 @@
+// Prints which copy serves its all-reduce: the linked one, or the one at PATH or argv[1].
+#include <dlfcn.h>
+
+#include <cstdio>
+
+#ifdef LINKED
+extern "C" int ncclAllReduce();
+extern "C" int all_reduce() { return ncclAllReduce(); }
+int main() { printf("served by %d\n", all_reduce()); }
+#else
+#ifndef PATH
+#define PATH argv[1]
+#endif
+int main(int, char** argv) {
+  auto call = reinterpret_cast<int (*)()>(dlsym(dlopen(PATH, RTLD_NOW), "ncclAllReduce"));
+  printf("served by %d\n", call());
+}
+#endif

@@ -1,0 +1,261 @@
+"""Real programs and shared objects, launched by the runner on a named library."""
+
+import hashlib
+import os
+import signal
+import socket
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from ringcheck.cli.execute import describe_run
+from ringcheck.model.command import Command
+from ringcheck.model.errors import UsageError
+from ringcheck.model.placement import place
+from ringcheck.runner.directory import RunDirectory
+from ringcheck.runner.injection import prepare_injection
+from ringcheck.runner.job import Job
+from ringcheck.runner.options import LaunchOptions, choose_launcher
+from ringcheck.runner.runner import Runner
+from support.build import compiled
+from support.copies import (
+    FRESH,
+    NATIVE,
+    SHARED,
+    STALE,
+    install,
+    library,
+    linked_caller,
+    opener,
+    static_caller,
+)
+
+RPATH, RUNPATH = "-Wl,--disable-new-dtags", "-Wl,--enable-new-dtags"
+
+
+@dataclass
+class Seen:
+    output: str
+    status: int
+    ranks: list
+    findings: list
+
+    @property
+    def error(self):
+        [error] = [finding for finding in self.findings if finding.severity == "error"]
+        return f"{error.code}: {error.message}"
+
+
+def launch(*argv, on=None, method="auto", env=None, launcher="local", ranks=1, limit=60):
+    env = {name: str(value) for name, value in (env or {}).items()}
+    known = {"programs": [Path(argv[0])], "pythons": [sys.executable]}
+    injection = prepare_injection(on or library(FRESH), method, {**os.environ, **env}, **known)
+    command = Command(tuple(map(str, argv)), env)
+    commands = choose_launcher(LaunchOptions(launcher=launcher)).wrap(command, place(ranks))
+    output, seen = bytearray(), []
+
+    async def plan(runner):
+        job = Job("job", commands, suite="suite", injection=injection)
+        async with runner.launch(job, output.extend) as started:
+            await started.wait(limit)
+        findings = started.proof.verdicts(injection, must_serve=True)
+        seen.append(Seen(output.decode(), started.status, started.proof.ranks, findings))
+
+    Runner(RunDirectory(Path("a run")), describe_run("test", (), {}, {})).run(plan)
+    return seen[0]
+
+
+def python(code):
+    return sys.executable, "-c", code
+
+
+def assert_served(seen, path=None, processes=1):
+    path = path or library(FRESH)
+    assert seen.output.count(f"served by {FRESH}") == processes, seen.output
+    assert seen.findings == []
+    assert len({rank.pid for rank in seen.ranks}) == processes
+    for rank in seen.ranks:
+        [used] = rank.libraries
+        assert (rank.host, used.path, used.version) == (
+            socket.gethostname(),
+            str(path.resolve()),
+            "NCCL 2.30.7",
+        )
+        assert used.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def assert_stale_won(seen, path, why):
+    assert f"served by {STALE}" in seen.output
+    assert seen.error.startswith("wrong_library")
+    assert str(path) in seen.error
+    assert why in seen.error
+
+
+@pytest.mark.parametrize("flags", [(RPATH,), (RUNPATH,), (RPATH, "-Wl,-z,now", "-fno-plt")])
+def test_it_beats_the_search_path_of_a_program(flags):
+    assert_served(launch(linked_caller(library(STALE), *flags)))
+
+
+def test_without_injection_the_copy_that_won_is_named():
+    env = {"LD_LIBRARY_PATH": library(FRESH).parent}
+    seen = launch(linked_caller(library(STALE), RPATH), method="none", env=env)
+    assert_stale_won(seen, library(STALE), "injection is off")
+    assert seen.ranks[0].libraries[0].version == "NCCL 2.28.9"
+    assert_served(launch(linked_caller(library(STALE), RUNPATH), method="none", env=env))
+
+
+def test_it_beats_a_copy_of_another_name():
+    assert_served(launch(linked_caller(library(STALE, name="libnccl-0123abcd.so.2"), RPATH)))
+
+
+def test_it_beats_dlopen_of_an_installed_copy_by_its_path():
+    wheel = install(library(STALE), "site/nvidia/nccl/lib/libnccl.so.2")
+    assert_served(launch(opener(), wheel, env={"PYTHONPATH": Path("site").absolute()}))
+    assert wheel.read_bytes() == library(STALE).read_bytes()
+
+
+def test_it_beats_dlopen_of_a_path_in_the_program_or_a_variable():
+    assert_served(launch(opener(f'-DPATH="{library(STALE)}"')))
+    assert_served(launch(opener(), library(STALE), env={"MY_NCCL": library(STALE)}))
+
+
+def test_dlopen_of_an_unknown_copy_fails_with_advice_that_works():
+    stale = library(STALE)
+    seen = launch(opener(), stale)
+    assert_stale_won(seen, stale, "opened by its path")
+    assert f"put {stale.parent} on LD_LIBRARY_PATH" in seen.findings[0].advice
+    assert_served(launch(opener(), stale, env={"LD_LIBRARY_PATH": stale.parent}))
+
+
+def test_it_beats_ctypes_at_any_path_and_keeps_the_users_sitecustomize():
+    Path("sitecustomize.py").write_text("print('theirs ran')")
+    call = f"import ctypes; print('served by', ctypes.CDLL('{library(STALE)}').ncclAllReduce())"
+    seen = launch(*python(call), env={"PYTHONPATH": Path.cwd()})
+    assert_served(seen)
+    assert "theirs ran" in seen.output
+
+
+def test_a_copy_that_is_opened_but_never_called_does_no_harm():
+    extension = linked_caller(library(STALE), *SHARED, RPATH, name="libextension.so")
+    code = (
+        f"import ctypes; ctypes.CDLL('{library(STALE, '-Wl,-z,now')}', ctypes.RTLD_GLOBAL);"
+        f"print('served by', ctypes.CDLL('{extension}').all_reduce())"
+    )
+    assert_served(launch(sys.executable, "-I", "-c", code))  # -I: so it really is loaded
+
+
+@pytest.mark.parametrize("flags", [(), ("-rdynamic",), ("-s",), ("-static",)])
+def test_a_statically_linked_program_fails(flags):
+    program = static_caller(*flags)
+    assert_stale_won(launch(program), program, "statically linked")
+
+
+def test_a_copy_inside_a_library_fails_although_other_calls_are_right():
+    inside = static_caller(*SHARED, "-Wl,-Bsymbolic", name="libinside.so")
+    code = f"import ctypes; print('served by', ctypes.CDLL('{inside}').all_reduce())"
+    both = f'{linked_caller(library(STALE))} && "$@"'
+    seen = launch("sh", "-c", both, "sh", *python(code))
+    assert_stale_won(seen, inside, "statically linked")
+
+
+def test_children_are_proven_one_by_one():
+    caller = linked_caller(library(STALE), RPATH)
+    assert_served(launch("sh", "-c", f"{caller} & {caller}; wait; exec env {caller}"), processes=3)
+
+
+def test_a_child_that_drops_the_preload_fails():
+    caller = linked_caller(library(STALE), RPATH)
+    seen = launch("sh", "-c", f"{caller}; env -u LD_PRELOAD {caller}")
+    assert_stale_won(seen, library(STALE), f"{caller} found that copy first")
+
+
+def test_a_child_without_any_variables_is_found_by_what_it_maps():
+    code = (
+        f"import ctypes, time; print('served by', ctypes.CDLL('{library(STALE)}').ncclAllReduce());"
+        "time.sleep(2.5)"
+    )
+    assert_stale_won(launch("env", "-i", *python(code)), library(STALE), "without the LD_*")
+
+
+def test_a_library_that_is_only_preloaded_is_unused():
+    seen = launch("sh", "-c", "exec env true", on=library(FRESH, "-Wl,-z,now"))
+    assert (seen.status, seen.ranks) == (0, [])
+    assert seen.error.startswith("library_unused: no call was bound")
+
+
+@pytest.mark.parametrize("launcher", ["local", "mpich"])
+def test_every_rank_needs_its_own_proof(launcher):
+    caller = linked_caller(library(STALE), RPATH)
+    seen = launch(caller, launcher=launcher, ranks=3)
+    assert_served(seen, processes=3)
+    assert [rank.rank for rank in seen.ranks] == [0, 1, 2]
+    script = f'[ "$RINGCHECK_RANK$PMI_RANK" = 1 ] || {caller}'
+    assert "no call of rank 1 " in launch("sh", "-c", script, launcher=launcher, ranks=3).error
+
+
+def test_a_build_that_changes_during_the_run_fails():
+    fresh = install(library(FRESH), "build/libnccl.so.2")
+    script = f"cp {library(STALE)} new && mv new {fresh} && {linked_caller(library(STALE))}"
+    assert_stale_won(launch("sh", "-c", script, on=fresh), fresh, "rebuilt during the run")
+
+
+def test_a_function_that_the_build_lacks_must_not_come_from_another_copy():
+    newer = library(STALE, "-DNEWER")
+    code = f"import ctypes; ctypes.CDLL('{newer}', ctypes.RTLD_GLOBAL); ctypes.CDLL(None).ncclCommShrink()"
+    assert "lacks that function" in launch(sys.executable, "-I", "-c", code).error
+
+
+def test_folders_with_spaces_and_colons():
+    fresh = install(library(FRESH), "my build: 2/lib/libnccl.so.2")
+    assert_served(launch(linked_caller(library(STALE), RPATH), on=Path("my build: 2")), fresh)
+
+
+def test_the_overlay_replaces_the_library_and_runtime_of_rocm_wheels_without_preloading():
+    rccl, hip = library(STALE, name="librccl.so.1"), "libamdhip64.so.7"
+    wheel = install(rccl, "site/_rocm_sdk_libraries/lib/librccl.so.1")
+    Path("site/_rocm_sdk_core/lib").mkdir(parents=True)
+    Path("site/_rocm_sdk_core/lib", hip).write_text("the wheel's")
+    rpath = "-Wl,-rpath,$ORIGIN/../../_rocm_sdk_libraries/lib"
+    install(linked_caller(rccl, *SHARED, RPATH, rpath, name="libt.so"), "site/torch/lib/libt.so")
+    Path("site/torch/__init__.py").write_text(
+        "import ctypes, os; here = os.path.dirname(__file__)\n"
+        "print('served by', ctypes.CDLL(here + '/lib/libt.so').all_reduce())\n"
+        f"print(open(here + '/../_rocm_sdk_core/lib/{hip}').read(), os.getenv('LD_PRELOAD'))\n"
+    )
+    fresh = install(library(FRESH, name="librccl.so.1"), "build/rccl/lib/librccl.so.1")
+    Path("build/dist/rocm/lib").mkdir(parents=True)
+    Path("build/dist/rocm/lib", hip).write_text("the build's")
+    seen = launch(*python("import torch"), on=Path("build"), env={"PYTHONPATH": wheel.parents[2]})
+    assert seen.output == f"served by {FRESH}\nthe build's None\n"
+    assert (seen.findings, seen.ranks[0].libraries[0].path) == ([], str(fresh))
+    assert wheel.read_bytes() == rccl.read_bytes()
+    assert not list(Path("a run").rglob("overlay"))
+
+
+def test_an_overlay_needs_a_wheel():
+    with pytest.raises(UsageError, match="no Python with such a wheel"):
+        prepare_injection(library(FRESH), "overlay", os.environ)
+
+
+def test_a_missing_dependency_is_reported_before_anything_runs():
+    gone = compiled("libgone.so", [NATIVE / "caller.cpp"], *SHARED, "-Wl,-soname,libgone.so")
+    with pytest.raises(UsageError, match=r"cannot be loaded: libgone\.so"):
+        prepare_injection(library(FRESH, "-Wl,--no-as-needed", gone), "auto", os.environ)
+
+
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [("exit 7", 7), ("kill -SEGV $$", -signal.SIGSEGV), ("kill -KILL $$", -signal.SIGKILL)],
+)
+def test_the_way_a_program_ends_passes_through(script, status):
+    assert launch("sh", "-c", script).status == status
+
+
+def test_a_hung_program_is_still_proven_and_leaves_no_files():
+    Path("tmp").mkdir()
+    script = f"trap '' TERM; {linked_caller(library(STALE))}; exec sleep 100"
+    seen = launch("sh", "-c", script, env={"TMPDIR": Path("tmp").absolute()}, limit=1.5)
+    assert_served(seen)
+    assert (seen.status, list(Path("tmp").iterdir())) == (-signal.SIGKILL, [])
