@@ -4,6 +4,8 @@ from xml.etree import ElementTree
 
 from markdown_it import MarkdownIt
 
+from ringcheck.model.benchmarks import Measurement, Row
+from ringcheck.model.events import RowMeasured
 from ringcheck.report.files import render
 from ringcheck.report.logs import Logs
 from ringcheck.report.terminal import one_line, plain
@@ -58,3 +60,11 @@ def test_text_has_no_control_characters():
     text = rendered("text", hostile_run("run"))
     assert "  | ::error::h" in text
     assert not {"\x00", "\x1b", "\r"} & set(text)
+
+
+def test_the_summary_has_the_peak_of_the_verdict_whichever_placement_gave_it():
+    start, *_, end = sweep()
+    row = Row(4096, "float", "sum", 0, Measurement(2, 1, 1, 0), Measurement(1, 7.5, 7.5, 0))
+    text = rendered("markdown", write_run("run", start, RowMeasured(0, row), end, case("a")))
+    assert "peak bus bandwidth 7.50 GB/s" in text
+    assert "| 7.50 | 4 KiB |" in text

@@ -47,15 +47,25 @@ class Series:
             return None
         return cell.algbw if self.benchmark.ranks == 1 or cell.busbw is None else cell.busbw
 
+    def _peak_of_both_placements(self) -> tuple[float | None, int]:
+        """The figure that the verdict's line has too, and its size."""
+        figures = (
+            (cell.algbw if self.benchmark.ranks == 1 else cell.busbw, row.bytes)
+            for row in self.rows
+            for cell in row.measurements()
+        )
+        return max(figures, key=lambda figure: figure[0] or 0, default=(None, self.peak.bytes))
+
     def summary_cells(self) -> tuple[str, ...]:
         times = [c.time_us for r in self.rows if r.bytes for c in r.measurements() if c.time_us]
         values = {None: "unchecked", 0: "right"}.get(self.wrong) or f"{self.wrong:,} wrong"
+        peak, at = self._peak_of_both_placements()
         return (
             self.id,
             str(self.benchmark.ranks or UNKNOWN),
             number(min(times, default=None)),
-            number(self.bandwidth(self.peak)),
-            format_size(self.peak.bytes),
+            number(peak),
+            format_size(at),
             number(average_busbw(self.rows)),
             values,
         )

@@ -19,7 +19,7 @@
   }
 
   function sizeTicks(low, high, pixels) {
-    const step = [1, 2, 5, 10].find((step) => (pixels * step) / (high - low) >= 52) ?? 10;
+    const step = [1, 2, 3, 4, 5, 10].find((step) => (pixels * step) / (high - low) >= 52) ?? 10;
     const ticks = [];
     for (let v = Math.ceil(low / step) * step; v <= high; v += step) ticks.push({ v, label: sizeText(2 ** v) });
     return ticks;
