@@ -2,10 +2,10 @@
 
 import hashlib
 import os
+from pathlib import Path
 
 import pytest
 
-from ringcheck.host.libraries import find_installed
 from ringcheck.host.versions import nccl_version
 from support.bench import (
     AROUND_THE_FAULT,
@@ -16,7 +16,7 @@ from support.bench import (
     bench,
 )
 from support.cli import ringcheck
-from support.libraries import faulty_nccl, real_nccl
+from support.libraries import faulty_nccl, nccl_that_shares_a_gpu, real_nccl
 from support.needs import program
 
 pytestmark = pytest.mark.gpu
@@ -59,14 +59,11 @@ def test_graph_replay():
 
 
 def test_ranks_of_one_process_share_a_gpu():
-    versions = {nccl_version(path, os.environ): path for path in find_installed("nccl")}
-    new = [path for v, path in versions.items() if tuple(map(int, v.split("."))) >= (2, 30, 3)]
-    if not new:
-        pytest.skip("no GPU with NCCL 2.30.3 or newer")
+    new = nccl_that_shares_a_gpu()
     for more in ((), ("--graph-launches", 2)):
-        together = (*SHARED, 4, "--ranks-per-process", 4, "--library", new[0])
+        together = (*SHARED, 4, "--ranks-per-process", 4, "--library", new)
         assert_all_right(bench("all", *together, *FEW_SIZES, *more), 4)
-    assert_all_right(bench("all", *SHARED, 2, "--library", new[0], *FEW_SIZES), 2)
+    assert_all_right(bench("all", *SHARED, 2, "--library", new, *FEW_SIZES), 2)
 
 
 @pytest.mark.parametrize("fault", WRONG_VALUES)
@@ -79,6 +76,15 @@ def test_a_faulty_library_is_caught(nccl, fault):
 def test_a_fallen_rank_is_named(nccl, fault, code):
     arguments = ("--library", faulty_nccl(nccl), *SHARED, 2, *AROUND_THE_FAULT, "--timeout", 15)
     assert_rank_named(bench(*arguments, env={"FAULT": fault}, expect=1), code)
+
+
+def test_a_stopped_rank_is_named_by_nccl_itself(nccl):
+    arguments = ("--library", faulty_nccl(nccl), *SHARED, 3, *AROUND_THE_FAULT, "--timeout", 10)
+    findings = bench(*arguments, env={"FAULT": "stop"}, expect=1)["findings"]
+    named = {finding["code"]: finding["ranks"] for finding in findings}
+    assert named["hang"] == named["rank_unresponsive"] == [1]
+    [report] = Path("run/logs").glob("*/ras.txt")
+    assert "Rank 1 -- GPU 0" in report.read_text()
 
 
 def test_a_size_beyond_the_memory_is_refused():

@@ -1,5 +1,6 @@
 """The libraries that benchmark tests run on: a double of RCCL, and faulty ones."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 from ringcheck.host.gpus import detect_gpus
 from ringcheck.host.libraries import find_installed
+from ringcheck.host.versions import nccl_version
 from support.build import compiled
 from support.needs import ROOT
 
@@ -39,6 +41,15 @@ def real_nccl():
     if detect_gpus().vendor != "nvidia":
         pytest.skip("no NVIDIA GPU")
     return find_installed("nccl")[0]
+
+
+def nccl_that_shares_a_gpu():
+    """One that can put the ranks of a process on one GPU."""
+    real_nccl()
+    for path in find_installed("nccl"):
+        if tuple(map(int, nccl_version(path, os.environ).split("."))) >= (2, 30, 3):
+            return path
+    return pytest.skip("no GPU with NCCL 2.30.3 or newer")
 
 
 def faulty_mpi():
