@@ -86,6 +86,16 @@ def test_a_fallen_rank_is_named_and_the_rest_accounted_for(fault, code):
     assert (result["benchmarks"][1]["verdict"], result["benchmarks"][1]["rows"]) == ("failed", [])
 
 
+def test_a_rank_that_spins_is_told_from_the_others_by_its_stack():
+    arguments = ("--library", faulty_mpi(), "--ranks", 3, *AROUND_THE_FAULT, "--timeout", 5)
+    assert_rank_named(bench(*arguments, env={"FAULT": "spin"}, expect=1), "hang")
+    [stacks] = Path("run/logs").glob("*/stacks.txt")
+    odd, usual = stacks.read_text().strip().split("\n\n")
+    assert odd.startswith("rank 1:\n  (all_reduce_float_sum at 4 KiB, calling the library)")
+    assert ("maybe_fall" in odd, "maybe_fall" in usual) == (True, False)
+    assert usual.startswith("ranks 0, 2:")
+
+
 def test_a_library_that_serves_no_call_does_not_pass():
     library = Path("with space", "libfaulty.so")
     library.parent.mkdir()

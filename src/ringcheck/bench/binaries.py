@@ -26,8 +26,10 @@ from ringcheck.model.engine import Operation
 from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import Evidence, Finding
 from ringcheck.model.invocations import Invocation
+from ringcheck.model.units import name_ranks
 from ringcheck.process.child import StartError
 from ringcheck.process.lines import LineSplitter
+from ringcheck.runner.hang_evidence import HangProbe
 from ringcheck.runner.job import Job, Launch
 from ringcheck.runner.runner import Runner
 
@@ -59,7 +61,8 @@ class BinariesBench:
         needed = optional_flags(self.matrix)
         entries = list_entries(self.folder, self.matrix)
         for binary in {entry.binary for entry in entries if needed and not entry.problem}:
-            known = probe_flags(binary, {**os.environ, **self.setup.env})
+            library = self.setup.injection.by_hand() if self.setup.injection else {}
+            known = probe_flags(binary, {**os.environ, **self.setup.env, **library})
             for flag in needed.keys() - known if known else ():
                 raise UsageError(f"{binary} has no --{flag}; rebuild it, or drop {needed[flag][0]}")
 
@@ -76,6 +79,7 @@ class _EntryRun:
     def __init__(self, bench: BinariesBench, entry: Entry, recorder: Recorder) -> None:
         self._bench, self._entry, self._recorder = bench, entry, recorder
         self._reader = TableReader()
+        self._probe = HangProbe(bench.setup.launcher, bench.setup.env)
         self._began = self._last_progress = time.monotonic()
         self._rows = 0
         self._benchmark = Benchmark(
@@ -93,18 +97,24 @@ class _EntryRun:
         lines = LineSplitter(self._take_line)
         try:
             async with self._recorder.runner.launch(self._job, lines) as launch:
-                hung = await self._watch(launch)
+                hang = await self._explain_hang(launch) if await self._hangs(launch) else []
                 logged = read_logs(self._recorder, launch, passed=launch.status == 0)
         except StartError as error:
             self._end([self._error("launch_failed", str(error))])
             return
         lines.flush()
-        self._judge(launch, self._reader.finish(), logged, hung)
+        self._judge(launch, self._reader.finish(), logged, hang)
 
     def _job(self, folder: Path) -> Job:
         bench, id = self._bench, self._entry.id
         job = make_job(
-            self._recorder, bench.setup, bench.command(self._entry), folder, name=id, cases=(id,)
+            self._recorder,
+            bench.setup,
+            bench.command(self._entry),
+            folder,
+            self._probe,
+            name=id,
+            cases=(id,),
         )
         for _ in range(job.log_header().count("\n")):  # so that line numbers are the log's
             self._reader.feed("")
@@ -118,8 +128,8 @@ class _EntryRun:
             self._rows += 1
             self._recorder.add_row(row)
 
-    async def _watch(self, launch: Launch) -> bool:
-        """Whether it hung: printed no row for the time limit."""
+    async def _hangs(self, launch: Launch) -> bool:
+        """Waits for its end, or until it has printed no row for the time limit."""
         limit = self._bench.timeout
         while not await launch.wait(max(self._last_progress + limit - time.monotonic(), 0.1)):
             queued = self._bench.setup.launcher.queues and self._last_progress == self._began
@@ -127,18 +137,36 @@ class _EntryRun:
                 return True
         return False
 
+    async def _explain_hang(self, launch: Launch) -> list[Finding]:
+        assert launch.folder is not None
+        ranks_of = self._bench.setup.ranks_of
+        seen = await self._probe.examine(launch.folder, ranks_of=ranks_of)
+        ranks = tuple(rank for process in seen.suspects for rank in ranks_of(process))
+        suspect = f"; {name_ranks(ranks)}: {seen.grounds}" if ranks else ""
+        hang = Finding(
+            code="hang",
+            message=f"no row for {self._bench.timeout:g} s{suspect}",
+            ranks=ranks,
+            evidence=Evidence(str(seen.stacks_path)),
+        )
+        return [hang, *seen.ras_findings]
+
     def _judge(
-        self, launch: Launch, invocations: Sequence[Invocation], logged: list[Finding], hung: bool
+        self,
+        launch: Launch,
+        invocations: Sequence[Invocation],
+        logged: list[Finding],
+        hang: list[Finding],
     ) -> None:
         bench, log = self._bench, Evidence(str(launch.log_path))
         self._benchmark = replace(self._benchmark, job=launch.id)
         if invocations:
-            self._adopt(invocations[0], launch.id)
+            self._adopt(invocations[0], launch)
         whole = len(invocations) == 1 and invocations[0].benchmark.verdict == "ok"
         self._recorder.outcome.exit_status = launch.status
         findings = list(merge_findings(log.path, invocations, logged))
-        if hung:
-            findings.insert(0, self._error("hang", f"no row for {bench.timeout:g} s", log))
+        if hang:
+            findings[:0] = hang
         elif len(invocations) > 1 and not invocations[0].separate_job:
             findings.insert(0, self._error("separate_jobs", "it printed several tables", log))
         elif launch.status != 0 and not any(f.severity == "error" for f in findings):
@@ -153,20 +181,30 @@ class _EntryRun:
                 self._entry, self._benchmark, bench.setup, planned, bench.extra_args
             )
             findings[:0] = (self._error(code, message, log) for code, message in shortfalls)
-        self._end(findings, "timed_out" if hung else "failed")
+        if launch.proof and bench.setup.injection:
+            passed = not any(finding.severity == "error" for finding in findings)
+            findings[:0] = launch.proof.verdicts(bench.setup.injection, must_serve=passed)
+        self._end(findings, "timed_out" if hang else "failed")
 
-    def _adopt(self, invocation: Invocation, job: int) -> None:
+    def _adopt(self, invocation: Invocation, launch: Launch) -> None:
         """Takes over what the table says of the run."""
         read = invocation.benchmark
         self._benchmark = replace(
             read,
             collective=self._entry.collective,
             case=self._entry.id,
-            job=job,
+            job=launch.id,
             shared_gpu=read.shared_gpu or self._bench.setup.share_gpu,
             timing=replace(read.timing, rank_time=self._bench.matrix.timing.rank_time),
         )
-        self._recorder.runner.emit(events.RanksStarted(job=job, ranks=invocation.ranks))
+        # The table knows each rank's device, and the proof each process's library.
+        used = {rank.rank: rank.libraries for rank in (launch.proof.ranks if launch.proof else ())}
+        ranks = tuple(
+            replace(rank, libraries=used.get(rank.rank // self._bench.setup.ranks_per_process, ()))
+            for rank in invocation.ranks
+        )
+        if ranks:
+            self._recorder.runner.emit(events.RanksStarted(job=launch.id, ranks=ranks))
         for row in read.rows[self._rows :]:  # a cut row may be complete only at the end
             self._recorder.add_row(row)
 

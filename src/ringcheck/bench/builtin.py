@@ -31,6 +31,7 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import Finding
 from ringcheck.model.machine import Rank
 from ringcheck.model.units import counted
+from ringcheck.runner.hang_evidence import HangProbe
 from ringcheck.runner.hub import Hub
 from ringcheck.runner.job import Job
 from ringcheck.runner.runner import Runner
@@ -60,7 +61,7 @@ class BuiltinBench:
         setup, recorder = self.setup, Recorder(runner, variant)
         [(ids, command)] = self.launches()
         recorder.plan(ids)
-        fault = None
+        probe, fault = HangProbe(setup.launcher, setup.env), None
         async with Hub().listen(setup.launcher, remote=setup.remote) as hub:
 
             def job(folder: Path) -> Job:
@@ -69,6 +70,7 @@ class BuiltinBench:
                     setup,
                     Command(command.argv, {**command.env, **hub.env}),
                     folder,
+                    probe,
                     name=f"{setup.engine} on {counted(setup.ranks, 'rank')}",
                     cases=ids,
                     reproduce=runner.info.command_line,
@@ -76,7 +78,7 @@ class BuiltinBench:
 
             async with runner.launch(job) as launch:
                 session = _Session(
-                    self, recorder, Crew(hub, launch, setup, self.timeout), launch.id
+                    self, recorder, Crew(hub, launch, probe, setup, self.timeout), launch.id
                 )
                 try:
                     await session.run()
@@ -86,7 +88,7 @@ class BuiltinBench:
                 logged = read_logs(recorder, launch, passed=fault is None)
         recorder.outcome.exit_status = launch.status
         # The merge drops what only repeats that something failed.
-        known = [fault.finding] if fault else []
+        known = [fault.finding, *fault.corroboration] if fault else []
         recorder.report_all(merge_findings(str(launch.log_path), found=[*known, *logged]))
         return recorder.outcome
 

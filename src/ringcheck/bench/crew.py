@@ -14,6 +14,7 @@ from ringcheck.model.command import describe_exit
 from ringcheck.model.findings import Evidence, Finding
 from ringcheck.model.units import counted, name_ranks
 from ringcheck.process.deadline import within
+from ringcheck.runner.hang_evidence import HangProbe
 from ringcheck.runner.hub import Hub
 from ringcheck.runner.job import Launch
 
@@ -33,12 +34,16 @@ class CrewError(Exception):
         super().__init__(finding.message)
         self.finding = finding
         self.status = status
+        self.corroboration: list[Finding] = []
 
 
 class Crew:
-    def __init__(self, hub: Hub, launch: Launch, setup: EngineSetup, timeout: float) -> None:
+    def __init__(
+        self, hub: Hub, launch: Launch, probe: HangProbe, setup: EngineSetup, timeout: float
+    ) -> None:
         self._hub = hub
         self._launch = launch
+        self._probe = probe
         self._setup = setup
         self._timeout = timeout
         self._processes = range(setup.placement.processes)
@@ -156,13 +161,24 @@ class Crew:
             if isinstance(news[1], engine.Position):
                 positions[news[0]] = news[1]
         suspects, why = find_suspects(waiting, positions, len(self._processes))
-        return self._fault(
+        assert self._launch.folder is not None
+        seen = await self._probe.examine(
+            self._launch.folder,
+            {process: position.python_stack for process, position in positions.items()},
+            {process: f"{doing}, {position.doing}" for process, position in positions.items()},
+            self._setup.ranks_of,
+        )
+        if len(suspects) == len(self._processes) and seen.grounds:
+            suspects, why = seen.suspects, seen.grounds
+        fault = self._fault(
             "hang",
             f"{self._name(suspects)} hung in {doing}: {why}; no progress for {self._timeout:g} s",
             suspects,
             status="timed_out",
-            advice="raise --timeout if the step is merely slow",
+            advice=f"read {seen.stacks_path}; raise --timeout if the step is merely slow",
         )
+        fault.corroboration = seen.ras_findings
+        return fault
 
     def _name(self, processes: Iterable[int]) -> str:
         listed = list(processes)

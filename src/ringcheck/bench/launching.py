@@ -10,6 +10,7 @@ from ringcheck.bench.recorder import SUITE, Recorder
 from ringcheck.explain.diagnose import diagnose
 from ringcheck.model.command import Command
 from ringcheck.model.findings import Finding
+from ringcheck.runner.hang_evidence import HangProbe
 from ringcheck.runner.job import Job, Launch
 
 
@@ -18,13 +19,14 @@ def make_job(
     setup: EngineSetup,
     command: Command,
     folder: Path,
+    probe: HangProbe,
     *,
     name: str,
     cases: tuple[str, ...],
     reproduce: str | None = None,
 ) -> Job:
     variant = recorder.variant
-    env = {**command.env, **(variant.env(folder) if variant else {})}
+    env = {**command.env, **(variant.env(folder) if variant else {}), **probe.env}
     if setup.engine != "mpi":
         env |= _debug_env(folder, {**os.environ, **env})
     return Job(
@@ -34,6 +36,7 @@ def make_job(
         cases=() if variant else cases,
         worker=variant.worker if variant else 0,
         reproduce=reproduce,
+        injection=setup.injection,
     )
 
 

@@ -130,6 +130,7 @@ class Position(_Message, frozen=True):
     step: int  # every process takes the same steps, so the lowest is furthest behind
     doing: str
     busy: bool  # whether its main thread uses the CPU
+    python_stack: str = ""  # as faulthandler prints it
 
 
 Request = Load | Connect | Allocate | Measure | Finish | Where

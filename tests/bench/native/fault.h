@@ -1,5 +1,6 @@
 // FAULT names what a faulty library does to all-reduces of floats from 4 KiB up.
 #pragma once
+#include <sched.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -18,4 +19,5 @@ inline void maybe_fall(int rank, const std::string& fault) {
   if (fault == "stop") raise(SIGSTOP);
   if (fault == "slow") usleep(300000);
   while (fault == "hang") pause();
+  while (fault == "spin") sched_yield();
 }

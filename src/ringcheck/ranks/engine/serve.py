@@ -5,6 +5,7 @@ import os
 import queue
 import socket
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -83,12 +84,20 @@ def _listen(link: Link, requests: "queue.SimpleQueue[engine.Request]", tracker: 
     while line := link.receive():
         request = decoder.decode(line)
         if isinstance(request, engine.Where):
-            faulthandler.dump_traceback()
-            busy = _main_thread_is_busy()
-            link.send(msgspec.json.encode(engine.Position(tracker.step, tracker.doing, busy)))
+            busy, stack = _main_thread_is_busy(), _python_stacks()
+            link.send(
+                msgspec.json.encode(engine.Position(tracker.step, tracker.doing, busy, stack))
+            )
         else:
             requests.put(request)
     os._exit(1)  # ringcheck has gone, and on another host nothing else would end this process
+
+
+def _python_stacks() -> str:
+    with tempfile.TemporaryFile("w+") as file:
+        faulthandler.dump_traceback(file)
+        file.seek(0)
+        return file.read()
 
 
 def _main_thread_is_busy() -> bool:

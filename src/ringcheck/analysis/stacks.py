@@ -1,0 +1,60 @@
+"""Groups the stacks of a hung job, and finds the process that is not where the others are."""
+
+import re
+from collections.abc import Sequence
+from itertools import dropwhile, takewhile
+
+from ringcheck.model.stacks import Frame, Stack
+
+_COMMUNICATION = re.compile(r"(P?MPI_|p?nccl[A-Z]|p?(roc|nv)?shmem_|cu(da)?[A-Z]|hip[A-Z])")
+
+
+def group_stacks(stacks: Sequence[Stack]) -> list[list[Stack]]:
+    """The smallest group first."""
+    groups: dict[object, list[Stack]] = {}
+    for stack in stacks:
+        groups.setdefault((stack.stopped, _signature(stack)), []).append(stack)
+    return sorted(groups.values(), key=len)
+
+
+def odd_ones_out(stacks: Sequence[Stack]) -> tuple[list[int], str | None]:
+    """The processes that stand out, and the grounds; none where the stacks cannot tell."""
+    if stopped := [stack.process for stack in stacks if stack.stopped]:
+        return stopped, "stopped by a signal"
+    groups = group_stacks([stack for stack in stacks if stack.frames])
+    outside = [group for group in groups if _library_call(group[0]) is None]
+    if len(outside) == 1 < len(groups):  # the others wait for it inside the library
+        odd = outside[0]
+    elif len(groups) > 1 and len(groups[0]) < len(groups[1]):
+        odd = groups[0]
+    else:
+        return [], None
+    usual = next(group for group in reversed(groups) if group is not odd)
+    return [s.process for s in odd], f"in {_where(odd[0])}, while others are in {_where(usual[0])}"
+
+
+def _library_call(stack: Stack) -> Frame | None:
+    """The innermost of the wrappers and entry points by which it came into the library."""
+    calls = takewhile(_is_call, dropwhile(lambda frame: not _is_call(frame), stack.frames))
+    return [None, *calls][-1]
+
+
+def _is_call(frame: Frame) -> bool:
+    return not frame.is_python and _COMMUNICATION.match(frame.function) is not None
+
+
+def _signature(stack: Stack) -> tuple[str, ...]:
+    """Leaves out what changes from moment to moment while a process polls."""
+    python = [frame for frame in stack.frames if frame.is_python]
+    if call := _library_call(stack):
+        outer = python or stack.frames[: stack.frames.index(call)]
+        return *(f"{f.function} {f.place}" for f in outer), call.function
+    if python:
+        return *(f"{f.function} {f.place}" for f in python[:-1]), python[-1].function
+    return tuple(frame.function for frame in stack.frames)
+
+
+def _where(stack: Stack) -> str:
+    python = [frame for frame in stack.frames if frame.is_python]
+    frame = _library_call(stack) or (python or stack.frames)[-1]
+    return f"{frame.function} ({frame.place})" if frame.is_python else frame.function

@@ -1,0 +1,120 @@
+"""Saves what a hung launch looks like, before it is ended."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from ringcheck.analysis.setup_findings import ras_findings
+from ringcheck.analysis.stacks import group_stacks, odd_ones_out
+from ringcheck.formats.ras import RasTextReader
+from ringcheck.formats.stream import TextStream
+from ringcheck.host import ras
+from ringcheck.host.stacks import read_stack
+from ringcheck.launch.launchers import Launcher
+from ringcheck.model.findings import Finding
+from ringcheck.model.stacks import Frame, Stack, faulthandler_frames
+from ringcheck.model.units import name_ranks
+
+_MARK = "RINGCHECK_LAUNCH"
+_RAS_VARIABLE = "NCCL_RAS_ADDR"
+_MOST_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class HangEvidence:
+    stacks_path: Path
+    suspects: list[int]  # processes, by their index in the job; empty if the stacks cannot tell
+    grounds: str | None
+    ras_findings: list[Finding]
+
+
+class HangProbe:
+    """Make one for each launch, and add its `env` to the ranks' environment.
+
+    Native stacks and the RAS report come from ranks on this host; RAS then speaks for all hosts.
+    """
+
+    def __init__(self, launcher: Launcher, env: Mapping[str, str | None]) -> None:
+        """`env` is what the ranks get otherwise."""
+        self._launcher = launcher
+        self.env = {_MARK: secrets.token_hex(8)}
+        self._ras_port = None
+        if not {**os.environ, **env}.get(_RAS_VARIABLE):  # by default all jobs of a host share one
+            self._ras_port = ras.free_port()
+            self.env[_RAS_VARIABLE] = f"{ras.ADDRESS}:{self._ras_port}"
+
+    async def examine(
+        self,
+        folder: Path,
+        python_stacks: Mapping[int, str] | None = None,
+        doing: Mapping[int, str] | None = None,
+        ranks_of: Callable[[int], Sequence[int]] = lambda process: (process,),
+    ) -> HangEvidence:
+        """`python_stacks` are faulthandler's dumps and `doing` the current work, by process."""
+        folder.mkdir(exist_ok=True)
+        findings = await self._ask_ras(folder / "ras.txt")  # first: a debugger pauses a process
+        turns = asyncio.Semaphore(_MOST_AT_ONCE)
+        local, dumps = self._find_processes(), python_stacks or {}
+
+        async def stack_of(index: int) -> Stack:
+            frames: tuple[Frame, ...] = ()
+            problem: str | None = "it is not on this host"
+            stopped = False
+            if process := local.get(index):
+                with suppress(psutil.Error):
+                    stopped = process.status() == psutil.STATUS_STOPPED
+                async with turns:
+                    frames, problem = await read_stack(process.pid)
+            if not any(frame.is_python for frame in frames):
+                frames = (*faulthandler_frames(dumps.get(index, "")), *frames)
+            return Stack(index, frames, stopped, problem)
+
+        stacks = await asyncio.gather(*map(stack_of, sorted({*local, *dumps, *(doing or ())})))
+        path = folder / "stacks.txt"
+        path.write_text("\n".join(_describe(stacks, doing or {}, ranks_of)), errors="replace")
+        return HangEvidence(path, *odd_ones_out(stacks), findings)
+
+    async def _ask_ras(self, path: Path) -> list[Finding]:
+        report = await ras.ask_status(self._ras_port) if self._ras_port else None
+        if not report:
+            return []
+        path.write_text(report)
+        reader = RasTextReader()
+        with path.open("rb") as file:
+            for block in TextStream(file, str(path)):
+                reader.feed_block(block)
+        return [finding for read in reader.finish() for finding in ras_findings(read, str(path))]
+
+    def _find_processes(self) -> dict[int, psutil.Process]:
+        """The first process of each rank. The mark keeps debuggers off all other processes."""
+        found: dict[int, psutil.Process] = {}
+        launcher = Path(self._launcher.program).name
+        for process in sorted(psutil.process_iter(["create_time"]), key=_age):
+            with suppress(psutil.Error, KeyError, ValueError):
+                env = process.environ()
+                if env[_MARK] == self.env[_MARK] and process.name() != launcher:
+                    found.setdefault(int(env[self._launcher.rank_variable]), process)
+        return found
+
+
+def _age(process: psutil.Process) -> tuple[float, int]:
+    return process.info["create_time"] or 0, process.pid
+
+
+def _describe(
+    stacks: Sequence[Stack], doing: Mapping[int, str], ranks_of: Callable[[int], Sequence[int]]
+) -> Iterator[str]:
+    for group in group_stacks(stacks):
+        first = group[0]
+        yield name_ranks(rank for stack in group for rank in ranks_of(stack.process)) + ":"
+        works = dict.fromkeys(doing[stack.process] for stack in group if stack.process in doing)
+        notes = [*works, "stopped by a signal" if first.stopped else None, first.problem]
+        yield from (f"  ({note})" for note in notes if note)
+        yield from (f"  {frame.function}  {frame.place}".rstrip() for frame in first.frames[::-1])
+        yield ""

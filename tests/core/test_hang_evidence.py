@@ -1,0 +1,80 @@
+"""Stacks and status reports of a hung job."""
+
+import asyncio
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ringcheck.analysis.stacks import odd_ones_out
+from ringcheck.host import stacks
+from ringcheck.launch.launchers import Launcher
+from ringcheck.model.stacks import Frame, Stack
+from ringcheck.runner.hang_evidence import HangProbe
+from support.needs import ROOT, program
+
+
+def stack(process, line, *native):
+    frames = (
+        Frame("test_ring", f"t.py:{line}", True),
+        *(Frame(name, "", False) for name in native),
+    )
+    return Stack(process, frames)
+
+
+def test_the_process_outside_the_library_is_the_odd_one():
+    polling = [stack(0, 9, "MPI_Barrier", "poll"), stack(2, 9, "MPI_Barrier", "progress", "yield")]
+    assert odd_ones_out([polling[0], stack(1, 7, "nanosleep")]) == (
+        [1],
+        "in test_ring (t.py:7), while others are in MPI_Barrier",
+    )
+    assert odd_ones_out([*polling, stack(1, 8, "MPI_Bcast")])[0] == [1]
+    assert odd_ones_out(polling) == ([], None)
+    assert odd_ones_out([polling[0], stack(1, 8, "MPI_Bcast")]) == ([], None)
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ([sys.executable, "-c", "print(flush=True); input()"], "<module>"),
+        (["sh", "-c", "echo; read _"], "read"),
+    ],
+)
+def test_real_debuggers(command, expected):
+    program("gdb", "gdb")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        frames, problem = asyncio.run(stacks.read_stack(process.pid))
+        process.kill()
+    assert problem is None
+    assert any(expected in frame.function for frame in frames)
+
+
+def test_ras_is_asked_again_when_the_stuck_process_takes_the_call():
+    """The server stands in for a GPU job; its report is a recorded one."""
+    report = (ROOT / "tests" / "recorded" / "ras_stalled.txt").read_bytes()
+    calls = []
+
+    async def answer(reader, writer):
+        calls.append(writer)
+        if len(calls) > 1:
+            await reader.readline()
+            writer.write(b"OK\n")
+            assert await reader.readline() == b"verbose status\n"
+            writer.write(report)
+            writer.close()
+
+    async def run():
+        probe = HangProbe(Launcher("local"), {})
+        address, port = probe.env["NCCL_RAS_ADDR"].split(":")
+        server = await asyncio.start_server(answer, sock=socket.create_server((address, int(port))))
+        seen = await probe.examine(Path("hang"))
+        server.close()
+        calls[0].close()
+        return seen
+
+    [finding] = asyncio.run(run()).ras_findings
+    assert (finding.code, finding.ranks) == ("rank_unresponsive", (1,))
+    assert Path("hang/ras.txt").read_bytes() == report
