@@ -6,7 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ringcheck.analysis.fleet_evidence import WITNESSES, FleetEvidence, Reading
 from ringcheck.model.comparison import format_percent
 from ringcheck.model.findings import NOTHING_TESTED, Evidence, Finding
-from ringcheck.model.fleet import Fleet, HostStatus, HostVerdict, LinkVerdict, Standards, Trial
+from ringcheck.model.fleet import (
+    Fleet,
+    HostStatus,
+    HostVerdict,
+    LinkVerdict,
+    Standards,
+    Trial,
+    format_busbw,
+)
 from ringcheck.model.units import counted
 
 _MOST_NAMED = 4
@@ -44,7 +52,7 @@ def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
         elif floor and typical is not None and typical < floor:
             yield Finding(
                 code="slow_fleet",
-                message=f"a typical {what} reaches {typical:,.2f} GB/s, "
+                message=f"a typical {what} reaches {format_busbw(typical)} GB/s, "
                 f"below the floor of {floor:g} GB/s",
                 advice="look at what the hosts share: the library, its settings and the fabric",
             )
@@ -107,7 +115,7 @@ class _Judge:
             return f"{summary}, but one pair has no other to match its speed; give a --floor"
         if evidence.pair_busbw is None:
             return f"{summary}; speed was not judged"
-        return f"{summary}; a typical pair reaches {evidence.pair_busbw:,.2f} GB/s"
+        return f"{summary}; a typical pair reaches {format_busbw(evidence.pair_busbw)} GB/s"
 
     def _rule(self, host: str, alone: Reading | None, partners: Mapping[str, Reading]) -> _Ruling:
         evidence = self.evidence
@@ -158,12 +166,11 @@ class _Judge:
         if len(witness.hosts) == 1:
             typical, floor = self.evidence.alone_busbw, standards.floor_alone
         if typical and reading.busbw < typical * (1 - standards.tolerance):
-            below = (
-                f"{format_percent(1 - reading.busbw / typical)} below the fleet's {typical:,.2f}"
-            )
+            shortfall = format_percent(1 - reading.busbw / typical)
+            below = f"{shortfall} below the fleet's {format_busbw(typical)}"
         else:
             below = f"below the floor of {floor:g}"
-        return f"{reading.busbw:,.2f} GB/s, {below}"
+        return f"{format_busbw(reading.busbw)} GB/s, {below}"
 
 
 def _wrong_once(link: Reading) -> bool:

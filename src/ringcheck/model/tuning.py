@@ -54,7 +54,7 @@ class TunedCollective(Struct, frozen=True, kw_only=True):
     single: Gain | None = None  # the best setting for all sizes, if any beats the default
     tried: tuple[Setting, ...] = ()
     launches: int = 0
-    complete: bool = True  # the budget let every algorithm and protocol run, and the finalists
+    complete: bool = True  # the search did not end early, as for want of time
 
 
 class Rule(Struct, frozen=True):

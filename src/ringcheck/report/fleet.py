@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from ringcheck.model.fleet import Fleet, HostVerdict
+from ringcheck.model.fleet import Fleet, HostVerdict, format_busbw
 from ringcheck.model.units import counted
-from ringcheck.report.figures import number
+from ringcheck.report.figures import UNKNOWN
 from ringcheck.report.tables import align
 from ringcheck.report.terminal import one_line, plain
 
@@ -23,7 +23,7 @@ def basis(fleet: Fleet) -> str:
     if fleet.rounds:
         parts[-1] += f" in {counted(fleet.rounds, 'round')}"
     typical = (("alone", fleet.alone_busbw), ("in a pair", fleet.pair_busbw))
-    parts += [f"typically {number(busbw)} GB/s {how}" for how, busbw in typical if busbw]
+    parts += [f"typically {format_busbw(busbw)} GB/s {how}" for how, busbw in typical if busbw]
     return "; ".join(parts)
 
 
@@ -61,5 +61,5 @@ def render_exclude(fleet: Fleet) -> bytes:
 
 
 def _cells(verdict: HostVerdict) -> tuple[str, ...]:
-    figures = number(verdict.alone_busbw), number(verdict.pair_busbw)
+    figures = (format_busbw(f) if f else UNKNOWN for f in (verdict.alone_busbw, verdict.pair_busbw))
     return verdict.host, verdict.status.replace("_", " "), *figures, verdict.evidence

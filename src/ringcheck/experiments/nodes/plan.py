@@ -45,13 +45,7 @@ class NodesPlan:
         rounds = _Rounds(runner, self.trials, Slots(self._workers()))
         try:
             if self.all_pairs:
-                await rounds.play([(host,) for host in hosts])
-                await rounds.finish()
-                alone = FleetEvidence(rounds.done, self.standards).alone
-                working = [h for h in hosts if h in alone and alone[h].fault in (None, "slow")]
-                for pairs in all_pairs(working):
-                    await rounds.play(pairs)
-                    await rounds.finish()
+                await self._fill_matrix(rounds)
             last = rounds.played + most_rounds(len(hosts))
             while rounds.played < last:
                 if planned := next_round(hosts, rounds.done, self.standards, rounds.away):
@@ -64,6 +58,20 @@ class NodesPlan:
         finally:  # an interrupted run still says what it has seen
             await rounds.stop()
             record_fleet(runner, hosts, rounds.done, self.standards, self.trials.measured)
+
+    async def _fill_matrix(self, rounds: "_Rounds") -> None:
+        hosts = self.trials.hosts
+        await rounds.play([(host,) for host in hosts])
+        await rounds.finish()
+        alone = FleetEvidence(rounds.done, self.standards).alone
+        working = [h for h in hosts if h in alone and alone[h].fault in (None, "slow")]
+        stalling: set[str] = set()  # each of their pairs would cost a whole time limit
+        for pairs in all_pairs(working):
+            before = len(rounds.done)
+            await rounds.play([pair for pair in pairs if stalling.isdisjoint(pair)])
+            await rounds.finish()
+            if failed := {h for t in rounds.done[before:] if t.ending != "ran" for h in t.hosts}:
+                stalling |= failed & FleetEvidence(rounds.done, self.standards).blamed
 
     def _workers(self) -> int:
         """As many as asked for, if that many files can be open."""

@@ -1,6 +1,7 @@
 """Times the settings of one collective for the search, and accounts for each as a case."""
 
 import asyncio
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ from ringcheck.runner.runner import Runner
 _SUITE = "tune"
 _MOST_CHANNELS = 64
 _UNSUPPORTED = ("no_algorithm", "bad_setting")
+# A rank's own report of them, since NCCL's warning stays in its buffer when the rank is ended.
+_REFUSAL = re.compile(r"o algorithm/protocol available|Unrecognized element token")
 
 
 def space_of(collective: str, default: Probe, *, shared_gpu: bool) -> Space:
@@ -107,7 +110,8 @@ class BenchLab:
 
 def _is_unsupported(outcome: Outcome) -> bool:
     codes = {finding.code for finding in outcome.findings}
-    return "wrong_values" not in codes and not codes.isdisjoint(_UNSUPPORTED)
+    refused = any(_REFUSAL.search(finding.message) for finding in outcome.findings)
+    return "wrong_values" not in codes and (refused or not codes.isdisjoint(_UNSUPPORTED))
 
 
 def _times(outcome: Outcome) -> Mapping[int, float]:

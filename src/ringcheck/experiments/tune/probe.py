@@ -28,14 +28,15 @@ async def probe(runner: Runner, arm: Arm) -> Probe:
     choices: dict[str, dict[int, Setting]] = {}
     for choice in arm.log.choices if arm.log else ():
         size = choice.bytes * (arm.bench.setup.ranks if choice.collective in _LOGGED_BY_RANK else 1)
-        if choice.collective and (choice.collective, size) in ran and (used := setting_of(choice)):
-            choices.setdefault(choice.collective, {})[size] = used
+        if choice.collective and (choice.collective, size) in ran and (how := setting_of(choice)):
+            choices.setdefault(choice.collective, {})[size] = how
     communicator = arm.communicator
+    used = [each.channels or 1 for sizes in choices.values() for each in sizes.values()]
     return Probe(
         outcome,
         read_tuning_log(_lines(outcome.logs)),
         choices,
-        channels=communicator.coll_channels if communicator else None,
+        channels=(communicator.coll_channels if communicator else None) or max(used, default=None),
         nodes=communicator.nodes if communicator else None,
     )
 

@@ -38,6 +38,7 @@ async def verify(runner: Runner, bench: Bench, tuning: Tuning, plugin: Path, fil
             )
         )
         return False
+    default.libraries = tuned.libraries  # the two differ only in variables
     for block in balanced_blocks([default, tuned], BLOCKS, seed=0):
         for arm in block:
             outcome = await arm.time(runner)

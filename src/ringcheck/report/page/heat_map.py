@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ringcheck.analysis.fleet_evidence import FleetEvidence, Reading
-from ringcheck.model.fleet import Fleet, HostVerdict
+from ringcheck.model.fleet import Fleet, HostVerdict, format_busbw
 
 MOST_HOSTS = 48  # in the matrix
 
@@ -55,7 +55,7 @@ def _cell(fleet: Fleet, reading: Reading, typical: float | None, name: str) -> C
         return Cell("passed", 25, "ok", f"{name}: right values; not timed")
     share = reading.busbw / typical
     tone, depth = _colour(fleet, share, bad=bool(reading.fault))
-    return Cell(tone, depth, f"{share * 100:.0f}", f"{name}: {reading.busbw:,.2f} GB/s")
+    return Cell(tone, depth, f"{share * 100:.0f}", f"{name}: {format_busbw(reading.busbw)} GB/s")
 
 
 def _tile(fleet: Fleet, verdict: HostVerdict) -> Cell:

@@ -1,0 +1,79 @@
+"""`ringcheck nodes` on a real Slurm cluster."""
+
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support.cli import read_result, ringcheck, wait_until
+from support.libraries import before_rccl_double
+from support.slurm import slurm_cluster
+
+pytestmark = pytest.mark.xdist_group("slurm")
+
+
+@pytest.fixture
+def cluster():
+    with slurm_cluster(5) as running:
+        yield running
+
+
+def nodes(where, faults, *arguments, expect=1):
+    library = before_rccl_double(Path(__file__).with_name("native") / "uneven_rccl.cpp")
+    quick = ("--library", library, "--size", "4K", "--iters", 1, "--tolerance", "65%")
+    env = {**where["env"], "NUM_GPUS": 1, **faults}
+    done = ringcheck(
+        "nodes", *quick, *arguments, "--out", "run", prefix=where["prefix"], env=env, expect=expect
+    )
+    fleet = read_result("run")["fleet"]
+    return done.stdout, fleet, {host["host"]: host for host in fleet["hosts"]}
+
+
+def statuses(hosts):
+    return [host["status"] for host in hosts.values()]
+
+
+def unplug(cluster, node):
+    """Ends the node's daemon. The controller goes on believing in it."""
+    [daemon] = [
+        process
+        for process in psutil.Process().children(recursive=True)
+        if process.as_dict(["cmdline"])["cmdline"] == ["slurmd", "-D", "-N", node]
+        and process.environ()["SLURM_CONF"] == cluster.env["SLURM_CONF"]
+    ]
+    daemon.kill()
+
+
+def test_a_slow_and_an_unreachable_node_of_an_allocation(cluster):
+    unplug(cluster, "n4")
+    shown, fleet, hosts = nodes(cluster.inside("--nodes", 5), {"SLOW_NETWORK": "n2"})
+    print(shown)
+
+    assert statuses(hosts) == ["good", "slow", "good", "cannot_start", "good"]
+    assert "with good partners" in hosts["n2"]["evidence"]
+    assert "Communication connection failure" in hosts["n4"]["evidence"]
+    assert shown.splitlines()[-1] == "FAILED: 2 of 5 hosts bad: n2 (slow), n4 (cannot start)"
+    assert max(trial["round"] for trial in fleet["trials"]) <= 6
+    result = read_result("run")
+    for trial in (trial for trial in fleet["trials"] if trial["ending"] == "ran"):
+        ranks = result["jobs"][trial["job"] - 1]["ranks"]
+        assert (len(ranks), {rank["host"] for rank in ranks}) == (2, set(trial["hosts"]))
+
+    assert Path("run/exclude.txt").read_text() == "n2,n4\n"
+    offer = cluster.run("sbatch", "--test-only", "-N3", "--exclude=run/exclude.txt", "--wrap=true")
+    assert "on nodes n[1,3,5]" in offer.stderr
+
+
+def test_nodes_that_are_down_wrong_or_taken_outside_an_allocation(cluster):
+    cluster.run("scontrol", "update", "nodename=n3", "state=down", "reason=test")
+    cluster.run("sbatch", "--exclusive", "--nodelist=n4", "--wrap=sleep 600")
+    wait_until(lambda: cluster.run("squeue", "--noheader", "--states=running").stdout)
+    Path("hosts").write_text("n1\nn2\nn3\nn4\n")
+    arguments = ("--hostfile", "hosts", "--launcher", "srun", "--launcher-args=--immediate=4")
+    _, _, hosts = nodes(cluster.inside(), {"WRONG_VALUES": "n2"}, *arguments)
+
+    assert statuses(hosts) == ["good", "wrong_values", "cannot_start", "untested"]
+    assert "down, drained or reserved" in hosts["n3"]["evidence"]
+    assert Path("run/exclude.txt").read_text() == "n2,n3\n"
+    wait_until(lambda: len(cluster.jobs()) == 1)
+    cluster.run("scancel", *cluster.jobs())

@@ -1,0 +1,86 @@
+"""`ringcheck nodes --from`, and what the command refuses."""
+
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+
+from support.cli import in_process, read_result, ringcheck
+from support.libraries import rccl_double
+from support.logs import table
+from support.needs import corpus
+
+
+def write(one, other, slowdown=1.0, edit=lambda text: text):
+    text = table(host="HOST", times=[time * slowdown for time in (100, 200, 400)])
+    Path("logs").mkdir(exist_ok=True)
+    name = f"logs/{len(list(Path('logs').iterdir()))}.log"
+    Path(name).write_text(edit(text.replace("HOST", one, 1).replace("HOST", other, 1)))
+
+
+def judge(*arguments, expect=1):
+    shown = ringcheck("nodes", "--from", *arguments, "--out", "run", expect=expect).stdout
+    result = read_result("run")
+    return shown, result, {host["host"]: host["status"] for host in result["fleet"]["hosts"]}
+
+
+def test_hosts_and_links_of_pairwise_logs():
+    for pair in combinations(("g1", "g2", "g3", "g4", "g10"), 2):
+        write(*pair, 1.5 if "g10" in pair or pair == ("g1", "g2") else 1)
+    write("g1", "g5", 1.5)
+    for partner in ("g1", "g3"):
+        write(partner, "g6", edit=lambda text: text.replace(": 0 OK", ": 4 FAILED"))
+    write("g1", "g7", edit=lambda text: text.replace("all_reduce", "all_gather"))
+    Path("logs/notes.txt").write_text("ran on Monday\n")
+
+    shown, result, hosts = judge("logs")
+    assert list(hosts.items()) == [
+        *((host, "good") for host in ("g1", "g2", "g3", "g4")),
+        ("g5", "unclear"),
+        ("g6", "wrong_values"),
+        ("g7", "untested"),
+        ("g10", "slow"),
+    ]
+    assert [link["hosts"] for link in result["fleet"]["links"]] == [["g1", "g2"]]
+    assert "all_reduce of 16 MiB" in shown
+    assert "cannot tell whether the link or g5 is at fault" in shown
+    assert shown.count("is left out") == 2
+    assert Path("run/exclude.txt").read_text() == "g6,g10\n"
+    assert "| g10 | slow |" in Path("run/summary.md").read_text()
+    assert 'title="g1 + g10: 27.96 GB/s">67' in Path("run/report.html").read_text()
+
+    _, _, hosts = judge("logs/1.log", "logs/2.log", expect=0)
+    assert (set(hosts.values()), Path("run/exclude.txt").read_text()) == ({"good"}, "")
+
+
+def test_a_name_in_a_log_stays_text():
+    odd = "<b>[red]$(id)"
+    for pair in combinations(("a", "b", "c", odd), 2):
+        write(*pair, 2 if odd in pair else 1)
+    shown, _, hosts = judge("logs")
+    assert (hosts[odd], odd in shown) == ("slow", True)
+    assert odd not in Path("run/report.html").read_text() + Path("run/summary.md").read_text()
+    assert Path("run/exclude.txt").read_text() == ""
+
+
+def test_real_pairwise_logs():
+    _, result, hosts = judge(*sorted(corpus("public/perf").glob("h100_pair_*.log")))
+    assert "unclear" in hosts.values()
+    assert {trial["ending"] for trial in result["fleet"]["trials"]} == {"ran", "fails"}
+    assert Path("run/exclude.txt").read_text() == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((), "give a --hostfile"),
+        (("hosts",), "logs go with --from"),
+        (("--from", "hosts"), "found no table of one or two hosts"),
+        (("--from", "hosts", "--tolerance", "100%"), "between 0% and 100%"),
+        (("--from", "hosts", "--floor", "nan"), "above 0"),
+        (("--hostfile", "hosts", "--launcher", "mpich", "--dry-run"), "do not fall evenly"),
+    ],
+)
+def test_refusals(arguments, message):
+    Path("hosts").write_text("n1:2\nn2:4\n")
+    assert message in in_process("nodes", "--library", rccl_double(), *arguments, expect=2).stderr
