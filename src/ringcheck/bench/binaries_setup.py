@@ -9,7 +9,6 @@ from ringcheck.bench.engine_setup import (
     ENGINES,
     EngineChoice,
     EngineSetup,
-    preload_env,
     requested_library,
 )
 from ringcheck.bench.rank_count import FEWEST_RANKS, one_rank_a_gpu
@@ -21,6 +20,7 @@ from ringcheck.model.engine import EngineName
 from ringcheck.model.errors import UsageError
 from ringcheck.model.placement import place
 from ringcheck.model.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
+from ringcheck.runner.injection import Injection, prepare_injection
 from ringcheck.runner.options import LaunchOptions, choose_launcher
 
 _LIBRARY = r"lib[nr]ccl\.so.*"
@@ -33,8 +33,9 @@ def set_up_binaries(
     library, kind = requested_library(choice, options)
     if kind == "mpi":
         raise UsageError("--bin-dir runs nccl-tests or rccl-tests, which the mpi engine is not")
-    env = {**options.env, **(preload_env(library, options) if library else {})}
-    linking = read_linking(sample, {**os.environ, **env})
+    injection = _injection(library, sample, options) if library else None
+    env = dict(options.env)
+    linking = read_linking(sample, options.full_env | (injection.by_hand() if injection else {}))
     engine = kind or _engine_of(linking, inventory) or choice.otherwise
     options = _with_own_launcher(options, linking)
     launcher = choose_launcher(options, linking.mpi)
@@ -56,8 +57,14 @@ def set_up_binaries(
         ),
         remote=options.leaves_this_host(),
         env=env,
+        injection=injection,
     )
     return _sharing_a_gpu(setup, linking) if setup.share_gpu else (setup, ())
+
+
+def _injection(library: Path, sample: Path, options: LaunchOptions) -> Injection:
+    env, remote = options.full_env, options.leaves_this_host()
+    return prepare_injection(library, options.inject, env, programs=[sample], remote=remote)
 
 
 def _engine_of(linking: Linking, inventory: GpuInventory) -> EngineName | None:

@@ -21,6 +21,7 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.machine import Vendor
 from ringcheck.model.placement import Placement, place
 from ringcheck.model.units import counted
+from ringcheck.runner.injection import Injection
 from ringcheck.runner.options import LaunchOptions, choose_launcher
 
 ENGINES: dict[Vendor | None, EngineName] = {"nvidia": "nccl", "amd": "rccl"}
@@ -55,6 +56,7 @@ class EngineSetup:
     placement: Placement
     remote: bool
     env: Mapping[str, str]  # what each rank needs beyond the inherited environment
+    injection: Injection | None = None  # for binaries; the built-in engine opens the file itself
 
     @property
     def ranks_per_process(self) -> int:
