@@ -203,7 +203,7 @@ def test_a_build_that_changes_during_the_run_fails():
 
 def test_a_function_that_the_build_lacks_must_not_come_from_another_copy():
     newer = library(STALE, "-DNEWER")
-    code = f"import ctypes; ctypes.CDLL('{newer}', ctypes.RTLD_GLOBAL); ctypes.CDLL(None).ncclCommShrink()"
+    code = f"from ctypes import *; CDLL('{newer}', RTLD_GLOBAL); CDLL(None).ncclCommShrink()"
     assert "lacks that function" in launch(sys.executable, "-I", "-c", code).error
 
 

@@ -18,6 +18,7 @@ from ringcheck.cli.senders import deliver, make_senders
 from ringcheck.host.machine import describe_machine
 from ringcheck.model import events
 from ringcheck.model.environment import is_recordable, tuning_variables
+from ringcheck.model.errors import UsageError
 from ringcheck.model.ledger import Ledger, Listener
 from ringcheck.model.machine import Gpu
 from ringcheck.model.result import RunResult
@@ -69,7 +70,12 @@ def execute(
 
     with Progress(make_console(stderr=True)) as progress:
         listeners: list[Listener] = [write_reports_at_end, progress, view(console, progress)]
-        result = Runner(directory, info, listeners).run(plan)
+        runner = Runner(directory, info, listeners)
+        try:
+            result = runner.run(plan)
+        except UsageError:  # whoever waits for a nightly run should hear that it was refused
+            deliver(senders, runner.ledger.result(), directory.path)
+            raise
     deliver([_remember], result, directory.path)
     for line in closing_lines(result, directory.path):
         console.print(line)

@@ -20,6 +20,7 @@ from ringcheck.cli.publish_options import refuse_stray_urls
 from ringcheck.cli.report import report
 from ringcheck.cli.serve import serve
 from ringcheck.cli.test import run_suites
+from ringcheck.cli.torch import run_torch
 from ringcheck.cli.tune import tune
 from ringcheck.model.errors import UsageError
 from ringcheck.publish.github import in_actions
@@ -33,6 +34,7 @@ app = typer.Typer(
 )
 app.command(cls=BenchCommand)(bench)
 app.command("test")(run_suites)
+app.command("torch")(run_torch)
 app.command()(experiment)
 app.command()(tune)
 app.command()(nodes)

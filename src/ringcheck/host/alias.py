@@ -1,7 +1,7 @@
 """Writes a shared object without code that makes one name stand for another library.
 
 Before the loader looks at the disk, it compares what is asked for with the SONAME of each loaded
-object, and a SONAME may be a whole path. So with an alias preloaded, `dlopen("/wheel/libnccl.so.2")`
+object, and a SONAME may be a whole path. So with an alias preloaded, `dlopen("/a/libnccl.so.2")`
 returns the alias, and `dlsym` on that handle goes on to the one library that the alias needs.
 """
 

@@ -73,9 +73,11 @@ def ask(program: Path, *args: str, env: Mapping[str, str], timeout: float = 20) 
     return answer.stdout
 
 
-def probe(name: str, *args: str, env: Mapping[str, str]) -> dict[str, Any]:
+def probe(
+    name: str, *args: str, env: Mapping[str, str], python: str = sys.executable
+) -> dict[str, Any]:
     """Runs a script of probes/, which may load what ringcheck's own process must not."""
-    output = ask(Path(sys.executable), str(_PROBES / f"{name}.py"), *args, env=env, timeout=60)
+    output = ask(Path(python), str(_PROBES / f"{name}.py"), *args, env=env, timeout=60)
     for line in output.splitlines():
         if line.startswith('{"probe": '):  # libraries print too
             answer: dict[str, Any] = json.loads(line)["probe"]

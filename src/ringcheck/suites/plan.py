@@ -48,6 +48,10 @@ class SuitesPlan:
             runner.report(_nothing_tested(f"{framework.suite.name} has no tests"))
         return {f: self._with_needs(f.suite, chosen[f.suite.name]) for f in listed}
 
+    def fixed_batches(self, selected: Mapping[Framework, Sequence[Test]]) -> Recorded:
+        """Tests that go into one process together, whatever their durations."""
+        return self.recorded
+
     async def __call__(self, runner: Runner) -> None:
         selected = await self.select(runner)
         history = _History(runner, [framework.suite for framework in selected])
@@ -55,7 +59,7 @@ class SuitesPlan:
             Tally(runner, framework, tests, history.paces[framework.suite], self.retries)
             for framework, tests in selected.items()
         ]
-        backlog = Backlog(self.slots, self.seed, self.recorded)
+        backlog = Backlog(self.slots, self.seed, self.fixed_batches(selected))
         for tally in tallies:
             backlog.offer(tally, tally.begin())
         try:

@@ -102,7 +102,7 @@ def _suite(request: Request, entry: SuiteEntry, base: Path, place: str, gpu_coun
             path, program = base, _program(entry.executable, base)
     elif entry.framework == "pytest":
         chosen = _program(request.python, Path(request.folder)) if request.python else None
-        program = chosen or (_program(entry.python, base) if entry.python else _default_python())
+        program = chosen or (_program(entry.python, base) if entry.python else default_python())
     flags, defaults = request.flags, request.defaults
     gpus = flags.gpus or entry.gpus or defaults.gpus
     gpus_place = f"{place}.gpus" if entry.gpus and not flags.gpus else "--gpus"
@@ -142,7 +142,7 @@ def _program(name: str, base: Path) -> str:
     return str(base / Path(name).expanduser()) if "/" in name else name
 
 
-def _default_python() -> str:
+def default_python() -> str:
     """That of the active environment, or else the one of ours and PATH's that may have pytest."""
     if os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or not find_spec("pytest"):
         return shutil.which("python3") or sys.executable

@@ -1,0 +1,31 @@
+"""Prints which PyTorch this Python has, and which of the modules in argv it lacks.
+
+It runs in the user's Python, 3.8 or later. Importing torch is slow and may fail, so it is avoided.
+"""
+
+from __future__ import annotations
+
+import json
+import runpy
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+
+def describe(modules: list[str]) -> dict[str, Any]:
+    answer: dict[str, Any] = {"missing": [name for name in modules if not find_spec(name)]}
+    spec = find_spec("torch")
+    if spec and spec.origin:
+        folder = Path(spec.origin).parent
+        answer["folder"] = str(folder)
+        if (folder / "version.py").is_file():  # a source tree has none until it is built
+            facts = runpy.run_path(str(folder / "version.py"))
+            answer["version"] = facts.get("__version__")
+            answer.update({name: facts.get(name) for name in ("git_version", "cuda", "hip")})
+        answer["has_profiler"] = any(folder.glob("_strobelight/compile_time_profiler.*"))
+    return answer
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps({"probe": describe(sys.argv[1:])}))

@@ -1,0 +1,68 @@
+"""The plain summary of a `torch` run."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ringcheck.model.cases import FAILING, PASSING, Case
+from ringcheck.model.result import RunResult
+from ringcheck.model.verdict import tally
+from ringcheck.report.figures import libraries_used
+from ringcheck.report.terminal import plain, verdict_word
+
+_MOST_ERROR_LINES = 12
+
+
+def render_summary(result: RunResult) -> str:
+    lines = [f"{label + ':':<10}{value}" for label, value in _facts(result) if value]
+    cases = sorted(result.cases, key=lambda case: case.id)
+    failures = [case for case in cases if case.status in FAILING or case.status == "not_run"]
+    reasons = Counter(
+        f"{case.status.replace('_', ' ')}: {case.reason or 'no reason given'}"
+        for case in cases
+        if case.status in ("skipped", "known_failure")
+    )
+    sections = {
+        "Findings": [f"{finding.severity}: {finding.message}" for finding in result.findings],
+        "Failed": list(_failures(failures)),
+        "Not tested": [f"{count} {reason}" for reason, count in reasons.most_common()],
+        "Passed": [_timed(case) for case in cases if case.status in PASSING],
+    }
+    for title, entries in sections.items():
+        lines += ["", f"{title}:", *(f"  {entry}" for entry in entries)] if entries else []
+    return plain("\n".join(lines)) + "\n"
+
+
+def _facts(result: RunResult) -> Iterator[tuple[str, str | None]]:
+    run = result.run
+    yield "Status", f"{verdict_word(result.verdict)}: {result.reason}"
+    yield "Scope", ", ".join(filter(None, map(run.settings.get, ("scope", "ranks"))))
+    yield "Date", f"{run.started:%Y-%m-%d %H:%M:%S} UTC"
+    yield "PyTorch", run.settings.get("torch", "unknown")
+    yield "Sources", run.settings.get("sources")
+    used = libraries_used(result)
+    for library in used:
+        version = library.version or "unknown version"
+        yield "Library", f"{library.path} ({version}, sha256 {library.sha256 or 'unknown'})"
+    if not used:
+        asked = run.settings.get("library")
+        yield (
+            "Library",
+            f"{asked} (no call was bound to it)" if asked else "PyTorch's own, not proven",
+        )
+    gpus = Counter(gpu.name or "unknown model" for gpu in run.machine.gpus)
+    yield "GPUs", ", ".join(f"{count} x {name}" for name, count in gpus.items()) or "none"
+    yield "Tests", tally(result.cases)
+    yield "CI run", run.link
+
+
+def _failures(cases: Sequence[Case]) -> Iterator[str]:
+    for case in cases:
+        yield _timed(case)
+        lines = (case.reason or "").strip().splitlines()
+        yield from (f"    {line}" for line in lines[:_MOST_ERROR_LINES])
+
+
+def _timed(case: Case) -> str:
+    notes = [] if case.status in ("passed", "failed") else [case.status.replace("_", " ")]
+    notes += [] if case.seconds is None else [f"{case.seconds:.2f} s"]
+    return (case.id.partition("::")[2] or case.id) + (f" ({', '.join(notes)})" if notes else "")
