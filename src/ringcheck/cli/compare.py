@@ -111,4 +111,4 @@ def _write_run(
             record_launches(runner, side.launches, side.name)
         record_comparison(runner, comparison)
 
-    execute(plan, describe_run("compare", (), {}, {}), flags, lambda *_: lambda *_: None)
+    execute(plan, describe_run("compare", (), {}, {}), flags)

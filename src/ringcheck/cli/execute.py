@@ -57,7 +57,7 @@ def execute(
     plan: Plan,
     info: events.RunInfo,
     flags: RunFlags,
-    view: Callable[[Console, Progress], Listener],
+    view: Callable[[Console, Progress], Listener] = lambda *_: lambda *_: None,
 ) -> NoReturn:
     """`view` makes the listener that shows this command's results while it runs."""
     senders = make_senders(flags.publish)
