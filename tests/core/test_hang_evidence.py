@@ -1,6 +1,7 @@
 """Stacks and status reports of a hung job."""
 
 import asyncio
+import os
 import socket
 import subprocess
 import sys
@@ -9,8 +10,10 @@ from pathlib import Path
 import pytest
 
 from ringcheck.analysis.stacks import odd_ones_out
+from ringcheck.explain.findings import merge_findings
 from ringcheck.host import stacks
 from ringcheck.launch.launchers import Launcher
+from ringcheck.model.findings import Finding
 from ringcheck.model.stacks import Frame, Stack
 from ringcheck.runner.hang_evidence import HangProbe
 from support.needs import ROOT, program
@@ -50,6 +53,27 @@ def test_real_debuggers(command, expected):
         process.kill()
     assert problem is None
     assert any(expected in frame.function for frame in frames)
+
+
+def test_a_stopped_process_gives_its_python_stack_without_gdb(monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    script = (
+        "import os, signal, threading; threading.Timer(99, print).start()\n"
+        "def halt(): os.kill(os.getpid(), signal.SIGSTOP)\n"
+        "halt()"
+    )
+    with subprocess.Popen([sys.executable, "-c", script]) as process:
+        os.waitpid(process.pid, os.WUNTRACED)
+        frames, _ = asyncio.run(stacks.read_stack(process.pid))
+        process.kill()
+    assert "halt" in [frame.function for frame in frames]
+
+
+def test_symptoms_yield_to_the_rank_that_died():
+    died = Finding(code="rank_died", message="", ranks=(1,))
+    symptom = Finding(code="peer_lost", message="")
+    assert merge_findings("log", found=[died, symptom]) == (died,)
+    assert merge_findings("log", found=[symptom]) == (symptom,)
 
 
 def test_ras_is_asked_again_when_the_stuck_process_takes_the_call():

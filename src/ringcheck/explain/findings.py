@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ringcheck.analysis.diagnosis import root_cause_first
+from ringcheck.analysis.rules import RULES, Depth
 from ringcheck.analysis.run_findings import FIRST_CODES, run_findings
 from ringcheck.model.findings import Evidence, Finding
 from ringcheck.model.invocations import Invocation
@@ -14,6 +15,8 @@ MOST_OF_A_CODE = 20
 _ONCE = ("separate_jobs", "single_rank", "not_checked", "shared_gpu", "cpu_time", "sizes_reduced")
 # These only say that something went wrong, so they yield to a finding that says what.
 _VAGUE = ("launch_failure", "init_unfinished")
+# Symptoms send the reader to look for a rank, so they yield to a finding that names it.
+_SYMPTOMS = {rule.code for rule in RULES if rule.depth is Depth.SYMPTOM}
 
 
 def merge_findings(
@@ -28,6 +31,8 @@ def merge_findings(
 
     of_runs = [f for each in invocations for f in run_findings(each, path) if admit(f)]
     others = list(filter(admit, found))
+    if any(finding.code == "rank_died" and finding.ranks for finding in others):
+        others = [finding for finding in others if finding.code not in _SYMPTOMS]
     diagnosed = any(f.severity == "error" and f.code not in _VAGUE for f in others)
     first = [finding for finding in of_runs if finding.code in FIRST_CODES]
     last = [f for f in of_runs if f not in first and not (diagnosed and f.code == "run_failed")]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from functools import partial
 
 from ringcheck.host.tools import find_program, program_dirs
 from ringcheck.model.command import Command
@@ -17,7 +18,13 @@ async def read_stack(pid: int) -> tuple[tuple[Frame, ...], str | None]:
     """The frames from the outermost inwards, or why there are none."""
     folders = program_dirs(os.environ)
     problem = "install py-spy or gdb for native stacks"
-    for name, read in (("py-spy", _py_spy), ("gdb", _gdb)):
+    # py-spy cannot pause a stopped process, but it can read its Python frames without.
+    readers = (
+        ("py-spy", partial(_py_spy, "--native")),
+        ("gdb", _gdb),
+        ("py-spy", partial(_py_spy, "--nonblocking")),
+    )
+    for name, read in readers:
         if program := find_program(name, folders):
             frames, problem = await read(str(program), str(pid))
             if frames:
@@ -25,15 +32,13 @@ async def read_stack(pid: int) -> tuple[tuple[Frame, ...], str | None]:
     return (), problem
 
 
-async def _py_spy(program: str, pid: str) -> tuple[list[Frame], str]:
-    answer = await capture_async(
-        Command((program, "dump", "--native", "--json", "--pid", pid)), _SECONDS
-    )
+async def _py_spy(mode: str, program: str, pid: str) -> tuple[list[Frame], str]:
+    answer = await capture_async(Command((program, "dump", mode, "--json", "--pid", pid)), _SECONDS)
     try:
-        threads = [
-            thread for thread in json.loads(answer.stdout) if str(thread["os_thread_id"]) == pid
-        ]
-        frames = [_py_spy_frame(frame) for frame in threads[0]["frames"]]
+        # Threads come newest first; without a pause, py-spy does not know their ids.
+        threads = json.loads(answer.stdout)
+        main = [thread for thread in threads if str(thread["os_thread_id"]) == pid] or threads
+        frames = [_py_spy_frame(frame) for frame in main[-1]["frames"]]
     except (ValueError, LookupError):
         frames = []
     return frames, f"py-spy: {_first_line(answer.stderr) or answer.problem}"
