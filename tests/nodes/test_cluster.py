@@ -47,7 +47,6 @@ def unplug(cluster, node):
 def test_a_slow_and_an_unreachable_node_of_an_allocation(cluster):
     unplug(cluster, "n4")
     shown, fleet, hosts = nodes(cluster.inside("--nodes", 5), {"SLOW_NETWORK": "n2"})
-    print(shown)
 
     assert statuses(hosts) == ["good", "slow", "good", "cannot_start", "good"]
     assert "with good partners" in hosts["n2"]["evidence"]

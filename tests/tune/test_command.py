@@ -74,8 +74,7 @@ def test_the_real_plugin_applies_the_file(tune):
     plugin = os.environ.get("RINGCHECK_TEST_TUNER_PLUGIN") or pytest.skip(
         "RINGCHECK_TEST_TUNER_PLUGIN does not name a build of NVIDIA's example tuner"
     )
-    shown, result = tune("--tuner-plugin", plugin)
-    print(shown)
+    _, result = tune("--tuner-plugin", plugin)
     assert result["tuning"]["verified"]
     assert result["reason"].endswith("verified with the plugin")
     for curve in result["comparisons"][0]["curves"]:

@@ -14,14 +14,15 @@ TOGETHER = ("--share-gpu", "--ranks", 4, "--ranks-per-process", 4)
 SIZES = ("--min-bytes", "64K", "--max-bytes", "64M", "--step-factor", 4, "--cycles", 5)
 
 
-def test_the_written_file_is_no_slower_than_the_default():
+def test_the_written_file_is_no_slower_than_the_default(capsys):
     library = nccl_that_shares_a_gpu()
     plugin = os.environ.get("RINGCHECK_TEST_TUNER_PLUGIN") or pytest.skip(
         "RINGCHECK_TEST_TUNER_PLUGIN does not name a build of NVIDIA's example tuner"
     )
     how = ("--library", library, "--tuner-plugin", plugin, "--budget", 60, "--timeout", 20)
-    print(ringcheck("tune", "all_reduce", *TOGETHER, *SIZES, *how, "--out", "run").stdout)
-    print(Path("run/nccl_tuner.conf").read_text())
+    done = ringcheck("tune", "all_reduce", *TOGETHER, *SIZES, *how, "--out", "run")
+    with capsys.disabled():
+        print(done.stdout, Path("run/nccl_tuner.conf").read_text(), sep="\n")
 
     result = read_result("run")
     [tuned], [comparison] = result["tuning"]["collectives"], result["comparisons"]

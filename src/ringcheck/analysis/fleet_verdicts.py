@@ -137,7 +137,11 @@ class _Judge:
             return "untested", f"it met only bad hosts: {_some(partners)}", None
         if alone and not evidence.links and host not in self._busy:
             return "good", "good alone; it had no partner", None
-        return "untested", self._busy.get(host) or "it was in no pair", None
+        return (
+            "untested",
+            self._busy.get(host) or f"it has no trial{' in a pair' if alone else ''}",
+            None,
+        )
 
     def _doubt(self, host: str, faults: Mapping[str, Reading]) -> _Ruling:
         good = self.evidence.good

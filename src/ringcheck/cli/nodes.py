@@ -101,9 +101,10 @@ def nodes(
         if run.dry_run:
             print(f"hosts    {len(stored.hosts):,}\ntrial    {plain(stored.measured)}")
             return
-        execute(stored.run, describe_run("nodes", (), {}, settings), run, _no_view)
+        execute(stored.run, describe_run("nodes", (), {}, settings), run)
 
-    what = MatrixOptions(max_bytes=size, iters=iters, cycles=_CYCLES)
+    cycles = 1 if how.bin_dir else _CYCLES  # older binaries cannot repeat
+    what = MatrixOptions(max_bytes=size, iters=iters, cycles=cycles)
     request = how.request(what.matrix([collective] if collective else None))
     inventory = detect_gpus(request.launch.full_env)
     plan = NodesPlan(prepare_trials(request, inventory), standards, all_pairs, parallel)
@@ -113,8 +114,4 @@ def nodes(
     setup = plan.trials.pair.setup
     settings |= {"all_pairs": all_pairs, "engine": setup.engine, "launcher": setup.launcher.name}
     info = describe_run("nodes", inventory.gpus, request.launch.env, settings)
-    execute(plan.run, info, run, _no_view)
-
-
-def _no_view(*_: object) -> Any:
-    return lambda *_: None
+    execute(plan.run, info, run)

@@ -59,4 +59,4 @@ def tune(
         return
     settings = {**bench_settings(plan.bench), "budget": budget}
     info = describe_run("tune", inventory.gpus, request.launch.env, settings)
-    execute(plan.run, info, run, lambda *_: lambda *_: None)
+    execute(plan.run, info, run)

@@ -12,7 +12,7 @@ from ringcheck.experiments.nodes.trials import busbw_of
 from ringcheck.explain.files import read_files
 from ringcheck.model.benchmarks import Benchmark, Row
 from ringcheck.model.errors import UsageError
-from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.findings import Finding
 from ringcheck.model.fleet import Standards, Trial
 from ringcheck.model.units import counted, format_size
 from ringcheck.runner.runner import Runner
@@ -34,9 +34,7 @@ class StoredTrials:
 
     def leave_out(self, path: str, why: str) -> None:
         message = f"{path} is left out: {why}"
-        self.findings.append(
-            Finding(code="left_out", severity="warning", message=message, evidence=Evidence(path))
-        )
+        self.findings.append(Finding(code="left_out", severity="warning", message=message))
 
 
 def load_trials(
@@ -74,10 +72,10 @@ def _add(stored: StoredTrials, tables: Sequence[tuple[str, Benchmark]], size: in
         for work in dict.fromkeys(_work(table, row) for row in table.rows)
         if work[0] and size in (None, work[0])
     )
-    most = max(shared.values(), default=0)
-    # The largest size that half of them have: one short log must not pull all down to its sizes.
-    common = [work for work, count in shared.items() if 2 * count > most]
-    chosen = max(common, key=lambda work: (work[0], shared[work]), default=None)
+    usual = max(shared, key=lambda work: (shared[work], work[1] == "all_reduce"), default=None)
+    # Its largest size that most of them have: one short log must not pull all down to its sizes.
+    common = [w for w in shared if usual and w[1:] == usual[1:] and 2 * shared[w] > shared[usual]]
+    chosen = max(common, default=None)
     if chosen:
         stored.measured = f"{chosen[1]} of {format_size(chosen[0])}, {counted(chosen[2], 'rank')}"
     for path, table in tables:

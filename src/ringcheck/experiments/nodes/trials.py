@@ -19,11 +19,6 @@ from ringcheck.model.placement import Host, Placement
 from ringcheck.model.units import counted, format_size
 from ringcheck.runner.runner import Runner
 
-_ENDINGS: dict[str, Ending] = {
-    "wrong_values": "wrong_values",
-    "hang": "hangs",
-    "launch_failed": "cannot_start",
-}
 _MOST_WAIT_SECONDS = 30  # for Slurm to grant hosts
 _SRUN_SAYS = re.compile(r"^srun: (?:error: )?(?!job \d+ queued)(.{1,200})", re.M)
 _LOG_HEAD_BYTES = 1 << 16
@@ -140,8 +135,8 @@ def _ending(outcome: Outcome) -> tuple[Ending, str | None]:
     if "wrong_values" in codes:
         return "wrong_values", next(f.message for f in outcome.findings if f.code == "wrong_values")
     first = codes[0] if codes else ""
-    silent = all(benchmark.ranks is None for benchmark in outcome.benchmarks)
-    ending = "cannot_start" if first == "run_failed" and silent else _ENDINGS.get(first, "fails")
+    started = any(benchmark.hosts for benchmark in outcome.benchmarks)
+    ending: Ending = "hangs" if first == "hang" else "fails" if started else "cannot_start"
     if ending != "cannot_start" or not outcome.logs:
         return ending, reason
     with outcome.logs[0].open(errors="replace") as log:
