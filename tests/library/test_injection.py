@@ -31,6 +31,7 @@ from support.copies import (
     opener,
     static_caller,
 )
+from support.libraries import faulty_nccl
 
 RPATH, RUNPATH = "-Wl,--disable-new-dtags", "-Wl,--enable-new-dtags"
 
@@ -179,6 +180,11 @@ def test_a_child_without_any_variables_is_found_by_what_it_maps():
     assert_stale_won(launch("env", "-i", *python(code)), library(STALE), "without the LD_*")
 
 
+def test_a_child_without_a_loader_is_found_while_it_runs():
+    program = static_caller("-static", "-DLINGER")
+    assert_stale_won(launch("sh", "-c", f"{program}; true"), program, "statically linked")
+
+
 def test_a_library_that_is_only_preloaded_is_unused():
     seen = launch("sh", "-c", "exec env true", on=library(FRESH, "-Wl,-z,now"))
     assert (seen.status, seen.ranks) == (0, [])
@@ -205,6 +211,13 @@ def test_a_function_that_the_build_lacks_must_not_come_from_another_copy():
     newer = library(STALE, "-DNEWER")
     code = f"from ctypes import *; CDLL('{newer}', RTLD_GLOBAL); CDLL(None).ncclCommShrink()"
     assert "lacks that function" in launch(sys.executable, "-I", "-c", code).error
+
+
+def test_a_wrapper_may_leave_calls_to_the_copy_that_it_links_to():
+    wrapper = faulty_nccl(library(STALE))
+    seen = launch(linked_caller(library(STALE)), on=wrapper)
+    assert [(f.code, f.severity) for f in seen.findings] == [("partial_library", "warning")]
+    assert [used.path for used in seen.ranks[0].libraries] == [str(wrapper), str(library(STALE))]
 
 
 def test_folders_with_spaces_and_colons():

@@ -217,6 +217,13 @@ def test_missing_dependencies_are_named_and_leave_a_summary():
     assert "has no PyTorch" in ringcheck("torch", "--python", bare, expect=2).stderr
 
 
+def test_a_dry_run_lists_the_tests_and_tells_of_unknown_names():
+    names = ("--test", "test_point_to_point", "--test", "test_all_redcue")
+    done = ringcheck("torch", *wheel(), "--test-scope", "builtin", *names, "--dry-run", expect=1)
+    assert done.stdout.count("::test_point_to_point[") == len(done.stdout.splitlines()) == 2
+    assert "the nearest are: test_all_reduce" in done.stderr
+
+
 def test_discover_only(monkeypatch):
     rccl = install(library(FRESH, name="librccl.so.1"), "build/comm-libs/rccl/lib/librccl.so.1")
     Path("build/dist/rocm/lib").mkdir(parents=True)

@@ -39,6 +39,9 @@ def dry_run(plan: SuitesPlan, info: RunInfo, flags: RunFlags) -> NoReturn:
     errors = make_console(stderr=True)
     for case in result.cases:
         errors.print(plain(f"{case.reason}; the log is in {scratch / 'logs'}"))
+    faults = [finding.message for finding in result.findings if finding.severity == "error"]
+    for fault in faults:
+        errors.print(plain(fault))
     for suite, test in selected:
         if test.outcome:
             errors.print(plain(f"would not run {test.id} ({suite}): {test.outcome.reason}"))
@@ -50,6 +53,7 @@ def dry_run(plan: SuitesPlan, info: RunInfo, flags: RunFlags) -> NoReturn:
         make_console().file.writelines(plain(f"{suite}\t{id}\n") for suite, id in runnable)
 
     verdict: Verdict = "passed" if runnable else "no_verdict"
-    if result.cases or any(t.outcome and t.outcome.status != "skipped" for _, t in selected):
+    broken = any(test.outcome and test.outcome.status != "skipped" for _, test in selected)
+    if result.cases or faults or broken:
         verdict = "failed"
     raise typer.Exit(exit_status(verdict, signal=result.signal, allow_empty=flags.allow_empty))

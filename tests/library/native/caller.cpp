@@ -1,12 +1,18 @@
 // Prints which copy serves its all-reduce: the linked one, or the one at PATH or argv[1].
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <cstdio>
 
 #ifdef LINKED
 extern "C" int ncclAllReduce();
 extern "C" int all_reduce() { return ncclAllReduce(); }
-int main() { printf("served by %d\n", all_reduce()); }
+int main() {
+  printf("served by %d\n", all_reduce());
+#ifdef LINGER
+  usleep(2500000);
+#endif
+}
 #else
 #ifndef PATH
 #define PATH argv[1]

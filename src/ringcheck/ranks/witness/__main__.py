@@ -29,7 +29,7 @@ _POLLS_A_SURVEY = 10
 _GRACE_SECONDS = 2.0  # less than the warden's, which leaves time to report
 _ENDING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 _PASSED_ON = {*_ENDING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
-_HOST = os.uname().nodename
+_HOST = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
 
 
 class _Witness:
@@ -77,11 +77,18 @@ class _Witness:
             survey = next(polls) % _POLLS_A_SURVEY == 0
             self._logs.read(also_ended=survey)
             if survey:
-                self._mapped.update(family.mapped_copies(self._orders["file_name"]))
+                self._survey()
             if reported != (known := sum(map(len, self._logs.bindings.values()))):
                 reported = known
                 self._report(final=False)  # a launcher may kill us without warning
         return os.waitstatus_to_exitcode(ended[1])
+
+    def _survey(self) -> None:
+        for pid in family.descendants():
+            with suppress(OSError):
+                self._logs.programs.add(str(Path(f"/proc/{pid}/exe").readlink()))
+                copies = family.mapped_files(pid, self._orders["file_name"])
+                self._mapped.update(dict.fromkeys(copies, pid))
 
     def _command_env(self) -> dict[str, str]:
         env = {**self._env, **self._orders["set"]}

@@ -1,22 +1,18 @@
-"""Finds copies of the library in processes that dropped the loader's variables."""
+"""Looks at processes that the loader does not tell of: static ones, and those without LD_DEBUG."""
 
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 
-def mapped_copies(file_name: str) -> Iterator[tuple[str, int]]:
-    """Each file of such a name that a descendant has mapped as code, with that process."""
-    line = re.compile(rf"^\S+ ..x. [^/\n]*(/.*/(?:{file_name}))$", re.MULTILINE)
-    for pid in _descendants():
-        with suppress(OSError):
-            maps = os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes())
-            yield from ((match[1], pid) for match in line.finditer(maps))
+def mapped_files(pid: int, file_name: str) -> list[str]:
+    """The files with a name of that pattern that the process has mapped as code."""
+    maps = os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes())
+    return re.findall(rf"^\S+ ..x. [^/\n]*(/.*/(?:{file_name}))$", maps, re.MULTILINE)
 
 
-def _descendants() -> list[int]:
+def descendants() -> list[int]:
     children: dict[int, list[int]] = {}
     for name in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208
         with suppress(OSError, IndexError):
