@@ -79,7 +79,7 @@ def test_the_result_is_the_record_and_fits_the_schema_and_holds_no_secret():
 
 def test_the_published_schema_is_current():
     """`make schema` writes it."""
-    assert json.loads(SCHEMA.read_text()) == msgspec.json.schema(RunResult)
+    assert json.loads(SCHEMA.read_text()) == json.loads(json.dumps(msgspec.json.schema(RunResult)))
 
 
 def test_a_stored_run_of_format_1_opens():
