@@ -1,5 +1,6 @@
 """Real programs and shared objects, launched by the runner on a named library."""
 
+import asyncio
 import hashlib
 import os
 import signal
@@ -15,6 +16,7 @@ from ringcheck.model.command import Command
 from ringcheck.model.errors import UsageError
 from ringcheck.model.placement import place
 from ringcheck.runner.directory import RunDirectory
+from ringcheck.runner.hang_evidence import HangProbe
 from ringcheck.runner.injection import prepare_injection
 from ringcheck.runner.job import Job
 from ringcheck.runner.options import LaunchOptions, choose_launcher
@@ -272,3 +274,19 @@ def test_a_hung_program_is_still_proven_and_leaves_no_files():
     seen = launch("sh", "-c", script, env={"TMPDIR": Path("tmp").absolute()}, limit=1.5)
     assert_served(seen)
     assert (seen.status, list(Path("tmp").iterdir())) == (-signal.SIGKILL, [])
+
+
+def test_the_stack_of_a_hung_rank_is_its_own_and_not_the_witnesss():
+    injection = prepare_injection(library(FRESH), "auto", os.environ)
+    launcher = choose_launcher(LaunchOptions())
+    probe, pids = HangProbe(launcher, {}), []
+    command = Command(("sh", "-c", "echo $$; exec sleep 100"), probe.env)
+
+    async def plan(runner):
+        output = asyncio.Queue()
+        job = Job("job", launcher.wrap(command, place(1)), injection=injection)
+        async with runner.launch(job, output.put_nowait):
+            pids.extend([int(await output.get()), probe._find_processes()[0].pid])
+
+    Runner(RunDirectory(Path("run")), describe_run("test", (), {}, {})).run(plan)
+    assert pids[0] == pids[1]

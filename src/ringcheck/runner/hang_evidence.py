@@ -20,6 +20,7 @@ from ringcheck.launch.launchers import Launcher
 from ringcheck.model.findings import Finding
 from ringcheck.model.stacks import Frame, Stack, faulthandler_frames
 from ringcheck.model.units import name_ranks
+from ringcheck.runner.injection import WITNESS
 
 _MARK = "RINGCHECK_LAUNCH"
 _RAS_VARIABLE = "NCCL_RAS_ADDR"
@@ -98,7 +99,9 @@ class HangProbe:
         for process in sorted(psutil.process_iter(["create_time"]), key=_age):
             with suppress(psutil.Error, KeyError, ValueError):
                 env = process.environ()
-                if env[_MARK] == self.env[_MARK] and process.name() != launcher:
+                if env[_MARK] != self.env[_MARK] or process.name() == launcher:
+                    continue
+                if str(WITNESS) not in process.cmdline():  # the rank is its child
                     found.setdefault(int(env[self._launcher.rank_variable]), process)
         return found
 

@@ -26,7 +26,7 @@ from ringcheck.model.machine import Library
 Method = Literal["auto", "preload", "overlay", "none"]
 
 _RANKS = Path(__file__).parents[1] / "ranks"
-PYTHON_STARTUP = _RANKS / "startup"
+PYTHON_STARTUP, WITNESS = _RANKS / "startup", _RANKS / "witness"
 _PRINT_PATH = "import sys; print(*sys.path, sep='\\n')"
 
 
@@ -83,7 +83,7 @@ class Injection:
     def apply(self, command: Command, folder: Path, reports: Path) -> Command:
         """Puts the witness before the rank's program, behind any launcher."""
         python = (sys.executable, "-I", "-S", "-B")
-        witness = (*python, *map(str, (_RANKS / "witness", folder / "orders.json", reports)))
+        witness = (*python, *map(str, (WITNESS, folder / "orders.json", reports)))
         argv, at = command.argv, command.program_at
         return replace(command, argv=(*argv[:at], *witness, *argv[at:]))
 
