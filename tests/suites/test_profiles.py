@@ -77,7 +77,7 @@ set_tests_properties(duplicate PROPERTIES LABELS GTEST)
         ("timeout: -1", "profiles.p.tests[0].timeout: Expected `float` > 0"),
         ("gpus: many", "profiles.p.tests[0].gpus: 'many' is neither"),
         ("known_failures: [{test: a, reason: b, expires: 1/2/27}]", "expires: write the date as"),
-        ("ranks: 2", "profiles.p.tests[0].ranks: tests on more than one rank"),
+        ("ranks: 0", "profiles.p.tests[0].ranks"),
         ("include: [[gpu]]", "tests[0].include: expected a list of patterns; put quotes"),
         ("include: [Nothing.*]", "tests[0]: include 'Nothing.*' matches no test of test/ring"),
         ("env: {HIP_VISIBLE_DEVICES: 1}", "use the key 'gpus'"),

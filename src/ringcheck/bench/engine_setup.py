@@ -13,7 +13,7 @@ from ringcheck.bench.rank_count import (
 )
 from ringcheck.host.gpus import GpuInventory
 from ringcheck.host.libraries import dependency_dirs, find_installed, resolve_library
-from ringcheck.host.mpi import MpiFlavour, probe_mpi4py
+from ringcheck.host.mpi import mpi4py_for
 from ringcheck.host.versions import loader_env
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.engine import EngineName
@@ -29,8 +29,6 @@ _WHERE_TO_GET: dict[EngineName, str] = {
     "nccl": "pip install nvidia-nccl-cu12 (or -cu13, for a CUDA 13 driver)",
     "rccl": "install ROCm's rccl package or set ROCM_PATH",
 }
-# What makes mpi4py load the MPI that a launcher belongs to, where another comes first.
-_SONAMES: dict[MpiFlavour, str] = {"openmpi": "libmpi.so.40", "mpich": "libmpi.so.12"}
 _GPU_MAX_BYTES, _HOST_MAX_BYTES, _SHARED_MAX_BYTES = 1 << 30, 16 << 20, 4 << 20
 
 
@@ -57,6 +55,7 @@ class EngineSetup:
     remote: bool
     env: Mapping[str, str]  # what each rank needs beyond the inherited environment
     injection: Injection | None = None  # for binaries; the built-in engine opens the file itself
+    assumes_no_gpus: bool = False  # of other hosts, only because this one shows none
 
     @property
     def ranks_per_process(self) -> int:
@@ -97,6 +96,12 @@ def set_up(choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
         placement=place(ranks, options.target_hosts(), choice.ranks_per_process),
         remote=options.leaves_this_host(),
         env=env,
+        assumes_no_gpus=(
+            engine == "mpi"
+            and kind is None
+            and inventory.source != "NUM_GPUS"
+            and options.leaves_this_host()
+        ),
     )
 
 
@@ -171,18 +176,8 @@ def _prepare_mpi(
         raise UsageError("--launcher local cannot start MPI ranks; choose openmpi, mpich or srun")
     if library:
         env |= preload_env(library, options)
-    found = probe_mpi4py(env)
-    wanted = options.flavour
-    if (
-        wanted
-        and found.flavour != wanted
-        and not library
-        and "MPI4PY_LIBMPI" not in options.full_env
-    ):
-        matching = {"MPI4PY_LIBMPI": _SONAMES[wanted]}
-        if (other := probe_mpi4py(env | matching)).flavour == wanted:
-            found = other
-            env |= matching
+    found, matching = mpi4py_for(None if library else options.flavour, env)
+    env |= matching
     if found.problem:
         raise UsageError(f"the mpi engine cannot run: {found.problem}")
     if found.flavour is None and options.launcher is None and not options.allocation():

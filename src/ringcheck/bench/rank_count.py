@@ -33,12 +33,12 @@ def require_gpus(options: LaunchOptions, inventory: GpuInventory) -> int:
 
 def one_rank_a_gpu(options: LaunchOptions, inventory: GpuInventory) -> int:
     """A host's slots count for its GPUs, where a host file gives them."""
-    slots = [host.slots for host in options.target_hosts()] or [None]
+    slots = [host.slots for host in options.target_hosts()] or [None] * (options.nodes or 1)
     unstated = slots.count(None)
     return sum(filter(None, slots)) + (unstated and unstated * require_gpus(options, inventory))
 
 
 def one_rank_a_slot(options: LaunchOptions) -> int:
-    slots = [host.slots for host in options.target_hosts()]
+    slots = [host.slots for host in options.target_hosts()] or [None] * (options.nodes or 1)
     ranks = sum(count or 1 for count in slots)
     return ranks if any(slots) else max(ranks, FEWEST_RANKS)

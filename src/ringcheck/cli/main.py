@@ -19,6 +19,7 @@ from ringcheck.cli.publish import publish
 from ringcheck.cli.publish_options import refuse_stray_urls
 from ringcheck.cli.report import report
 from ringcheck.cli.serve import serve
+from ringcheck.cli.shmem import shmem
 from ringcheck.cli.test import run_suites
 from ringcheck.cli.torch import run_torch
 from ringcheck.cli.tune import tune
@@ -34,6 +35,7 @@ app = typer.Typer(
 )
 app.command(cls=BenchCommand)(bench)
 app.command("test")(run_suites)
+app.command()(shmem)
 app.command("torch")(run_torch)
 app.command()(experiment)
 app.command()(tune)

@@ -36,6 +36,12 @@ Launcher = Annotated[
 LauncherArgs = Annotated[
     str | None, typer.Option(metavar="ARGS", help="More arguments for the launcher, as one string.")
 ]
+Partition = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The Slurm partition that srun takes nodes from.")
+]
+Nodes = Annotated[
+    int | None, typer.Option(metavar="N", min=1, max=100_000, help="Nodes for srun to obtain.")
+]
 Library = Annotated[
     Path | None,
     typer.Option(metavar="FILE_OR_DIR", help="The library to test, or a build tree that holds it."),
@@ -67,6 +73,8 @@ class LaunchFlags:
     hostfile: Hostfile = None
     launcher: Launcher = "auto"
     launcher_args: LauncherArgs = None
+    partition: Partition = None
+    nodes: Nodes = None
     env: Env = None
 
     def resolve(self) -> "LaunchOptions":
@@ -77,13 +85,22 @@ class LaunchFlags:
             args = tuple(shlex.split(self.launcher_args or ""))
         except ValueError as error:
             raise UsageError(f"--launcher-args: {error}") from None
+        launcher = None if self.launcher == "auto" else self.launcher
+        if self.partition or self.nodes:
+            if launcher not in (None, "srun"):
+                raise UsageError(f"--partition and --nodes need --launcher srun, not {launcher}")
+            launcher = "srun"
+        if self.nodes and self.hostfile:
+            raise UsageError("give --nodes or a host file, not both")
         return LaunchOptions(
             hosts=read_hostfile(self.hostfile.expanduser()) if self.hostfile else (),
-            launcher=None if self.launcher == "auto" else self.launcher,
+            launcher=launcher,
             launcher_args=args,
             library=self.library.expanduser() if self.library else None,
             inject=self.inject,
             env=parse_env(self.env),
+            partition=self.partition,
+            nodes=self.nodes,
         )
 
 
@@ -121,3 +138,13 @@ def check_seconds(seconds: float | None) -> float | None:
     if seconds is not None and not 0 < seconds < 1e9:
         raise typer.BadParameter("give a number of seconds above 0")
     return seconds
+
+
+Grace = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS",
+        callback=check_seconds,
+        help="How long ranks may go on after one has failed or skipped.  [default: 3]",
+    ),
+]

@@ -3,13 +3,14 @@
 import os
 import random
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 import msgspec
 
 from ringcheck.cli.execute import describe_run, execute
-from ringcheck.cli.options import parse_env
+from ringcheck.cli.options import LaunchFlags, parse_env
 from ringcheck.cli.settings import DEFAULT_FILE
 from ringcheck.cli.suites_dry_run import dry_run
 from ringcheck.cli.test import SuiteFlags
@@ -20,15 +21,18 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.machine import Gpu
 from ringcheck.model.units import counted
 from ringcheck.report.suites import SuitesView
-from ringcheck.runner.injection import Injection, prepare_injection
+from ringcheck.runner.injection import Injection
+from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.slots import WORKER_CAPS, Slots, default_workers
-from ringcheck.suites.plan import SuitesPlan
+from ringcheck.suites.multirank.team import shared_hosts, with_teams
+from ringcheck.suites.plan import SuitesPlan, injection_for
 from ringcheck.suites.repeat import EarlierRun, Settings, recordable_env
-from ringcheck.suites.request import Limits, Request, make_suites
+from ringcheck.suites.request import Limits, Request, make_suites, parse_ranks
 from ringcheck.suites.selection import Selection, Shard, parse_shard
 from ringcheck.suites.suite import Suite
 
 _MOST_SEED = 99_999  # gtest folds larger ones
+_LAUNCHING = ("hostfile", "launcher", "launcher_args", "partition", "nodes", "grace")
 
 
 def run_tests(flags: SuiteFlags, typed: Collection[str]) -> NoReturn:
@@ -37,7 +41,8 @@ def run_tests(flags: SuiteFlags, typed: Collection[str]) -> NoReturn:
         raise UsageError("give --replay or --rerun-failed, not both")
     run = flags.replay or flags.rerun_failed
     earlier = EarlierRun(run) if run else None
-    env = earlier.env(parse_env(flags.env)) if earlier else parse_env(flags.env)
+    env = parse_env(flags.launch.env)
+    env = earlier.env(env) if earlier else env
     gpus = detect_gpus({**os.environ, **env}).gpus
     # An earlier run's tests are one shard already, whatever this machine's variables say.
     shard = parse_shard(flags.shard, {} if earlier else os.environ)
@@ -48,10 +53,15 @@ def run_tests(flags: SuiteFlags, typed: Collection[str]) -> NoReturn:
         for name in only.keys() - {suite.name for suite in suites}:
             raise UsageError(f"{run} has tests of the suite {name}, which is not among those given")
         suites = [suite for suite in suites if suite.name in only]
+    launch = _launch_options(settings, env)
+    suites = with_teams(suites, launch, settings.grace)
+    hosts = shared_hosts(launch) if any(suite.team for suite in suites) else ()
+    if hosts and not (flags.jobs or flags.replay):
+        settings = msgspec.structs.replace(settings, workers=len(hosts))
     view = SuitesView(_heading(settings, gpus))
     plan = SuitesPlan(
         suites,
-        Slots(settings.workers, gpus, settings.jobs_per_gpu),
+        Slots(settings.workers, gpus, settings.jobs_per_gpu, hosts),
         settings.seed,
         Selection(flags.filters or (), flags.excludes or (), only, shard),
         settings.retries,
@@ -82,14 +92,23 @@ def _settings(
         retries=flags.retries or 0,
         shard=f"{shard.index}/{shard.count}",
         env=recordable_env(env),
-        library=_file(flags.library),
-        inject=flags.inject,
+        library=_file(flags.launch.library),
+        inject=flags.launch.inject,
+        hostfile=_file(flags.launch.hostfile),
+        launcher=flags.launch.launcher,
+        launcher_args=flags.launch.launcher_args,
+        partition=flags.launch.partition,
+        nodes=flags.launch.nodes,
+        grace=flags.grace,
     )
     if earlier and "library" not in typed and earlier.settings.library:
-        inject = flags.inject if "inject" in typed else earlier.settings.inject
+        inject = settings.inject if "inject" in typed else earlier.settings.inject
         settings = msgspec.structs.replace(
             settings, library=earlier.settings.library, inject=inject
         )
+    if earlier:
+        same = {name: getattr(earlier.settings, name) for name in _LAUNCHING if name not in typed}
+        settings = msgspec.structs.replace(settings, **same)
     if earlier is None or not flags.replay:
         return settings
     fields = {
@@ -105,7 +124,9 @@ def _settings(
 def _request(flags: SuiteFlags, typed: Collection[str], earlier: EarlierRun | None) -> Request:
     """Suites on the command line replace those of an earlier run and those of the settings."""
     limits = Limits(
-        flags.timeout if "timeout" in typed else None, flags.gpus if "gpus" in typed else None
+        flags.timeout if "timeout" in typed else None,
+        flags.gpus if "gpus" in typed else None,
+        parse_ranks(flags.ranks) if "ranks" in typed else (),
     )
     profile = flags.profile
     programs = {name: getattr(flags, name) or () for name in FRAMEWORKS}
@@ -136,19 +157,25 @@ def _request(flags: SuiteFlags, typed: Collection[str], earlier: EarlierRun | No
         python=_program(flags.python),
         known_failures=_file(flags.known_failures),
         flags=limits,
-        defaults=Limits(flags.timeout, flags.gpus),
+        defaults=Limits(flags.timeout, flags.gpus, parse_ranks(flags.ranks)),
     )
+
+
+def _launch_options(settings: Settings, env: Mapping[str, str]) -> LaunchOptions:
+    flags = LaunchFlags(
+        hostfile=Path(settings.hostfile) if settings.hostfile else None,
+        launcher=settings.launcher,
+        launcher_args=settings.launcher_args,
+        partition=settings.partition,
+        nodes=settings.nodes,
+    )
+    return replace(flags.resolve(), env=env)
 
 
 def _injection(settings: Settings, suites: Sequence[Suite]) -> Injection | None:
     if settings.library is None:
         return None
-    env = {name: value for suite in suites for name, value in suite.full_env.items()}
-    pythons = [suite.program for suite in suites if suite.framework == "pytest"]
-    programs = [suite.path for suite in suites]
-    return prepare_injection(
-        Path(settings.library), settings.inject, env, programs=programs, pythons=pythons
-    )
+    return injection_for(suites, Path(settings.library), settings.inject)
 
 
 def _file(path: Path | None) -> str | None:

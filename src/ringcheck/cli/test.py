@@ -87,9 +87,12 @@ class SuiteFlags:
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Stream all output, tagged by worker.")
     ] = False
-    library: options.Library = None
-    inject: options.Inject = "auto"
-    env: options.Env = None
+    ranks: Annotated[
+        str | None,
+        typer.Option(metavar="N[,N]", help="Run each test on this many ranks; 2,4 does both."),
+    ] = None
+    grace: options.Grace = None
+    launch: options.LaunchFlags
     run: options.RunFlags
     config: Config = None
 

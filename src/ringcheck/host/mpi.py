@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from ringcheck.host.tools import NoAnswerError, find_program, probe, program_dir
 MpiFlavour = Literal["openmpi", "mpich"]
 FLAVOUR_NAMES: dict[MpiFlavour, str] = {"openmpi": "Open MPI", "mpich": "MPICH"}
 SRUN_PLUGINS: dict[MpiFlavour, str] = {"openmpi": "pmix", "mpich": "pmi2"}
+# What makes mpi4py load the MPI that a launcher belongs to, where another comes first.
+_SONAMES: dict[MpiFlavour, str] = {"openmpi": "libmpi.so.40", "mpich": "libmpi.so.12"}
 
 _LAUNCHER_NAMES = ("mpiexec", "mpirun", "mpiexec.openmpi", "mpiexec.mpich", "mpiexec.hydra")
 # What launchers and libraries say of themselves. MPICH's relatives share its launcher and ABI.
@@ -46,16 +49,21 @@ def find_mpiexecs(env: Mapping[str, str] = os.environ) -> list[Mpiexec]:
 
 
 def find_mpiexec(
-    flavour: MpiFlavour | None = None, env: Mapping[str, str] = os.environ
+    flavour: MpiFlavour | None = None,
+    env: Mapping[str, str] = os.environ,
+    first_in: Path | None = None,
 ) -> Mpiexec | None:
     """The best launcher, or the best of one flavour. Those after it are not run."""
-    return next((found for found in _launchers(env) if flavour in (None, found.flavour)), None)
+    launchers = _launchers(env, first_in)
+    return next((found for found in launchers if flavour in (None, found.flavour)), None)
 
 
-def probe_mpi4py(env_changes: Mapping[str, str] = MappingProxyType({})) -> Mpi4py:
+def probe_mpi4py(
+    env_changes: Mapping[str, str] = MappingProxyType({}), python: str = sys.executable
+) -> Mpi4py:
     """What a rank would get from `import mpi4py.MPI`. MPI is not initialised."""
     try:
-        answer = probe("mpi_library", env={**os.environ, **env_changes})
+        answer = probe("mpi_library", env={**os.environ, **env_changes}, python=python)
     except NoAnswerError as error:
         return Mpi4py(problem=f"mpi4py could not be loaded ({error}); reinstall it or its MPI")
     if not answer:
@@ -73,6 +81,18 @@ def probe_mpi4py(env_changes: Mapping[str, str] = MappingProxyType({})) -> Mpi4p
     )
 
 
+def mpi4py_for(
+    wanted: MpiFlavour | None, env_changes: Mapping[str, str], python: str = sys.executable
+) -> tuple[Mpi4py, dict[str, str]]:
+    """As `probe_mpi4py`, with the variables that make it load the wanted MPI, if any do."""
+    found = probe_mpi4py(env_changes, python)
+    if wanted and found.flavour != wanted and "MPI4PY_LIBMPI" not in {**os.environ, **env_changes}:
+        matching = {"MPI4PY_LIBMPI": _SONAMES[wanted]}
+        if (other := probe_mpi4py({**env_changes, **matching}, python)).flavour == wanted:
+            return other, matching
+    return found, {}
+
+
 def _explain(error: str) -> str:
     """mpi4py lists every name that it tried; a file that exists but fails is the news."""
     heading, *attempts = error.splitlines() or [""]
@@ -84,9 +104,9 @@ def _explain(error: str) -> str:
     return f"mpi4py cannot load its MPI library ({fault}); {REBUILD_MPI4PY}, or {_BRING_MPI}"
 
 
-def _launchers(env: Mapping[str, str]) -> Iterator[Mpiexec]:
+def _launchers(env: Mapping[str, str], first_in: Path | None = None) -> Iterator[Mpiexec]:
     seen: set[object] = set()
-    for folder in program_dirs(env):
+    for folder in filter(None, (first_in, *program_dirs(env))):
         for name in _LAUNCHER_NAMES:
             path = find_program(name, [folder])
             if path is None or path.resolve() in seen:

@@ -22,6 +22,8 @@ class Launcher:
     as_root: bool = False
     mpi_plugin: str | None = None  # srun's --mpi
     queues: bool = False  # it may wait for an allocation before any rank starts
+    partition: str | None = None  # of the allocation that srun obtains
+    nodes: int | None = None  # how many of them it asks for
 
     @property
     def rank_variable(self) -> str:
@@ -79,8 +81,14 @@ def _srun(launcher: Launcher, command: Command, placement: Placement) -> tuple[C
         *("--export=ALL", "--kill-on-bad-exit=1"),
         *(launcher.unless_given("--mpi", launcher.mpi_plugin) if launcher.mpi_plugin else []),
     ]
+    options += ["--partition", launcher.partition] if launcher.partition else []
     counts = {count for _, count in placement.hosts}
-    if len(counts) == 1:
+    if launcher.nodes and not counts:
+        nodes = min(launcher.nodes, placement.processes)
+        options += ["--nodes", str(nodes)]
+        if placement.processes % nodes == 0:  # or Slurm fills the first node
+            options += launcher.unless_given("--ntasks-per-node", str(placement.processes // nodes))
+    elif len(counts) == 1:
         names = [name for name, _ in placement.hosts]
         options += ["--nodes", str(len(names)), "--nodelist", ",".join(names)]
         options += ["--ntasks-per-node", str(*counts)]
@@ -96,7 +104,7 @@ def _through(launcher: Launcher, options: list[str], command: Command) -> tuple[
     ]
     argv = (launcher.program, *options, *launcher.args, *(["env", *loader] if loader else []))
     env = _without_loader_variables(command)
-    return (Command((*argv, *command.argv), env, command.cwd, program_at=len(argv)),)
+    return (Command((*argv, *command.argv), env, command.cwd, len(argv) + command.program_at),)
 
 
 def _without_loader_variables(command: Command) -> dict[str, str | None]:

@@ -20,6 +20,7 @@ from ringcheck.launch.launchers import Launcher
 from ringcheck.model.findings import Finding
 from ringcheck.model.stacks import Frame, Stack, faulthandler_frames
 from ringcheck.model.units import name_ranks
+from ringcheck.runner.hub import ESCORT
 from ringcheck.runner.injection import WITNESS
 
 _MARK = "RINGCHECK_LAUNCH"
@@ -101,7 +102,7 @@ class HangProbe:
                 env = process.environ()
                 if env[_MARK] != self.env[_MARK] or process.name() == launcher:
                     continue
-                if str(WITNESS) not in process.cmdline():  # the rank is its child
+                if not {str(ESCORT), str(WITNESS)} & set(process.cmdline()):  # the rank is a child
                     found.setdefault(int(env[self._launcher.rank_variable]), process)
         return found
 

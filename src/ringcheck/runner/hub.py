@@ -9,9 +9,11 @@ import contextlib
 import hmac
 import ipaddress
 import os
+import resource
 import secrets
 import socket
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 import psutil
 
@@ -19,10 +21,14 @@ from ringcheck.launch.launchers import Launcher
 from ringcheck.model.errors import UsageError
 from ringcheck.process.deadline import within
 
+# Speaks on the line for a rank that cannot do so itself.
+ESCORT = Path(__file__).parents[1] / "ranks" / "escort.py"
+
 _ADDRESS_SETTING = "RINGCHECK_ADDRESS"
 _LOOPBACK = "127.0.0.1"
 _HANDSHAKE_SECONDS = 30
 _MOST_MESSAGE_BYTES = 16 << 20
+_OPEN_FILES = 1 << 17
 
 
 class Hub:
@@ -77,6 +83,7 @@ class Hub:
     async def listen(self, launcher: Launcher, *, remote: bool) -> AsyncIterator["Hub"]:
         """Listens on loopback, or on every interface where processes run on other hosts."""
         chosen = os.environ.get(_ADDRESS_SETTING) if remote else _LOOPBACK
+        _allow_many_connections()
         try:
             server = await asyncio.start_server(
                 self._accept,
@@ -103,6 +110,13 @@ class Hub:
             for session in list(self._sessions):
                 session.cancel()
             await asyncio.gather(*self._sessions, return_exceptions=True)
+
+
+def _allow_many_connections() -> None:
+    """Each process takes a descriptor, and the usual 1,024 do not reach to 128 hosts of 8 GPUs."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < (wanted := min(hard, _OPEN_FILES)):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _own_addresses() -> list[str]:

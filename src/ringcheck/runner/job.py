@@ -62,7 +62,7 @@ class Launch:
         return "\n".join([line for line in lines if line.strip("-= \0")][:_QUOTED_LINES]) or None
 
     async def start(self, command: Command) -> None:
-        self.children.append(await Child.start(command, self._take_output))
+        self.children.append(await Child.start(command, self.add_output))
 
     async def wait(self, timeout: float | None = None) -> bool:
         """Whether all commands ended in time. If not, they still run and can be examined."""
@@ -77,11 +77,11 @@ class Launch:
             child.ask_to_stop()
         await self.wait()
 
-    async def _wait_for_all(self) -> None:
-        await asyncio.gather(*(child.wait() for child in self.children))
-
-    def _take_output(self, chunk: bytes) -> None:
+    def add_output(self, chunk: bytes) -> None:
         self._log.write(chunk)
         self._beginning += chunk[: _QUOTED_BYTES - len(self._beginning)]
         if self._on_output is not None:
             self._on_output(chunk)
+
+    async def _wait_for_all(self) -> None:
+        await asyncio.gather(*(child.wait() for child in self.children))

@@ -23,6 +23,9 @@ class LaunchOptions:
     library: Path | None = None
     inject: Method = "auto"
     env: Mapping[str, str] = field(default_factory=dict)
+    partition: str | None = None  # with `nodes`, what srun asks Slurm for
+    nodes: int | None = None
+    launchers_in: Path | None = None  # where the work's own MPI has its programs
 
     @property
     def full_env(self) -> dict[str, str]:
@@ -45,7 +48,12 @@ class LaunchOptions:
         if self.hosts:
             return self.hosts
         slurm = self.allocation()
-        return tuple(Host(node) for node in slurm.nodes) if slurm else ()
+        if slurm and len(slurm.nodes) < (self.nodes or 0):
+            raise UsageError(
+                f"--nodes asks for {self.nodes}, but this allocation has {len(slurm.nodes)}; "
+                "lower it, or run outside the allocation"
+            )
+        return tuple(Host(node) for node in slurm.nodes[: self.nodes]) if slurm else ()
 
     def leaves_this_host(self) -> bool:
         return self.launcher == "srun" or not _are_local([h.name for h in self.target_hosts()])
@@ -71,10 +79,11 @@ def choose_launcher(options: LaunchOptions, mpi: MpiFlavour | None = None) -> La
         if slurm is None:
             raise UsageError("srun is not on PATH; load Slurm or choose another --launcher")
         plugin = SRUN_PLUGINS[mpi] if mpi else None
-        return replace(
-            launcher, program=str(slurm.srun), mpi_plugin=plugin, queues=not slurm.job_id
-        )
-    mpiexec = find_mpiexec(name, options.full_env)
+        launcher = replace(launcher, program=str(slurm.srun), mpi_plugin=plugin)
+        if slurm.job_id:
+            return launcher
+        return replace(launcher, queues=True, partition=options.partition, nodes=options.nodes)
+    mpiexec = find_mpiexec(name, options.full_env, options.launchers_in)
     if mpiexec is None:
         raise UsageError(
             f"found no mpiexec of {FLAVOUR_NAMES[name] if name else 'any MPI'} "

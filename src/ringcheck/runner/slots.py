@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from ringcheck.model.machine import Gpu, Vendor
+from ringcheck.model.placement import Host
 from ringcheck.model.units import counted
 
 ANY_ARCHITECTURE = "any"
@@ -26,6 +27,7 @@ class Needs(Struct, frozen=True):
     gpus: int | None = None  # None: not stated
     gpu_slots: int = 1  # the jobs that it counts as, on each of its GPUs
     locks: frozenset[str] = frozenset()
+    hosts: int = 0  # of those that jobs share; more than there are means all
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,16 @@ class Lease:
     workers: tuple[int, ...]  # numbered from 1
     gpus: tuple[Gpu, ...]
     vendor: Vendor | None  # of the host's GPUs, also where none is leased
+    hosts: tuple[Host, ...] = ()
 
 
 class Slots:
     def __init__(
-        self, workers: int, gpus: Sequence[Gpu] = (), jobs_per_gpu: int | None = None
+        self,
+        workers: int,
+        gpus: Sequence[Gpu] = (),
+        jobs_per_gpu: int | None = None,
+        hosts: Sequence[Host] = (),
     ) -> None:
         """Without `jobs_per_gpu`, the workers are spread evenly over the GPUs."""
         self.workers = workers
@@ -46,6 +53,7 @@ class Slots:
         self._jobs_per_gpu = jobs_per_gpu or -(-workers // max(len(gpus), 1))
         self._idle = list(range(1, workers + 1))
         self._room = dict.fromkeys(self.gpus, self._jobs_per_gpu)
+        self._jobs_on = dict.fromkeys(hosts, 0)
         self._locked: set[str] = set()
         self._released = asyncio.Event()
 
@@ -76,7 +84,11 @@ class Slots:
         self._locked |= needs.locks
         numbers = tuple(heapq.heappop(self._idle) for _ in range(workers))
         gpus = tuple(gpu for gpu in self.gpus if gpu in least_busy)
-        return Lease(needs, numbers, gpus, self.gpus[0].vendor if self.gpus else None)
+        idlest = set(heapq.nsmallest(needs.hosts, self._jobs_on, key=self._jobs_on.__getitem__))
+        hosts = tuple(host for host in self._jobs_on if host in idlest)
+        for host in hosts:
+            self._jobs_on[host] += 1
+        return Lease(needs, numbers, gpus, self.gpus[0].vendor if self.gpus else None, hosts)
 
     @asynccontextmanager
     async def turn(self, needs: Needs) -> AsyncIterator[Lease]:
@@ -94,6 +106,8 @@ class Slots:
             heapq.heappush(self._idle, number)
         for gpu in lease.gpus:
             self._room[gpu] += self._slots_for(lease.needs)
+        for host in lease.hosts:
+            self._jobs_on[host] -= 1
         self._locked -= lease.needs.locks
         self._released.set()
 

@@ -1,5 +1,6 @@
 """The tests that wait for a worker, and the batches that are cut from them."""
 
+import math
 import time
 from bisect import bisect_right, insort
 from collections import defaultdict, deque
@@ -139,6 +140,8 @@ class Backlog:
 
     def _share(self, pool: _Pool, running: Sequence[Batch]) -> float:
         width = self._slots.capacity(pool.needs)
+        if width == 1 and pool.tally.suite.team:  # a second launch could even nothing out
+            return math.inf
         pools: Iterable[_Pool] = self._pools.values()
         if width < self._slots.workers:  # short of GPUs, it competes only for those
             pools = [other for other in pools if other.needs.gpus]

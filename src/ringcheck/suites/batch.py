@@ -90,9 +90,13 @@ class BatchRun:
             finding = Finding(code="fault_outside_tests", message=fault, evidence=evidence)
             runner.report(finding)
         elif watch.finished:
-            reported = sum(outcome.seconds or 0 for outcome in watch.outcomes.values())
-            in_tests = max(watch.since - (watch.first_start or watch.since), reported)
-            self._tally.pace.note_process(watch.outcomes, time.monotonic() - began, in_tests)
+            self._note_pace(began)
+
+    def _note_pace(self, began: float) -> None:
+        watch = self._watch
+        reported = sum(outcome.seconds or 0 for outcome in watch.outcomes.values())
+        in_tests = max(watch.since - (watch.first_start or watch.since), reported)
+        self._tally.pace.note_process(watch.outcomes, time.monotonic() - began, in_tests)
 
     async def _supervise(self, launch: Launch) -> None:
         """Until the process ends or overruns a limit."""

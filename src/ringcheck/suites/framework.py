@@ -40,9 +40,12 @@ class Framework(ABC):
     letter: ClassVar[str]  # tags its workers' output
     failure_statuses: ClassVar[Sequence[int]] = (1,)  # how a process says that tests failed
     batches: ClassVar[bool] = True  # whether one process can run many tests
+    # For a rank that cannot wait by itself: a pattern for the output after which it is held.
+    hold_after: ClassVar[str | None] = None
 
     def __init__(self, suite: Suite) -> None:
         self.suite = suite
+        self.leave_out: set[str] = set()  # files that a listing must not load
 
     @abstractmethod
     async def list_tests(self, ask: Ask) -> list[Test]:

@@ -29,11 +29,13 @@ _SUITE_BANNER = re.compile(r"\d+ tests? from (.+?)(?:, where .*)?(?<!total\))")
 _MESSAGE = r": {}\n((?:(?!\[ ).+\n?){{0,8}})"
 _FAILURE = re.compile(r"([^\s:/]{1,200}:\d+|unknown file)" + _MESSAGE.format("Failure"))
 _SKIP = re.compile(_MESSAGE.format("Skipped"))
+_VERDICT = re.compile(rb":\d+: (Failure|Skipped)\n|unknown file: Failure\n")
 _STATUSES: dict[bytes, Status] = {b"OK": "passed", b"FAILED": "failed", b"SKIPPED": "skipped"}
 
 
 class Gtest(Framework):
     letter = "G"
+    hold_after = r"\[(       OK |  FAILED  |  SKIPPED )\] .* \(\d+ ms\)\n"
 
     async def list_tests(self, ask: Ask) -> list[Test]:
         answer = await ask(lambda folder: self._command("--gtest_list_tests", _report_flag(folder)))
@@ -93,7 +95,7 @@ class _Follower:
     def __init__(self, watch: Watch, report: Path) -> None:
         self._watch = watch
         self._report = report
-        self._scanner = MarkScanner(_MARK, self._take_mark, watch.add_output)
+        self._scanner = MarkScanner(_MARK, self._take_mark, self._take_text)
         self.feed = self._scanner.feed
         self._members: dict[str, list[str]] = defaultdict(list)
         for id in watch.tests:
@@ -126,6 +128,15 @@ class _Follower:
             )
             reason = result.failure and " ".join(result.failure.split())[:500]
             self._watch.settle(id, Outcome(status, reason, result.seconds, result.failure))
+
+    def _take_text(self, text: bytes) -> None:
+        watch = self._watch
+        watch.add_output(text)
+        if watch.omen is None and not self._children and _VERDICT.search(text):
+            if failure := _failure(watch.output()):
+                watch.foresee("failed", failure)
+            else:
+                watch.foresee("skipped", _skip(watch.output()))
 
     def _take_mark(self, mark: re.Match[bytes]) -> None:
         watch, kind, text = self._watch, mark[1].strip(), mark[2].decode(errors="replace")

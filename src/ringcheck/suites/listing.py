@@ -5,6 +5,8 @@ import signal
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ringcheck.formats.listings import ListingError
 from ringcheck.model import events
 from ringcheck.model.cases import Case
@@ -13,11 +15,12 @@ from ringcheck.model.units import format_size
 from ringcheck.process.child import StartError
 from ringcheck.runner.job import Job
 from ringcheck.runner.runner import Runner
-from ringcheck.runner.slots import Needs, Slots
+from ringcheck.runner.slots import Slots
 from ringcheck.suites.catch2 import Catch2
 from ringcheck.suites.ctest import Ctest
 from ringcheck.suites.framework import Answer, Framework
 from ringcheck.suites.gtest import Gtest
+from ringcheck.suites.multirank.listing import RanksLister
 from ringcheck.suites.output import Excerpt
 from ringcheck.suites.pytest import Pytest
 from ringcheck.suites.suite import Suite, Test
@@ -54,13 +57,15 @@ class _Lister:
         self._suite = framework.suite
         self._slots = slots
         # As many GPUs as the tests will see, since which tests there are may depend on it.
-        needs = Needs(gpus=self._suite.gpus)
-        self._needs = Needs() if slots.shortage(needs) else needs
+        needs = self._suite.needs
+        self._needs = replace(needs, gpus=None) if slots.shortage(needs) else needs
         self._last_job: int | None = None  # what a failure shows
         self._last_output = ""
 
     async def tests(self) -> list[Test] | None:
         try:
+            if self._suite.team:
+                return await self._ask_all_ranks()
             return await self.framework.list_tests(self._ask)
         except (ListingError, StartError) as error:
             case = Case(
@@ -74,6 +79,14 @@ class _Lister:
         self._runner.emit(events.CasesPlanned(suite=case.suite, ids=(case.id,)))
         self._runner.emit(events.CaseEnded(case=case))
         return None
+
+    async def _ask_all_ranks(self) -> list[Test]:
+        async with self._slots.turn(self._needs) as lease:
+            lister = RanksLister(self._runner, self.framework, lease)
+            try:
+                return await lister.tests()
+            finally:
+                self._last_job, self._last_output = lister.last_job, lister.last_output
 
     async def _ask(self, command: Callable[[Path], Command], *, any_status: bool = False) -> Answer:
         output, excerpt = bytearray(), Excerpt()

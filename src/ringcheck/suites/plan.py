@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from ringcheck.model.findings import NOTHING_TESTED, Finding
-from ringcheck.runner.injection import Injection
+from ringcheck.runner.injection import Injection, Method, prepare_injection
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
 from ringcheck.store.durations import Durations, DurationsError, load_durations, save_durations
@@ -16,6 +17,7 @@ from ringcheck.suites.backlog import Backlog, Batch, Recorded
 from ringcheck.suites.batch import BatchRun, Echo, Shared
 from ringcheck.suites.framework import Framework
 from ringcheck.suites.listing import list_suites
+from ringcheck.suites.multirank.batch import RanksBatchRun
 from ringcheck.suites.pace import Pace
 from ringcheck.suites.selection import Selection
 from ringcheck.suites.suite import Outcome, Suite, Test
@@ -78,7 +80,8 @@ class SuitesPlan:
         try:
             while True:
                 while batch := backlog.take(list(running.values())):
-                    running[asyncio.ensure_future(BatchRun(batch, shared).run())] = batch
+                    kind = RanksBatchRun if batch.tally.suite.team else BatchRun
+                    running[asyncio.ensure_future(kind(batch, shared).run())] = batch
                 if not running:
                     return
                 done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
@@ -99,6 +102,7 @@ class SuitesPlan:
         resolved: dict[Needs, tuple[Needs, Outcome | None]] = {}
         for stated in {test.needs for test in tests}:
             needs = stated if stated.gpus is not None else replace(stated, gpus=suite.gpus)
+            needs = suite.needs if suite.team else needs
             shortage = self.slots.shortage(needs)
             resolved[stated] = needs, Outcome("skipped", shortage) if shortage else None
         return [
@@ -106,6 +110,17 @@ class SuitesPlan:
             for test in tests
             for needs, skip in [resolved[test.needs]]
         ]
+
+
+def injection_for(suites: Sequence[Suite], library: Path, method: Method) -> Injection:
+    return prepare_injection(
+        library,
+        method,
+        {name: value for suite in suites for name, value in suite.full_env.items()},
+        programs=[suite.path for suite in suites],
+        pythons=[suite.program for suite in suites if suite.framework == "pytest"],
+        remote=any(suite.team and suite.team.remote for suite in suites),
+    )
 
 
 def _nothing_tested(message: str) -> Finding:
@@ -117,7 +132,9 @@ class _History:
 
     def __init__(self, runner: Runner, suites: Sequence[Suite]) -> None:
         self._runner = runner
-        self._keys = {suite: f"{suite.framework} {suite.path}" for suite in suites}
+        self._keys = {
+            s: f"{s.framework} {s.path}" + (f" on {s.ranks}" if s.team else "") for s in suites
+        }
         self._warned = False
         stored: Mapping[str, Durations] = {}
         try:

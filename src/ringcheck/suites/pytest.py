@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -13,12 +14,16 @@ from ringcheck.model.cases import Status
 from ringcheck.model.command import Command
 from ringcheck.suites.framework import Ask, Follower, Framework
 from ringcheck.suites.output import MarkScanner
-from ringcheck.suites.suite import Outcome, Test
+from ringcheck.suites.suite import Outcome, Test, World
 from ringcheck.suites.watch import Watch
 
 _PLUGIN_FOLDER = Path(__file__).parents[1] / "ranks" / "pytest_plugin"
 _LISTING = "tests.json"
 _MARK = re.compile(rb"\[ringcheck\] (\{[^\n]*\})\n")
+# In a stack that faulthandler prints, these bury the few frames of the test.
+_OWN_FRAME = re.compile(
+    r'^  File "(?:[^"\n]*/(?:_?pytest|pluggy)/[^"\n]*|<frozen runpy>)", line \d+ in .*\n', re.M
+)
 
 
 class _News(msgspec.Struct):
@@ -30,6 +35,8 @@ class _News(msgspec.Struct):
     reason: str | None = None
     seconds: float | None = None
     output: str | None = None
+    waits: bool = False
+    world: World | None = None
 
 
 class Pytest(Framework):
@@ -38,10 +45,11 @@ class Pytest(Framework):
     _paths: dict[str, str]  # of the files that test ids begin with
 
     async def list_tests(self, ask: Ask) -> list[Test]:
-        answer = await ask(
-            lambda folder: self._command(folder, f"--ringcheck-list={folder / _LISTING}"),
-            any_status=True,
-        )
+        def command(folder: Path) -> Command:
+            (folder / _LISTING).with_suffix(".omit").write_text(json.dumps([*self.leave_out]))
+            return self._command(folder, f"--ringcheck-list={folder / _LISTING}")
+
+        answer = await ask(command, any_status=True)
         try:
             listed, self._paths = msgspec.json.decode(
                 (answer.folder / _LISTING).read_bytes(), type=tuple[list[_News], dict[str, str]]
@@ -87,6 +95,7 @@ class Pytest(Framework):
 class _Follower:
     def __init__(self, watch: Watch) -> None:
         self._watch = watch
+        watch.render = partial(_OWN_FRAME.sub, "")
         self._scanner = MarkScanner(_MARK, self._take_mark, watch.add_output)
         self.feed = self._scanner.feed
 
@@ -99,14 +108,24 @@ class _Follower:
             news = msgspec.json.decode(mark[1], type=_News)
         except (msgspec.DecodeError, UnicodeDecodeError):
             news = _News()
+        watch.world = news.world or watch.world
+        watch.held |= news.waits
         if news.event == "start":
             watch.start(news.id)
         elif news.event == "end" and news.status and news.id == watch.running:
             watch.end(news.status, news.reason, news.seconds)
+        elif news.event == "omen" and news.status:
+            watch.foresee(news.status, news.reason)
+        elif news.event == "missing":
+            reason = "the ranks collect different tests: it did not collect this one"
+            if news.id not in watch.outcomes:
+                watch.settle(news.id, Outcome("failed", reason, began=False))
         elif news.event == "uncollected" and news.status:
+            watch.unloaded[news.id] = Outcome(news.status, news.reason, None, news.output, False)
             ids = [id for id in watch.tests if id.startswith(news.id + "::")]
             watch.settle_all(ids, news.status, news.reason or "", watch.output())
         elif news.event == "finished":
+            watch.foresee("crashed", "it ended pytest's session")
             watch.finished = True
-        else:
+        elif news.event != "ready":
             watch.add_output(mark[0])

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from ringcheck.formats.record import load_run
+from ringcheck.launch.launchers import LauncherName
 from ringcheck.model.cases import FAILING, Case
 from ringcheck.model.environment import is_recordable
 from ringcheck.model.errors import UsageError
@@ -29,6 +31,12 @@ class Settings(Struct, frozen=True, kw_only=True):
     shard: str = "1/1"
     library: str | None = None
     inject: Method = "auto"
+    hostfile: str | None = None
+    launcher: LauncherName | Literal["auto"] = "auto"
+    launcher_args: str | None = None
+    partition: str | None = None
+    nodes: int | None = None
+    grace: float | None = None
     env: dict[str, str | None] = {}  # of --env; None for a value that may be a secret
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from ringcheck.formats.profiles import SuiteEntry, read_known_failures, read_profile
+from ringcheck.formats.profiles import MOST_RANKS, SuiteEntry, read_known_failures, read_profile
 from ringcheck.model.environment import is_recordable
 from ringcheck.model.errors import UsageError
 from ringcheck.suites.suite import DEFAULT_TIMEOUT, Suite
@@ -20,6 +20,7 @@ from ringcheck.suites.suite import DEFAULT_TIMEOUT, Suite
 class Limits(Struct, frozen=True):
     timeout: float | None = None
     gpus: str | None = None
+    ranks: tuple[int, ...] = ()
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -41,7 +42,11 @@ class Request(Struct, frozen=True, kw_only=True):
         """With what is given now, for a repeat."""
         return structs.replace(
             self,
-            flags=Limits(flags.timeout or self.flags.timeout, flags.gpus or self.flags.gpus),
+            flags=Limits(
+                flags.timeout or self.flags.timeout,
+                flags.gpus or self.flags.gpus,
+                flags.ranks or self.flags.ranks,
+            ),
             python=python or self.python,
             known_failures=known_failures or self.known_failures,
         )
@@ -75,22 +80,29 @@ def _suites(request: Request, gpu_count: int) -> Iterator[Suite]:
         invocation = ("ringcheck", "test", request.profile, str(build), "--config", str(config))
         for place, entry in entries.items():
             base = config.parent if entry.framework == "pytest" else build
-            suite = _suite(request, entry, base, place, gpu_count)
-            # A command line that is written down cannot show these variables' values.
-            yield (
-                suite
-                if all(map(is_recordable, entry.env))
-                else replace(suite, invocation=invocation)
-            )
+            for ranks in _rank_counts(request, entry):
+                suite = _suite(request, entry, base, place, gpu_count, ranks)
+                # A command line that is written down cannot show these variables' values.
+                yield (
+                    suite
+                    if all(map(is_recordable, entry.env))
+                    else replace(suite, invocation=invocation)
+                )
     for framework, path in dict.fromkeys(request.programs):
         name = Path(os.path.abspath(folder / path)).name  # noqa: PTH100 (a link keeps its name)
         entry = SuiteEntry(str(folder / path), framework, name=name)
-        yield _suite(request, entry, folder, f"--{framework} {path}", gpu_count)
+        for ranks in _rank_counts(request, entry):
+            yield _suite(request, entry, folder, f"--{framework} {path}", gpu_count, ranks)
 
 
-def _suite(request: Request, entry: SuiteEntry, base: Path, place: str, gpu_count: int) -> Suite:
-    if entry.ranks > 1:
-        raise UsageError(f"{place}.ranks: tests on more than one rank are not supported; remove it")
+def _rank_counts(request: Request, entry: SuiteEntry) -> tuple[int, ...]:
+    own = (entry.ranks,) if entry.ranks else ()
+    return request.flags.ranks or own or request.defaults.ranks or (1,)
+
+
+def _suite(
+    request: Request, entry: SuiteEntry, base: Path, place: str, gpu_count: int, ranks: int
+) -> Suite:
     for name in entry.env:
         if name.endswith("_VISIBLE_DEVICES"):
             raise UsageError(f"{place}.env: ringcheck sets {name} for each job; use the key 'gpus'")
@@ -107,7 +119,7 @@ def _suite(request: Request, entry: SuiteEntry, base: Path, place: str, gpu_coun
     gpus = flags.gpus or entry.gpus or defaults.gpus
     gpus_place = f"{place}.gpus" if entry.gpus and not flags.gpus else "--gpus"
     return Suite(
-        name=entry.name or entry.executable,
+        name=name_on_ranks(entry.name or entry.executable, ranks),
         framework=entry.framework,
         path=path,
         cwd=base,
@@ -116,20 +128,37 @@ def _suite(request: Request, entry: SuiteEntry, base: Path, place: str, gpu_coun
         exclude=_flatten(entry.exclude),
         args=entry.args,
         env=entry.env,
-        gpus=_parse_gpus(gpus, gpu_count, gpus_place),
+        gpus=_parse_gpus(gpus, gpu_count, gpus_place)
+        if gpus is not None
+        else min(ranks, gpu_count) or None,
         timeout=flags.timeout or entry.timeout or defaults.timeout or DEFAULT_TIMEOUT,
         program=program,
         known_failures=entry.known_failures,
+        ranks=ranks,
     )
+
+
+def name_on_ranks(name: str, ranks: int) -> str:
+    return f"{name} on {ranks} ranks" if ranks > 1 else name
+
+
+def parse_ranks(text: str | None) -> tuple[int, ...]:
+    words = (text or "").replace(",", " ").split()
+    valid = (
+        w.isascii() and w.isdecimal() and len(w) < 9 and 0 < int(w) <= MOST_RANKS for w in words
+    )
+    if text is not None and not (words and all(valid)):
+        raise UsageError(
+            f"--ranks takes numbers from 1 to {MOST_RANKS}, like 2 or 2,4, not {text!r}"
+        )
+    return tuple(dict.fromkeys(map(int, words)))
 
 
 def _flatten(items: tuple[str | tuple[str, ...], ...]) -> tuple[str, ...]:
     return tuple(word for item in items for word in ((item,) if isinstance(item, str) else item))
 
 
-def _parse_gpus(text: str | None, available: int, place: str) -> int | None:
-    if text is None:
-        return 1 if available else None
+def _parse_gpus(text: str, available: int, place: str) -> int:
     if text.strip().lower() == "all":
         return max(available, 1)
     if not (text.isascii() and text.strip().isdecimal() and len(text) < 9):

@@ -10,11 +10,37 @@ from pathlib import Path
 from msgspec import Struct
 
 from ringcheck.formats.profiles import KnownFailure
+from ringcheck.launch.launchers import Launcher
 from ringcheck.model.cases import Status
+from ringcheck.model.command import Command
+from ringcheck.model.placement import Host, Placement, place
 from ringcheck.runner.slots import Needs
 
 DEFAULT_TIMEOUT = 600.0
 LEAST_SET_UP_SECONDS = 60.0  # a short --timeout is about tests, not about starting a device
+
+
+class World(Struct, frozen=True):
+    """What shows whether a rank has joined the others."""
+
+    size: int | None = None  # of MPI_COMM_WORLD
+    libraries: tuple[str, ...] = ()  # by file name
+    pid: int | None = None  # of a Python that dumps its stack when asked
+
+
+@dataclass(frozen=True)
+class Team:
+    """How the ranks of a suite are started."""
+
+    launcher: Launcher
+    hosts: tuple[Host, ...]
+    remote: bool
+    grace: float  # how long the other ranks may go on after one has gone astray
+    world: World  # as far as it is known before they run
+
+    def shell_line(self, command: Command, placement: Placement) -> str:
+        lines = [rank.shell_line() for rank in self.launcher.wrap(command, placement)]
+        return lines[0] if len(lines) == 1 else "".join(f"({line}) & " for line in lines) + "wait"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +59,22 @@ class Suite:
     program: str = ""  # the Python that runs pytest, or ctest
     known_failures: tuple[KnownFailure, ...] = ()
     invocation: tuple[str, ...] = ()  # a ringcheck command, where only that can set `env` again
+    ranks: int = 1
+    team: Team | None = None  # None for plain processes on this host
+
+    @property
+    def needs(self) -> Needs:
+        """Of one job. On other hosts, a worker stands for a host."""
+        if self.team and self.team.remote and self.team.hosts:
+            hosts = min(self.ranks, len(self.team.hosts))
+            return Needs(workers=hosts, hosts=hosts)
+        return Needs(workers=self.ranks, gpus=self.gpus)
+
+    def shell_line(self, command: Command) -> str:
+        """Runs the command as the suite's own are run, but without ringcheck."""
+        if self.team is None:
+            return command.shell_line()
+        return self.team.shell_line(command, place(self.ranks, self.team.hosts))
 
     @property
     def full_env(self) -> dict[str, str]:

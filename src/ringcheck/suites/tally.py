@@ -107,7 +107,7 @@ class Tally:
         command = self.framework.rerun(id)
         library = self._runner.injection.by_hand() if self._runner.injection else {}
         env = {**self.suite.env, **command.env, **library}
-        return Command(command.argv, env, command.cwd).shell_line()
+        return self.suite.shell_line(Command(command.argv, env, command.cwd))
 
     def _admit(self, tests: list[Test]) -> list[Test]:
         """Those that need a process. The others end here, and may free more."""

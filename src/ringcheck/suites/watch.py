@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ringcheck.model.cases import FAILING, Status
 from ringcheck.model.command import describe_exit
 from ringcheck.suites.output import Excerpt
-from ringcheck.suites.suite import Outcome, Suite, Test
+from ringcheck.suites.suite import Outcome, Suite, Test, World
 
 
 class Watch:
@@ -29,6 +29,11 @@ class Watch:
         self.stirred = asyncio.Event()  # the deadline came nearer, or a lingering test ended
         self.since = time.monotonic()  # when the last test began or ended
         self.first_start: float | None = None
+        # For keeping several ranks in step:
+        self.omen: Outcome | None = None  # how the running test is bound to end
+        self.held = False  # the process waits for leave to go on
+        self.world = World()
+        self.unloaded: dict[str, Outcome] = {}  # files that failed to load, or skipped themselves
         self._suite = suite
         self._on_outcome = on_outcome
         self._limit = suite.set_up_timeout
@@ -63,6 +68,11 @@ class Watch:
         self._turn_to(id, (test and test.timeout) or self._suite.timeout)
         self.first_start = self.first_start or self.since
         self.stirred.set()
+
+    def foresee(self, status: Status, reason: str | None) -> None:
+        """The running test will not pass, though it may never get to its end."""
+        if self.running is not None and not self.stopped:
+            self.omen = self.omen or Outcome(status, reason)
 
     def end(
         self,
@@ -147,4 +157,4 @@ class Watch:
 
     def _turn_to(self, id: str | None, limit: float) -> None:
         self.running, self._limit, self.since = id, limit, time.monotonic()
-        self._output = Excerpt()
+        self._output, self.omen = Excerpt(), None

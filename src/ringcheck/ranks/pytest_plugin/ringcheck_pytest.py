@@ -1,7 +1,7 @@
 """Lists tests for ringcheck, or runs a batch of them and reports each as it starts and ends.
 
 It runs in the user's Python, 3.8 or later, and needs only pytest. Its folder goes on PYTHONPATH,
-so nothing else may live there. `suites/pytest.py` reads what it writes.
+so only the plugin may live there. `suites/pytest.py` reads what it writes.
 """
 
 from __future__ import annotations
@@ -15,10 +15,15 @@ import sys
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 from _pytest.reports import CollectReport, TestReport
+
+if TYPE_CHECKING:
+    from ringcheck.ranks.pytest_plugin.ringcheck_rank import Rank
+else:
+    from ringcheck_rank import Rank
 
 _MOST_REASON_LENGTH = 500
 _MOST_OUTPUT_LENGTH = 32_000
@@ -43,11 +48,51 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, None, None]:
     yield
 
 
-class _Lister:
+class _Reporter:
+    def __init__(self) -> None:
+        self._out = os.fdopen(os.dup(1), "wb")  # out of reach of capfd
+        self._pid = os.getpid()
+        gate = os.environ.pop("RINGCHECK_GATE", None)
+        self._rank = Rank(int(gate)) if gate else None
+        faulthandler.register(signal.SIGTERM, self._out, chain=True)  # shows where a test hangs
+        if self._rank:
+            self._mark(event="ready")
+
+    def pytest_sessionfinish(self) -> None:
+        self._mark(event="finished")
+
+    def _mark(self, *, waits: bool = False, **news: object) -> None:
+        """With `waits`, a rank goes on only when all have come this far."""
+        if os.getpid() != self._pid:  # a test's fork that returns speaks for nobody
+            return
+        if self._rank and (world := self._rank.news_of_world()):
+            news["world"] = world
+        if self._rank and waits:
+            news["waits"] = True
+        self._write(f"[ringcheck] {json.dumps(news)}\n")
+        if self._rank and waits:
+            self._rank.wait()
+
+    def _write(self, text: str) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):  # a test may have closed or replaced it
+                stream.flush()
+        self._out.write(text.encode(errors="backslashreplace"))
+        self._out.flush()
+
+
+class _Lister(_Reporter):
     def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._omitted = json.loads(path.with_suffix(".omit").read_text())
         self._path = path
         self._tests: list[dict[str, Any]] = []
         self._files: dict[str, str] = {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> CollectReport | None:
+        omitted = (_text(collector.nodeid) or ".") in self._omitted
+        return CollectReport(collector.nodeid, "passed", None, []) if omitted else None
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.File):
@@ -59,15 +104,22 @@ class _Lister:
             output = _text(report.longreprtext[-_MOST_OUTPUT_LENGTH:]) if report.failed else None
             id = _text(report.nodeid) or "."
             self._tests.append({"id": id, "output": output, **_result(report)})
+            if self._rank:  # at once: the others may wait for it in this file
+                self._mark(event="uncollected", **self._tests[-1])
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self._tests += [{"id": _text(item.nodeid)} for item in session.items]
         self._path.write_text(json.dumps([self._tests, self._files]))
         return True
 
+    def pytest_sessionfinish(self) -> None:
+        if self._rank:
+            super().pytest_sessionfinish()
 
-class _Batch:
+
+class _Batch(_Reporter):
     def __init__(self, ids: list[str]) -> None:
+        super().__init__()
         # Tests of one file or class stay together, so that their fixtures are set up once.
         firsts: dict[str, int] = {}
         self._places = {
@@ -75,10 +127,7 @@ class _Batch:
             for place, id in enumerate(ids)
         }
         self._files = {_scopes(id)[0] for id in ids}
-        self._out = os.fdopen(os.dup(1), "wb")  # out of reach of capfd
-        self._pid = os.getpid()
         self._reports: list[TestReport] = []
-        faulthandler.register(signal.SIGTERM, self._out, chain=True)  # shows where a test hangs
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> CollectReport | None:
@@ -98,6 +147,10 @@ class _Batch:
         items = [item for item in session.items if _text(item.nodeid) in self._places]
         session.items[:] = sorted(items, key=lambda item: self._places[_text(item.nodeid)])
         session.testsfailed = 0  # a class that fails to collect was reported when it was listed
+        if self._rank:
+            for id in self._places.keys() - {_text(item.nodeid) for item in items}:
+                self._mark(event="missing", id=id)
+            self._mark(event="ready", waits=True)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_report_teststatus(self) -> Generator[None, Any, None]:
@@ -115,27 +168,15 @@ class _Batch:
         if report.failed:  # at once: tear-down may hang
             sections = (f"--- {title} ---\n{text}\n" for title, text in report.sections)
             self._write("".join([report.longreprtext, "\n", *sections]))
+        if self._rank and not report.passed and _decides(report):
+            self._mark(event="omen", **_result(report))
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         results = [_result(report) for report in self._reports if _decides(report)]
         no_result = {"status": "not_run", "reason": "pytest did not call it"}
         worst = min(results, key=lambda r: _WORST_FIRST.index(r["status"]), default=no_result)
         seconds = sum(report.duration for report in self._reports if type(report) is TestReport)
-        self._mark(event="end", id=_text(nodeid), seconds=round(seconds, 4), **worst)
-
-    def pytest_sessionfinish(self) -> None:
-        self._mark(event="finished")
-
-    def _mark(self, **news: object) -> None:
-        if os.getpid() == self._pid:  # a test's fork that returns speaks for nobody
-            self._write(f"[ringcheck] {json.dumps(news)}\n")
-
-    def _write(self, text: str) -> None:
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):  # a test may have closed or replaced it
-                stream.flush()
-        self._out.write(text.encode(errors="backslashreplace"))
-        self._out.flush()
+        self._mark(event="end", id=_text(nodeid), seconds=round(seconds, 4), waits=True, **worst)
 
 
 def _scopes(id: str) -> tuple[str, str, str]:

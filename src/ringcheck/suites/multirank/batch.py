@@ -1,0 +1,61 @@
+"""Runs one batch on all ranks of one launch."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.units import name_ranks
+from ringcheck.runner.job import Job
+from ringcheck.suites.batch import BatchRun
+from ringcheck.suites.multirank.escorts import Escorts
+from ringcheck.suites.multirank.lockstep import Lockstep
+
+
+class RanksBatchRun(BatchRun):
+    async def _run_process(self) -> None:
+        watch, began, runner = self._watch, time.monotonic(), self._shared.runner
+        suite, lease, ids = self._tally.suite, self._batch.lease, tuple(watch.tests)
+        escorts = Escorts(runner, self._framework, lease, self._echo)
+        job = Job(Path(suite.name).name, (), suite.name, ids, lease.workers[0])
+        command = partial(self._framework.command, ids, self._shared.seed)
+        async with escorts.launch(job, command):
+            self._job = escorts.job.id
+            lockstep = Lockstep(escorts, self._framework, watch)
+            await escorts.attend(lockstep)
+            lockstep.freeze()
+            suspects, grounds = await self._examine(escorts, lockstep)
+        if problem := escorts.problem:
+            if problem.message not in {known.message for known in runner.ledger.result().findings}:
+                runner.report(problem)
+            watch.settle_all(watch.unsettled(), "failed", problem.message, "")
+            return
+        lockstep.conclude(suspects, grounds)
+        if lockstep.faults:
+            evidence = Evidence(str(escorts.job.log_path))
+            message = lockstep.faults[0]
+            runner.report(Finding(code="fault_outside_tests", message=message, evidence=evidence))
+        elif watch.finished:
+            self._note_pace(began)
+
+    async def _examine(self, escorts: Escorts, lockstep: Lockstep) -> tuple[list[int], str | None]:
+        """The ranks at fault in a hang, and on what grounds."""
+        if not lockstep.overdue:
+            return [], None
+        doing = lockstep.doing()
+        evidence = await escorts.examine(lockstep.pythons(), doing)
+        cleared = set(lockstep.finishers())
+        named = [rank for rank in evidence.suspects if rank not in cleared]
+        suspects, grounds = (named, evidence.grounds) if named else (lockstep.overdue, None)
+        what = f"{name_ranks(suspects)} hung in {doing[lockstep.overdue[0]]}"
+        hang = Finding(
+            code="hang",
+            message=f"{what}: {grounds}" if grounds else what,
+            ranks=tuple(suspects),
+            evidence=Evidence(str(evidence.stacks_path)),
+        )
+        for finding in (hang, *evidence.ras_findings):  # the test's own result fails the run
+            self._shared.runner.report(replace(finding, severity="warning"))
+        return suspects, grounds

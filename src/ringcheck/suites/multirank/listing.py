@@ -1,0 +1,160 @@
+"""Lists a suite on all of its ranks, since what they collect may depend on the job."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from ringcheck.formats.listings import ListingError
+from ringcheck.model.command import Command, describe_exit
+from ringcheck.model.findings import Finding
+from ringcheck.model.units import name_ranks
+from ringcheck.runner.job import Job
+from ringcheck.runner.runner import Runner
+from ringcheck.runner.slots import Lease
+from ringcheck.suites.framework import Answer, Framework
+from ringcheck.suites.multirank.escorts import Escorts
+from ringcheck.suites.multirank.merge import merge
+from ringcheck.suites.suite import Outcome, Test
+from ringcheck.suites.watch import Watch
+
+
+class _StuckError(Exception):
+    """Some ranks could not load a file, and the others may wait for them in it."""
+
+
+class RanksLister:
+    def __init__(self, runner: Runner, framework: Framework, lease: Lease) -> None:
+        self.last_job: int | None = None  # what a failure shows
+        self.last_output = ""
+        self._runner, self._framework, self._lease = runner, framework, lease
+        self._suite = framework.suite
+        self._ranks = range(self._suite.ranks)
+        self._answers: list[Answer] = []
+
+    async def tests(self) -> list[Test]:
+        left_out: list[Test] = []
+        while True:
+            try:
+                lists = [
+                    await self._framework.list_tests(partial(self._ask, r)) for r in self._ranks
+                ]
+            except _StuckError:
+                uneven = self._unloaded_by_some()
+                self._framework.leave_out.update(uneven)
+                left_out += (Test(id, self._merge(by)) for id, by in uneven.items())
+            else:
+                return left_out + self._compare(lists)
+
+    async def _ask(
+        self, rank: int, command: Callable[[Path], Command], *, any_status: bool = False
+    ) -> Answer:
+        """One launch answers for all ranks."""
+        if not self._answers:
+            await self._launch(command, any_status)
+        self.last_output = self._watches[rank].output()
+        return self._answers[rank]
+
+    async def _launch(self, command: Callable[[Path], Command], any_status: bool) -> None:
+        self._escorts = escorts = Escorts(self._runner, self._framework, self._lease)
+        self._any_status = any_status
+        self._statuses: dict[int, int | None] = {}
+        self._trouble_since: float | None = None
+        async with escorts.launch(Job(f"list {Path(self._suite.name).name}", ()), command):
+            self.last_job = escorts.job.id
+            self._watches = [Watch(self._suite, (), lambda *_: None) for _ in self._ranks]
+            self._followers = [
+                self._framework.follow(watch, escorts.folder(rank))
+                for rank, watch in enumerate(self._watches)
+            ]
+            await escorts.attend(self)
+            dead = self._dead()
+            late = [rank for rank in self._ranks if rank not in self._statuses]
+        if escorts.problem:
+            self._runner.report(escorts.problem)
+            raise ListingError(escorts.problem.message)
+        if (late or dead) and self._unloaded_by_some():
+            raise _StuckError
+        if culprits := dead or late:
+            self.last_output = self._watches[culprits[0]].output()
+            if not dead:
+                limit = self._suite.set_up_timeout
+                raise ListingError(f"{name_ranks(late)} did not answer in {limit:g} s")
+            status = self._statuses[dead[0]]
+            how = "was ended by the launcher" if status is None else describe_exit(status)
+            raise ListingError(f"rank {dead[0]} {how}")
+        outputs = (watch.raw_output().encode() for watch in self._watches)
+        self._answers = [Answer(text, escorts.folder(r)) for r, text in enumerate(outputs)]
+
+    def take_output(self, rank: int, chunk: bytes, *, held: bool) -> None:
+        self._followers[rank].feed(chunk)
+        self._escorts.check_world(rank, self._watches[rank].world)
+        if held:
+            self._escorts.release(rank)
+
+    def take_end(self, rank: int, status: int | None) -> None:
+        self._statuses[rank] = status
+
+    def advance(self) -> float | None:
+        now, deadline = time.monotonic(), self._watches[0].deadline
+        if self._dead() or self._unloaded_by_some():
+            self._trouble_since = self._trouble_since or now
+            deadline = self._trouble_since + self._escorts.team.grace
+        else:
+            self._trouble_since = None
+        return deadline if now < deadline and len(self._statuses) < len(self._ranks) else None
+
+    def _dead(self) -> list[int]:
+        return [
+            rank
+            for rank, status in self._statuses.items()
+            if status != 0 and not (self._any_status and self._watches[rank].finished)
+        ]
+
+    def _unloaded_by_some(self) -> dict[str, dict[int, Outcome]]:
+        files: dict[str, dict[int, Outcome]] = {}
+        for rank, watch in enumerate(self._watches):
+            for id, outcome in watch.unloaded.items():
+                files.setdefault(id, {})[rank] = outcome
+        fresh = files.keys() - self._framework.leave_out
+        return {id: by for id, by in files.items() if id in fresh and len(by) < len(self._ranks)}
+
+    def _compare(self, lists: Sequence[Sequence[Test]]) -> list[Test]:
+        holders: dict[str, dict[int, Test]] = {}
+        for rank, tests in enumerate(lists):
+            for test in tests:
+                holders.setdefault(test.id, {})[rank] = test
+        unloaded = {id for id, by in holders.items() if any(t.outcome for t in by.values())}
+        merged = []
+        for id, by in holders.items():
+            if outcomes := {rank: test.outcome for rank, test in by.items() if test.outcome}:
+                merged.append(Test(id, self._merge(outcomes)))
+            elif len(by) == len(lists):
+                merged.append(by[0])
+            elif not any(id.startswith((f"{file}::", f"{file}/")) for file in unloaded):
+                lacking = name_ranks(rank for rank in self._ranks if rank not in by)
+                reason = f"the ranks collect different tests: {lacking} did not collect this one"
+                merged.append(Test(id, Outcome("failed", reason)))
+        self._compare_orders(
+            [[t.id for t in tests if len(holders[t.id]) == len(lists)] for tests in lists]
+        )
+        return merged
+
+    def _compare_orders(self, orders: Sequence[Sequence[str]]) -> None:
+        if odd := [rank for rank, order in enumerate(orders) if order != orders[0]]:
+            ours, theirs = next(
+                p for p in zip(orders[0], orders[odd[0]], strict=False) if p[0] != p[1]
+            )
+            self._runner.report(
+                Finding(
+                    code="ranks_collect_differently",
+                    message=f"{name_ranks(odd)} collected {self._suite.name} in another order: "
+                    f"rank {odd[0]} has {theirs} where rank 0 has {ours}",
+                    advice="ringcheck ran them in one order, but a bare launcher would pair "
+                    "different tests; look for parameters from a set, and for plugins that shuffle",
+                    ranks=tuple(odd),
+                )
+            )
+
+    def _merge(self, outcomes: dict[int, Outcome]) -> Outcome:
+        return merge(outcomes, {}, len(self._ranks))

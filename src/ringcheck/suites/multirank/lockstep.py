@@ -1,0 +1,263 @@
+"""Keeps the ranks of a batch in the same test, and decides when their launch must end."""
+
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec.structs import replace
+
+from ringcheck.model.cases import FAILING
+from ringcheck.model.units import name_ranks
+from ringcheck.suites.framework import Follower, Framework
+from ringcheck.suites.multirank.escorts import Escorts
+from ringcheck.suites.multirank.merge import leave_ranks_in_step, merge
+from ringcheck.suites.suite import Outcome
+from ringcheck.suites.watch import Watch
+
+
+@dataclass
+class _Rank:
+    number: int
+    watch: Watch
+    follower: Follower
+    ended: bool = False
+    lost: bool = False  # together with its escort, as when the launcher ends the job
+    has_waited: bool = False
+
+
+class Lockstep:
+    """Each rank has a `Watch` of its own. That of the batch gets what they add up to."""
+
+    def __init__(self, escorts: Escorts, framework: Framework, batch: Watch) -> None:
+        self.faults: list[str] = []  # that no test can be charged with
+        self.overdue: list[int] = []  # the ranks that overran a limit
+        self._escorts, self._framework, self._batch = escorts, framework, batch
+        self._grace = escorts.team.grace
+        self._ranks = []
+        for number in escorts.ranks:
+            tests = list(batch.tests.values())
+            watch = Watch(framework.suite, tests, partial(self._take_outcome, number))
+            self._ranks.append(
+                _Rank(number, watch, framework.follow(watch, escorts.folder(number)))
+            )
+        self._outcomes: dict[str, dict[int, Outcome]] = {}  # by test and rank, as they arrive
+        self._open: dict[str, None] = {}  # tests that have ended on some ranks only
+        self._trouble_since: float | None = None
+        self._knows_the_mute = False
+        self._over = False
+
+    def take_output(self, rank: int, chunk: bytes, *, held: bool) -> None:
+        watch = self._ranks[rank].watch
+        world = watch.world
+        self._ranks[rank].follower.feed(chunk)
+        watch.held |= held
+        if watch.world is not world:
+            self._escorts.check_world(rank, watch.world)
+
+    def take_end(self, rank: int, status: int | None) -> None:
+        ended = self._ranks[rank]
+        ended.ended, watch = True, ended.watch
+        if watch.stopped:
+            return
+        ended.lost = status is None
+        ended.follower.close(status)
+        if not ended.lost:
+            self._close(ended, status)
+
+    def advance(self) -> float | None:
+        now = time.monotonic()
+        self._settle_open_tests()
+        alive = [rank for rank in self._ranks if not rank.ended]
+        if self._over or not alive:
+            return None
+        if self._is_in_trouble():
+            self._trouble_since = self._trouble_since or now
+            deadline = self._trouble_since + self._grace
+            return deadline if now < deadline else None
+        self._trouble_since = None
+        next_release = self._release(alive, now)
+        laggards = self._laggards(alive)
+        if now < (deadline := max(rank.watch.deadline for rank in laggards)):
+            return min(deadline, next_release)
+        self.overdue = [rank.number for rank in laggards]
+        return None
+
+    def freeze(self) -> None:
+        """What the ranks do from now on is not the tests' doing."""
+        self._over = True
+        for rank in self._ranks:
+            rank.watch.stopped = True
+
+    def pythons(self) -> dict[int, int]:
+        return {
+            r.number: r.watch.world.pid for r in self._ranks if r.watch.world.pid and not r.ended
+        }
+
+    def doing(self) -> dict[int, str]:
+        return {r.number: r.watch.running or "between tests" for r in self._ranks if not r.ended}
+
+    def finishers(self) -> list[int]:
+        """The ranks that are past the point where the overdue ones are."""
+        return [rank.number for rank in self._speakers() if rank.number not in self.overdue]
+
+    def conclude(self, suspects: Collection[int] = (), grounds: str | None = None) -> None:
+        """After the launch. At least one test is settled then, so that the rest makes progress."""
+        if self.overdue:
+            self._charge_hang(suspects or self.overdue, grounds)
+        elif lost := [rank for rank in self._ranks if rank.lost]:
+            self._charge_loss(lost)
+        for rank, id, outcome in list(self._deviations()):
+            self._outcomes.setdefault(id, {}).setdefault(rank, outcome)
+            self._open[id] = None
+        for id in {id: None for _, id, _ in self._deviations()}:
+            self._settle(id)
+        if not self._batch.outcomes:
+            reason = self.faults.pop(0) if self.faults else self._describe_discord()
+            self._batch.settle_all(
+                self._batch.tests, "failed", reason, self._ranks[0].watch.output()
+            )
+        self._batch.finished = all(rank.watch.finished for rank in self._ranks)
+
+    def _take_outcome(self, rank: int, id: str, outcome: Outcome) -> None:
+        self._outcomes.setdefault(id, {})[rank] = outcome
+        self._open[id] = None
+
+    def _close(self, rank: _Rank, status: int | None) -> None:
+        watch = rank.watch
+        if watch.first_start is None and not watch.outcomes and (id := self._current_test()):
+            watch.running = id  # it prints nothing of its own
+        if fault := watch.close(status, self._framework.failure_statuses):
+            self.faults.append(f"rank {rank.number}: {fault}")
+
+    def _current_test(self) -> str | None:
+        running = (rank.watch.running for rank in self._ranks)
+        return next(filter(None, (*self._open, *running)), None)
+
+    def _speakers(self) -> list[_Rank]:
+        """Many gtest programs print on rank 0 only. The others report when they exit."""
+        heard = [r for r in self._ranks if r.watch.first_start or not self._knows_the_mute]
+        return heard or self._ranks
+
+    def _settle_open_tests(self) -> None:
+        speakers = self._speakers()
+        for id in list(self._open):
+            outcomes = self._outcomes[id]
+            if self._over or any(rank.number not in outcomes for rank in speakers):
+                continue
+            del self._open[id]
+            failed = any(outcome.status in FAILING for outcome in outcomes.values())
+            complete = len(outcomes) == len(self._ranks)
+            if complete or failed:
+                self._settle(id)
+            # Once all have exited, a rank's report may hold the only word on later tests.
+            alive = not all(rank.ended or rank.watch.finished for rank in speakers)
+            self._over = alive and (not leave_ranks_in_step(outcomes) or (failed and not complete))
+        if running := next(filter(None, (rank.watch.running for rank in speakers)), None):
+            if running != self._batch.running:
+                self._batch.start(running)
+
+    def _settle(self, id: str) -> None:
+        outcomes = self._outcomes[id]
+        stopped = {
+            rank.number: rank.watch.output()
+            for rank in self._ranks
+            if rank.number not in outcomes and rank.watch.running == id
+        }
+        self._batch.settle(id, merge(outcomes, stopped, len(self._ranks)))
+
+    def _awaiting(self, rank: _Rank) -> list[str]:
+        """The tests that have ended on this rank, but not on all."""
+        return [id for id in self._open if rank.number in self._outcomes[id]]
+
+    def _deviations(self) -> Iterator[tuple[int, str, Outcome]]:
+        """Where a rank has left the path on which others may wait for it."""
+        for rank in self._ranks:
+            watch, ids = rank.watch, self._awaiting(rank)
+            if not ids and watch.omen and watch.running in watch.tests:
+                yield rank.number, watch.running, replace(watch.omen, output=watch.output())
+            for place, id in enumerate(ids):
+                outcome = self._outcomes[id][rank.number]
+                if place and outcome.began:  # it ran ahead of the others, which proves nothing
+                    break
+                if outcome.status not in ("passed", "unexpected_pass"):
+                    yield rank.number, id, outcome
+
+    def _is_in_trouble(self) -> bool:
+        if self.faults or any(rank.lost for rank in self._ranks):
+            return True
+        deviations = list(self._deviations())
+        speakers = self._speakers()
+        if not deviations:
+            tests = {next(iter(self._awaiting(r)), r.watch.running) for r in speakers}
+            return len(tests - {None}) > 1
+        ends = {(id, outcome.status) for _, id, outcome in deviations}
+        all_alike = len(ends) * len(speakers) == len(deviations)
+        return not all_alike or any(status in FAILING for _, status in ends)
+
+    def _describe_discord(self) -> str:
+        places: dict[str, list[int]] = {}
+        for rank in self._ranks:
+            test = next(iter(self._awaiting(rank)), rank.watch.running)
+            places.setdefault(test or "no test", []).append(rank.number)
+        where = (f"{name_ranks(ranks)} ran {test}" for test, ranks in places.items())
+        return f"the ranks are out of step: {', '.join(where)}"
+
+    def _release(self, alive: list[_Rank], now: float) -> float:
+        """Lets ranks go on that wait for nobody. Returns when the next one's patience ends.
+
+        A rank that is held without a plugin cannot drive its library, which the others may need
+        to finish. So one that has passed goes on after the grace period.
+        """
+        patient = self._framework.hold_after is None
+        for rank in alive:
+            rank.has_waited |= rank.watch.held
+        all_here = not patient or all(rank.has_waited for rank in alive)
+        next_release = float("inf")
+        for rank in (rank for rank in alive if rank.watch.held):
+            if all_here and (rank.watch.running or not self._awaiting(rank)):
+                rank.watch.since = rank.watch.since if rank.watch.running else now
+            elif patient:
+                continue
+            elif now < (limit := rank.watch.since + self._grace):
+                next_release = min(next_release, limit)
+                continue
+            else:
+                self._knows_the_mute, next_release = True, now
+            rank.watch.held = False
+            self._escorts.release(rank.number)
+        return next_release
+
+    def _laggards(self, alive: list[_Rank]) -> list[_Rank]:
+        def progress(rank: _Rank) -> tuple[int, bool, bool]:
+            return len(rank.watch.outcomes), rank.watch.held, rank.watch.running is not None
+
+        speakers = self._speakers()
+        candidates = [rank for rank in alive if rank in speakers] or alive
+        least = min(map(progress, candidates))
+        return [rank for rank in candidates if progress(rank) == least]
+
+    def _charge_hang(self, suspects: Collection[int], grounds: str | None) -> None:
+        first = self._ranks[self.overdue[0]]
+        if (id := first.watch.running) not in self._batch.tests:
+            for rank in (self._ranks[number] for number in self.overdue):
+                rank.watch.timed_out = True
+                self._close(rank, None)
+            return
+        assert id is not None
+        limit = self._batch.tests[id].timeout or self._framework.suite.timeout
+        reason = f"did not finish in {limit:g} s" + (f": {grounds}" if grounds else "")
+        for number in suspects:
+            outcome = Outcome("timed_out", reason, limit, self._ranks[number].watch.output())
+            self._take_outcome(number, id, outcome)
+
+    def _charge_loss(self, lost: list[_Rank]) -> None:
+        aborter = self._escorts.aborter
+        if aborter in self._escorts.ranks and (id := self._current_test()) in self._batch.tests:
+            assert id is not None and aborter is not None
+            output = self._ranks[aborter].watch.output()
+            self._outcomes.get(id, {}).clear()
+            self._take_outcome(aborter, id, Outcome("crashed", "it called MPI_Abort", None, output))
+        elif not (self.faults or any(self._deviations())):
+            for rank in lost:
+                self._close(rank, None)

@@ -1,0 +1,60 @@
+"""Chooses the launcher of each suite: that of the MPI which its tests will load."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ringcheck.host.linking import Linking, read_linking
+from ringcheck.host.mpi import find_mpiexec, mpi4py_for
+from ringcheck.model.errors import UsageError
+from ringcheck.model.placement import Host, place
+from ringcheck.runner.options import LaunchOptions, choose_launcher
+from ringcheck.suites.suite import Suite, Team, World
+
+DEFAULT_GRACE = 3.0
+_FRAMEWORKS = ("gtest", "pytest")
+
+
+def with_teams(suites: Sequence[Suite], options: LaunchOptions, grace: float | None) -> list[Suite]:
+    """Asks the machine's tools, so call it before the plan runs."""
+    launched = options.leaves_this_host() or options.launcher not in (None, "local")
+    return [
+        with_team(suite, options, grace)
+        if suite.ranks > 1 or (launched and suite.framework in _FRAMEWORKS)
+        else suite
+        for suite in suites
+    ]
+
+
+def shared_hosts(options: LaunchOptions) -> tuple[Host, ...]:
+    """The hosts that jobs lease, side by side. Empty where all run here, or Slurm chooses."""
+    return options.target_hosts() if options.leaves_this_host() else ()
+
+
+def with_team(
+    suite: Suite, options: LaunchOptions, grace: float | None, linking: Linking | None = None
+) -> Suite:
+    """`linking` is that of the code which the tests will load, where the caller knows better."""
+    if suite.framework not in _FRAMEWORKS:
+        raise UsageError(f"{suite.place}: only gtest and pytest suites can run on several ranks")
+    place(suite.ranks, options.target_hosts())  # refuses hosts with too few slots
+    env = dict(suite.env)
+    if suite.framework == "gtest":
+        linking = read_linking(suite.path, suite.full_env)
+    mpi, beside = (linking.mpi, linking.mpi_programs) if linking else (None, None)
+    if suite.framework == "pytest":
+        found, matching = mpi4py_for(mpi or options.flavour, env, suite.program)
+        env |= matching
+        if not mpi:
+            mpi, beside = found.flavour, found.library and found.library.parent.parent / "bin"
+    options = replace(options, env=env, launchers_in=beside)
+    undecided = not (mpi or options.launcher or options.allocation())
+    # Tests may use an MPI that does not show, or merely a launcher's variables.
+    if undecided and (any_mpiexec := find_mpiexec(None, options.full_env)):
+        options = replace(options, launcher=any_mpiexec.flavour)
+    launcher = choose_launcher(options, mpi)
+    if launcher.name == "srun" and not launcher.queues:  # or a step waits for the one before
+        launcher = replace(launcher, args=("--overlap", *launcher.args))
+    remote = options.leaves_this_host()
+    world = World(libraries=tuple(linking.libraries)) if linking else World()
+    team = Team(launcher, options.target_hosts(), remote, grace or DEFAULT_GRACE, world)
+    return replace(suite, team=team, env=env, gpus=None if remote else suite.gpus)

@@ -1,0 +1,89 @@
+"""The job that ranks run in: its size, its launcher and its library."""
+
+from pathlib import Path
+
+import pytest
+
+from support.frameworks import Run, journal, refusal
+from support.libraries import faulty_mpi
+from support.ranks import mpi_gtest, write_tests
+
+NOTES_ITS_TURN = """
+import os, time, pytest
+@pytest.mark.parametrize("n", range(3))
+def test_turn(n):
+    rank, size = os.environ["RINGCHECK_RANK"], os.environ["RINGCHECK_SIZE"]
+    assert "RINGCHECK_HUB_TOKEN" not in os.environ
+    time.sleep(0.05 * int(rank))
+    with open(os.environ["JOURNAL"], "a") as journal:
+        print(size, n, file=journal)
+"""
+IMPORTS_MPI_LATE = """
+def test_sum():
+    from array import array
+    from mpi4py.MPI import COMM_WORLD as world
+    total = array("f", [0])
+    world.Allreduce(array("f", [1]), total)
+    assert total[0] == world.size
+"""
+
+
+def test_each_count_of_ranks_runs_each_test_on_all_ranks_before_the_next():
+    tests = write_tests("test_turns.py", NOTES_ITS_TURN)
+    run = Run("--pytest", tests, "--ranks", "2,3", "--launcher", "local", "-j", 1)
+    suites = [case["suite"] for case in run.result["cases"]]
+    assert sorted(suites) == ["test_turns.py on 2 ranks"] * 3 + ["test_turns.py on 3 ranks"] * 3
+    notes = journal()
+    assert len(notes) == 15
+    assert notes == sorted(notes, key=notes.index)
+
+
+def test_worlds_of_one_rank_fail_in_pytest_and_a_repeat_keeps_the_launcher():
+    tests = write_tests("test_sum.py", IMPORTS_MPI_LATE)
+    run = Run("--pytest", tests, "--ranks", 2, "--launcher", "local", expect=1)
+    again = Run("--rerun-failed", "run", expect=1, out="again")
+    for each in (run, again):
+        assert each.statuses == {"test_sum.py::test_sum": "failed"}
+        assert "local started 2 separate jobs" in each.findings["separate_jobs"]["message"]
+
+
+@pytest.mark.parametrize(("mpi", "launcher"), [("mpich", "openmpi"), ("openmpi", "mpich")])
+def test_worlds_of_one_rank_fail_in_gtest(mpi, launcher):
+    run = Run("--gtest", mpi_gtest(mpi), "--ranks", 2, "--launcher", launcher, expect=1)
+    assert "which cannot join it" in run.findings["separate_jobs"]["message"]
+    assert set(run.statuses.values()) == {"failed"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"), [("-n 1", "missing_ranks"), ("--no-such-flag", "launch_failed")]
+)
+def test_a_launcher_that_starts_another_job_is_caught(arguments, code):
+    flags = ("--ranks", 2, f"--launcher-args={arguments}")
+    assert Run("--gtest", mpi_gtest("openmpi"), *flags, expect=1).findings.keys() == {code}
+
+
+def test_the_named_library_serves_every_rank():
+    tests, library = write_tests("test_sum.py", IMPORTS_MPI_LATE), faulty_mpi()
+    run = Run("--pytest", tests, "--ranks", 2, "--library", library)
+    served = {
+        rank["rank"]
+        for rank in run.result["jobs"][-1]["ranks"]
+        if str(library) in [each["path"] for each in rank["libraries"]]
+    }
+    assert served == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--ranks", "0"), "--ranks takes numbers"),
+        (("--ranks", "2,x"), "--ranks takes numbers"),
+        (("--ranks", "2", "--catch2", "x"), "only gtest and pytest"),
+        (("--ranks", "3", "--hostfile", "hosts"), "slots for 2 ranks, not 3"),
+        (("--nodes", "2", "--launcher", "mpich"), "need --launcher srun"),
+        (("--nodes", "2", "--hostfile", "hosts"), "not both"),
+    ],
+)
+def test_refusals(flags, words):
+    Path("hosts").write_text("localhost:2\n")
+    assert words in refusal("--gtest", "absent", *flags)
