@@ -1,14 +1,20 @@
 import html
+import re
 import time
 from email.utils import formatdate
 from pathlib import Path
 
 import pytest
 
+from ringcheck.cli.execute import describe_run, execute
+from ringcheck.cli.options import RunFlags
+from ringcheck.cli.publish_options import PublishFlags
+from ringcheck.model.errors import UsageError
 from ringcheck.publish.chat import post_to_chat
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.http import Patience, send
 from ringcheck.report.terminal import one_line
+from ringcheck.store.runs import list_runs
 from support.cli import ringcheck
 from support.records import HOSTILE, case, hostile_run, write_run
 
@@ -133,3 +139,14 @@ def test_mistakes_are_refused_without_quoting_a_url(args, message):
     said = ringcheck("publish", "run", *args, expect=2).stderr
     assert message in said
     assert "s3cret" not in said
+
+
+def test_a_run_that_is_refused_in_its_set_up_is_stored_and_notifies(hook):
+    async def plan(_runner):
+        raise UsageError("the library has no such symbol")
+
+    flags = RunFlags(publish=PublishFlags(notify_webhook=[hook.url("/services/a")]))
+    with pytest.raises(UsageError, match="no such symbol"):
+        execute(plan, describe_run("bench", (), {}, {}), flags)
+    assert re.match(r"NO VERDICT: .*\nthe library has no such", hook.messages()[0]["text"])
+    assert [run.verdict for run in list_runs(limit=9)] == ["no_verdict"]

@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -83,3 +85,9 @@ def test_output_goes_through_a_pipe_and_does_not_replace_it():
     with start_ringcheck("report", "run", "--format", "csv", "-o", "pipe"):
         assert Path("pipe").read_text().splitlines()[1] == "a,unit,passed,,"
     assert Path("pipe").is_fifo()
+
+
+def test_the_first_launch_does_not_wait_for_the_imports_of_reports_and_history():
+    code = "import sys, ringcheck.cli.main, ringcheck.cli.suites_run; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"jinja2", "ringcheck.store.runs", "httpx", "rich.live"}.isdisjoint(loaded)

@@ -1,12 +1,12 @@
 """Runs a command's plan with the record, the progress line and the reports wired to it."""
 
+import asyncio
 import os
 import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timezone
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
@@ -21,18 +21,15 @@ from ringcheck.model.environment import is_recordable, tuning_variables
 from ringcheck.model.errors import UsageError
 from ringcheck.model.ledger import Ledger, Listener
 from ringcheck.model.machine import Gpu
-from ringcheck.model.result import RunResult
 from ringcheck.model.verdict import exit_status
-from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.github import run_link
-from ringcheck.report.console import closing_lines
-from ringcheck.report.files import render_json, write_reports
 from ringcheck.report.progress import Progress
 from ringcheck.report.terminal import make_console
 from ringcheck.runner.directory import DEFAULT_PARENT, RunDirectory, new_run_id
 from ringcheck.runner.runner import Plan, Runner
-from ringcheck.store.database import HistoryError
-from ringcheck.store.runs import store_run
+
+# By then the first launches are starting up, and this process only waits for them.
+_IDLE_AFTER_SECONDS = 0.2
 
 
 def describe_run(
@@ -65,33 +62,39 @@ def execute(
     console = make_console(stderr=flags.as_json)
 
     def write_reports_at_end(event: events.Event, ledger: Ledger) -> None:
-        if isinstance(event, events.RunEnded):
+        if isinstance(event, events.RunStarted):
+            asyncio.get_running_loop().call_later(_IDLE_AFTER_SECONDS, _load_ending)
+        elif isinstance(event, events.RunEnded):
+            from ringcheck.report.files import write_reports
+
             write_reports(ledger.result(), directory.path)
 
+    refusal = None
     with Progress(make_console(stderr=True)) as progress:
         listeners: list[Listener] = [write_reports_at_end, progress, view(console, progress)]
         runner = Runner(directory, info, listeners)
         try:
             result = runner.run(plan)
-        except UsageError:  # whoever waits for a nightly run should hear that it was refused
-            deliver(senders, runner.ledger.result(), directory.path)
-            raise
-    deliver([_remember], result, directory.path)
-    for line in closing_lines(result, directory.path):
-        console.print(line)
-    if flags.as_json:
-        sys.stdout.buffer.write(render_json(result))
+        except UsageError as error:  # whoever waits for a nightly run should hear of that too
+            refusal, result = error, runner.ledger.result()
+    from ringcheck.cli import ending
+
+    deliver([ending.remember], result, directory.path)
+    if refusal is None:
+        ending.show(result, directory.path, console, as_json=flags.as_json)
     deliver(senders, result, directory.path)
+    if refusal:
+        raise refusal
     raise typer.Exit(
         exit_status(result.verdict, signal=result.signal, allow_empty=flags.allow_empty)
     )
 
 
-def _remember(result: RunResult, _directory: Path) -> None:
-    try:
-        store_run(result)
-    except HistoryError as error:
-        raise DeliveryError(f"this run is not in the history: {error}") from None
+def _load_ending() -> None:
+    """Its imports are slow, and neither the first launch nor the exit should wait for them."""
+    from ringcheck.cli import ending
+
+    ending.prepare()
 
 
 def _quote(argument: str, env: Mapping[str, str]) -> str:

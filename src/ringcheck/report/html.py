@@ -25,18 +25,21 @@ from ringcheck.report.terminal import plain, verdict_word
 def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
     """Without `logs`, the page lacks what only they show: rings, topology and launches' output."""
     logs = logs or Logs()
+    is_experiment = result.run.command == "experiment"
+    cases = {"Cases": ("cases", failures.case_rows(result))}
     # By heading: a template in templates/sections, and what it shows. An empty one is left out.
     sections: dict[str, tuple[str, Any]] = {
         "Findings": ("findings", result.findings),
         "Hosts": ("hosts", result.fleet and heat_map(result.fleet)),
         "Settings": ("tuning", result.tuning),
         "Failures": ("failures", failures.shown_failures(result, logs)),
+        **(cases if is_experiment else {}),  # its cases say what each variant did
         "Comparison": ("comparisons", result.comparisons),
         "Benchmarks": (
             "benchmarks",
             not result.fleet and result.benchmarks and _benchmarks(result),
         ),
-        "Cases": ("cases", failures.case_rows(result)),
+        **cases,
         "Timeline": ("timeline", timeline.timeline(result)),
         "Rings": ("rings", found if (found := rings.ring_groups(logs))[0] else None),
         "Topology": ("topology", topology.drawings(logs)),
@@ -86,6 +89,12 @@ def page_templates() -> jinja2.Environment:
     )
     templates.globals.update(fleets=fleet, tunings=tuning)
     return templates
+
+
+def compile_common_templates() -> None:
+    """Ahead of time, those that the page of nearly every run has."""
+    for name in ("report", "sections/cases", "sections/timeline", "sections/environment"):
+        page_templates().get_template(f"{name}.html")
 
 
 def _printable(value: object) -> object:

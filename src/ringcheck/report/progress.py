@@ -2,10 +2,9 @@
 
 import time
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.live import Live
-from rich.spinner import Spinner
 from rich.text import Text
 
 from ringcheck.model import events
@@ -14,6 +13,9 @@ from ringcheck.model.cases import FAILING
 from ringcheck.model.ledger import Ledger
 from ringcheck.model.units import format_seconds, format_size
 from ringcheck.report.terminal import plain
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 _QUIET_SECONDS = 15  # between lines where there is no terminal
 
@@ -29,18 +31,11 @@ class Progress:
         self._failed = 0
         self._collectives: dict[int, str] = {}
         self._doing = "starting"
-        self._spinner = Spinner("line" if console.options.ascii_only else "dots")
-        self._live = Live(
-            console=console,
-            get_renderable=self._render,
-            refresh_per_second=4,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
+        self._live: Live | None = None
 
     def __enter__(self) -> "Progress":
         if self._console.is_interactive:
+            self._live = self._make_live()
             self._live.start(refresh=True)
         return self
 
@@ -50,15 +45,17 @@ class Progress:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._live.stop()
+        if self._live:
+            self._live.stop()
+        self._live = None
 
     def print_above(self, console: Console, *renderables: object) -> None:
         """Prints to another console that may share the terminal with the live line."""
-        live = self._live.is_started
-        self._live.stop()
+        if self._live:
+            self._live.stop()
         for renderable in renderables:
             console.print(renderable)
-        if live:
+        if self._live:
             self._live.start(refresh=True)
 
     def __call__(self, event: events.Event, _ledger: Ledger) -> None:
@@ -90,8 +87,23 @@ class Progress:
             parts.append(f"{self._failed:,} failed")
         return f"[{', '.join(parts)}] {plain(self._doing)}"
 
-    def _render(self) -> Spinner:
-        line = Text(self._line())
-        line.truncate(self._console.width - 3)
-        self._spinner.update(text=line)
-        return self._spinner
+    def _make_live(self) -> "Live":
+        from rich.live import Live
+        from rich.spinner import Spinner
+
+        spinner = Spinner("line" if self._console.options.ascii_only else "dots")
+
+        def render() -> Spinner:
+            line = Text(self._line())
+            line.truncate(self._console.width - 3)
+            spinner.update(text=line)
+            return spinner
+
+        return Live(
+            console=self._console,
+            get_renderable=render,
+            refresh_per_second=4,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
