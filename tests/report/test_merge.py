@@ -87,3 +87,11 @@ def test_a_log_outside_the_run_directory_stays_out_of_the_report():
     Path("run/logs/0002-unit.log").symlink_to(Path("private.txt").absolute())
     Path("run/logs/0003-unit.log").write_text("last words\n")
     assert Sources(["run"]).logs(result).tails == {"logs/0003-unit.log": "last words\n"}
+
+
+def test_runs_that_drew_the_same_id_both_count():
+    good = write_run("runs/a", case("test"))
+    bad = write_run("runs/b", case("test", "failed"), end=events.RunEnded(at=7.5))
+    record = Path("runs/b/events.jsonl")
+    record.write_text(record.read_text().replace(bad.run.id, good.run.id))
+    assert merged().reason == "2 runs, 2 cases: 1 passed, 1 failed"

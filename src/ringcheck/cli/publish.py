@@ -9,16 +9,23 @@ from ringcheck.cli.groups import with_groups
 from ringcheck.cli.publish_options import PublishFlags
 from ringcheck.cli.settings import Config
 from ringcheck.model.errors import UsageError
+from ringcheck.model.units import counted
 
 
 @with_groups
 def publish(
     *,
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run directory.")],
+    run: Annotated[
+        Path | None,
+        typer.Argument(metavar="RUN", help="A run directory. Without it, only queued uploads go."),
+    ] = None,
     to: PublishFlags,
     config: Config = None,
 ) -> None:
     """Send a finished run to chat, mail, a results server or GitHub Actions."""
+    if run is None:
+        _send_queue(to)
+        return
     from ringcheck.cli.senders import deliver, make_senders
     from ringcheck.formats.record import load_run
 
@@ -30,3 +37,14 @@ def publish(
             "nowhere to send it; give --notify-webhook, --notify-email or --results-url"
         )
     deliver(senders, result, directory)
+
+
+def _send_queue(to: PublishFlags) -> None:
+    from ringcheck.cli.results import results_api
+    from ringcheck.cli.senders import attempt
+    from ringcheck.publish.results_upload import ResultsUploader
+
+    api = results_api(to)
+    if api is None:
+        raise UsageError("name a run directory, or give --results-url to send the queued uploads")
+    attempt(lambda: f"uploaded {counted(ResultsUploader(api).send_queue(), 'queued run')}")

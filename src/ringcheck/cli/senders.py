@@ -1,7 +1,7 @@
 """From the publishing options to senders, and from their outcomes to lines of progress."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -52,11 +52,15 @@ def _unless_passed(sender: Sender) -> Sender:
 
 
 def deliver(senders: Sequence[Sender], result: RunResult, directory: Path) -> None:
-    """Tries every sender. One that fails gets a warning."""
-    console = make_console(stderr=True)
     for sender in senders:
-        try:
-            if done := sender(result, directory):
-                console.print(Text(plain(done), "dim"))
-        except DeliveryError as error:
-            console.print(Text.assemble(("warning", "bold yellow"), f" {plain(str(error))}"))
+        attempt(partial(sender, result, directory))
+
+
+def attempt(send: Callable[[], str | None]) -> None:
+    """Says what it did. If it fails, that gets a warning."""
+    console = make_console(stderr=True)
+    try:
+        if done := send():
+            console.print(Text(plain(done), "dim"))
+    except DeliveryError as error:
+        console.print(Text.assemble(("warning", "bold yellow"), f" {plain(str(error))}"))

@@ -1,8 +1,9 @@
 """The outcome of a run, as result.json holds it."""
 
+import hashlib
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.cases import Case
@@ -47,3 +48,10 @@ class RunResult(Struct, frozen=True, kw_only=True):
     comparisons: tuple[Comparison, ...] = ()
     fleet: Fleet | None = None
     tuning: Tuning | None = None
+
+
+def identity_of(result: RunResult) -> str:
+    """Tells runs apart where their ids do not: two hosts may draw one id in the same second."""
+    run = result.run
+    facts = (run.id, run.machine.hostname, run.command_line, result.seconds)
+    return hashlib.sha256(json.encode(facts)).hexdigest()

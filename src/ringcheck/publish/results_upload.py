@@ -12,13 +12,12 @@ from pathlib import Path
 
 import msgspec
 
-from ringcheck.model.result import RunResult
+from ringcheck.model.result import RunResult, identity_of
 from ringcheck.model.units import counted
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.results_api import ResultsApi
 from ringcheck.publish.results_payload import make_payload
 from ringcheck.store.home import ringcheck_home
-from ringcheck.store.runs import identity_of
 
 _FORMAT = 1
 _HOPELESS = (400, 413, 422)  # the server has read it, and will never take it
@@ -46,14 +45,18 @@ class ResultsUploader:
         try:
             host = self._send(own)
         except DeliveryError as error:
-            fate = "; the next upload to that URL will send them" if own.exists() else ""
+            fate = "; `ringcheck publish` or the next upload will send them" if own.exists() else ""
             raise DeliveryError(f"results not uploaded: {error}{fate}") from None
         done = f"uploaded to {host}" if host else "already uploaded"
         try:
-            earlier = [path for path in sorted(self._folder.glob("*.json")) if self._send(path)]
+            earlier = self.send_queue()
         except DeliveryError as error:
             raise DeliveryError(f"{done}, but not an earlier run: {error}") from None
-        return done + (f", with {counted(len(earlier), 'queued run')}" if earlier else "")
+        return done + (f", with {counted(earlier, 'queued run')}" if earlier else "")
+
+    def send_queue(self) -> int:
+        """Oldest first, up to the first that fails. Returns how many went."""
+        return sum(bool(self._send(path)) for path in sorted(self._folder.glob("*.json")))
 
     def _upload_unqueued(self, payload: bytes, run: bytes, problem: OSError) -> str:
         try:

@@ -11,7 +11,7 @@ from ringcheck.formats.record import EVENTS_FILE, RESULT_FILE, holds_run, load_r
 from ringcheck.model.events import FORMAT, RunInfo
 from ringcheck.model.explained import ExplainedFile
 from ringcheck.model.findings import SEVERITIES, Finding
-from ringcheck.model.result import JobResult, RunResult
+from ringcheck.model.result import JobResult, RunResult, identity_of
 from ringcheck.report.explain import judge_files
 from ringcheck.report.logs import Logs
 from ringcheck.report.merge import Part, merge
@@ -20,6 +20,7 @@ from ringcheck.report.merge import Part, merge
 class Sources:
     def __init__(self, paths: Sequence[str]) -> None:
         self.runs: list[Part] = []
+        self._identities: set[str] = set()
         self._named = set(paths)
         raw: list[str] = []
         for path in paths:
@@ -53,7 +54,8 @@ class Sources:
 
     def _add_run(self, directory: Path) -> None:
         result = load_run(directory)
-        if all(part.result.run.id != result.run.id for part in self.runs):
+        if (identity := identity_of(result)) not in self._identities:
+            self._identities.add(identity)
             self.runs.append(Part(result, directory))
 
     def result(self, info: RunInfo) -> RunResult:

@@ -1,6 +1,5 @@
 """Stores, lists, loads and deletes whole runs."""
 
-import hashlib
 import sqlite3
 import zlib
 from datetime import datetime, timezone
@@ -11,7 +10,7 @@ import msgspec
 from ringcheck.model.errors import UsageError
 from ringcheck.model.events import FORMAT
 from ringcheck.model.history import RunEntry, SeriesKey
-from ringcheck.model.result import RunResult
+from ringcheck.model.result import RunResult, identity_of
 from ringcheck.store.database import HistoryError, history_path, reading, writing
 from ringcheck.store.series import figures_by_size, is_a_measure, keyed_series
 
@@ -26,12 +25,6 @@ class NoSuchRun(UsageError):
 class Stored(NamedTuple):
     id: str
     new: bool
-
-
-def identity_of(result: RunResult) -> str:
-    """Tells runs apart where their ids do not: two hosts may draw one id in the same second."""
-    facts = (result.run.id, result.run.machine.hostname, result.run.command_line, result.seconds)
-    return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
 
 
 def store_run(result: RunResult) -> Stored:
