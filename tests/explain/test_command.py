@@ -36,7 +36,7 @@ def test_a_folder_on_the_terminal():
         "rank 0 > rank 3 > rank 1 > rank 2",
         "── GPU 0 rank 3 sm_90",
         "all_reduce of 64 KiB to 1 MiB: RING SIMPLE",
-        "peak 0.43 GB/s at 2 MiB, 4,604.52 us at 4 KiB",
+        "peak 0.44 GB/s at 2 MiB, 4,604.52 us at 4 KiB",
         "6 cases: 3 passed",
     ):
         assert words in shown

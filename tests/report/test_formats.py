@@ -68,3 +68,9 @@ def test_the_summary_has_the_peak_of_the_verdict_whichever_placement_gave_it():
     text = rendered("markdown", write_run("run", start, RowMeasured(0, row), end, case("a")))
     assert "peak bus bandwidth 7.50 GB/s" in text
     assert "| 7.50 | 4 KiB |" in text
+
+
+def test_the_bandwidth_of_a_tiny_sweep_is_not_shown_as_zero():
+    result = write_run("run", *sweep(sizes=(8,)), case("all_reduce_float_sum"))
+    assert "peak bus bandwidth 0.0008 GB/s" in result.reason
+    assert b"| 0.0008 | 8 B | 0.0008 |" in render("markdown", result, Logs())

@@ -13,9 +13,8 @@ from ringcheck.model.fleet import (
     LinkVerdict,
     Standards,
     Trial,
-    format_busbw,
 )
-from ringcheck.model.units import counted
+from ringcheck.model.units import counted, format_busbw
 
 _MOST_NAMED = 4
 _Ruling = tuple[HostStatus, str, Reading | None]

@@ -70,8 +70,3 @@ class Fleet(Struct, frozen=True, kw_only=True):
     @property
     def rounds(self) -> int:
         return max((trial.round or 0 for trial in self.trials), default=0)
-
-
-def format_busbw(busbw: float) -> str:
-    """Two decimals would show a slow network as 0.00."""
-    return f"{busbw:,.2f}" if busbw >= 1 else f"{busbw:.3g}"

@@ -36,6 +36,11 @@ def format_seconds(seconds: float) -> str:
     return f"{minutes} min {rest} s"
 
 
+def format_busbw(busbw: float) -> str:
+    """Two decimals would show a slow network, or a small size, as 0.00."""
+    return f"{busbw:.3g}" if 0 < busbw < 1 else f"{busbw:,.2f}"
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """`1 rank`, `2 ranks`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

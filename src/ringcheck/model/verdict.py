@@ -8,7 +8,7 @@ from ringcheck.model.cases import FAILING, PASSING, Case
 from ringcheck.model.comparison import Comparison
 from ringcheck.model.findings import NOTHING_TESTED, Finding
 from ringcheck.model.result import Verdict
-from ringcheck.model.units import counted
+from ringcheck.model.units import counted, format_busbw
 
 EXIT_USAGE = 2
 _EXIT_STATUS: dict[Verdict, int] = {"passed": 0, "failed": 1, "no_verdict": 3, "interrupted": 1}
@@ -60,7 +60,7 @@ def _what_was_measured(cases: Sequence[Case], benchmarks: Sequence[Benchmark]) -
     if any(benchmark.shared_gpu for benchmark in benchmarks):
         parts.append("a functional check on one shared GPU")
     elif peak := max((cell.busbw or 0 for row in rows for cell in row.measurements()), default=0):
-        parts.append(f"peak bus bandwidth {peak:,.2f} GB/s")
+        parts.append(f"peak bus bandwidth {format_busbw(peak)} GB/s")
     return ", ".join(parts) + (f"; {tally(cases)}" if len(cases) > 1 else "")
 
 

@@ -11,7 +11,7 @@ from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.debug_log import Choice, Communicator, DebugLog
 from ringcheck.model.explained import ExplainedFile
 from ringcheck.model.result import Verdict
-from ringcheck.model.units import counted, format_size
+from ringcheck.model.units import counted, format_busbw, format_size
 from ringcheck.model.verdict import tally
 from ringcheck.report.explain_topology import describe_search, graph_lines, topology_tree
 from ringcheck.report.figures import Series, describe_setup, number, split_series
@@ -31,7 +31,9 @@ def judge_files(files: Sequence[ExplainedFile]) -> tuple[Verdict, str]:
         return "failed", (among if len(files) > 1 else "") + why
     if any(file.verdict == "passed" for file in files):
         unknown = len(files) - len(known)
-        rest = f"; {unknown:,} not recognised" if unknown else ""
+        idle = sum(file.verdict == "no_verdict" for file in known)
+        rest = f"; nothing ran in {idle:,}" if idle else ""
+        rest += f"; {unknown:,} not recognised" if unknown else ""
         return "passed", f"no failure shows in {counted(len(known), 'file')}{rest}"
     return "no_verdict", "nothing ran" if known else "nothing was recognised"
 
@@ -97,8 +99,9 @@ def _describe_benchmark(benchmark: Benchmark) -> str:
 
 def _describe_series(series: Series) -> str:
     parts = [counted(len(series.rows), "row")]
-    if peak := series.bandwidth(series.peak):
-        parts.append(f"peak {number(peak)} GB/s at {format_size(series.peak.bytes)}")
+    peak, at = series.peak
+    if peak:
+        parts.append(f"peak {format_busbw(peak)} GB/s at {format_size(at)}")
     smallest = min(series.rows, key=lambda row: row.bytes or float("inf"))
     if time := next((cell.time_us for cell in smallest.measurements()), None):
         parts.append(f"{number(time)} us at {format_size(smallest.bytes)}")

@@ -7,11 +7,11 @@ from ringcheck.model.benchmarks import Benchmark, Measurement, Row, average_busb
 from ringcheck.model.cases import FAILING, Case
 from ringcheck.model.machine import Library
 from ringcheck.model.result import RunResult
-from ringcheck.model.units import counted, format_size
+from ringcheck.model.units import counted, format_busbw, format_size
 
 UNKNOWN = "-"
 MEASUREMENT_HEADS = ("time us", "algbw", "busbw", "wrong")
-SUMMARY_HEADS = ("benchmark", "ranks", "least us", "peak GB/s", "at", "avg GB/s", "values")
+SUMMARY_HEADS = ("benchmark", "ranks", "min time us", "peak GB/s", "at", "avg GB/s", "values")
 
 
 @dataclass(frozen=True)
@@ -37,36 +37,33 @@ class Series:
         return sum(counts) if counts else None
 
     @property
-    def peak(self) -> Row:
-        return max(self.rows, key=lambda row: self.bandwidth(row) or 0)
-
-    def bandwidth(self, row: Row) -> float | None:
-        """What a curve shows: bus bandwidth, but with one rank, where that is 0, algorithm's."""
-        cell = next(row.measurements(), None)
-        if cell is None:
-            return None
-        return cell.algbw if self.benchmark.ranks == 1 or cell.busbw is None else cell.busbw
-
-    def _peak_of_both_placements(self) -> tuple[float | None, int]:
-        """The figure that the verdict's line has too, and its size."""
+    def peak(self) -> tuple[float | None, int]:
+        """The highest bandwidth of either placement, as in the verdict's line, and its size."""
         figures = (
-            (cell.algbw if self.benchmark.ranks == 1 else cell.busbw, row.bytes)
+            (self._bandwidth_of(cell), row.bytes)
             for row in self.rows
             for cell in row.measurements()
         )
-        return max(figures, key=lambda figure: figure[0] or 0, default=(None, self.peak.bytes))
+        return max(figures, key=lambda figure: figure[0] or 0, default=(None, self.rows[0].bytes))
+
+    def bandwidth(self, row: Row) -> float | None:
+        return next(map(self._bandwidth_of, row.measurements()), None)
+
+    def _bandwidth_of(self, cell: Measurement) -> float | None:
+        """Bus bandwidth, but with one rank, where that is 0, the algorithm's."""
+        return cell.algbw if self.benchmark.ranks == 1 or cell.busbw is None else cell.busbw
 
     def summary_cells(self) -> tuple[str, ...]:
         times = [c.time_us for r in self.rows if r.bytes for c in r.measurements() if c.time_us]
         values = {None: "unchecked", 0: "right"}.get(self.wrong) or f"{self.wrong:,} wrong"
-        peak, at = self._peak_of_both_placements()
+        peak, at = self.peak
         return (
             self.id,
             str(self.benchmark.ranks or UNKNOWN),
             number(min(times, default=None)),
-            number(peak),
+            _rate(peak),
             format_size(at),
-            number(average_busbw(self.rows)),
+            _rate(average_busbw(self.rows)),
             values,
         )
 
@@ -83,6 +80,10 @@ def split_series(benchmarks: Iterable[Benchmark]) -> list[Series]:
 
 def number(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.2f}"
+
+
+def _rate(value: float | None) -> str:
+    return UNKNOWN if value is None else format_busbw(value)
 
 
 def measurement_cells(cell: Measurement | None) -> tuple[str, ...]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from ringcheck.model.fleet import Fleet, HostVerdict, format_busbw
-from ringcheck.model.units import counted
+from ringcheck.model.fleet import Fleet, HostVerdict
+from ringcheck.model.units import counted, format_busbw
 from ringcheck.report.figures import UNKNOWN
 from ringcheck.report.tables import align
 from ringcheck.report.terminal import one_line, plain

@@ -10,7 +10,7 @@ from ringcheck.model.history import Change, FlakyTest, RunEntry, SeriesKey, Tren
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.figures import UNKNOWN, number
 from ringcheck.report.tables import align
-from ringcheck.report.terminal import VERDICT_STYLES, plain, verdict_word
+from ringcheck.report.terminal import VERDICT_STYLES, one_line, verdict_word
 
 _LEVELS = "▁▂▃▄▅▆▇█"
 _ASCII_LEVELS = "_.-=+*#@"
@@ -33,7 +33,7 @@ def run_lines(runs: Sequence[RunEntry]) -> Iterator[Text]:
             verdict_word(run.verdict),
             run.host,
             run.library or UNKNOWN,
-            run.reason if len(run.reason) <= _MOST_REASON else run.reason[:_MOST_REASON] + "...",
+            one_line(run.reason, _MOST_REASON),
         )
         for run in runs
     ]
@@ -48,9 +48,9 @@ def run_lines(runs: Sequence[RunEntry]) -> Iterator[Text]:
 
 def series_heading(key: SeriesKey, detail: str = "") -> Text:
     return Text.assemble(
-        (_cell(key.name) + detail, "bold"),
-        f"  {_cell(key.describe_hardware())}\n",
-        (_cell(key.describe_settings()), "dim"),
+        (one_line(key.name) + detail, "bold"),
+        f"  {one_line(key.describe_hardware())}\n",
+        (one_line(key.describe_settings()), "dim"),
     )
 
 
@@ -77,8 +77,8 @@ def trend_lines(trend: Trend, *, ascii_only: bool) -> Iterator[Text]:
 def change_line(changes: Sequence[Change]) -> Text:
     """Of sizes that moved the same way in one run."""
     style = "red" if changes[0].time_ratio > 1 else "green"
-    run = _cell(changes[0].first_after.run)
-    return Text.assemble("changed in ", (run, style), f": {_cell(describe_changes(changes))}")
+    run = one_line(changes[0].first_after.run)
+    return Text.assemble("changed in ", (run, style), f": {one_line(describe_changes(changes))}")
 
 
 def describe_changes(changes: Sequence[Change]) -> str:
@@ -107,12 +107,8 @@ def flaky_lines(tests: Sequence[FlakyTest]) -> list[Text]:
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> list[Text]:
-    head, *lines = align([heads, *(list(map(_cell, row)) for row in rows)], left)
+    head, *lines = align([heads, *(list(map(one_line, row)) for row in rows)], left)
     return [Text(head.rstrip(), "dim"), *(Text(line.rstrip()) for line in lines)]
-
-
-def _cell(text: str) -> str:
-    return " ".join(plain(text).split())
 
 
 def _sparkline(values: Sequence[float], levels: str) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.text import Text
 
-from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.findings import Finding
 from ringcheck.model.units import format_size
 from ringcheck.report import figures
@@ -46,7 +45,7 @@ class SeriesTable:
             cells.append((format_size(row.bytes), *figures_of_row))
         head, *lines = align(cells)
         room = min(_CURVE_WIDTH, options.max_width - len(head) - len(_GAP))
-        peak = series.bandwidth(series.peak)
+        peak = max(series.bandwidth(row) or 0 for row in series.rows)
 
         setup = figures.describe_setup(series.benchmark)
         yield Text.assemble((plain(series.id), "bold"), f"{_GAP}{plain(setup)}")
@@ -59,10 +58,6 @@ class SeriesTable:
             if bar := _bar(share * room, options.ascii_only):
                 text.append(_GAP + bar, style="cyan")
             yield text
-
-
-def benchmark_table(benchmark: Benchmark) -> RenderableType:
-    return Group(*(SeriesTable(series) for series in figures.split_series([benchmark])))
 
 
 def summary_table(all_series: Sequence[Series]) -> RenderableType:

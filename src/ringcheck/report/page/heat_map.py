@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ringcheck.analysis.fleet_evidence import FleetEvidence, Reading
-from ringcheck.model.fleet import Fleet, HostVerdict, format_busbw
+from ringcheck.model.fleet import Fleet, HostVerdict
+from ringcheck.model.units import format_busbw
 
 MOST_HOSTS = 48  # in the matrix
 
