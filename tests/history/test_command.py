@@ -80,3 +80,12 @@ def test_the_views_name_the_change_and_keep_text_as_text():
     for text in (listed, trend, flaky):
         assert r"\x00 | =cmd() [bold] ::error::x" in text
     assert "'all_reduce_float_sum'" in history("trend", "all_reduse_float", expect=2).stderr
+
+
+def test_a_table_that_cannot_be_read_is_named_and_other_text_does_no_harm():
+    log = (RECORDED / "perf" / "broadcast.log").read_text()
+    Path("good.log").write_text(f"Zoë 中文\n{log}", "utf-8")
+    Path("bad.log").write_text(log.replace("#wrong \n", "#wrong surplus\n"))
+    done = history("import", "bad.log", "good.log", expect=2)
+    assert done.stdout == "imported 1 run\n"
+    assert "bad.log: its rows cannot be read" in done.stderr

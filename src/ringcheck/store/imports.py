@@ -35,6 +35,8 @@ def read_source(path: Path, env: Mapping[str, str], ranks_per_process: int) -> R
         raise UsageError(f"{path} has no date; save it to a file, and import that")
     file = read_file(str(path))
     if not (file.cases or any(benchmark.rows for benchmark in file.benchmarks)):
+        if any(finding.code == "unreadable_row" for finding in file.findings):
+            raise UsageError(f"{path}: its rows cannot be read; `ringcheck explain` shows them")
         return None
     host = next((host for benchmark in file.benchmarks for host in benchmark.hosts), "unknown")
     run = RunInfo(
