@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from ringcheck.model.comparison import Criteria
@@ -27,6 +29,7 @@ def gate(result, named=None, **criteria):
         ((), 9, "passed", "there is no baseline yet"),
         ((1,), 1.09, "passed", "a plain 10% threshold decided: a statistical test needs 3"),
         ((1,), 1.11, "failed", "a plain 10% threshold decided"),
+        ((1,), 1.11, "failed", "the baseline is only 1 run"),
         ((1, 1.05), 1.14, "passed", "the slowest of the last 2 good runs"),
         ((1, 1.05), dict.fromkeys(SIZES[1:], 1.2), "failed", "slower from 1 MiB to 1 GiB"),
         ((1,), {SIZES[1]: 1.2}, "passed", "no size is more than 25% slower"),
@@ -44,6 +47,19 @@ def test_what_decides(history, slowdown, verdict, says):
         store_run(make_run(factor))
     found, reason = gate(make_run(slowdown, host="another", library_version="newer"))
     assert (found, says in reason) == (verdict, True), reason
+
+
+def test_noise_widens_the_limit_so_that_one_good_run_does_not_block_the_next():
+    sizes, chance = [8 << n for n in range(28)], random.Random(1)
+
+    def run(slowdown, noise=0.06):
+        factors = {size: slowdown * chance.lognormvariate(0, noise) for size in sizes}
+        return make_run(factors, sizes=sizes)
+
+    good = run(1)
+    assert [gate(run(1), named=good)[0] for _ in range(10)] == ["passed"] * 10
+    assert [gate(run(1.3), named=good)[0] for _ in range(10)] == ["failed"] * 10
+    assert gate(run(1.12, noise=0.01), named=run(1, noise=0.01))[0] == "failed"
 
 
 def test_a_tolerance_replaces_the_rules_and_a_sensitivity_insists_on_the_test():

@@ -25,6 +25,7 @@ from ringcheck.publish.results_gate import Gate
 from ringcheck.publish.results_payload import make_payload
 from ringcheck.publish.results_upload import ResultsUploader
 from ringcheck.store.home import ringcheck_home
+from support.cli import in_process
 from support.history import TOKEN, make_run
 
 
@@ -112,7 +113,7 @@ def test_only_a_good_run_offers_a_bandwidth_as_passed(run, expected):
 def test_failed_uploads_are_queued_and_arrive_once(rock):
     runs = [make_run() for _ in range(3)]
     for rock.status, run in ((503, runs[0]), (401, runs[1]), (503, runs[0])):
-        with pytest.raises(DeliveryError, match="the next upload to that URL") as error:
+        with pytest.raises(DeliveryError, match="the next upload will send") as error:
             rock.upload(run)
         assert TOKEN not in str(error.value)
     queued = b"".join(path.read_bytes() for path in ringcheck_home().rglob("*.json"))
@@ -123,6 +124,18 @@ def test_failed_uploads_are_queued_and_arrive_once(rock):
     assert rock.upload(runs[0]) == "already uploaded"
     assert sorted(taken_runs(rock)) == sorted(run.run.id for run in runs)
     assert {key for key, _ in rock.taken} == {f"Bearer {TOKEN}"}
+
+
+def test_publish_without_a_run_sends_the_queue(rock):
+    rock.status = 503
+    with pytest.raises(DeliveryError):
+        rock.upload(run := make_run())
+    assert "answered 503" in in_process("publish", "--results-url", rock.url).stderr
+    rock.status = 200
+    for said in ("uploaded 1 queued run", "uploaded 0 queued runs"):
+        assert said in in_process("publish", "--results-url", rock.url).stderr
+    assert taken_runs(rock) == [run.run.id]
+    assert "name a run directory" in in_process("publish", expect=2).stderr
 
 
 def test_an_upload_that_the_server_finds_invalid_holds_up_no_other(rock):
@@ -151,6 +164,7 @@ def test_more_than_five_percent_below_the_last_known_good_fails(rock, share, ver
     rock.known += [known(None), known(1, ringcheck_series="of other sizes")]
     [event] = Gate(None, rock.api, Criteria()).judge(run)
     assert (event.comparison.verdict, rock.query["lkg_score"]) == (verdict, ["true"])
+    assert (len(event.comparison.differences), event.comparison.notes) == (1, ())
 
 
 def test_no_last_known_good_is_a_warning_but_no_answer_is_no_verdict(rock):

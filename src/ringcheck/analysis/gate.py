@@ -6,6 +6,7 @@ even a large one, so two plain thresholds stand behind it.
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from statistics import median
 
 from msgspec.structs import replace
@@ -14,10 +15,19 @@ from ringcheck.analysis.comparison import compare_sides
 from ringcheck.analysis.intervals import LEAST_LAUNCHES
 from ringcheck.analysis.samples import collect
 from ringcheck.model.benchmarks import Benchmark, Measurement, Row
-from ringcheck.model.comparison import Comparison, Criteria, Side, format_change, format_percent
+from ringcheck.model.comparison import (
+    Comparison,
+    Criteria,
+    Difference,
+    Side,
+    format_change,
+    format_percent,
+)
 
-SLOWER_BAND = 0.10  # beyond the slowest launch at neighbouring sizes, it fails
-SLOWER_SIZE = 0.25  # beyond the slowest at one size it fails, and beyond the median it is no pass
+LEAST_LIMIT, MOST_LIMIT = 0.10, 0.25  # so much slower at neighbouring sizes fails
+LONE_FACTOR = 2.5  # times the limit, for one size by itself
+_LIMIT_IN_DEVIATIONS = 3
+_LEAST_STEPS = 8  # from size to size, to tell how noisy they are
 SCORE_TOLERANCE = 0.05  # TheRock's rule
 
 
@@ -29,10 +39,11 @@ def judge_launch(baseline: Side, candidate: Side, criteria: Criteria) -> Compari
     why = f"a statistical test needs {LEAST_LAUNCHES - 1} earlier runs"
     if asked.verdict == "passed":
         why = "they are too scattered for the statistical test"
-    slowest = _against_slowest(_envelope(baseline, "slowest", max), candidate)
+    limit = _limit(asked)
+    slowest = _against_slowest(_envelope(baseline, "slowest", max), candidate, limit)
     if slowest.verdict != "passed":
         return _by_threshold(slowest, why)
-    typical = _threshold(_envelope(baseline, "median", median), candidate, SLOWER_SIZE)
+    typical = _threshold(_envelope(baseline, "median", median), candidate, LONE_FACTOR * limit)
     if typical.verdict == "failed":
         doubt = "but one of them was about as slow; add --cycles, or pin a run"
         return replace(typical, verdict="no_verdict", reason=f"{_against(typical).reason}, {doubt}")
@@ -47,28 +58,41 @@ def judge_scores(
     """For a baseline without sizes: each name's last known good score, and its score now."""
     tolerance = SCORE_TOLERANCE if tolerance is None else tolerance
     ratios = {name: now / before for name, (before, now) in scores.items()}
-    lines = {
-        name: f"{name} averages {now:,.4g} GB/s, {format_change(ratios[name])} from {before:,.4g}"
-        for name, (before, now) in scores.items()
-    }
     worst = min(ratios, key=ratios.__getitem__)
+    before, now = scores[worst]
+    lower = f"{worst} averages {now:,.4g} GB/s, {format_change(ratios[worst])} from {before:,.4g}"
     failed = ratios[worst] < 1 - tolerance - 1e-12
     fine = f"no average bus bandwidth is more than {format_percent(tolerance)} lower"
     draft = Comparison(
         verdict="failed" if failed else "passed",
-        reason=lines[worst] if failed else fine,
+        reason=lower if failed else fine,
         baseline=baseline,
         candidate="this run",
         method="threshold",
         criteria=Criteria(tolerance=tolerance),
-        notes=tuple(lines.values()),
+        differences=tuple(
+            Difference(f"{name}, average GB/s", f"{old:,.4g}", f"{new:,.4g}")
+            for name, (old, new) in scores.items()
+        ),
     )
     return _by_threshold(draft, "it has one average for all sizes")
 
 
-def _against_slowest(slowest: Side, candidate: Side) -> Comparison:
+def _limit(comparison: Comparison) -> float:
+    """Wider where sizes disagree: a real change moves neighbours alike, and noise does not."""
+    steps = [
+        abs(math.log(larger.ratio / smaller.ratio))
+        for curve in comparison.curves
+        for smaller, larger in pairwise(curve.sizes)
+    ]
+    # Of normal noise, the median step between two values is about one standard deviation.
+    noise = median(steps) if len(steps) >= _LEAST_STEPS else 0
+    return min(max(round(_LIMIT_IN_DEVIATIONS * noise, 2), LEAST_LIMIT), MOST_LIMIT)
+
+
+def _against_slowest(slowest: Side, candidate: Side, limit: float) -> Comparison:
     """Among dozens of sizes one is often off by chance, but seldom its neighbour too."""
-    strict = _threshold(slowest, candidate, SLOWER_BAND)
+    strict = _threshold(slowest, candidate, limit)
     lone = [
         change.first_bytes == change.last_bytes and len(curve.sizes) > 1
         for curve in strict.curves
@@ -77,10 +101,10 @@ def _against_slowest(slowest: Side, candidate: Side) -> Comparison:
     ]
     if not (lone and all(lone)):
         return strict
-    lenient = _threshold(slowest, candidate, SLOWER_SIZE)
+    lenient = _threshold(slowest, candidate, LONE_FACTOR * limit)
     if lenient.verdict != "passed":
         return lenient
-    return replace(lenient, notes=(*lenient.notes, f"taken for noise: {strict.reason}"))
+    return replace(lenient, reason=f"{lenient.reason}; taken for noise: {strict.reason}")
 
 
 def _threshold(baseline: Side, candidate: Side, tolerance: float) -> Comparison:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ringcheck.analysis.gate import judge_launch, judge_scores
+from ringcheck.analysis.intervals import LEAST_LAUNCHES
 from ringcheck.model.comparison import Criteria, Side
 from ringcheck.model.events import ComparisonMade, Event, FindingMade
 from ringcheck.model.findings import NOTHING_TESTED, Finding
@@ -63,7 +64,10 @@ class Gate:
             launches = tuple(launch.benchmark for found in baselines for launch in found.launches)
             baseline = Side(name=_describe(baselines), launches=launches)
             candidate = Side(name="this run", launches=judged)
-            yield ComparisonMade(comparison=judge_launch(baseline, candidate, self.criteria))
+            comparison = judge_launch(baseline, candidate, self.criteria)
+            yield ComparisonMade(comparison=comparison)
+            if comparison.verdict == "failed" and self.criteria.tolerance is None:
+                yield from _way_out(baselines)
 
     def _against_scores(self, result: RunResult, known: Sequence[KnownResult]) -> Iterator[Event]:
         pairs, lacking = {}, []
@@ -97,6 +101,19 @@ def _describe(baselines: Sequence[Baseline]) -> str:
             f"the last {len(others)} good runs" if len(others) > 1 else f"run {min(others)}"
         )
     return " and ".join(parts)
+
+
+def _way_out(baselines: Sequence[Baseline]) -> Iterator[Event]:
+    """A run that fails is no baseline, so a lucky first one would otherwise block for ever."""
+    runs = {launch.run for baseline in baselines for launch in baseline.launches}
+    if len(runs) < LEAST_LAUNCHES - 1 and not any(baseline.pinned for baseline in baselines):
+        finding = Finding(
+            code="few_good_runs",
+            severity="note",
+            message=f"the baseline is only {counted(len(runs), 'run')}, which may have been lucky",
+            advice="if the last good build fails too, run that three times without --baseline",
+        )
+        yield FindingMade(finding=finding)
 
 
 def _is_same_test(entry: KnownResult, score: Score) -> bool:
