@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from selenium.webdriver import ActionChains
 
 from ringcheck.analysis.comparison import compare_sides
@@ -139,6 +140,27 @@ def test_output_is_shown_rank_by_rank_but_a_listing_is_not(page):
     page.show(write_run("run", *(case(t[:2], "failed", output=t) for t in (tagged, listing))))
     assert page.texts("#failures h4") == ["ranks 0, 2", "rank 1", "other output"]
     assert page.texts(".output") == ["up\nok", "up\ngot 3", "launcher gave up", listing]
+
+
+def test_a_hang_shows_its_stacks_and_the_command_apart_from_the_output(page):
+    result = write_run("run", *job(1), case("a", "timed_out", job=1))
+    Path("run/logs/0001-unit.log").write_text("mpirun a\n\nlast words\n")
+    Path("run/logs/0001-files.d").mkdir()
+    Path("run/logs/0001-files.d/stacks.txt").write_text("rank 1:\n  <module>\n")
+    page.show(result)
+    assert page.texts(".output") == ["rank 1:\n  <module>", "last words"]
+    assert page.texts("#failures details details pre") == ["mpirun a"]
+
+
+def test_an_experiment_that_passed_shows_its_cases_and_a_chart_and_no_failure(page):
+    fast, slow = (write_run(f"run{n}", *sweep(scale=n)).benchmarks for n in (1, 2))
+    sides = Side(name="fast", launches=fast), Side(name="slow", launches=slow)
+    comparison = replace(compare_sides(*sides, Criteria(tolerance=0.1)), advisory=True)
+    made = events.ComparisonMade(comparison=comparison)
+    page.show(write_run("run", *sweep(variant="slow"), case("slow"), made, command="experiment"))
+    assert page.texts("h1, h2")[:3] == ["PASSED", "Cases", "Comparison"]
+    assert page.all(".failed") == []
+    assert page.all("#benchmarks details[open] canvas")
 
 
 def test_rings_and_topology_come_from_the_files_of_a_launch(page):

@@ -25,6 +25,8 @@ class Logs:
     """Each thing that is drawn comes with the name of the file that showed it."""
 
     tails: dict[str, str] = field(default_factory=dict)  # by log, of launches that failed
+    commands: dict[str, str] = field(default_factory=dict)  # likewise: what their logs begin with
+    stacks: dict[str, str] = field(default_factory=dict)  # by log, of launches that hung
     communicators: list[tuple[str, Communicator]] = field(default_factory=list)
     graphs: list[tuple[str, Graph]] = field(default_factory=list)
     topologies: list[tuple[str, Node]] = field(default_factory=list)
@@ -36,7 +38,9 @@ class Logs:
 
     def add_run(self, result: RunResult, directory: Path, shown_in: Path = Path()) -> None:
         """Names count from `shown_in`. A file that is gone, or outside `directory`, is left out."""
-        failed = {case.job for case in result.cases if case.status in FAILING and not case.output}
+        failures = [case for case in result.cases if case.status in FAILING]
+        failed = {case.job for case in failures}
+        silent = {case.job for case in failures if not case.output}
         room = _MOST_DEBUG_BYTES
         xml_files: list[Path] = []
         jobs = sorted(result.jobs, key=lambda job: job.id not in failed and job.ended is not None)
@@ -44,13 +48,20 @@ class Logs:
             log, name = directory / job.log, str(shown_in / job.log)
             if not _is_file_in(log, directory):
                 continue
-            if job.id in failed or job.ended is None:
-                self.tails[name] = _tail(log)
+            if job.id in silent or job.ended is None:
+                self._add_tail(name, log)
             folder = log.with_name(f"{job.id:04}-files.d")
+            for stacks in _files(folder, "stacks.txt", directory):
+                self.stacks[name] = _tail(stacks)
             xml_files += _files(folder, "*.xml", directory)
             room -= self._add_debug_lines(name, [log, *_files(folder, "*.log", directory)], room)
         for path in xml_files[:_MOST_XML_FILES]:
             self._add_xml(path, str(shown_in / path.relative_to(directory)))
+
+    def _add_tail(self, name: str, log: Path) -> None:
+        command, blank_line, _ = _head(log).partition("\n\n")
+        self.tails[name] = _tail(log).removeprefix(command + blank_line if blank_line else "")
+        self.commands[name] = command[:_TAIL_BYTES] if blank_line else ""
 
     def _add_debug_lines(self, name: str, paths: Iterable[Path], room: int) -> int:
         """Reads the files of one launch as one log. Returns the bytes that this took."""
@@ -97,5 +108,5 @@ def _tail(path: Path) -> str:
     with suppress(OSError), path.open("rb") as file:
         start = file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
         text = file.read(_TAIL_BYTES).decode(errors="backslashreplace")
-        return f"[the log has {start:,} more bytes before this]\n{text}" if start else text
+        return f"[the file has {start:,} more bytes before this]\n{text}" if start else text
     return ""

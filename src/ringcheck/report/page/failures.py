@@ -20,26 +20,40 @@ _DEBUG_ORIGIN = re.compile(r":(\d{1,9}):\d+ \[\d+\] ")  # host:pid:tid [device]
 @dataclass(frozen=True)
 class Failure:
     case: Case
-    log: str | None
+    log: str
     outputs: dict[str, str]  # by who printed it; "" where that is not known
     output_left_out: bool
+    stacks: str | None  # of the ranks of a launch that hung
+    command: str | None  # of its launch
 
 
 def shown_failures(result: RunResult, logs: Logs) -> list[Failure]:
     """Cases that did not run come last, and only those that have something to show."""
     jobs = {job.id: job for job in result.jobs}
-    tails, room = dict(logs.tails), _MOST_OUTPUT
+    # What belongs to a launch is shown once, with its first failure.
+    tails, stacks, commands = dict(logs.tails), dict(logs.stacks), dict(logs.commands)
+    room = _MOST_OUTPUT
     cases = [*failures(result), *(case for case in result.cases if case.status == "flaky")]
     running = {(job.suite, id): job for job in result.jobs if job.ended is None for id in job.cases}
     shown: list[Failure] = []
     for case in cases:
         job = jobs.get(case.job or 0) or running.get((case.suite, case.id))
-        output = case.output or (tails.pop(job.log, "") if job else "")
+        log = job.log if job else ""
+        output = case.output or tails.pop(log, "")
         if case.status == "not_run" and not (output or case.reason):
             continue
         room -= len(output)
         outputs = by_rank(output, job) if room >= 0 else {}
-        shown.append(Failure(case, job.log if job else None, outputs, bool(output) and room < 0))
+        shown.append(
+            Failure(
+                case,
+                log,
+                outputs,
+                output_left_out=bool(output) and room < 0,
+                stacks=stacks.pop(log, None) if case.status == "timed_out" else None,
+                command=None if case.rerun else commands.pop(log, None),
+            )
+        )
         if len(shown) == _MOST_SHOWN:
             break
     return shown
