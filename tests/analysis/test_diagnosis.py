@@ -17,6 +17,8 @@ EXAMPLES = [
     ("missing_library", "./a: error while loading shared libraries: libnccl.so.2: cannot open"),
     ("version_mismatch", warning("Mismatched NCCL version detected : rank 1 version 22809")),
     ("no_interface", warning("Bootstrap : no socket interface found")),
+    ("no_network", warning("Error: network Fabric not found.")),
+    ("no_network", warning("Failed to initialize any NET plugin")),
     ("no_algorithm", warning("Error : no algorithm/protocol available")),
     ("no_algorithm", warning("No algorithm/protocol available for function AllGather")),
     ("bad_setting", warning('Unrecognized element token "rng" when parsing "rng"')),
@@ -43,9 +45,17 @@ EXAMPLES = [
     ("rank_killed", "srun: error: node2: task 5: Segmentation fault"),
     ("time_limit", "slurmstepd: error: *** JOB 1 ON a CANCELLED AT 2026 DUE TO TIME LIMIT ***"),
     ("connect_failure", warning("socketStartConnect: Connect to 10.0.0.2<1> failed")),
+    ("connect_failure", warning("Connect to 10.0.0.2<1> failed : Connection refused")),
+    ("connect_failure", warning("ncclOsSocketPollConnect to 10.0.0.2<1> failed with error 5")),
     ("peer_lost", PEER_LOST),
     ("collective_timeout", "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL"),
     ("call_failure", "DistBackendError: NCCL error in: Utils.hpp:317, internal error, NCCL"),
+    ("call_failure", "RuntimeError: NCCL error: unhandled cuda error (run with NCCL_DEBUG=INFO)"),
+    ("call_failure", "RuntimeError: NCCL Error 2: unhandled system error"),
+    ("call_failure", "NCCL operation ncclCommInitRank(&comm, 2, id, 0) failed: invalid usage"),
+    ("launch_failure", "torch.distributed.elastic.multiprocessing.errors.ChildFailedError:"),
+    ("launch_failure", "job.sh: line 3: 71 Segmentation fault      (core dumped) ./train"),
+    ("launch_failure", "slurmstepd: error: *** JOB 1 ON a CANCELLED AT 2026-01-02T03:04:05 ***"),
     ("launch_failure", "srun: error: node1: task 0: Exited with exit code 1"),
     ("iommu_advice", warning('Missing "iommu=pt" from kernel command line')),
     ("numa_balancing", warning("NUMA auto balancing enabled which can lead to variability")),
@@ -68,6 +78,12 @@ def brief(findings):
 def test_each_message_gives_its_code_and_no_other(code, line):
     (finding,) = found_in(f"before\n{line.strip()}\nafter\n")
     assert (finding.code, finding.evidence.line, finding.evidence.text) == (code, 2, line.strip())
+
+
+def test_a_debug_log_that_ends_in_a_failure_does_not_pass():
+    for code, line in EXAMPLES:
+        if code in ("call_failure", "launch_failure"):
+            assert explain(debug("Using network IB") + line).verdict == "failed"
 
 
 def test_every_code_has_an_example_and_is_documented():

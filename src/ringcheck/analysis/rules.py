@@ -94,6 +94,14 @@ RULES = (
         fatal=True,
     ),
     Rule(
+        "no_network",
+        ("Error: network ", "Failed to initialize any NET plugin"),
+        "the network that was asked for is missing, or none can be started",
+        "Check NCCL_NET and NCCL_NET_PLUGIN, and that every host can load the plugin.",
+        r"network .* not found|any NET plugin",
+        fatal=True,
+    ),
+    Rule(
         "no_algorithm",
         ("o algorithm/protocol available",),
         "no algorithm and protocol are left for a collective",
@@ -261,7 +269,7 @@ RULES = (
     ),
     Rule(
         "connect_failure",
-        ("socketStartConnect", "socketPollConnect", "Net : Connect to"),
+        ("socketStartConnect", "ocketPollConnect", "Net : Connect to", "WARN Connect to"),
         "a rank cannot connect to a peer",
         "If the peer was alive, set NCCL_SOCKET_IFNAME to a network that all hosts share, and "
         "check firewalls.",
@@ -293,10 +301,34 @@ RULES = (
         fatal=True,
     ),
     Rule(
+        "call_failure",
+        ("NCCL error: ", "NCCL Error ", " failed: unhandled ", " failed: invalid usage"),
+        "a call into the library failed: {what}",
+        "Run again with NCCL_DEBUG=WARN: the first warning gives the cause.",
+        r"(?:NCCL [Ee]rror(?: \d+)?|\bnccl[A-Z].* failed): "
+        r"(?P<what>unhandled \w+ error|internal error|invalid (?:usage|argument))",
+        depth=Depth.EXIT,
+        fatal=True,
+    ),
+    Rule(
         "launch_failure",
-        ("processes exited with non-zero status", "BAD TERMINATION OF", "Exited with exit code"),
+        (
+            "processes exited with non-zero status",
+            "BAD TERMINATION OF",
+            "Exited with exit code",
+            "errors.ChildFailedError",
+        ),
         "the launcher reports that a rank failed",
         "Read that rank's output above this line.",
+        depth=Depth.EXIT,
+        fatal=True,
+    ),
+    Rule(
+        "launch_failure",
+        ("(core dumped)", "CANCELLED AT"),
+        "the run ended early: {how}",
+        "Read the output above this line.",
+        r"(?P<how>(?:Segmentation fault|Aborted|Bus error)(?= +\(core dumped)|CANCELLED(?= AT))",
         depth=Depth.EXIT,
         fatal=True,
     ),
