@@ -126,6 +126,35 @@ def test_osu_failures():
     assert explain(OSU[: OSU.index("4000")]).benchmarks[0].verdict == "truncated"
 
 
+BANDWIDTH = "# OSU MPI Bandwidth Test v7.5\n# Size  Bandwidth (MB/s)\n512  9.00\n1024  18.00\n"
+
+
+@pytest.mark.parametrize(
+    ("after", "verdict"),
+    [
+        ("$ echo $?\n0\n8 16 32\n", "ok"),
+        ("# OSU MPI Hello World Test v7.5\nThis is a test with 2 processes\n", "ok"),
+        ("20", "truncated"),
+        ("2048\n", "truncated"),
+        ("Segmentation fault (core dumped)\n", "failed"),
+        ("slurmstepd: error: *** STEP 1.0 ON a CANCELLED AT 2026-01-02T03:04:05 ***\n", "failed"),
+        ("srun: error: a: task 1: Terminated\n", "failed"),
+    ],
+)
+def test_what_follows_an_osu_table(after, verdict):
+    assert [each.verdict for each in explain(BANDWIDTH + after).benchmarks] == [verdict]
+
+
+def test_osu_tables_of_openshmem():
+    rate, atomics = explain(
+        "# OSU OpenSHMEM Put Message Rate Test v7.4\n# Size  Messages/s\n1000  2000000.00\n"
+        "# OSU OpenSHMEM Atomic Operation Rate Test v7.4\n"
+        "# Operation  Million ops/s  Latency (us)\nshmem_int_fadd  0.40  2.50\n"
+    ).benchmarks
+    assert (rate.verdict, rate.rows[0].out_of_place.algbw) == ("ok", 2)
+    assert [(row.op, row.out_of_place.time_us) for row in atomics.rows] == [("shmem_int_fadd", 2.5)]
+
+
 def test_a_lone_surrogate_in_json_does_not_reach_the_output():
     text = recorded("perf/wrong.json").replace('"vm"', r'"v\ud800m"')
     assert explain(text).benchmarks[0].hosts == ("v?m",)

@@ -226,3 +226,8 @@ def test_launcher_ranks_that_each_print_a_table_are_separate_jobs_but_pods_are_n
 
     assert codes(one_after_another("[{}] ")) == ["separate_jobs"]
     assert codes(one_after_another("[pod/test-{}/main] ")) == []
+
+
+def test_usage_text_does_not_swallow_the_next_run():
+    runs = explain(recorded("perf/usage.log") + table()).benchmarks
+    assert [(run.verdict, len(run.rows)) for run in runs] == [("failed", 0), ("ok", 3)]

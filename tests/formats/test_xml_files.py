@@ -73,6 +73,13 @@ def test_junit_of_each_framework():
     assert explain(recorded("junit/gtest_filter_matches_nothing.xml")).verdict == "no_verdict"
 
 
+def test_cases_of_one_name_all_count_but_for_a_failed_teardown():
+    cases = '<testcase name="a"><failure/></testcase>' * 2 + '<testcase name="a"/>' * 2
+    listed = explain(f"<testsuite>{cases}</testsuite>").cases
+    assert [case.status for case in listed] == ["failed", "failed", "passed", "passed"]
+    assert len(explain(recorded("junit/pytest.xml")).cases) == 4
+
+
 def test_ctests_own_xml():
     def test(name, status, code):
         measured = f'<NamedMeasurement name="Exit Code"><Value>{code}</Value></NamedMeasurement>'

@@ -29,7 +29,8 @@ from ringcheck.model.units import counted
 
 Reader = Callable[[str, Block], ExplainedFile]
 
-_HEAD = 1 << 16
+HEAD = 1 << 16  # characters, by which a document is recognised
+
 _XML_ROOTS: dict[str, Kind] = {
     "system": "topology",
     "graphs": "graph",
@@ -54,7 +55,6 @@ class Document:
 
 def recognise(head: str) -> Document | None:
     """The document in a file that starts so."""
-    head = head[:_HEAD]
     start = _past_preface(head, 0)
     if found := _recognise(head[start:]):
         return Document(*found, start)

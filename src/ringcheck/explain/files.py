@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from ringcheck.explain import documents
 from ringcheck.explain.findings import damage_finding
 from ringcheck.explain.logs import explain_log
-from ringcheck.formats.record import EVENTS_FILE, load_run
+from ringcheck.formats.prefixes import without_prefixes
+from ringcheck.formats.record import EVENTS_FILE, REPORT_FILES, is_record, load_run
 from ringcheck.formats.stream import TextStream
 from ringcheck.model.errors import UsageError
 from ringcheck.model.explained import ExplainedFile
@@ -22,9 +23,6 @@ from ringcheck.model.units import format_size
 
 STANDARD_INPUT = "-"
 MOST_DOCUMENT_BYTES = 64 << 20
-
-# What a run directory derives from its events.
-_DERIVED = ("result.json", "junit.xml", "summary.md", "report.html")
 
 
 def read_files(*paths: str | os.PathLike[str]) -> list[ExplainedFile]:
@@ -50,21 +48,15 @@ def _files_below(top: str) -> Iterator[str]:
 
     for folder, folders, names in os.walk(top, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        derived = _DERIVED if _is_record(Path(folder, EVENTS_FILE)) else ()
-        for name in sorted(names):
-            # Reading a pipe or a device that was not asked for by name could wait for ever.
-            if name not in derived and (path := Path(folder, name)).is_file():
-                yield str(path)
+        # Reading a pipe or a device that was not asked for by name could wait for ever.
+        files = [path for name in sorted(names) if (path := Path(folder, name)).is_file()]
+        derived = REPORT_FILES if any(map(is_events_file, files)) else ()
+        yield from (str(path) for path in files if path.name not in derived)
 
 
-def _is_record(path: Path) -> bool:
-    try:
-        if path.name != EVENTS_FILE or not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return b'"run_started"' in file.read(100)
-    except OSError:
-        return False
+def is_events_file(path: Path) -> bool:
+    """By the name first: a look into a pipe would use up its first lines."""
+    return path.name == EVENTS_FILE and is_record(path)
 
 
 def read_file(name: str) -> ExplainedFile:
@@ -72,7 +64,7 @@ def read_file(name: str) -> ExplainedFile:
     try:
         if name == STANDARD_INPUT:
             return _read(sys.stdin.buffer, shown)
-        if _is_record(Path(name)):
+        if is_events_file(Path(name)):
             return documents.explain_run(shown, load_run(Path(name).parent))
         with Path(name).open("rb") as file:
             return _read(file, shown)
@@ -90,8 +82,11 @@ def _read(file: IO[bytes], path: str) -> ExplainedFile:
     # A first block may be as short as an XML declaration, if the next line has no end.
     head = [block for block in (next(rest, None), next(rest, None)) if block]
     blocks = chain(head, rest)
-    if document := documents.recognise("".join(block.text for block in head)):
+    start = "".join(block.text for block in head)[: documents.HEAD]
+    if document := documents.recognise(start):
         explained = documents.explain_document(path, _whole(blocks), document)
+    elif (bare := without_prefixes(start)) != start and (document := documents.recognise(bare)):
+        explained = documents.explain_document(path, without_prefixes(_whole(blocks)), document)
     else:
         explained = explain_log(path, blocks)
     if stream.damage:

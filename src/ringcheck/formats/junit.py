@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from ringcheck.formats.perf.columns import figure
 from ringcheck.formats.xml_tree import Element
-from ringcheck.model.cases import FAILING, PASSING, Case, Status
+from ringcheck.model.cases import FAILING, Case, Status
 from ringcheck.model.lines import Block
 
 _MOST_OUTPUT = 20_000
 _STATUSES: dict[str, Status] = {status: status for status in get_args(Status)}
+_TEARDOWN = ("failed on teardown", "test teardown failure")
 _CTEST_SKIP = re.compile(r"SKIP_|Disabled")
 _CTEST_FAILURES: dict[str, Status] = {
     "Timeout": "timed_out",
@@ -40,21 +41,18 @@ class CaseReport:
 
 def read_junit(root: Element) -> CaseReport:
     """Takes the `testsuites`, `testsuite` or `Site` element."""
-    merged: dict[tuple[str, str], ReportedCase] = {}
+    cases: list[ReportedCase] = []
+    failed: set[str] = set()
     for reported in _dashboard_cases(root) if root.tag == "Site" else _cases(root, ""):
-        # pytest lists a case twice if its teardown fails too.
-        key = reported.case.suite, reported.case.id
-        if key not in merged or _gravity(reported.case) > _gravity(merged[key].case):
-            merged[key] = reported
+        case = reported.case
+        # pytest lists a failed case again if its teardown fails too. Other namesakes are cases.
+        if not (case.id in failed and (case.reason or "").startswith(_TEARDOWN)):
+            cases.append(reported)
+        if case.status in FAILING:
+            failed.add(case.id)
     counted = [root, *root.find_all("testsuite")]
     stated = [(each.integer("failures") or 0) + (each.integer("errors") or 0) for each in counted]
-    return CaseReport(tuple(merged.values()), max(stated[0], sum(stated[1:])))
-
-
-def _gravity(case: Case) -> int:
-    return (
-        3 if case.status in FAILING else 2 if case.status == "not_run" else case.status in PASSING
-    )
+    return CaseReport(tuple(cases), max(stated[0], sum(stated[1:])))
 
 
 def _cases(parent: Element, suite: str) -> Iterator[ReportedCase]:

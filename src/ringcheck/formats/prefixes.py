@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+_LONGEST = 1000  # characters of a line in which prefixes are looked for
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _TIME = rf"(?:\d{{4}}[-/]\d\d[-/]\d\d[T ])?{_CLOCK}"
 _PREFIX = re.compile(
@@ -17,7 +18,7 @@ _PREFIX = re.compile(
             r"\s*(?P<srun>\d+):(?: |$)",
             r"\s*\[(?P<named>pod/[^\]\s]+|[a-z_]+\d+)\]:? ?",  # kubectl --prefix, torchrun
             r"\s*<std(?:out|err)>:",
-            r"\s*>",  # a Markdown quote
+            r"\s*> ?",  # a Markdown quote
         )
     )
 )
@@ -35,3 +36,18 @@ def split_prefix(line: str) -> tuple[str | None, str]:
             source = match[match.lastgroup]
         start = match.end()
     return source, line[start:]
+
+
+def without_prefixes(text: str) -> str:
+    """Of each line as many go as the first has: XML may well begin a line with `>`."""
+    depth = len(_prefix_ends(text.lstrip("\n").partition("\n")[0])) - 1
+    if not depth:
+        return text
+    return "\n".join(line[_prefix_ends(line)[: depth + 1][-1] :] for line in text.split("\n"))
+
+
+def _prefix_ends(line: str) -> list[int]:
+    ends = [0]
+    while match := _PREFIX.match(line, ends[-1], _LONGEST):
+        ends.append(match.end())
+    return ends

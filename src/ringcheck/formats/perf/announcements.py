@@ -124,6 +124,7 @@ def _usage(jobs: Jobs, match: re.Match[str], source: str | None, line: Line) -> 
     if not named and jobs.newest and jobs.newest.draft.printed_usage:
         return
     draft = jobs.begin(source, line).draft
+    jobs.open.pop()  # it prints nothing more, so a later table is another run's
     draft.collective = collective_of(named) if named else None
     draft.printed_usage = True
     draft.fail("it printed its usage text and ran nothing", line)
@@ -189,6 +190,12 @@ _COMPILED = tuple((word, re.compile(pattern), handler) for word, pattern, handle
 
 # Text without any of these begins no run.
 OPENING_WORDS = tuple(word for word, _, handler in _LINES if handler not in (_death, _library))
+
+
+def tells_of_death(text: str) -> bool:
+    """Whether a launcher or a shell says here that the program was ended."""
+    known = recognise(text)
+    return known is not None and known[0] is _death
 
 
 @lru_cache(maxsize=4096)
