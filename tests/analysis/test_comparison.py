@@ -9,7 +9,7 @@ from ringcheck.analysis.intervals import estimate
 from ringcheck.experiments.schedule import balanced_blocks
 from ringcheck.model.benchmarks import Timing
 from ringcheck.model.cases import Case
-from ringcheck.model.comparison import Criteria, Difference, Side
+from ringcheck.model.comparison import Criteria, Difference, Side, format_percent
 from ringcheck.model.debug_log import Choice
 from ringcheck.model.verdict import judge
 from ringcheck.report.comparison import comparison_lines
@@ -77,6 +77,14 @@ def test_the_detectable_slowdown_is_where_detection_begins():
     for step, verdict in ((1.001, "failed"), (0.999, "passed")):
         slower = {size.bytes: (1 + size.detectable) / size.ratio * step}
         assert compare(before, launches(6, seed=2, noise=0.02, slower=slower)).verdict == verdict
+
+
+def test_a_pass_says_what_it_could_have_shown_and_by_which_test():
+    noisy = compare(launches(5, seed=1, noise=0.1), launches(5, seed=2, noise=0.1), paired=True)
+    least = min(size.detectable for size in noisy.curves[0].sizes)
+    assert f"is {format_percent(least)} at the steadiest size" in noisy.reason
+    assert ("says little" in noisy.reason, noisy.method) == (True, "paired")
+    assert compare(launches(2, seed=1), launches(2, seed=2), paired=True).method == "unpaired"
 
 
 def test_sensitivity_denies_noisy_data_a_pass_but_not_a_failure():

@@ -5,11 +5,14 @@ import shutil
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from ringcheck import UsageError, compare, load_run
+from ringcheck.model.events import FindingMade
+from ringcheck.model.findings import Finding
 from support.bench import bench
-from support.cli import ringcheck
+from support.cli import in_process, ringcheck
 from support.experiments import launches, statuses
 from support.libraries import faulty_mpi, slow_mpi
 from support.logs import RECORDED, recorded
@@ -87,6 +90,42 @@ def test_wrong_values_fail_and_bad_input_is_refused():
         compare("absent", RECORDED / "perf/cycles.log")
     with pytest.raises(UsageError, match="not a fraction"):
         compare("a", "b", margin=float("nan"))
+
+
+def test_a_launch_that_died_without_a_table_is_not_passed_over():
+    write_logs("old", launches(4, seed=1))
+    write_logs("new", launches(4, seed=2))
+    Path("new/9.log").write_text("./a: error while loading shared libraries: libnccl.so.2: no\n")
+    for candidate in ("new", "new/9.log"):
+        found = compare("old", candidate)
+        assert found.verdict == "failed"
+        assert "new/9.log: the program cannot be linked" in found.reason
+    found = compare("new", "old")
+    assert found.verdict == "passed"
+    assert found.notes[0].startswith("a launch of the baseline failed: new/9.log")
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"), [("wrong_library", "failed"), ("below_floor", "passed")]
+)
+def test_a_stored_run_on_the_wrong_library_does_not_pass(code, verdict):
+    write_logs("old", launches(4, seed=1))
+    write_logs("new", launches(4, seed=2))
+    in_process("compare", "--baseline", "old", "--candidate", "new", "--out", "run")
+    *events, end = Path("run/events.jsonl").read_bytes().splitlines(keepends=True)
+    event = FindingMade(finding=Finding(code=code, message="candidate: no"))
+    Path("run/events.jsonl").write_bytes(
+        b"".join([*events, msgspec.json.encode(event), b"\n", end])
+    )
+    assert compare("old", "run").verdict == verdict
+
+
+def test_osu_bandwidth_tables_are_compared():
+    for name, rate in ("old", "100.00"), ("new", "50.00"):
+        Path(name).write_text(
+            f"# OSU MPI Bandwidth Test v7.5\n# Size  Bandwidth (MB/s)\n8 {rate}\n"
+        )
+    assert "100% slower at 8 B" in compare("old", "new", tolerance=0.05).reason
 
 
 def test_a_slower_build_of_a_real_library_is_caught():

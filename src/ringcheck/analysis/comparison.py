@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from ringcheck.analysis.curves import Judge
 from ringcheck.analysis.differences import find_differences, unmatched
-from ringcheck.analysis.intervals import LEAST_LAUNCHES
+from ringcheck.analysis.intervals import LEAST_LAUNCHES, can_pair
 from ringcheck.analysis.samples import collect
-from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.comparison import (
     Change,
     Comparison,
     Criteria,
     Curve,
+    Method,
     Side,
     SizeRatio,
     format_percent,
@@ -23,7 +23,7 @@ from ringcheck.model.comparison import (
 from ringcheck.model.units import counted, format_size
 
 _Ruling = tuple[Literal["passed", "failed", "no_verdict"], str]
-_SAYS_LITTLE = 0.5  # a detectable slowdown
+_SAYS_LITTLE = 0.2  # a detectable slowdown
 
 
 def compare_sides(
@@ -35,6 +35,7 @@ def compare_sides(
     """
     sound = tuple(launch for launch in baseline.launches if launch.verdict != "wrong")
     notes = [*baseline.notes, *candidate.notes]
+    notes += (f"a launch of the baseline failed: {failure}" for failure in baseline.failures)
     if dropped := len(baseline.launches) - len(sound):
         notes.append(f"left out for wrong values: {_launches(dropped)} of the baseline")
     baseline = replace(baseline, launches=sound)
@@ -49,20 +50,14 @@ def compare_sides(
         reason="",
         baseline=baseline.name,
         candidate=candidate.name,
-        method="threshold"
-        if criteria.tolerance is not None
-        else "paired"
-        if paired
-        else "unpaired",
+        method=_method(criteria, curves, paired),
         criteria=criteria,
         detectable=None if None in limits else max(filter(None, limits), default=None),
         curves=curves,
         differences=differences,
         notes=tuple(notes),
     )
-    verdict, reason = (
-        _broken(candidate.launches) or _slower(curves) or _unsure(draft) or _pass(draft)
-    )
+    verdict, reason = _broken(candidate) or _slower(curves) or _unsure(draft) or _pass(draft)
     return replace(draft, verdict=verdict, reason=reason)
 
 
@@ -74,12 +69,21 @@ def describe_change(curve: Curve, change: Change) -> str:
     return f"{curve.series} is {amount} {change.shift} {where}, {curve.placement.replace('_', ' ')}"
 
 
-def _broken(launches: Sequence[Benchmark]) -> _Ruling | None:
-    for launch in sorted(launches, key=lambda launch: launch.verdict != "wrong"):
+def _method(criteria: Criteria, curves: Sequence[Curve], paired: bool) -> Method:
+    if criteria.tolerance is not None:
+        return "threshold"
+    counts = ((s.baseline.launches, s.candidate.launches) for c in curves for s in c.sizes)
+    return "paired" if paired and all(can_pair(*count) for count in counts) else "unpaired"
+
+
+def _broken(candidate: Side) -> _Ruling | None:
+    for launch in sorted(candidate.launches, key=lambda launch: launch.verdict != "wrong"):
         if launch.verdict != "ok":
             what = "has wrong values" if launch.verdict == "wrong" else "did not run to its end"
             why = f": {launch.reason}" if launch.reason else ""
             return "failed", f"the candidate's {launch.collective or 'benchmark'} {what}{why}"
+    if candidate.failures:
+        return "failed", f"a launch of the candidate failed: {candidate.failures[0]}"
     return None
 
 
@@ -124,14 +128,19 @@ def _pass(draft: Comparison) -> _Ruling:
     if criteria.tolerance is not None:
         reason = f"no size is more than {format_percent(criteria.tolerance)} slower"
     else:
-        typical = median(size.detectable or 0 for size in _sizes(draft))
+        limits = [size.detectable or 0 for size in _sizes(draft)]
+        typical = median(limits)
         reason = (
             f"no slowdown beyond {format_percent(criteria.margin)} was shown; the smallest "
-            f"detectable is {_limit(typical)} at a typical size and "
-            f"{_limit(draft.detectable)} at the noisiest"
+            f"detectable is {_limit(min(limits))}"
         )
+        if len(limits) > 1:
+            reason += (
+                f" at the steadiest size, {_limit(typical)} at a typical one and "
+                f"{_limit(max(limits))} at the noisiest"
+            )
         if typical > _SAYS_LITTLE:
-            reason += ", so this says little: add launches, or set --sensitivity"
+            reason += ", so this says little: add launches or cycles, or set --sensitivity"
     return "passed", reason + ("; some measurements were not compared" if draft.notes else "")
 
 

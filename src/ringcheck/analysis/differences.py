@@ -23,6 +23,7 @@ _TELLING: dict[str, _Trait] = {
     "library version": lambda launch: launch.library_version,
     "engine": lambda launch: launch.engine,
     "host names": lambda launch: " + ".join(sorted(launch.hosts)) or None,
+    "values checked": lambda launch: _YES_NO[launch.checked] if launch.rows else None,
     "iterations": lambda launch: launch.timing.iters,
     "warm-up iterations": lambda launch: launch.timing.warmup_iters,
 }

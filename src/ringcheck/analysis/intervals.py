@@ -21,12 +21,16 @@ class Estimate:
         return math.inf if self.error is None else self.error * _quantile(self.freedom, risk)
 
 
+def can_pair(before: int, after: int) -> bool:
+    return before == after >= _OWN_NOISE
+
+
 def estimate(baseline: Sequence[float], candidate: Sequence[float], paired: bool) -> Estimate:
     shift = fmean(candidate) - fmean(baseline)
     few, many = sorted((len(baseline), len(candidate)))
     if few + many < LEAST_LAUNCHES:
         return Estimate(shift)
-    if paired and few == many >= _OWN_NOISE:
+    if paired and can_pair(few, many):
         steps = [after - before for before, after in zip(baseline, candidate, strict=True)]
         return Estimate(shift, math.sqrt(_squares(steps) / (many - 1) / many), many - 1)
     if few < _OWN_NOISE:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from statistics import fmean, median
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ringcheck.model.benchmarks import Benchmark, Measurement, series_id
 from ringcheck.model.comparison import PLACEMENTS, Placement
 
@@ -57,6 +59,8 @@ def _cycles(launch: Benchmark) -> dict[tuple[CurveKey, int], list[Measurement]]:
     cycles = defaultdict(list)
     for row in launch.rows:
         for placement, cell in zip(PLACEMENTS, (row.out_of_place, row.in_place), strict=True):
+            if cell and cell.time_us is None and cell.algbw:  # OSU's bandwidth tables
+                cell = replace(cell, time_us=row.bytes / cell.algbw / 1e3)
             # A row of 0 bytes times a call that does nothing.
             if row.bytes and cell and cell.time_us and 1e-6 < cell.time_us < 1e15:
                 key = CurveKey(launch.collective, row.dtype, row.op, launch.ranks, placement)

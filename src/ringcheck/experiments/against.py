@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ringcheck.analysis.comparison import compare_sides
 from ringcheck.bench.recorder import Outcome
 from ringcheck.bench.request import Bench
-from ringcheck.experiments.arm import Arm, failure_of
+from ringcheck.experiments.arm import Arm, failure_of, why_empty
 from ringcheck.experiments.record import record_comparison
 from ringcheck.experiments.schedule import balanced_blocks
 from ringcheck.model import events
@@ -49,8 +49,10 @@ class AgainstPlan:
 
 
 def _case(id: str, outcome: Outcome) -> Case:
-    failure = failure_of(outcome)
-    status: Status = "failed" if failure else "passed"
+    failure, empty = failure_of(outcome), why_empty(outcome)
+    status: Status = "failed" if failure else "skipped" if empty else "passed"
     seconds = sum(case.seconds or 0 for case in outcome.cases) or None
     job = next((benchmark.job for benchmark in outcome.benchmarks), None)
-    return Case(id=id, suite=_SUITE, status=status, reason=failure, seconds=seconds, job=job)
+    return Case(
+        id=id, suite=_SUITE, status=status, reason=failure or empty, seconds=seconds, job=job
+    )

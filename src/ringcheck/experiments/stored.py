@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ringcheck.analysis.comparison import compare_sides
 from ringcheck.analysis.facts import log_facts, main_communicator, telling_facts
+from ringcheck.analysis.rules import RULES
 from ringcheck.explain.debug_logs import read_debug_logs
-from ringcheck.explain.files import find_files, read_file
+from ringcheck.explain.files import find_files, is_events_file, read_file
 from ringcheck.formats.record import EVENTS_FILE, is_record, load_run
 from ringcheck.model.benchmarks import CANDIDATE, PROBE_SUFFIX, Benchmark
 from ringcheck.model.comparison import DEFAULT_MARGIN, Comparison, Criteria, Side
@@ -21,6 +22,9 @@ from ringcheck.model.result import RunResult
 
 _Path = str | os.PathLike[str]
 _TABLE_COPIES = (".json", ".csv")
+# After one of these in a log, a table beside it is not the whole story.
+_FATAL = {"separate_jobs", *(rule.code for rule in RULES if rule.fatal)}
+_OF_SPEED = ("below_floor", "expectation_failed")  # these leave a run's times valid
 
 
 def compare(
@@ -56,12 +60,12 @@ def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
         else:
             others.append(text)
     for file in _launch_files(find_files(others)):
-        if _is_run(file):
+        if is_events_file(Path(file)):
             pile.add_run(Path(file).parent, None)
         else:
             pile.add_file(file)
-    if not pile.launches:
-        why = f" ({pile.notes[0]})" if pile.notes else ""
+    if not pile.launches and not (pile.failures and name == CANDIDATE):
+        why = next((f" ({said})" for said in (*pile.failures, *pile.notes)), "")
         raise UsageError(
             f"the {name} has no benchmark in {', '.join(texts) or 'no path'}{why}; "
             "give run directories, or the output of nccl-tests, rccl-tests or OSU"
@@ -69,16 +73,11 @@ def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
     return pile.side(name)
 
 
-def _is_run(name: str) -> bool:
-    """By the name first: a look into a pipe would use up its first lines."""
-    return Path(name).name == EVENTS_FILE and is_record(Path(name))
-
-
 def _launch_files(names: Sequence[str]) -> Iterator[str]:
     """A run's record speaks for all files in its directory. Logs come before their JSON."""
-    runs = {Path(name).parent for name in names if _is_run(name)}
+    runs = {Path(name).parent for name in names if is_events_file(Path(name))}
     for name in sorted(names, key=lambda name: name.endswith(_TABLE_COPIES)):
-        if _is_run(name) or runs.isdisjoint(Path(name).parents):
+        if is_events_file(Path(name)) or runs.isdisjoint(Path(name).parents):
             yield name
 
 
@@ -92,12 +91,17 @@ class _Pile:
     libraries: dict[str, None] = field(default_factory=dict)
     environments: list[dict[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
     seen: dict[object, str] = field(default_factory=dict)
 
     def add_file(self, name: str) -> None:
         explained = read_file(name)
         launches = [each for each in explained.benchmarks if each.variant in (None, CANDIDATE)]
         errors = [finding for finding in explained.findings if finding.severity == "error"]
+        fatal = [error for error in errors if error.code in _FATAL]
+        if fatal and explained.kind != "junit" and all(each.verdict == "ok" for each in launches):
+            self.failures.append(f"{explained.path}: {errors[0].message}")
+            return
         if errors and not launches:
             self.notes.append(f"{explained.path} has no table: {errors[0].message}")
         path = Path(name)
@@ -120,6 +124,14 @@ class _Pile:
             return
         names = (variant, f"{variant}{PROBE_SUFFIX}")
         own = [benchmark for benchmark in result.benchmarks if benchmark.variant in names]
+        errors = [f for f in result.findings if f.severity == "error" and f.code not in _OF_SPEED]
+        errors = [f for f in errors if variant is None or f.message.startswith(f"{variant}: ")]
+        measures = own or result.run.command == "bench"
+        if errors and measures and all(each.verdict == "ok" for each in own):
+            self.failures.append(f"{directory}: {errors[0].message}")
+            return
+        if not own:
+            self.notes.append(f"{directory} has no benchmark: {result.reason}")
         self.launches += (each for each in own if each.variant == variant or each.verdict != "ok")
         if result.verdict == "interrupted":
             self.notes.append(f"the rest of {directory}, which was interrupted")
@@ -145,6 +157,7 @@ class _Pile:
             variables=variables if self.environments else None,
             choices=tuple(self.choices),
             notes=tuple(self.notes),
+            failures=tuple(self.failures),
         )
 
     def _add_log(self, log: DebugLog | None, communicators: Sequence[Communicator]) -> None:

@@ -34,6 +34,7 @@ class Side(Struct, frozen=True, kw_only=True):
     variables: dict[str, str] | None = None  # None if unknown
     choices: tuple[Choice, ...] = ()
     notes: tuple[str, ...] = ()  # what was left out of it
+    failures: tuple[str, ...] = ()  # of launches whose tables, if any, do not show it
 
 
 class Figures(Struct, frozen=True, kw_only=True):
