@@ -32,6 +32,11 @@ def test_the_graph_search_study(replay):
     assert Counter(statuses(result).values()) == {"passed": 7, "skipped": 1}
     assert "weak_fallback cannot apply here: gpus is 1; it needs at least 2" in shown
     assert "differs final channels: 64 -> 2" in shown
+    # The baseline has more than 16 channels already.
+    [trivial] = [f for f in result["findings"] if f["code"] == "trivial_expectation"]
+    assert trivial["message"].startswith("postset_min16: the baseline meets")
+    assert "final_channels 64; the baseline meets" in shown
+    assert "final channels: 64 -" in (run / "summary.md").read_text()
 
     launches = replay()
     probes, timed = launches[:7], launches[7:]
@@ -70,6 +75,7 @@ def test_the_graph_search_study(replay):
     assert "\nsearch_native.library_version=2.30.7" in manifest
     assert "\npostset_max4.env.NCCL_MAX_NCHANNELS=4\n" in manifest
     assert "removed_variables=NCCL_ALGO, " in manifest
+    assert "\nmargin=0.02\n" in manifest
     assert len(list(run.glob("raw/launches/*/*.log"))) == 15
 
     stored = compare(f"{run}@search_native", f"{run}@postset_max4")

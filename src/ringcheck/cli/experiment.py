@@ -132,6 +132,7 @@ def experiment(
         "bin_dir": str(request.bin_dir) if request.bin_dir else None,
         "launches": blocks.launches,
         "seed": blocks.seed,
+        **structs.asdict(plan.criteria),
         "variables": {name: arm.variables for name, arm in arms.items()},
     }
     info = describe_run("experiment", inventory.gpus, request.launch.env, settings)

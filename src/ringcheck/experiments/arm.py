@@ -34,6 +34,7 @@ class Arm:
     bench: Bench
     env: dict[str, str | None] = field(default_factory=dict)  # beyond the benchmark's own
     launches: list[Benchmark] = field(default_factory=list)  # the timed ones
+    probed: bool = False
     log: DebugLog | None = None  # this and the rest come from the probe
     communicator: Communicator | None = None
     facts: Facts = field(default_factory=dict)
@@ -48,6 +49,7 @@ class Arm:
         bench = revised(self.bench, matrix=brief)
         variant = Variant(self.name + PROBE_SUFFIX, lambda _: {**self.env, **_DEBUG_ENV, **env})
         outcome = await bench.measure(runner, variant)
+        self.probed = True
         self.log, communicators = read_debug_logs(outcome.logs)
         self.communicator = main_communicator(communicators)
         self.facts = log_facts(self.log, self.communicator)

@@ -20,6 +20,7 @@ def render_manifest(
         ("host", run.machine.hostname),
         ("system", run.machine.system),
         ("cpu", run.machine.cpu_model),
+        *([("rocm_version", run.machine.rocm_version)] if run.machine.rocm_version else []),
         ("gpus", [gpu.name or "unknown" for gpu in run.machine.gpus]),
         *_flattened({key: value for key, value in run.settings.items() if key != "variables"}),
         ("removed_variables", removed),
@@ -48,7 +49,7 @@ def _arm_entries(arm: Arm, baseline: Arm) -> Iterator[tuple[str, object]]:
 def _identity(arm: Arm) -> dict[str, str | None]:
     versions = (each.library_version for each in arm.launches)
     version = arm.facts.get("version") or next(versions, None)
-    return {"library": arm.library, "library_version": version}
+    return {"library": arm.library if arm.probed else None, "library_version": version}
 
 
 def _flattened(settings: Mapping[str, object]) -> Iterator[tuple[str, object]]:

@@ -27,6 +27,8 @@ from ringcheck.runner.runner import Runner
 
 SUITE = "experiment"
 
+_NO_PROOF = "the baseline meets these expectations too, so they do not show that the change worked"
+
 
 @dataclass
 class Trial:
@@ -103,6 +105,15 @@ class Trial:
         status: Status = "failed" if self.failures else "skipped" if self.skipped else "passed"
         held = [f"{e.fact} {self.arm.facts.get(e.fact)}" for e in self.spec.expect]
         held.insert(0, f"failed with {self.spec.must_fail!r}" if self.spec.must_fail else "ran")
+        if status == "passed" and self._proves_nothing(baseline):
+            held[-1] += f"; {_NO_PROOF}"
+            finding = Finding(
+                code="trivial_expectation",
+                message=_NO_PROOF,
+                severity="warning",
+                advice="Choose a value that changes something on this machine.",
+            )
+            self.runner.report(self.arm.named(finding))
         reason = "; ".join(self.failures) or self.skipped or ", ".join(held)
         job = next((each.job for each in self._probe.benchmarks), None) if self._probe else None
         return Case(id=self.spec.name, suite=SUITE, status=status, reason=reason, job=job)
@@ -119,6 +130,14 @@ class Trial:
             signature_seen=self._signature_seen,
             exit_status=self._probe.exit_status if self._probe else None,
         )
+
+    def _proves_nothing(self, baseline: "Trial") -> bool:
+        """Whether what should show the effect of a setting or an edit is so without it."""
+        spec, facts = self.spec, baseline.arm.facts | {TIME: "unchanged"}
+        changed = spec.env != baseline.spec.env or spec.graph or spec.topology
+        if not changed or spec.must_fail or all(each.expects_no_change for each in spec.expect):
+            return False
+        return not any(each.failure(facts, facts) for each in spec.expect)
 
     def _give(self, variable: str, kind: str, root: Element) -> None:
         path = self.folder.write(f"xml/{self.spec.name}.given-{kind}.xml", write_xml(root))

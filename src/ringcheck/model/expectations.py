@@ -36,6 +36,12 @@ class Expectation(Struct, frozen=True):
     def needs_baseline(self) -> bool:
         return self.value == BASELINE or bool(_FORMULA.fullmatch(self.value))
 
+    @property
+    def expects_no_change(self) -> bool:
+        if self.fact == TIME:
+            return self.failure({TIME: "unchanged"}, {}) is None
+        return (self.relation, self.value) == ("", BASELINE)
+
     def failure(self, facts: Facts, baseline: Facts) -> str | None:
         """Why it does not hold. What is unknown never holds."""
         stated = f"{self.relation} {self.value}".strip()

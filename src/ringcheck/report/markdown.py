@@ -86,7 +86,7 @@ def _tuning(result: RunResult) -> Iterator[str]:
 
 
 def _comparisons(result: RunResult) -> Iterator[str]:
-    for comparison in (each for each in result.comparisons if not each.advisory):
+    for comparison in result.comparisons:
         title = _escape(f"{comparison.candidate} against {comparison.baseline}")
         yield from ("", f"## {title}", "", f"Result: {_escape(comparison.reason)}")
         changes = (
