@@ -41,7 +41,9 @@ def test_each_entry_fails_by_name_and_the_rest_still_runs():
     binary("gather", "")
     binary("scatter", RIGHT.replace("float", "half"))
     binary("sendrecv", RIGHT)
-    done = ringcheck("bench", "all", *SWEEP, "--ranks", 2, "--out", "run", expect=1)
+    arguments = ("bench", "all", *SWEEP, "--ranks", 2, "--out", "run")
+    done = ringcheck(*arguments, env={"LC_ALL": "C"}, expect=1)
+    assert done.stdout.isascii()
     result = read_result("run")
     outcomes = {
         case["id"].removesuffix("_perf_float_sum"): (benchmark["verdict"], case["reason"])
@@ -70,6 +72,22 @@ def test_each_entry_fails_by_name_and_the_rest_still_runs():
     assert "\nsendrecv_perf_float_sum " in done.stdout
     evidence = result["findings"][0]["evidence"]
     assert "262144" in Path(evidence["path"]).read_text().splitlines()[evidence["line"] - 1]
+
+
+def test_floors_hold_on_gpus_that_only_the_ranks_see():
+    binary("all_reduce", RIGHT)
+    Path("ringcheck.yaml").write_text(
+        """
+        floors:
+          - {collective: all_reduce, size: 2M, busbw: 100, gpu: A100}
+          - {collective: all_reduce, size: 2M, busbw: 200, gpu: H200}
+          - {collective: all_reduce, size: 2M, busbw: 300, gpu: sm_90}
+        """
+    )
+    findings = bench(*SWEEP, "--ranks", 2, expect=1)["findings"]
+    below, unjudged = (finding for finding in findings if "floor" in finding["code"])
+    assert "below its floor of 200 GB/s" in below["message"]
+    assert "cannot tell the architecture of NVIDIA H200" in unjudged["message"]
 
 
 def test_a_failure_gets_the_findings_of_explain():

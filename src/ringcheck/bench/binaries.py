@@ -218,10 +218,8 @@ class _EntryRun:
         recorder.end_benchmark(_VERDICTS.get(first_error, "failed") if failure else "ok", failure)
         if not failure and entry.collective in COLLECTIVES:
             operation = Operation(entry.collective, entry.dtype, entry.op)
-            floors, ranks = self._bench.matrix.floors, self._bench.setup.ranks
-            failure = recorder.report_all(
-                check_floors(floors, entry.id, operation, benchmark.rows, ranks)
-            )
+            floors = self._bench.matrix.floors
+            failure = recorder.report_all(check_floors(floors, entry.id, operation, benchmark))
         if not failure and not any(row.bytes for row in benchmark.rows):
             failure, status = NO_DATA, "skipped"
         seconds = time.monotonic() - self._began

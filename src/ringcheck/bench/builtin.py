@@ -114,6 +114,7 @@ class _Session:
 
     async def run(self) -> None:
         hellos = await self._crew.gather()
+        evidence.refuse_idle_gpus(self._setup, hellos)
         loaded = await self._load(hellos)
         connect = engine.Connect(loaded[0].unique_id)
         connected = await self._crew.ask(connect, engine.Connected, START_UP)
@@ -180,7 +181,7 @@ class _Session:
         if setup.library and setup.library_is_required:
             required = await asyncio.to_thread(file_sha256, setup.library)
         self._require(evidence.check_libraries(setup, ranks, required))
-        self._require(evidence.check_hosts(setup, ranks))
+        self._require(evidence.check_hosts(setup, self._template.hosts))
         self._require(evidence.check_devices(setup, ranks))
 
     def _require(self, findings: Iterable[Finding]) -> None:
@@ -216,8 +217,9 @@ class _Session:
                 wrong = finding.message
                 recorder.report(finding)
         self._operation = None
+        measured = replace(self._template, rows=tuple(rows))
         too_slow = recorder.report_all(
-            check_floors(self._matrix.floors, operation.id, operation, rows, ranks)
+            check_floors(self._matrix.floors, operation.id, operation, measured)
         )
         failure, seconds = wrong or too_slow, time.monotonic() - began
         status: Status = "failed" if failure else "passed"

@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from ringcheck.bench.engine_setup import EngineSetup
-from ringcheck.bench.suspects import find_suspects
+from ringcheck.bench.suspects import find_suspects, silent_hosts
 from ringcheck.model import engine
 from ringcheck.model.cases import Status
 from ringcheck.model.command import describe_exit
@@ -65,7 +65,10 @@ class Crew:
         absent = self._name(process for process in self._processes if process not in hellos)
         statuses = [child.status for child in self._launch.children if child.status is not None]
         why = f"the launch {describe_exit(statuses[0])}" if statuses else "the time for it ran out"
-        raise self._fault("launch_failed", f"{absent} never started: {why}", quote_log=True)
+        message = f"{absent} never started: {why}"
+        if silent := silent_hosts(self._setup.placement, self._nodes.values()):
+            message += f"; no word from {', '.join(silent)}"
+        raise self._fault("launch_failed", message, quote_log=True)
 
     async def ask(
         self, request: engine.Request | Callable[[int], engine.Request], kind: type[_R], doing: str

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ringcheck.bench.engine_setup import EngineSetup
 from ringcheck.bench.entries import Entry
+from ringcheck.bench.evidence import check_hosts
 from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.collectives import COLLECTIVES, NO_OP
 from ringcheck.model.dtypes import match_dtype
@@ -27,6 +28,8 @@ def find_shortfalls(
         yield "missing_ranks", "its output does not say how many ranks ran"
     elif benchmark.ranks < setup.ranks:
         yield "missing_ranks", f"it ran on {counted(benchmark.ranks, 'rank')}, not {setup.ranks}"
+    elif setup.launcher.name != "srun":  # which places ranks itself, on nodes of other names
+        yield from ((found.code, found.message) for found in check_hosts(setup, benchmark.hosts))
     if any(map(_RESHAPES.match, extra_args)):
         return
     reduces = entry.collective in COLLECTIVES and COLLECTIVES[entry.collective].reduces

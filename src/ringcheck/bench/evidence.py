@@ -4,14 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ringcheck.bench.engine_setup import EngineSetup
-from ringcheck.model.engine import Mismatch, Operation
+from ringcheck.model.engine import Hello, Mismatch, Operation
+from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import Finding
 from ringcheck.model.machine import Rank
 from ringcheck.model.units import counted, format_size, name_ranks
 
 
-def check_hosts(setup: EngineSetup, ranks: Sequence[Rank]) -> Iterator[Finding]:
-    hosts = sorted({rank.host for rank in ranks})
+def refuse_idle_gpus(setup: EngineSetup, hellos: Sequence[Hello]) -> None:
+    """From a login node, a run on the CPUs would pass for a check of the cluster's GPUs."""
+    node = next((hello.node for hello in hellos if hello.has_gpu), None)
+    if node and setup.assumes_no_gpus:
+        raise UsageError(
+            f"{node} has GPUs, which this host cannot count; set NUM_GPUS to the number on each "
+            "host and choose --engine nccl or rccl, or pass --engine mpi to run on the CPU"
+        )
+
+
+def check_hosts(setup: EngineSetup, hosts: Sequence[str]) -> Iterator[Finding]:
     if setup.remote and len(hosts) < len(setup.placement.hosts):
         yield Finding(
             code="missing_hosts",

@@ -1,11 +1,11 @@
 """The least bandwidth that a user expects."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from statistics import median
 
-from ringcheck.model.benchmarks import Row
+from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.engine import Operation
 from ringcheck.model.findings import Finding
 from ringcheck.model.machine import Gpu
@@ -20,9 +20,24 @@ class Floor:
     dtype: str | None = None
     gpu: str | None = None  # a family, an architecture or a word of the model's name
 
-    def holds_on(self, gpus: Sequence[Gpu], family: str | None) -> bool:
-        names = [family, *(name for gpu in gpus for name in (gpu.architecture, gpu.name))]
+    @property
+    def needs_architecture(self) -> bool:
+        return re.match(r"\s*(gfx|sm_)", self.gpu or "", re.I) is not None
+
+    def holds_on(self, names: Iterable[str | None]) -> bool:
         return self.gpu is None or any(is_of_family(name, self.gpu) for name in names if name)
+
+
+def settle_floors(
+    floors: Sequence[Floor], gpus: Sequence[Gpu], family: str | None
+) -> Iterator[Floor]:
+    """Decides by this host's GPUs. A floor that they leave open waits for the ranks' own."""
+    architectures = [family, *(gpu.architecture for gpu in gpus)]
+    for floor in floors:
+        if floor.holds_on([*architectures, *(gpu.name for gpu in gpus)]):
+            yield replace(floor, gpu=None)
+        elif not (floor.needs_architecture and any(architectures)):
+            yield floor
 
 
 def is_of_family(name: str, family: str) -> bool:
@@ -34,14 +49,24 @@ def is_of_family(name: str, family: str) -> bool:
 
 
 def check_floors(
-    floors: Sequence[Floor], case: str, operation: Operation, rows: Sequence[Row], ranks: int
+    floors: Sequence[Floor], case: str, operation: Operation, benchmark: Benchmark
 ) -> Iterator[Finding]:
     """Judges the median over cycles, out of place."""
     for floor in floors:
         if floor.collective != operation.collective or floor.dtype not in (None, operation.dtype):
             continue
-        size, at = operation.row_bytes(floor.size, ranks), format_size(floor.size)
-        cells = [row.out_of_place or row.in_place for row in rows if row.bytes == size]
+        if not floor.holds_on(benchmark.devices):
+            if floor.needs_architecture and benchmark.devices:
+                yield Finding(
+                    code="floor_not_checked",
+                    severity="warning",
+                    message=f"{floor.collective} has a floor for {floor.gpu}, "
+                    f"but this host cannot tell the architecture of {benchmark.devices[0]}",
+                    advice="give that floor a word of the model's name, or set AMDGPU_FAMILIES",
+                )
+            continue
+        size, at = operation.row_bytes(floor.size, benchmark.ranks or 1), format_size(floor.size)
+        cells = [row.out_of_place or row.in_place for row in benchmark.rows if row.bytes == size]
         measured = [cell.busbw for cell in cells if cell and cell.busbw is not None]
         if not measured:
             yield Finding(

@@ -1,8 +1,9 @@
 """When one rank hangs, all wait. This tells the one from the others."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 
 from ringcheck.model.engine import Position
+from ringcheck.model.placement import Placement
 
 
 def find_suspects(
@@ -21,3 +22,12 @@ def find_suspects(
     if len(behind) < processes:
         return behind, f"still {doing}, behind the others"
     return behind, f"still {doing}" + (", and none stands out" if processes > 1 else "")
+
+
+def silent_hosts(placement: Placement, heard: Iterable[str]) -> list[str]:
+    """The hosts from which no rank called in. Empty if hosts go by other names than were listed."""
+    listed = {name.partition(".")[0]: name for name, _ in placement.hosts}
+    known = {name.partition(".")[0] for name in heard}
+    if not known or not known <= listed.keys():
+        return []
+    return [name for short, name in listed.items() if short not in known]

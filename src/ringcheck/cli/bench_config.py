@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from ringcheck.bench.floors import Floor
+from ringcheck.bench.floors import Floor, settle_floors
 from ringcheck.bench.request import BenchRequest
 from ringcheck.formats.therock import is_rccl_json
 from ringcheck.formats.yaml_file import convert, read_yaml
@@ -40,9 +40,8 @@ def apply_config(request: BenchRequest, path: Path | None, inventory: GpuInvento
         return replace(request, choice=choice, rccl_defaults={"HSA_FORCE_FINE_GRAIN_PCIE": "1"})
     entries = convert(document.get("floors") or [], list[_FloorEntry], path, "floors")
     floors = [_floor(entry, f"{path}: floors[{index}]") for index, entry in enumerate(entries)]
-    family = os.environ.get("AMDGPU_FAMILIES")
-    holding = tuple(floor for floor in floors if floor.holds_on(inventory.gpus, family))
-    return replace(request, matrix=replace(request.matrix, floors=holding))
+    settled = settle_floors(floors, inventory.gpus, os.environ.get("AMDGPU_FAMILIES"))
+    return replace(request, matrix=replace(request.matrix, floors=tuple(settled)))
 
 
 def _floor(entry: _FloorEntry, place: str) -> Floor:

@@ -44,6 +44,7 @@ class Hello(_Message, frozen=True):
     processes: int  # that the launcher started
     hostname: str
     node: str  # the name that the scheduler has for this host
+    has_gpu: bool  # whether it may open one
 
 
 class Load(_Message, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """Consoles, and other people's text made safe to show on them."""
 
+import locale
 import os
 import re
 
@@ -21,6 +22,12 @@ VERDICT_STYLES: dict[Verdict, str] = {
 
 
 class _Console(Console):
+    @property
+    def encoding(self) -> str:
+        """Python writes UTF-8 even under LC_ALL=C, which asks for bars and trees in ASCII."""
+        is_plain = locale.nl_langinfo(locale.CODESET) == "ANSI_X3.4-1968"
+        return "ascii" if is_plain else super().encoding
+
     def on_broken_pipe(self) -> None:
         """A reader that has left, such as `head`, is no reason to lose the run."""
         self.quiet = True

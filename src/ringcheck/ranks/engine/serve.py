@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 import traceback
+from pathlib import Path
 
 import msgspec
 
@@ -18,6 +19,7 @@ from ringcheck.ranks.engine.measure import Meter, Tracker
 from ringcheck.ranks.link import Link
 
 _WATCH_SECONDS = 0.2
+_RUNTIMES = ("CUDA", "HIP", "ROCR")
 
 
 def serve() -> None:
@@ -34,7 +36,8 @@ def serve() -> None:
         link.send(msgspec.json.encode(message))
 
     hostname = socket.gethostname()
-    reply(engine.Hello(link.size, hostname, os.environ.get("SLURMD_NODENAME", hostname)))
+    node = os.environ.get("SLURMD_NODENAME", hostname)
+    reply(engine.Hello(link.size, hostname, node, _has_gpu()))
     try:
         load = requests.get()
         assert isinstance(load, engine.Load)
@@ -53,6 +56,14 @@ def serve() -> None:
         reply(engine.Failure(str(error) or type(error).__name__))
         # To exit now would make the launcher kill the others, and hide who failed first.
         threading.Event().wait()
+
+
+def _has_gpu() -> bool:
+    """Without waking a driver. A scheduler denies access to the GPUs that a job was not given."""
+    if any(os.environ.get(f"{name}_VISIBLE_DEVICES") in ("", "-1") for name in _RUNTIMES):
+        return False
+    devices = [*Path("/dev").glob("nvidia[0-9]*"), Path("/dev/kfd")]
+    return any(os.access(device, os.R_OK | os.W_OK) for device in devices)
 
 
 def _open_backend(load: engine.Load) -> Backend:
