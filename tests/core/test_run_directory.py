@@ -43,6 +43,7 @@ def test_a_signal_leaves_a_partial_report_and_no_process(number):
         stdout, stderr = process.communicate()
     assert (process.returncode, "Traceback" in stderr) == (128 + number, False)
     assert stdout.splitlines()[-1].startswith(f"INTERRUPTED: ended by {number.name}")
+    assert stdout.startswith("all_reduce_float_sum  2 ranks")  # the table so far
     assert not any(map(is_alive, pids))
     result = read_result("run")
     assert (result["verdict"], result["benchmarks"][0]["verdict"]) == ("interrupted", "truncated")

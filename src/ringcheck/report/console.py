@@ -8,6 +8,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from ringcheck.model import events
+from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.ledger import Ledger
 from ringcheck.model.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
@@ -34,17 +35,27 @@ class BenchmarkTables:
         self._console = console
         self._progress = progress
         self._verbose = verbose
+        self._unfinished: set[int] = set()
 
     def __call__(self, event: events.Event, ledger: Ledger) -> None:
-        if isinstance(event, events.BenchmarkEnded):
-            benchmark = ledger.benchmark(event.index)
-            shown = split_series([benchmark])
-            if benchmark.variant:  # one launch of many, which a comparison sums up
-                shown = [series for series in shown if series.wrong]
-            if len(shown) > 1 and not self._verbose:
-                shown = [series for series in shown if series.wrong][:1]
-            for series in shown:
-                self._progress.print_above(self._console, SeriesTable(series), "")
+        match event:
+            case events.BenchmarkStarted(index=index):
+                self._unfinished.add(index)
+            case events.BenchmarkEnded(index=index):
+                self._unfinished.discard(index)
+                self._print(ledger.benchmark(index))
+            case events.RunEnded():  # after Ctrl-C, what was measured is still worth seeing
+                for index in sorted(self._unfinished):
+                    self._print(ledger.benchmark(index))
+
+    def _print(self, benchmark: Benchmark) -> None:
+        shown = split_series([benchmark])
+        if benchmark.variant:  # one launch of many, which a comparison sums up
+            shown = [series for series in shown if series.wrong]
+        if len(shown) > 1 and not self._verbose:
+            shown = [series for series in shown if series.wrong][:1]
+        for series in shown:
+            self._progress.print_above(self._console, SeriesTable(series), "")
 
 
 def closing_lines(result: RunResult, directory: Path | None) -> Iterator[RenderableType]:
