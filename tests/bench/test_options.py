@@ -46,6 +46,7 @@ def test_names_and_sizes_as_people_write_them():
         (["--min-bytes", "2M", "--max-bytes", "1M"], "is larger than"),
         (["--min-bytes", "0"], "at least 1"),
         (["--step-factor", "1"], "--step-factor"),
+        (["--iters", 2**32], "from 1 to 2,147,483,647"),
         (["--timeout", "nan"], "above 0"),
         (["--engine", "nccl"], "no GPU is visible"),
         (["--share-gpu"], "need GPUs"),

@@ -9,9 +9,9 @@ from ringcheck.formats.yaml_file import read_yaml
 from ringcheck.model.units import name_ranks, parse_size
 
 
-def read(text):
-    Path("f.yaml").write_text(text)
-    return read_yaml(Path("f.yaml"))
+def read(text, name="f.yaml"):
+    Path(name).write_text(text)
+    return read_yaml(Path(name))
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,16 @@ def test_ranks_are_named_in_spans():
 def test_scalars_stay_text_and_anchors_merge():
     text = "base: &b {x: no, y: 010}\nmine: {<<: *b, y: 1.10, z: , q: 'null'}"
     assert read(text)["mine"] == {"x": "no", "y": "1.10", "z": None, "q": "null"}
+
+
+def test_spaces_pasted_from_a_web_page_are_spaces():
+    assert read("a:\n\xa0\xa0b:\xa01") == {"a": {"b": "1"}}
+
+
+@pytest.mark.parametrize(("text", "message"), [("\n", "is empty"), ('{"a": ', "not valid JSON")])
+def test_a_json_file_that_was_cut_short_is_refused(text, message):
+    with pytest.raises(UsageError, match=message):
+        read(text, "f.json")
 
 
 def laughs():

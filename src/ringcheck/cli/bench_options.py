@@ -23,10 +23,16 @@ if TYPE_CHECKING:
     from ringcheck.bench.request import BenchRequest
 
 _MOST_RANKS = 1 << 16
+_MOST_COUNT = 2**31 - 1  # nccl-tests reads a larger one as another number
 
 
-def _count(least: int, help: str, most: int | None = None) -> Any:
-    return typer.Option(metavar="N", min=least, max=most, help=help)
+def _count(least: int, help: str, most: int = _MOST_COUNT) -> Any:
+    def check(count: int | None) -> int | None:
+        if count is not None and not least <= count <= most:
+            raise typer.BadParameter(f"give a whole number from {least} to {most:,}")
+        return count
+
+    return typer.Option(metavar="N", callback=check, help=help)
 
 
 def _size(help: str) -> Any:

@@ -21,6 +21,10 @@ _UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`")
 def read_yaml(path: Path) -> dict[str, Any]:
     """The file's mapping. Every scalar stays text, so `no`, `1.10` and `010` keep their meaning."""
     text = read_text(path)
+    language = "JSON" if path.suffix.lower() == ".json" else "YAML"
+    if language == "JSON" and not text.strip():  # a failed download must not pass on defaults
+        raise UsageError(f"{path} is empty; write or fetch it again")
+    text = text.replace("\xa0", " ")  # what a web page's spaces become when they are pasted
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON allows tabs, YAML does not
     try:
@@ -28,9 +32,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
         node = yaml.compose(text, Loader=yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{path}{line}: not valid YAML: {error.problem}") from None
+        raise UsageError(f"{path}{line}: not valid {language}: {error.problem}") from None
     except yaml.YAMLError as error:
-        raise UsageError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+        raise UsageError(f"{path}: not valid {language}: {' '.join(str(error).split())}") from None
     document = None if node is None else _Builder(path).build(node, depth=0)
     if not isinstance(document, dict | None):
         raise UsageError(f"{path}: expected 'key: value' lines at the top level")
