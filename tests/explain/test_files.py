@@ -11,7 +11,7 @@ from ringcheck import UsageError, read_files
 from ringcheck.explain import files
 from ringcheck.formats import stream
 from ringcheck.formats.perf import draft
-from ringcheck.report.explain import file_lines
+from ringcheck.report.explain import file_lines, judge_files
 from ringcheck.report.terminal import make_console
 from support.logs import RECORDED, codes, explain, recorded, table
 
@@ -153,3 +153,19 @@ def test_damaged_files_are_explained_without_a_crash(name):
         assert msgspec.json.decode(msgspec.json.encode(file))["kind"] == file.kind
         for line in file_lines(file, alone=True, verbose=True):
             console.print(line)
+
+
+def test_a_report_in_which_nothing_ran_is_not_lost_among_passing_files():
+    files = [explain(table()), explain("<testsuites/>")]
+    assert judge_files(files) == ("passed", "no failure shows in 2 files; nothing ran in 1")
+
+
+@pytest.mark.parametrize(
+    "prefix", ["[1,0]<stdout>:", " 0: ", "2026-01-02T03:04:05.1234567Z ", "> "]
+)
+@pytest.mark.parametrize(
+    "name", ["perf/wrong.json", "nccl2.30_one_host/custom.graph.xml", "junit/ctest.xml"]
+)
+def test_xml_and_json_behind_prefixes_read_like_clean_ones(name, prefix):
+    text = recorded(name)
+    assert explain("".join(prefix + line for line in text.splitlines(True))) == explain(text)
