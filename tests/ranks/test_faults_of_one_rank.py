@@ -66,6 +66,8 @@ def test_gtest(mpi):
     assert_charged(run, "Guilty.Skips", "skipped", "no device")
     assert_charged(run, "Guilty.Segfaults", "crashed", "SIGSEGV")
     assert_charged(run, "Guilty.Hangs", "timed_out")
+    assert_charged(run, "Unprepared.A", "failed", "no fixture")
+    assert_charged(run, "Unprepared.B", "failed", "no fixture")
 
 
 def test_a_gtest_rank_that_prints_nothing_still_counts():

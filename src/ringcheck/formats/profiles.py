@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from ringcheck.formats.yaml_file import convert, read_yaml
 from ringcheck.model.errors import UsageError, unknown_name
 
 FRAMEWORKS = ("gtest", "catch2", "ctest", "pytest")
@@ -47,6 +46,8 @@ class _KnownFailures(Struct, forbid_unknown_fields=True):
 
 def read_profile(path: Path, name: str) -> dict[str, SuiteEntry]:
     """The suites of one profile, each under its place in the file."""
+    from ringcheck.formats.yaml_file import convert, read_yaml  # slow, and most runs need none
+
     profiles = convert(read_yaml(path).get("profiles") or {}, dict[str, Any], path, "profiles")
     if not profiles:
         raise UsageError(f"{path} has no 'profiles' section; add one, or choose another --config")
@@ -63,6 +64,8 @@ def read_profile(path: Path, name: str) -> dict[str, SuiteEntry]:
 
 
 def read_known_failures(path: Path) -> tuple[KnownFailure, ...]:
+    from ringcheck.formats.yaml_file import convert, read_yaml
+
     return convert(read_yaml(path), _KnownFailures, path).known_failures or ()
 
 

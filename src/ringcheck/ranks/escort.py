@@ -38,6 +38,7 @@ class _Valve:
     def __init__(self, pattern: str) -> None:
         self._pattern = re.compile(pattern.encode())
         self._tee = ctypes.CDLL(None).tee
+        self._line = b""  # so far; MPICH has each piece of a line written at once
         self._copy, self._copy_in = os.pipe()
         self.pipe = os.pipe2(os.O_DIRECT | os.O_CLOEXEC)
         fcntl.fcntl(self.pipe[1], fcntl.F_SETPIPE_SZ, 1)
@@ -46,7 +47,9 @@ class _Valve:
         """The waiting write, if the program is to be held after it."""
         size = self._tee(self.pipe[0], self._copy_in, ctypes.c_size_t(_CHUNK_BYTES), 0)
         written = os.read(self._copy, size) if size > 0 else b""
-        return written if self._pattern.search(written) else None
+        text = self._line + written
+        self._line = text.rpartition(b"\n")[2][-_CHUNK_BYTES:]
+        return written if b"\n" in written and self._pattern.search(text) else None
 
 
 class _Escort:

@@ -29,6 +29,7 @@ _SUITE_BANNER = re.compile(r"\d+ tests? from (.+?)(?:, where .*)?(?<!total\))")
 _MESSAGE = r": {}\n((?:(?!\[ ).+\n?){{0,8}})"
 _FAILURE = re.compile(r"([^\s:/]{1,200}:\d+|unknown file)" + _MESSAGE.format("Failure"))
 _SKIP = re.compile(_MESSAGE.format("Skipped"))
+_AROUND_SUITE = "SetUpTestSuite or TearDownTestSuite"
 _VERDICT = re.compile(rb":\d+: (Failure|Skipped)\n|unknown file: Failure\n")
 _STATUSES: dict[bytes, Status] = {b"OK": "passed", b"FAILED": "failed", b"SKIPPED": "skipped"}
 
@@ -61,7 +62,7 @@ class Gtest(Framework):
         )
 
     def follow(self, watch: Watch, folder: Path) -> Follower:
-        return _Follower(watch, folder / _REPORT)
+        return _Follower(watch, folder / _REPORT, eager=self.suite.team is not None)
 
     def rerun(self, id: str) -> Command:
         return self._command(_filter_flag([id]))
@@ -92,7 +93,10 @@ def _skip(output: str) -> str | None:
 
 
 class _Follower:
-    def __init__(self, watch: Watch, report: Path) -> None:
+    def __init__(self, watch: Watch, report: Path, *, eager: bool) -> None:
+        """`eager`: the process may be ended before its summary says which suites failed."""
+        self._eager = eager
+        self._charged_since = 0.0  # the stretch of output whose failure has been charged
         self._watch = watch
         self._report = report
         self._scanner = MarkScanner(_MARK, self._take_mark, self._take_text)
@@ -189,11 +193,14 @@ class _Follower:
                 watch.settle_all(watch.tests, "skipped", f"global set-up skipped: {why}", output)
         elif ": Failure\n" in output:
             self._suite_failures.setdefault(self._suite, output)
+            if self._eager and self._charged_since != watch.since:
+                self._charged_since = watch.since
+                self._take_late_failure(f"{self._suite}: {_AROUND_SUITE}")
 
     def _take_late_failure(self, text: str) -> None:
         watch = self._watch
         suite, _, place = text.partition(": ")
-        if place == "SetUpTestSuite or TearDownTestSuite":
+        if place == _AROUND_SUITE:
             output = self._suite_failures.get(suite, "")
             reason = f"{place} failed: {_failure(output) or 'see the log'}"
             watch.settle_all(self._members.get(suite, ()), "failed", reason, output)

@@ -61,6 +61,8 @@ def make_suite(request: ShmemRequest) -> Suite:
         "ROCSHMEM_USE_TORCH_INIT": "0",
         "WORLD_SIZE": str(request.ranks),
         **{name: os.environ.get(name) or value for name, value in _UNLESS_SET.items()},
+        # Stated, since Open MPI would put its own folder before an inherited one.
+        **{name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
         **request.launch.env,
     }
     return Suite(

@@ -35,6 +35,11 @@ _ESCORT = (sys.executable, "-E", "-S", "-B", str(ESCORT))
 _LONGEST_SLEEP = 3600.0
 _DUMP_SECONDS = 0.5
 _LEAVE_SECONDS = 4.0
+# Or Open MPI 4 takes seconds over a launch whose ranks were ended, and blames the wrong one.
+_QUICK_END = {
+    "OMPI_MCA_orte_allowed_exit_without_sync": "1",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+}
 # How Open MPI and MPICH name the rank that has them end a job.
 _ABORT = re.compile(rb"MPI_ABORT was invoked on rank (\d+)|Abort\(-?\d+\) on node (\d+)")
 
@@ -141,6 +146,7 @@ class Escorts:
             (folder / f"rank{rank}").mkdir()
             bare = for_worker(command(folder / f"rank{rank}"), self._suite, self._lease)
         env = {
+            **(_QUICK_END if self.team.launcher.name == "openmpi" else {}),
             **bare.env,
             **self._hub.env,
             **self._probe.env,

@@ -43,9 +43,11 @@ class Lockstep:
             )
         self._outcomes: dict[str, dict[int, Outcome]] = {}  # by test and rank, as they arrive
         self._open: dict[str, None] = {}  # tests that have ended on some ranks only
+        self._places: dict[str, int] = {}  # in the order of running, which a report lacks
         self._trouble_since: float | None = None
         self._knows_the_mute = False
-        self._over = False
+        self._died_mute: dict[int, int | None] = {}  # their statuses, by rank
+        self._out_of_step = False
 
     def take_output(self, rank: int, chunk: bytes, *, held: bool) -> None:
         watch = self._ranks[rank].watch
@@ -62,18 +64,23 @@ class Lockstep:
             return
         ended.lost = status is None
         ended.follower.close(status)
-        if not ended.lost:
+        others_speak = any(other.watch.first_start for other in self._ranks)
+        if others_speak and not (ended.lost or watch.first_start or watch.outcomes):
+            self._knows_the_mute, self._died_mute[rank] = True, status
+        elif not ended.lost:
             self._close(ended, status)
 
     def advance(self) -> float | None:
         now = time.monotonic()
         self._settle_open_tests()
         alive = [rank for rank in self._ranks if not rank.ended]
-        if self._over or not alive:
+        if self._out_of_step or not alive:
             return None
         if self._is_in_trouble():
             self._trouble_since = self._trouble_since or now
             deadline = self._trouble_since + self._grace
+            if self._died_mute:  # the test in which the others get stuck is the best clue
+                self._release(alive, now)
             return deadline if now < deadline else None
         self._trouble_since = None
         next_release = self._release(alive, now)
@@ -85,7 +92,6 @@ class Lockstep:
 
     def freeze(self) -> None:
         """What the ranks do from now on is not the tests' doing."""
-        self._over = True
         for rank in self._ranks:
             rank.watch.stopped = True
 
@@ -105,12 +111,13 @@ class Lockstep:
         """After the launch. At least one test is settled then, so that the rest makes progress."""
         if self.overdue:
             self._charge_hang(suspects or self.overdue, grounds)
-        elif lost := [rank for rank in self._ranks if rank.lost]:
-            self._charge_loss(lost)
-        for rank, id, outcome in list(self._deviations()):
+        elif not self._out_of_step:
+            self._charge_deaths()
+        # Once the ranks are out of step, only what did not come of running a test still counts.
+        found = [d for d in self._deviations() if not (self._out_of_step and d[2].began)]
+        for rank, id, outcome in found:
             self._outcomes.setdefault(id, {}).setdefault(rank, outcome)
-            self._open[id] = None
-        for id in {id: None for _, id, _ in self._deviations()}:
+        for id in {id: None for _, id, _ in found}:
             self._settle(id)
         if not self._batch.outcomes:
             reason = self.faults.pop(0) if self.faults else self._describe_discord()
@@ -121,13 +128,11 @@ class Lockstep:
 
     def _take_outcome(self, rank: int, id: str, outcome: Outcome) -> None:
         self._outcomes.setdefault(id, {})[rank] = outcome
+        self._places.setdefault(id, len(self._places))
         self._open[id] = None
 
     def _close(self, rank: _Rank, status: int | None) -> None:
-        watch = rank.watch
-        if watch.first_start is None and not watch.outcomes and (id := self._current_test()):
-            watch.running = id  # it prints nothing of its own
-        if fault := watch.close(status, self._framework.failure_statuses):
+        if fault := rank.watch.close(status, self._framework.failure_statuses):
             self.faults.append(f"rank {rank.number}: {fault}")
 
     def _current_test(self) -> str | None:
@@ -141,21 +146,19 @@ class Lockstep:
 
     def _settle_open_tests(self) -> None:
         speakers = self._speakers()
-        for id in list(self._open):
+        for id in sorted(self._open, key=self._places.__getitem__):
             outcomes = self._outcomes[id]
-            if self._over or any(rank.number not in outcomes for rank in speakers):
+            if self._out_of_step or any(rank.number not in outcomes for rank in speakers):
                 continue
             del self._open[id]
             failed = any(outcome.status in FAILING for outcome in outcomes.values())
             complete = len(outcomes) == len(self._ranks)
             if complete or failed:
                 self._settle(id)
-            # Once all have exited, a rank's report may hold the only word on later tests.
-            alive = not all(rank.ended or rank.watch.finished for rank in speakers)
-            self._over = alive and (not leave_ranks_in_step(outcomes) or (failed and not complete))
-        if running := next(filter(None, (rank.watch.running for rank in speakers)), None):
-            if running != self._batch.running:
-                self._batch.start(running)
+            self._out_of_step = not leave_ranks_in_step(outcomes) or (failed and not complete)
+        running = next(filter(None, (rank.watch.running for rank in speakers)), None)
+        if running and running != self._batch.running:
+            self._batch.start(running)
 
     def _settle(self, id: str) -> None:
         outcomes = self._outcomes[id]
@@ -184,7 +187,7 @@ class Lockstep:
                     yield rank.number, id, outcome
 
     def _is_in_trouble(self) -> bool:
-        if self.faults or any(rank.lost for rank in self._ranks):
+        if self.faults or self._died_mute or any(rank.lost for rank in self._ranks):
             return True
         deviations = list(self._deviations())
         speakers = self._speakers()
@@ -239,22 +242,26 @@ class Lockstep:
 
     def _charge_hang(self, suspects: Collection[int], grounds: str | None) -> None:
         first = self._ranks[self.overdue[0]]
-        if (id := first.watch.running) not in self._batch.tests:
+        if (id := first.watch.running) is None or id not in self._batch.tests:
             for rank in (self._ranks[number] for number in self.overdue):
                 rank.watch.timed_out = True
                 self._close(rank, None)
             return
-        assert id is not None
         limit = self._batch.tests[id].timeout or self._framework.suite.timeout
         reason = f"did not finish in {limit:g} s" + (f": {grounds}" if grounds else "")
         for number in suspects:
             outcome = Outcome("timed_out", reason, limit, self._ranks[number].watch.output())
             self._take_outcome(number, id, outcome)
 
-    def _charge_loss(self, lost: list[_Rank]) -> None:
-        aborter = self._escorts.aborter
-        if aborter in self._escorts.ranks and (id := self._current_test()) in self._batch.tests:
-            assert id is not None and aborter is not None
+    def _charge_deaths(self) -> None:
+        """Those that could not be charged when they happened."""
+        id, aborter = self._current_test(), self._escorts.aborter
+        for number, status in self._died_mute.items():
+            self._ranks[number].watch.running = id
+            self._close(self._ranks[number], status)
+        if not (lost := [rank for rank in self._ranks if rank.lost]):
+            return
+        if id and aborter is not None and aborter < len(self._ranks):
             output = self._ranks[aborter].watch.output()
             self._outcomes.get(id, {}).clear()
             self._take_outcome(aborter, id, Outcome("crashed", "it called MPI_Abort", None, output))

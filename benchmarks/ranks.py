@@ -1,0 +1,52 @@
+"""What `ringcheck test --ranks 2` adds to a bare `mpiexec pytest` of 500 passing tests."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROUNDS = 5
+MOST_EXTRA_SECONDS = 2.0
+TESTS = """
+import pytest
+from mpi4py.MPI import COMM_WORLD as world
+
+@pytest.mark.parametrize("n", range(500))
+def test_sum(n):
+    assert world.allreduce(n) == 2 * n
+"""
+
+
+def seconds(command: list[str], folder: str) -> float:
+    env = {**os.environ, "RINGCHECK_HOME": f"{folder}/home", "NUM_GPUS": "0"}
+    began = time.perf_counter()
+    subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def main() -> None:
+    python = sys.executable
+    mpiexec = str(Path(python).with_name("mpiexec"))
+    commands = {
+        "mpiexec pytest": [mpiexec, "-n", "2", python, "-m", "pytest", "-q", "test_sum.py"],
+        "ringcheck test": [python, "-m", "ringcheck", "test", "--pytest=test_sum.py", "--ranks=2"],
+    }
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "test_sum.py").write_text(TESTS)
+        for _ in range(ROUNDS):
+            for name, command in commands.items():
+                times[name].append(seconds(command, folder))
+    bare, ours = (statistics.median(each) for each in times.values())
+    for name, each in times.items():
+        print(f"{name}: {statistics.median(each):.2f} s ({min(each):.2f} to {max(each):.2f})")
+    print(
+        f"{ours / bare:.2f} times, {ours - bare:.2f} s more; the target is {MOST_EXTRA_SECONDS} s"
+    )
+
+
+if __name__ == "__main__":
+    main()
