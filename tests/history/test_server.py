@@ -17,11 +17,13 @@ from ringcheck.server.access import Access, find_token
 from ringcheck.server.app import make_app
 from ringcheck.store.home import ringcheck_home
 from ringcheck.store.runs import list_runs, store_run
+from ringcheck.store.trends import list_series
 from support.bench import bench
 from support.browser import chromium, complaints
-from support.cli import ringcheck, wait_until
+from support.cli import in_process, ringcheck, wait_until
 from support.history import HOSTILE, TOKEN, make_run, serving
 from support.libraries import faulty_mpi
+from support.records import case, sweep, write_run
 
 RESULTS, RUNS = "/api/v1/rock-ci-results", "/api/v1/runs"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -58,6 +60,17 @@ def test_a_runner_with_an_empty_home_fails_against_the_servers_baseline():
         assert server.get(RESULTS).json()["total"] == 2
     for path in Path("run").rglob("*.*"):
         assert TOKEN not in path.read_text()
+
+
+def test_a_merged_run_is_taken_and_shown_but_is_no_baseline():
+    for name in ("a", "b"):
+        write_run(name, *sweep(), case("all_reduce"), command="bench", arguments=f"--{name}")
+    in_process("report", "a", "b", "--out", "merged")
+    id = call("POST", RUNS, content=Path("merged/result.json").read_bytes()).json()["id"]
+    assert "2 runs, 2 cases" in call("GET", f"/runs/{id}").text
+    assert list_series() == []
+    done = in_process("history", "import", "merged")
+    assert done.stdout == "imported 0 runs; 1 already stored\n"
 
 
 def test_sixteen_uploaders_and_a_killed_server_lose_nothing_that_was_acknowledged():

@@ -34,6 +34,11 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     link: str | None = None  # the page of the CI run that it was part of
 
     @property
+    def is_merged(self) -> bool:
+        """Whether `report` made it of several runs, whose own settings it does not keep."""
+        return "merged" in self.settings
+
+    @property
     def web_link(self) -> str | None:
         """`link`, if it is safe to follow and to embed. A record may come from anyone."""
         safe = re.fullmatch(r"https?://[\w./:%~+-]{1,500}", self.link or "", re.ASCII)

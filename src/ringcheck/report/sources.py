@@ -43,14 +43,10 @@ class Sources:
         folders = dict.fromkeys(f.parent for f in files if f.name in (EVENTS_FILE, RESULT_FILE))
         directories = [folder for folder in folders if holds_run(folder)]
         for directory in directories:
-            if (directory / EVENTS_FILE).exists() or not self._is_merged(directory):
+            # An earlier `report --out` beside the shards would count each of them twice.
+            if (directory / EVENTS_FILE).exists() or not load_run(directory).run.is_merged:
                 self._add_run(directory)
         return [str(file) for file in files if set(directories).isdisjoint(file.parents)]
-
-    @staticmethod
-    def _is_merged(directory: Path) -> bool:
-        """An earlier `report --out` beside the shards would count each of them twice."""
-        return "merged" in load_run(directory).run.settings
 
     def _add_run(self, directory: Path) -> None:
         result = load_run(directory)

@@ -38,7 +38,7 @@ _Queries = Annotated[list[BaselineQuery], msgspec.Meta(max_length=10_000)]
 _SCHEMAS, COMPONENTS = make_schemas(
     Payload, Receipt, ResultsPage, RunResult, RunsPage, _Queries, list[Baseline]
 )
-_RUN_ID = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
+_RUN_ID = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
 
 Body = Annotated[bytes, Depends(read_body)]
 Skip = Annotated[int, Query(ge=0, le=1 << 60)]
@@ -82,7 +82,7 @@ def add_run(body: Body) -> Response:
     if result.format > events.FORMAT:
         raise HTTPException(422, "This server needs an upgrade to read the run - at `$.format`")
     if not _RUN_ID.fullmatch(result.run.id):
-        raise HTTPException(422, "Expected up to 100 letters, digits or `._-` - at `$.run.id`")
+        raise HTTPException(422, "Expected up to 100 letters, digits or `._+-` - at `$.run.id`")
     started = result.run.started
     if started.tzinfo is None or not 1970 <= started.year < 9999:
         raise HTTPException(422, "Expected a time since 1970 with its zone - at `$.run.started`")

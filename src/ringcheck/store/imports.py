@@ -1,12 +1,12 @@
 """Turns run directories, logs and JUnit files into runs for the history."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
 
 from ringcheck.explain.files import STANDARD_INPUT, find_files, read_file
-from ringcheck.formats.record import EVENTS_FILE, is_record, load_run
+from ringcheck.formats.record import EVENTS_FILE, RESULT_FILE, holds_run, load_run
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError
 from ringcheck.model.events import FORMAT, RunInfo
@@ -17,14 +17,15 @@ from ringcheck.model.units import counted
 from ringcheck.model.verdict import tally
 
 
-def find_sources(paths: Iterable[str]) -> list[Path]:
+def find_sources(paths: Sequence[str]) -> list[Path]:
     """The files at or below the paths. A run directory's record stands for all its files."""
     names = find_files(paths)
     if STANDARD_INPUT in names:
         raise UsageError("standard input has no date; save it to a file, and import that")
     files = list(map(Path, names))
     runs = {file.parent for file in files if _is_run(file)}
-    return [file for file in files if _is_run(file) or runs.isdisjoint(file.parents)]
+    named = set(map(Path, paths))
+    return [f for f in files if f in named or _is_run(f) or runs.isdisjoint(f.parents)]
 
 
 def read_source(path: Path, env: Mapping[str, str], ranks_per_process: int) -> RunResult | None:
@@ -64,7 +65,7 @@ def read_source(path: Path, env: Mapping[str, str], ranks_per_process: int) -> R
 
 
 def _is_run(path: Path) -> bool:
-    return path.name == EVENTS_FILE and is_record(path)
+    return path.name in (EVENTS_FILE, RESULT_FILE) and holds_run(path.parent)
 
 
 def _reason(file: ExplainedFile) -> str:

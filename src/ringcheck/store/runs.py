@@ -44,7 +44,7 @@ def store_run(result: RunResult) -> Stored:
             (id, identity, started, *summary, _library(result)),
         ).lastrowid
         database.execute("INSERT INTO documents VALUES (?, ?)", (number, document))
-        for key, series in keyed_series(run, result.benchmarks):
+        for key, series in keyed_series(run, () if run.is_merged else result.benchmarks):
             if is_a_measure(series):
                 owner, good = _series_number(database, key), result.verdict == "passed"
                 database.executemany(
