@@ -15,7 +15,7 @@ from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.http import Patience, send
 from ringcheck.report.terminal import one_line
 from ringcheck.store.runs import list_runs
-from support.cli import ringcheck
+from support.cli import in_process, ringcheck
 from support.records import HOSTILE, case, hostile_run, write_run
 
 LINK = "https://github.invalid/o/r/actions/runs/7"
@@ -117,7 +117,7 @@ def test_the_publish_section_serves_every_command_and_can_ask_for_failures_only(
         f"publish:\n  notify-on: failure\n  notify-webhook: {hook.url('/services/a')}\n"
     )
     write_run("passed", case("a"))
-    ringcheck("publish", "passed")
+    in_process("publish", "passed")
     assert hook.received == []
     Path("test_bad.py").write_text("def test_bad(): assert False\n")
     ringcheck("test", "--pytest", "test_bad.py", expect=1)
@@ -136,7 +136,7 @@ def test_the_publish_section_serves_every_command_and_can_ask_for_failures_only(
 )
 def test_mistakes_are_refused_without_quoting_a_url(args, message):
     write_run("run", case("a"))
-    said = ringcheck("publish", "run", *args, expect=2).stderr
+    said = in_process("publish", "run", *args, expect=2).stderr
     assert message in said
     assert "s3cret" not in said
 

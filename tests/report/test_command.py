@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ringcheck.formats.record import REPORT_FILES
-from support.cli import read_result, ringcheck, start_ringcheck, wait_until
+from support.cli import in_process, read_result, ringcheck, start_ringcheck, wait_until
 from support.needs import ROOT
 from support.records import case, write_run
 
@@ -75,7 +75,7 @@ def test_mistakes_are_refused_and_lose_nothing(args, message):
     write_run("run", case("a"))
     shutil.copy(RECORDED / "perf" / "wrong.log", "a.txt")
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-    assert message in ringcheck("report", *args, expect=2).stderr
+    assert message in in_process("report", *args, expect=2).stderr
     assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
 
 
