@@ -8,6 +8,7 @@ from support.frameworks import noted_pids
 def journal_file(tmp_path, monkeypatch):
     monkeypatch.setenv("JOURNAL", str(tmp_path / "journal"))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # each launch starts sooner
+    monkeypatch.setenv("OMPI_MCA_mpi_yield_when_idle", "1")  # there may be fewer cores than ranks
 
 
 @pytest.fixture(autouse=True)

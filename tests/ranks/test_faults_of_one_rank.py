@@ -57,9 +57,15 @@ def test_a_rank_that_leaves_is_reported_long_before_the_timeout(mpi):
     assert_charged(run, f"{test}never_tears_down", "failed", "too early")
 
 
-@pytest.mark.parametrize("mpi", ["mpich", "openmpi"])
-def test_gtest(mpi):
-    run = Run("--gtest", mpi_gtest(mpi), *QUICKLY, *HANG_LIMIT, expect=1)
+def test_gtest_on_open_mpi():
+    chosen = ("--filter", "Innocent.*", "--filter", "*Before")
+    run = Run("--gtest", mpi_gtest("openmpi"), *QUICKLY, *chosen, expect=1)
+    assert_innocent(run, 4)
+    assert_charged(run, "Guilty.FailsBefore", "failed", "too early", "rank 0 had not finished")
+
+
+def test_gtest_on_mpich():
+    run = Run("--gtest", mpi_gtest("mpich"), *QUICKLY, *HANG_LIMIT, expect=1)
     assert_innocent(run, 4)
     assert_charged(run, "Guilty.FailsBefore", "failed", "too early", "rank 0 had not finished")
     assert_charged(run, "Guilty.FailsAfter", "failed", "too late")

@@ -29,8 +29,8 @@ def test_sum():
 
 
 def test_each_count_of_ranks_runs_each_test_on_all_ranks_before_the_next():
-    tests = write_tests("test_turns.py", NOTES_ITS_TURN)
-    run = Run("--pytest", tests, "--ranks", "2,3", "--launcher", "local", "-j", 1)
+    tests = write_tests("a/test_turns.py", NOTES_ITS_TURN)
+    run = Run("--pytest", tests, "--ranks", "2,3", "--launcher", "local", "-j", 1, out="a/../run")
     suites = [case["suite"] for case in run.result["cases"]]
     assert sorted(suites) == ["test_turns.py on 2 ranks"] * 3 + ["test_turns.py on 3 ranks"] * 3
     notes = journal()

@@ -81,9 +81,10 @@ class Pytest(Framework):
 
     def _command(self, folder: Path, task: str) -> Command:
         inherited = self.suite.full_env.get("PYTHONPATH")
+        cache = folder.resolve() / "cache"  # pytest refuses a path with ".." in it
         argv = (
             *(self.suite.program, "-B", "-u", "-m", "pytest", "-p", "ringcheck_pytest"),
-            *(*self.suite.args, str(self.suite.path), task, "-o", f"cache_dir={folder / 'cache'}"),
+            *(*self.suite.args, str(self.suite.path), task, "-o", f"cache_dir={cache}"),
             # Captured output would be lost in a crash.
             *("--capture=no", "--verbosity=-1", "--maxfail=0", "--color=no"),
             "--continue-on-collection-errors",

@@ -150,7 +150,7 @@ class Escorts:
             **bare.env,
             **self._hub.env,
             **self._probe.env,
-            "RINGCHECK_RANK_FOLDER": str(folder / "rank"),
+            "RINGCHECK_RANK_FOLDER": f"{folder.name}/rank",
             "RINGCHECK_HOLD_AFTER": self._framework.hold_after,
         }
         escorted = Command((*_ESCORT, *bare.argv), env, bare.cwd, program_at=len(_ESCORT))

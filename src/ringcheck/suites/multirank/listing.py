@@ -40,9 +40,8 @@ class RanksLister:
                     await self._framework.list_tests(partial(self._ask, r)) for r in self._ranks
                 ]
             except _StuckError:
-                uneven = self._unloaded_by_some()
-                self._framework.leave_out.update(uneven)
-                left_out += (Test(id, self._merge(by)) for id, by in uneven.items())
+                self._framework.leave_out.update(self._uneven)
+                left_out += (Test(id, self._merge(by)) for id, by in self._uneven.items())
             else:
                 return left_out + self._compare(lists)
 
@@ -68,12 +67,12 @@ class RanksLister:
                 for rank, watch in enumerate(self._watches)
             ]
             await escorts.attend(self)
-            dead = self._dead()
+            dead, self._uneven = self._dead(), self._unloaded_by_some()
             late = [rank for rank in self._ranks if rank not in self._statuses]
         if escorts.problem:
             self._runner.report(escorts.problem)
             raise ListingError(escorts.problem.message)
-        if (late or dead) and self._unloaded_by_some():
+        if (late or dead) and self._uneven:
             raise _StuckError
         if culprits := dead or late:
             self.last_output = self._watches[culprits[0]].output()
