@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from support.bench import bench
 from support.cli import read_result, ringcheck, start_ringcheck, wait_until
 from support.frameworks import noted_pids
 from support.ranks import faulty_tests, mpi_gtest, write_tests
@@ -77,3 +78,15 @@ def test_nodes_are_obtained_and_ctrl_c_gives_them_back(cluster):
     assert (process.returncode, result["verdict"]) == (130, "interrupted")
     assert hosts(result["jobs"][-1]) == ["n1", "n2"]
     wait_until(lambda: not cluster.jobs())
+
+
+def test_ranks_that_share_a_node_against_the_request_fail(cluster):
+    crowd = "--launcher-args=--nodes 1 --ntasks-per-node 2"
+    flags = ("--gtest", mpi_gtest("mpich"), "--ranks", 2, "--nodes", 2, crowd)
+    (finding,) = run(*flags, expect=1, **cluster.inside())["findings"]
+    assert finding["code"] == "missing_hosts"
+
+
+def test_bench_obtains_nodes_too(cluster):
+    result = bench("--partition", "main", "--nodes", 2, "--max-bytes", 8, **cluster.inside())
+    assert hosts(result["jobs"][0]) == ["n1", "n2"]
