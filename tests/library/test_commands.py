@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.bench import bench, only_error
-from support.cli import in_process, read_result, ringcheck
+from support.cli import in_process, read_result
 from support.copies import FRESH, STALE, install, library, linked_caller, static_caller
 from support.libraries import faulty_mpi
 from support.needs import ROOT
@@ -20,13 +20,18 @@ TABLE = TABLE.partition("\n .. vm")[0].replace("       6", "       0").replace("
 SWEEP = ("--bin-dir", "bin", "--min-bytes", "4K", "--max-bytes", "2M", "--step-factor", 8)
 
 
+@pytest.fixture(autouse=True)
+def no_plugins(monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # ours take a second to load
+
+
 def pytest_file(body):
     Path("test_it.py").write_text(f"import subprocess\ndef test_it():\n    {body}\n")
     return "--pytest", "test_it.py"
 
 
 def run_test(*args, expect=0):
-    done = ringcheck("test", *args, "--out", "run", expect=expect)
+    done = in_process("test", *args, "--out", "run", expect=expect)
     return done.stdout, read_result("run")
 
 
@@ -50,7 +55,7 @@ def test_a_process_that_a_test_spawns_is_proven_in_every_report():
     assert f"library {fresh} (NCCL 2.30.7, sha256 {digest[:12]}" in stdout
     for report in ("summary.md", "report.html"):
         assert digest in Path("run", report).read_text()
-    ringcheck("test", "--replay", "run")  # it would fail on the stale copy
+    in_process("test", "--replay", "run")  # it would fail on the stale copy
 
 
 def test_passing_tests_on_the_wrong_copy_fail_the_run():

@@ -5,6 +5,7 @@ import hashlib
 import os
 import signal
 import socket
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from ringcheck.cli.execute import describe_run
+from ringcheck.host.linking import read_linking
 from ringcheck.model.command import Command
 from ringcheck.model.errors import UsageError
 from ringcheck.model.placement import place
@@ -36,6 +38,7 @@ from support.copies import (
 from support.libraries import faulty_nccl
 
 RPATH, RUNPATH = "-Wl,--disable-new-dtags", "-Wl,--enable-new-dtags"
+LINGER = "-DLINGER=1500000"  # microseconds: many of the witness's surveys
 
 
 @dataclass
@@ -51,9 +54,11 @@ class Seen:
         return f"{error.code}: {error.message}"
 
 
-def launch(*argv, on=None, method="auto", env=None, launcher="local", ranks=1, limit=60):
+def launch(
+    *argv, on=None, method="auto", env=None, launcher="local", ranks=1, limit=60, pythons=()
+):
     env = {name: str(value) for name, value in (env or {}).items()}
-    known = {"programs": [Path(argv[0])], "pythons": [sys.executable]}
+    known = {"programs": [Path(argv[0])], "pythons": pythons}
     injection = prepare_injection(on or library(FRESH), method, {**os.environ, **env}, **known)
     command = Command(tuple(map(str, argv)), env)
     commands = choose_launcher(LaunchOptions(launcher=launcher)).wrap(command, place(ranks))
@@ -175,22 +180,60 @@ def test_a_child_that_drops_the_preload_fails():
 
 
 def test_a_child_without_any_variables_is_found_by_what_it_maps():
-    code = (
-        f"import ctypes, time; print('served by', ctypes.CDLL('{library(STALE)}').ncclAllReduce());"
-        "time.sleep(2.5)"
-    )
-    assert_stale_won(launch("env", "-i", *python(code)), library(STALE), "without the LD_*")
+    stale = library(STALE)
+    child = ["env", "-i", str(linked_caller(stale, LINGER))]
+    code = f"import ctypes, subprocess; ctypes.CDLL('{stale}'); subprocess.run({child})"
+    seen = launch(sys.executable, "-I", "-c", code)  # the parent has it too, and never calls it
+    assert_stale_won(seen, stale, "without the LD_*")
 
 
 def test_a_child_without_a_loader_is_found_while_it_runs():
-    program = static_caller("-static", "-DLINGER")
+    program = static_caller("-static", LINGER)
     assert_stale_won(launch("sh", "-c", f"{program}; true"), program, "statically linked")
 
 
-def test_a_library_that_is_only_preloaded_is_unused():
-    seen = launch("sh", "-c", "exec env true", on=library(FRESH, "-Wl,-z,now"))
+@pytest.mark.parametrize("flag", ["-Wl,-z,now", "-DCONSTRUCTOR"])
+def test_a_library_that_is_only_preloaded_is_unused(flag):
+    seen = launch("sh", "-c", "exec env true", on=library(FRESH, flag))
     assert (seen.status, seen.ranks) == (0, [])
     assert seen.error.startswith("library_unused: no call was bound")
+
+
+def test_what_a_wrapper_brings_along_is_no_user_of_it():
+    helper = linked_caller(library(STALE), *SHARED, "-Wl,-z,now", name="libhelper.so")
+    seen = launch("true", on=library(FRESH, "-Wl,--no-as-needed", helper))
+    assert seen.error.startswith("library_unused")
+
+
+def test_stubs_that_look_the_functions_up_are_no_static_copy():
+    stubs = opener("-DSTUB")
+    assert_served(launch(stubs))
+    seen = launch("sh", "-c", f"{stubs}; {static_caller()}")
+    assert_stale_won(seen, static_caller(), "statically linked")
+
+
+def test_a_build_with_address_sanitizer():
+    fresh = library(FRESH, "-fsanitize=address")
+    caller = linked_caller(library(STALE), "-fsanitize=address")
+    runtime = read_linking(caller, os.environ).find("libasan.*")[1]
+    for env in ({}, {"LD_PRELOAD": runtime}):
+        seen = launch(caller, on=fresh, env=env)
+        assert_served(seen, fresh)
+        assert seen.status == 0
+
+
+def test_the_wheel_of_another_python_is_known():
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "other"], check=True)
+    [packages] = Path("other").glob("lib/python*/site-packages")
+    wheel = install(library(STALE), packages / "nvidia/nccl/lib/libnccl.so.2")
+    assert_served(launch(opener(), wheel, pythons=[Path("other/bin/python").absolute()]))
+
+
+def test_a_program_that_cannot_start_does_not_look_like_one_that_failed():
+    Path("script").write_text("#!/no/such/shell\n")
+    Path("script").chmod(0o755)
+    seen = launch("./script")  # an exit status would pass CTest's WILL_FAIL
+    assert (seen.status, "cannot run ./script" in seen.output) == (-signal.SIGABRT, True)
 
 
 @pytest.mark.parametrize("launcher", ["local", "mpich"])
@@ -242,7 +285,8 @@ def test_the_overlay_replaces_the_library_and_runtime_of_rocm_wheels_without_pre
     fresh = install(library(FRESH, name="librccl.so.1"), "build/rccl/lib/librccl.so.1")
     Path("build/dist/rocm/lib").mkdir(parents=True)
     Path("build/dist/rocm/lib", hip).write_text("the build's")
-    seen = launch(*python("import torch"), on=Path("build"), env={"PYTHONPATH": wheel.parents[2]})
+    env = {"PYTHONPATH": wheel.parents[2]}
+    seen = launch(*python("import torch"), on=Path("build"), env=env, pythons=[sys.executable])
     assert seen.output == f"served by {FRESH}\nthe build's None\n"
     assert (seen.findings, seen.ranks[0].libraries[0].path) == ([], str(fresh))
     assert wheel.read_bytes() == rccl.read_bytes()

@@ -11,7 +11,7 @@ from ringcheck.host.tools import NoAnswerError, probe
 
 def nccl_version(library: Path, env: Mapping[str, str]) -> str:
     """Of NCCL or RCCL."""
-    code = _version_code(str(library), "ncclGetVersion", {**env, **loader_env(library, env)})
+    code = _version_code(str(library), "ncclGetVersion", _probe_env(library, env))
     major, rest = divmod(code, 10000 if code >= 10000 else 1000)  # widened in 2.9
     return f"{major}.{rest // 100}.{rest % 100}"
 
@@ -21,7 +21,7 @@ def library_version(library: Path, kind: str, env: Mapping[str, str]) -> str | N
     if kind in ("nccl", "rccl"):
         with suppress(NoAnswerError):  # the other probe tells whether it loads at all
             return f"{kind.upper()} {nccl_version(library, env)}"
-    answer = probe("library_banner", str(library), env={**env, **loader_env(library, env)})
+    answer = probe("library_banner", str(library), env=_probe_env(library, env))
     if "error" in answer:
         raise NoAnswerError(answer["error"])
     return " ".join(re.split(r"[,\n]", answer["banner"])[0].split()) or None
@@ -37,6 +37,12 @@ def loader_env(library: Path, env: Mapping[str, str]) -> dict[str, str]:
     """The change to `env` under which the library finds what it depends on."""
     folders = [*map(str, dependency_dirs(library)), env.get("LD_LIBRARY_PATH")]
     return {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
+
+
+def _probe_env(library: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """A build with AddressSanitizer must load in a plain Python too, which leaks."""
+    asan = {"ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}
+    return {**env, **loader_env(library, env), **asan}
 
 
 def _version_code(library: str, function: str, env: Mapping[str, str]) -> int:

@@ -27,6 +27,7 @@ Method = Literal["auto", "preload", "overlay", "none"]
 
 _RANKS = Path(__file__).parents[1] / "ranks"
 PYTHON_STARTUP, WITNESS = _RANKS / "startup", _RANKS / "witness"
+ALIAS_FILE = "alias{}.so"
 _PRINT_PATH = "import sys; print(*sys.path, sep='\\n')"
 
 
@@ -53,7 +54,7 @@ class Injection:
         folder.mkdir()
         preload = [self.path] if self.method == "preload" else []
         for number, name in enumerate(self.aliases):
-            preload.append(folder / f"alias{number}.so")
+            preload.append(folder / ALIAS_FILE.format(number))
             preload[-1].write_bytes(alias_object(name, self.path))
         python_path = [] if self.method == "none" else [PYTHON_STARTUP]
         for number, (packages, replacements) in enumerate(self.overlays.items()):
@@ -123,14 +124,16 @@ def prepare_injection(
         version = None
     needed = read_linking(path, {**env, **loader_env(path, env)}).libraries
     dependencies = frozenset(str(file.resolve()) for file in needed.values() if file)
-    overlays = _overlays(path, kind, method, pythons, env)
+    packages = _python_paths(pythons, env)
+    overlays = _overlays(path, kind, method, packages)
     if method == "auto":
         method = "overlay" if overlays else "preload"
     aliases = []
     if method == "preload" and known in ("nccl", "rccl"):  # whose copies share one ABI
         taken = {*needed, read_shared_object(path).soname}
         spared = {*dependencies, str(path.resolve())}
-        copies = names_of_copies(known, env, programs, spared)
+        python_path = ":".join([*map(str, packages), env.get("PYTHONPATH", "")])
+        copies = names_of_copies(known, {**env, "PYTHONPATH": python_path}, programs, spared)
         aliases = [name for name in copies if name not in taken]
     return Injection(
         path=path,
@@ -152,18 +155,22 @@ def _kind_by_functions(path: Path) -> str:
     raise UsageError(f"--library: {path} is none of NCCL, RCCL, MPI and SHMEM, and links to none")
 
 
-def _overlays(
-    path: Path, kind: str, method: Method, pythons: Iterable[str], env: Mapping[str, str]
-) -> dict[Path, Mapping[Path, Path]]:
-    """Unasked, only for ROCm's SDK wheels, whose LLVM clashes with that of a preloaded RCCL."""
-    if method != "overlay" and (method, kind) != ("auto", "rccl"):
-        return {}
+def _python_paths(pythons: Iterable[str], env: Mapping[str, str]) -> list[Path]:
     entries: list[str] = []
     for python in dict.fromkeys(pythons):
         with suppress(NoAnswerError):  # its tests will say what is wrong with it
             entries += ask(Path(python), "-c", _PRINT_PATH, env=env).splitlines()
+    return [Path(entry).absolute() for entry in entries if entry]
+
+
+def _overlays(
+    path: Path, kind: str, method: Method, python_path: Iterable[Path]
+) -> dict[Path, Mapping[Path, Path]]:
+    """Unasked, only for ROCm's SDK wheels, whose LLVM clashes with that of a preloaded RCCL."""
+    if method != "overlay" and (method, kind) != ("auto", "rccl"):
+        return {}
     overlays: dict[Path, Mapping[Path, Path]] = {}
-    for packages in (Path(entry).absolute() for entry in entries if entry):
+    for packages in python_path:
         found = find_replacements(packages, path, INTERFACES[kind].file_name, dependency_dirs(path))
         if found and (method == "overlay" or any(packages.glob("_rocm_sdk_*"))):
             overlays[packages] = found

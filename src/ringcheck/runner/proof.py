@@ -18,7 +18,7 @@ from ringcheck.model.digest import file_sha256
 from ringcheck.model.findings import Finding
 from ringcheck.model.machine import Library, Rank
 from ringcheck.model.units import name_ranks
-from ringcheck.runner.injection import Injection
+from ringcheck.runner.injection import ALIAS_FILE, Injection
 
 
 class _Process(Struct):
@@ -71,6 +71,7 @@ class Examiner:
         self._interface = injection.interface
         self._library = functools.cache(self._describe)
         self._is_copy = functools.cache(self._holds_a_copy)
+        self._is_stub = functools.cache(self._holds_stubs)
 
     def examine(self, reports: Path) -> Proof:
         proof = Proof()
@@ -93,7 +94,8 @@ class Examiner:
                 continue  # such as a plugin's entry point
             library = self._library(callee, report.sha256.get(callee))
             if self._is_wanted(library):
-                proof.served.add(report.rank)
+                if caller not in wanted.dependencies:  # which come with it, used or not
+                    proof.served.add(report.rank)
             elif callee not in wanted.dependencies or (
                 function in wanted.functions and caller != wanted.library.path
             ):
@@ -150,7 +152,7 @@ class Examiner:
         for path in (*report.programs, *report.loaded):
             if path in spared or re.fullmatch(self._interface.file_name, Path(path).name):
                 continue
-            if self._is_copy(path, path in report.programs):
+            if self._is_copy(path, path in report.programs) and not self._forwards(path, report):
                 message = f"{path} is statically linked: its own copy serves its calls, not "
                 yield (
                     path,
@@ -162,9 +164,19 @@ class Examiner:
                     ),
                 )
 
+    def _forwards(self, path: str, report: _Report) -> bool:
+        """Stubs, as in JAX and TensorFlow, have the library's names, but look its functions up."""
+        looked_up = any(
+            caller == callee or Path(caller).match(ALIAS_FILE.format("*"))
+            for process in report.processes
+            for caller, callee, _ in process.bindings
+        )
+        return looked_up and self._is_stub(path)
+
     def _unwatched(self, report: _Report) -> Iterator[tuple[str, Finding]]:
         for path, pid in report.unwatched.items():
-            if path not in (self._injection.library.path, *self._injection.dependencies):
+            library = self._library(path, report.sha256.get(path))
+            if not self._is_wanted(library) and path not in self._injection.dependencies:
                 yield (
                     path,
                     Finding(
@@ -183,6 +195,10 @@ class Examiner:
             defines_function(file, self._interface.hallmark)
             or bool(text and strings_with(file, text))
         )
+
+    def _holds_stubs(self, path: str) -> bool:
+        text, name, file = self._interface.text, self._interface.hallmark.encode(), Path(path)
+        return bool(text and name in strings_with(file, name) and not strings_with(file, text))
 
     def _describe(self, path: str, sha256: str | None) -> Library:
         """The version is asked of this host's file, if that has the same contents."""

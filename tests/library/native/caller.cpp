@@ -10,9 +10,14 @@ extern "C" int all_reduce() { return ncclAllReduce(); }
 int main() {
   printf("served by %d\n", all_reduce());
 #ifdef LINGER
-  usleep(2500000);
+  usleep(LINGER);
 #endif
 }
+#elif defined(STUB)
+extern "C" __attribute__((visibility("hidden"))) int ncclAllReduce() {
+  return reinterpret_cast<int (*)()>(dlsym(dlopen("libnccl.so.2", RTLD_NOW), "ncclAllReduce"))();
+}
+int main() { printf("served by %d\n", ncclAllReduce()); }
 #else
 #ifndef PATH
 #define PATH argv[1]

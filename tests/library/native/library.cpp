@@ -7,6 +7,9 @@ int ncclAllReduce() {
   return VERSION;
 }
 const char* ncclWarningFormat() { return "[%d] %s:%d NCCL WARN %s\n"; }
+#ifdef CONSTRUCTOR
+static int at_start = ncclAllReduce();
+#endif
 #ifdef NEWER
 int ncclCommShrink() { return 0; }
 #endif

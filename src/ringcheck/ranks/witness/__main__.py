@@ -25,7 +25,7 @@ else:  # run as a folder, without ringcheck on the path
     import loader_log
 
 _POLL_SECONDS = 0.1
-_POLLS_A_SURVEY = 10
+_POLLS_A_SURVEY, _POLLS_A_THOROUGH_ONE = 2, 10
 _GRACE_SECONDS = 2.0  # less than the warden's, which leaves time to report
 _ENDING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 _PASSED_ON = {*_ENDING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
@@ -43,7 +43,11 @@ class _Witness:
         self._logs = loader_log.LoaderLogs(
             scratch / "logs", orders["prefixes"], orders["file_name"]
         )
-        self._mapped: dict[str, int] = {}
+        # The loader adds a dot and the pid.
+        self._debug = {"LD_DEBUG": loader_log.DEBUG_TOPICS, "LD_DEBUG_OUTPUT": f"{scratch}/logs/of"}
+        self._family = family.Family()
+        self._mapped: dict[str, int] = {}  # each copy that a survey saw, and in which process
+        self._unwatched: dict[str, int] = {}  # those in a process without our variables
         self._name = f"{_HOST}.{os.getpid()}.{scratch.name}"
 
     def run(self, argv: list[str]) -> int:
@@ -74,29 +78,35 @@ class _Witness:
                     deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
             if time.monotonic() > deadline:
                 os.kill(pid, signal.SIGKILL)
-            survey = next(polls) % _POLLS_A_SURVEY == 0
-            self._logs.read(also_ended=survey)
-            if survey:
-                self._survey()
+            poll = next(polls)
+            thorough = poll % _POLLS_A_THOROUGH_ONE == 0
+            self._logs.read(also_ended=thorough)
+            if poll % _POLLS_A_SURVEY == 0:
+                self._survey(thorough)
             if reported != (known := sum(map(len, self._logs.bindings.values()))):
                 reported = known
                 self._report(final=False)  # a launcher may kill us without warning
         return os.waitstatus_to_exitcode(ended[1])
 
-    def _survey(self) -> None:
-        for pid in family.descendants():
+    def _survey(self, thorough: bool) -> None:
+        for pid in self._family.members():
             with suppress(OSError):
                 self._logs.programs.add(str(Path(f"/proc/{pid}/exe").readlink()))
-                copies = family.mapped_files(pid, self._orders["file_name"])
-                self._mapped.update(dict.fromkeys(copies, pid))
+                watched = self._debug.items() <= loader_log.environment_of(pid).items()
+                if watched and not thorough:  # it would have to close the loader's file
+                    continue
+                copies = dict.fromkeys(family.mapped_files(pid, self._orders["file_name"]), pid)
+                self._mapped |= copies
+                # With several, it may only have overwritten its variables with a new title.
+                if not watched and len(copies) == 1:
+                    self._unwatched |= copies
 
     def _command_env(self) -> dict[str, str]:
         env = {**self._env, **self._orders["set"]}
         for name, entries in self._orders["prepend"].items():
             if entries:
                 env[name] = ":".join(filter(None, [*map(self._listable, entries), env.get(name)]))
-        output = f"{self._scratch}/logs/of"  # the loader adds a dot and the pid
-        return {**env, "LD_DEBUG": loader_log.DEBUG_TOPICS, "LD_DEBUG_OUTPUT": output}
+        return {**env, **self._debug}
 
     def _listable(self, entry: str) -> str:
         """Lists of paths have no quoting. A link to the folder keeps $ORIGIN right."""
@@ -111,6 +121,9 @@ class _Witness:
     def _report(self, *, final: bool) -> None:
         logs = self._logs
         callees = {callee for bindings in logs.bindings.values() for _, callee, _ in bindings}
+        unlogged = {path: pid for path, pid in self._mapped.items() if path not in logs.loaded}
+        unwatched = self._unwatched | unlogged
+        files = {*callees, *unwatched}
         report = {
             "host": _HOST,
             "rank": self._rank,
@@ -120,9 +133,9 @@ class _Witness:
             ],
             "programs": sorted(logs.programs),
             "loaded": sorted(logs.loaded),
-            "unwatched": {p: pid for p, pid in self._mapped.items() if p not in logs.loaded},
+            "unwatched": unwatched,
             # Not before the end, when it cannot disturb a measurement.
-            "sha256": {path: self._sha256(Path(path)) for path in callees} if final else {},
+            "sha256": {path: self._sha256(Path(path)) for path in files} if final else {},
         }
         self._write(self._reports / f"{self._name}.json", json.dumps(report))
 
@@ -156,7 +169,13 @@ def _end_as(status: int) -> NoReturn:
             signal.signal(-status, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
         os.kill(os.getpid(), -status)
-    sys.exit(status)
+    os._exit(status)  # with a sanitizer preloaded, Python's own leaks would change the status
+
+
+def _give_up(message: str) -> NoReturn:
+    """With a signal, since a test may be expected to exit with any status."""
+    print(f"ringcheck: {message}", file=sys.stderr, flush=True)
+    _end_as(-signal.SIGABRT)
 
 
 def main(orders: str, reports: str, *argv: str) -> NoReturn:
@@ -164,16 +183,14 @@ def main(orders: str, reports: str, *argv: str) -> NoReturn:
         Path(reports).mkdir(exist_ok=True)
         told = json.loads(Path(orders).read_text())
     except OSError as error:
-        sys.exit(
-            f"ringcheck: {_HOST} cannot use the run directory ({error}); choose a shared --out"
-        )
+        _give_up(f"{_HOST} cannot use the run directory ({error}); choose a shared --out")
     try:
         with tempfile.TemporaryDirectory(
             prefix="ringcheck-", ignore_cleanup_errors=True
         ) as scratch:
             status = _Witness(told, Path(reports), Path(scratch)).run(list(argv))
     except OSError as error:
-        sys.exit(f"ringcheck: cannot run {argv[0]} on {_HOST}: {error}")
+        _give_up(f"cannot run {argv[0]} on {_HOST}: {error}")
     _end_as(status)
 
 

@@ -4,17 +4,22 @@ import ctypes
 import os
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-DEBUG_TOPICS = "bindings,reloc"
+DEBUG_TOPICS = "bindings,reloc,files"
 
 # The first that a process has gives its rank. RANK is torchrun's.
 _RANK_VARIABLES = ("RANK", "RINGCHECK_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 _BINDING = re.compile(rb" *(\d+):\tbinding file (.*) \[\d+\] to (.*) \[\d+\]: \w+ symbol `(\w+)'")
-_STEPS = (b"relocation processing", b"calling init", b"transferring control")
-_STEP = re.compile(rb" *(\d+):\t(%b): (.*?)(?: \(lazy\))?$" % b"|".join(_STEPS))
+_RELOCATING, _LOADED = b"relocation processing: ", b"calling init: "
+_STARTED, _OPENED = b"transferring control: ", b"opening file="
+_STEPS = (_RELOCATING, _LOADED, _STARTED, _OPENED)
+_STEP = re.compile(
+    rb" *(\d+):\t(%b)(.*?)(?: \(lazy\)| \[\d+\]; direct_opencount=.*)?$" % b"|".join(_STEPS)
+)
 _BLOCK_BYTES = 1 << 20
 _PUNCH_HOLE_KEEP_SIZE = 3
 _LIBC = ctypes.CDLL(None)
@@ -31,6 +36,14 @@ def environment_of(pid: int) -> dict[str, str]:
     return dict(entry.split("=", 1) for entry in entries if "=" in entry)
 
 
+class _Log:
+    def __init__(self) -> None:
+        self.offset = 0
+        self.ended = False
+        self.relocating: set[bytes] = set()
+        self.handles: set[bytes] = set()  # what dlopen has returned
+
+
 class LoaderLogs:
     def __init__(self, folder: Path, prefixes: Sequence[str], file_name: str) -> None:
         """`prefixes` begin the library's functions; `file_name` is a pattern for copies of it."""
@@ -40,24 +53,21 @@ class LoaderLogs:
         self.programs: set[str] = set()
         self._folder = folder
         self._marks = [b"symbol `" + prefix.encode() for prefix in prefixes]
-        self._marks += [b":\t%b: " % step for step in _STEPS]
+        self._marks += [b":\t" + step for step in _STEPS]
         self._file_name = re.compile(file_name.encode())
-        self._offsets: dict[str, int] = {}
-        self._relocating: dict[str, set[bytes]] = {}  # by log
-        self._ended: set[str] = set()
+        self._logs: dict[str, _Log] = defaultdict(_Log)
         self._absolute: dict[bytes, str] = {}
 
     def read(self, *, also_ended: bool) -> None:
         """A fork writes to its parent's log, so that of an ended process may still grow."""
         for name in os.listdir(self._folder):  # noqa: PTH208 (there may be thousands)
-            if also_ended or name not in self._ended:
-                if not Path("/proc", name.rpartition(".")[2]).exists():
-                    self._ended.add(name)
-                self._read(name)
+            log = self._logs[name]
+            if also_ended or not log.ended:
+                log.ended = not Path("/proc", name.rpartition(".")[2]).exists()
+                self._read(name, log)
 
-    def _read(self, name: str) -> None:
-        offset = self._offsets.get(name, 0)
-        relocating = self._relocating.setdefault(name, set())
+    def _read(self, name: str, log: _Log) -> None:
+        offset = log.offset
         with (self._folder / name).open("r+b", buffering=0) as file:
             while True:
                 block = os.pread(file.fileno(), _BLOCK_BYTES, offset)
@@ -65,13 +75,13 @@ class LoaderLogs:
                 if not whole and len(block) < _BLOCK_BYTES:
                     break
                 for line in self._marked_lines(block[:whole]):
-                    self._take(line, relocating)
+                    self._take(line, log)
                 offset += whole or len(block)
-            if offset != self._offsets.get(name):
+            if offset != log.offset:
                 # Gives the space back. Truncating would lose what is being appended.
                 span = ctypes.c_int64(0), ctypes.c_int64(offset)
                 _LIBC.fallocate(file.fileno(), _PUNCH_HOLE_KEEP_SIZE, *span)
-        self._offsets[name] = offset
+        log.offset = offset
 
     def _marked_lines(self, block: bytes) -> list[bytes]:
         starts = set()
@@ -82,21 +92,25 @@ class LoaderLogs:
                 starts.add(max(block.rfind(b":\t", 0, at + 2) - 10, block.rfind(b"\n", 0, at) + 1))
         return [block[start : block.index(b"\n", start)] for start in sorted(starts)]
 
-    def _take(self, line: bytes, relocating: set[bytes]) -> None:
+    def _take(self, line: bytes, log: _Log) -> None:
         if match := _STEP.match(line):
             pid, step, name = int(match[1]), match[2], match[3]
-            if step == b"relocation processing":
-                relocating.add(name)
+            if step == _RELOCATING:
+                log.relocating.add(name)
+                log.handles.discard(name)  # after an exec
+                return
+            log.relocating.clear()
+            if step == _OPENED:
+                log.handles.add(name)
             else:
-                relocating.clear()
-                files = self.loaded if step == b"calling init" else self.programs
-                files.add(self._path(name, pid))
+                (self.programs if step == _STARTED else self.loaded).add(self._path(name, pid))
         elif match := _BINDING.match(line):
             pid, caller, callee = int(match[1]), match[2], match[3]
-            # A copy refers to its own functions while it is relocated. Later, the same line
-            # stands for dlsym on its handle.
-            is_copy = caller == callee or self._file_name.fullmatch(caller.rpartition(b"/")[2])
-            if is_copy and caller in relocating:
+            # A copy refers to its own functions as it is relocated and as its constructors run.
+            # Once there is a handle on it, the same line stands for dlsym.
+            if caller == callee and caller not in log.handles:
+                return
+            if caller in log.relocating and self._file_name.fullmatch(caller.rpartition(b"/")[2]):
                 return
             if pid not in self.ranks:
                 self.ranks[pid] = None
