@@ -11,6 +11,7 @@ import pytest
 from ringcheck.suites.suite import Test as Listed
 from ringcheck.suites.torch.names import resolve
 from ringcheck.suites.torch.scopes import builtin_env
+from support.bench import only_error
 from support.cli import in_process, read_result, ringcheck
 from support.copies import FRESH, SHARED, STALE, install, library, linked_caller
 from support.needs import missing
@@ -64,6 +65,9 @@ class TestComm:
     def test_broken(self):
         assert 1 + 1 == 3, "wrong sum"
 
+    def test_known(self):
+        raise AssertionError
+
 class NCCLTraceTestDumpOnTimeout(__import__("unittest").TestCase):
     def test_dump(self):
         raise AssertionError
@@ -71,8 +75,9 @@ class NCCLTraceTestDumpOnTimeout(__import__("unittest").TestCase):
 
 
 @pytest.fixture(autouse=True)
-def no_network(monkeypatch):
+def confined(monkeypatch):
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # ours take a second to load
 
 
 @pytest.fixture
@@ -197,12 +202,29 @@ def test_all_leaves_out_the_dump_tests_and_honours_known_failures():
         "--out",
         "run",
     )
-    ringcheck(*arguments, expect=1)
+    Path("known.yaml").write_text("known_failures: [{test: '*test_known', reason: arithmetic}]")
+    in_process(*arguments, "--known-failures", "known.yaml", expect=1)
     assert "test_dump" not in statuses()
     assert "AssertionError: wrong sum" in SUMMARY.read_text().partition("Failed:")[2]
-    Path("known.yaml").write_text("known_failures: [{test: '*test_broken', reason: arithmetic}]")
-    ringcheck(*arguments, "--known-failures", "known.yaml")
     assert "1 known failure: arithmetic" in SUMMARY.read_text()
+
+
+def test_without_a_gpu_the_bindings_of_an_import_prove_nothing():
+    arguments = (*wheel(expecttest=""), "--library", library(FRESH), "--test", "test_import")
+    links = linked_caller(library(STALE), *SHARED, name="libext.so")
+    links = install(links, "site/torch/lib/libtorch_cuda.so")
+    sources = tree(f"import ctypes\ndef test_import(): ctypes.CDLL('{links}')")
+    in_process("torch", *sources, *arguments, "--out", "run", expect=1)
+    assert statuses() == {"test_import": "passed"}
+    assert "shows no GPU" in only_error(read_result("run"))["message"]
+
+
+def test_the_password_of_a_mirror_is_kept_nowhere():
+    mirror = ("--pytorch-repo", "file://me:s3cr@t@/no/such/mirror")
+    refused = in_process("torch", *wheel(expecttest=""), *mirror, expect=2)
+    assert "'/no/such/mirror' does not appear to be a git repository" in refused.stderr
+    files = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
+    assert b"s3cr" not in b"".join([refused.stderr.encode(), *files])
 
 
 def test_missing_dependencies_are_named_and_leave_a_summary():
@@ -210,16 +232,18 @@ def test_missing_dependencies_are_named_and_leave_a_summary():
     bare.write_text(f'#!/bin/sh\nexec {sys.executable} -S "$@"\n')
     bare.chmod(0o755)
     SUMMARY.write_text("Status:   PASSED")
-    refused = ringcheck("torch", *wheel(pytest=""), "--python", bare, expect=2)
+    refused = in_process("torch", *wheel(pytest=""), "--python", bare, expect=2)
     assert f"run: {bare} -m pip install expecttest numpy" in refused.stderr
     assert "pip install expecttest numpy" in SUMMARY.read_text().splitlines()[0]
     assert "pip install" in XML.read_text()
-    assert "has no PyTorch" in ringcheck("torch", "--python", bare, expect=2).stderr
+    assert "has no PyTorch" in in_process("torch", "--python", bare, expect=2).stderr
+    in_process("torch", "--env", "no value", expect=2)
+    assert not SUMMARY.exists()
 
 
 def test_a_dry_run_lists_the_tests_and_tells_of_unknown_names():
     names = ("--test", "test_point_to_point", "--test", "test_all_redcue")
-    done = ringcheck("torch", *wheel(), "--test-scope", "builtin", *names, "--dry-run", expect=1)
+    done = in_process("torch", *wheel(), "--test-scope", "builtin", *names, "--dry-run", expect=1)
     assert done.stdout.count("::test_point_to_point[") == len(done.stdout.splitlines()) == 2
     assert "the nearest are: test_all_reduce" in done.stderr
 

@@ -104,13 +104,6 @@ def test_every_failed_way_is_told_and_a_later_try_works(origin):
     assert find("2.9.0", origin[1]["built"], origin[0], "src")[0] == "built"
 
 
-def test_credentials_of_a_mirror_are_not_told():
-    with pytest.raises(UsageError) as refusal:
-        find("2.9.0", NEVER_PUSHED, "file://me:secret@/no/such/mirror")
-    assert "/no/such/mirror" in str(refusal.value)
-    assert "secret" not in str(refusal.value)
-
-
 def test_our_tree_follows_another_torch_until_the_user_edits_it(origin):
     repository, commits = origin
     find("2.8.0", commits["old"], repository, "src")

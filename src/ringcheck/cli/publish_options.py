@@ -34,7 +34,7 @@ def url(text: str) -> str:
 
 def without_url(argument: str) -> str:
     """An argument of the command line as it may be shown and recorded."""
-    return _URL.sub("REDACTED", argument)
+    return re.sub(r"(?<=://)[^/\s]*@", "REDACTED@", _URL.sub("REDACTED", argument))
 
 
 def refuse_stray_urls(arguments: Sequence[str]) -> None:

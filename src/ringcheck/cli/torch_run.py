@@ -39,20 +39,18 @@ _SEED = 1  # a pipeline that goes red should not wonder about the order
 
 
 def run(flags: TorchFlags) -> NoReturn:
-    if flags.library and flags.artifact_dir:
-        raise UsageError("--artifact-dir is the same as --library; give only one")
-    library = flags.library or flags.artifact_dir
     if flags.discover_only:
-        _discover_only(library, flags.run.as_json)
+        _discover_only(_library(flags), flags.run.as_json)
+    # First of all, so that no refusal leaves an earlier run's summary behind.
+    session = None if flags.run.dry_run else _Session(flags.results_log.expanduser())
     env = parse_env(flags.env)
     gpus = detect_gpus({**os.environ, **env}).gpus
     facts: dict[str, str] = {"scope": flags.test_scope}
-    if flags.run.dry_run:
-        plan = prepare(_request(flags, library, env), gpus, facts, _say)
+    if session is None:
+        plan = prepare(_request(flags, _library(flags), env), gpus, facts, _say)
         dry_run(plan, describe_run("torch", gpus, env, facts), flags.run)
-    session = _Session(flags.results_log.expanduser())
     try:
-        if library:
+        if library := _library(flags):
             facts["library"] = str(library)
             library, folders = discover(library)
             facts["library"] = str(library)
@@ -61,6 +59,12 @@ def run(flags: TorchFlags) -> NoReturn:
     except (UsageError, OSError) as error:
         session.plan = UsageError(str(error))  # the run records it, so that it is reported
     execute(session.run, describe_run("torch", gpus, env, facts), flags.run, session.attach)
+
+
+def _library(flags: TorchFlags) -> Path | None:
+    if flags.library and flags.artifact_dir:
+        raise UsageError("--artifact-dir is the same as --library; give only one")
+    return flags.library or flags.artifact_dir
 
 
 def _request(flags: TorchFlags, library: Path | None, env: Mapping[str, str]) -> TorchRequest:

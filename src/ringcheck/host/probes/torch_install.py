@@ -23,6 +23,8 @@ def describe(modules: list[str]) -> dict[str, Any]:
             facts = runpy.run_path(str(folder / "version.py"))
             answer["version"] = facts.get("__version__")
             answer.update({name: facts.get(name) for name in ("git_version", "cuda", "hip")})
+        names = ("libtorch_cuda.so", "libtorch_hip.so")
+        answer["links_library"] = any((folder / "lib" / name).exists() for name in names)
         answer["has_profiler"] = any(folder.glob("_strobelight/compile_time_profiler.*"))
     return answer
 

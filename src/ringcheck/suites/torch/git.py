@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from ringcheck.host.tools import NoAnswerError, ask
+from ringcheck.host.tools import NoAnswerError, run_tool
 
 _SECONDS = 900
 _NIGHTLY_WINDOW = timedelta(days=14)
@@ -15,7 +15,7 @@ _PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY",
 
 
 def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/@\s]*@", "", text)
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 class Repository:
@@ -23,6 +23,7 @@ class Repository:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._remotes: list[str] = []  # as options: a URL may hold a password, so it is not stored
 
     def head(self) -> str | None:
         try:
@@ -40,7 +41,7 @@ class Repository:
         self._git("sparse-checkout", "set", "test")
         remotes = [f"source{number}" for number in range(len(urls))]
         for remote, url in zip(remotes, urls, strict=True):
-            self._git("config", f"remote.{remote}.url", url)
+            self._remotes += ("-c", f"remote.{remote}.url={url}")
         return remotes
 
     def fetch(self, remote: str, name: str) -> str:
@@ -66,6 +67,11 @@ class Repository:
     def _git(self, *args: str) -> str:
         env = {name: value for name, value in os.environ.items() if name not in _PLACES}
         env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
+        env["LC_ALL"] = "C"
         # Naming .git keeps git from settling for a repository further up.
         place = ("-C", str(self.folder), "--git-dir=.git", "--work-tree=.")
-        return ask(Path("git"), *place, *args, env=env, timeout=_SECONDS)
+        answer = run_tool(Path("git"), *place, *self._remotes, *args, env=env, timeout=_SECONDS)
+        if answer.problem:  # git's last line is only advice
+            cause = re.search(r"^(?:fatal|error): (.{1,300})", answer.stderr, re.MULTILINE)
+            raise NoAnswerError(cause[1] if cause else answer.problem)
+        return answer.stdout

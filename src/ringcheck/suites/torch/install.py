@@ -18,6 +18,7 @@ class Install(Struct, frozen=True):
     cuda: str | None = None
     hip: str | None = None
     has_profiler: bool = True
+    links_library: bool = False  # then importing it binds NCCL's functions, called or not
 
 
 def find_install(python: str, modules: Sequence[str], env: Mapping[str, str]) -> Install:

@@ -71,7 +71,7 @@ def prepare(
     install = find_install(request.python, scope.modules, full_env)
     facts["torch"] = install.version
     injection = _injection(request, full_env)
-    findings = _notes_on(install, gpus)
+    findings = _notes_on(install, gpus, injection)
     gpus = gpus if install.cuda or install.hip else ()
     each = request.gpus or len(gpus) if gpus else 0
     env = {**request.env, **_python_env(install, full_env)}
@@ -127,8 +127,16 @@ def _python_env(install: Install, env: Mapping[str, str]) -> dict[str, str]:
     return {"PYTHONPATH": path, "RINGCHECK_STROBELIGHT_SHIM": "1"}
 
 
-def _notes_on(install: Install, gpus: Sequence[Gpu]) -> list[Finding]:
+def _notes_on(install: Install, gpus: Sequence[Gpu], injection: Injection | None) -> list[Finding]:
     findings = []
+    if injection and install.links_library and not gpus:
+        findings.append(
+            Finding(
+                code="library_unused",
+                message=f"this host shows no GPU, so no collective can run on {injection.path}",
+                advice="see `ringcheck doctor`, or leave --library out to test PyTorch alone",
+            )
+        )
     if gpus and not (install.cuda or install.hip):
         message = f"torch {install.version} is built for the CPU, so it cannot use the GPUs"
         findings.append(Finding(code="cpu_torch", severity="warning", message=message))
