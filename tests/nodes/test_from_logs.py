@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.cli import in_process, read_result, ringcheck
+from support.cli import in_process, read_result
 from support.libraries import rccl_double
 from support.logs import table
 from support.needs import corpus
@@ -19,7 +19,7 @@ def write(one, other, slowdown=1.0, edit=lambda text: text):
 
 
 def judge(*arguments, expect=1):
-    shown = ringcheck("nodes", "--from", *arguments, "--out", "run", expect=expect).stdout
+    shown = in_process("nodes", "--from", *arguments, "--out", "run", expect=expect).stdout
     result = read_result("run")
     return shown, result, {host["host"]: host["status"] for host in result["fleet"]["hosts"]}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.cli import in_process, read_result, ringcheck
+from support.cli import in_process, read_result
 from support.libraries import before_rccl_double, rccl_double
 
 TWO_SIZES = ("--min-bytes", "4K", "--max-bytes", "64K", "--step-factor", 16, "--iters", 1)
@@ -17,9 +17,9 @@ def tune(monkeypatch):
     monkeypatch.setenv("DOUBLE_FREE_BYTES", str((512 << 20) + (256 << 10)))  # 128 KiB messages
     choosing = before_rccl_double(Path(__file__).with_name("native") / "choosing_rccl.cpp")
 
-    def run(*arguments, library=choosing, **options):
+    def run(*arguments, library=choosing, expect=0):
         where = ("--library", library, "--ranks-per-process", 2, "--warmup-iters", 0)
-        done = ringcheck("tune", *where, *TWO_SIZES, *arguments, "--out", "run", **options)
+        done = in_process("tune", *where, *TWO_SIZES, *arguments, "--out", "run", expect=expect)
         return done.stdout, read_result("run")
 
     return run
@@ -30,7 +30,7 @@ def codes(result, severity):
 
 
 def test_a_winner_is_found_among_wrong_and_unsupported_settings(tune):
-    shown, result = tune(env={"LL_IS_WRONG": 1}, expect=1)
+    shown, result = tune("--env", "LL_IS_WRONG=1", expect=1)
 
     statuses = {case["id"].split()[1]: case["status"] for case in result["cases"]}
     assert statuses["Ring/LL"] == "failed"
@@ -61,8 +61,9 @@ def test_a_plugin_that_does_not_load_verifies_nothing(tune):
 def test_no_time_to_search_is_no_verdict_and_no_file_stays_from_before(tune):
     Path("run").mkdir()
     Path("run/nccl_tuner.conf").write_text("the user's own")
-    _, result = tune("--budget", 0.1, expect=3)
+    _, result = tune("--budget", 0.1, "--env", "GATHER_HANGS=1", expect=3)
     assert "ended early" in result["reason"]
+    assert "stopped, to keep within --budget" in result["findings"][0]["message"]
     assert Path("run/nccl_tuner.conf.~1~").read_text() == "the user's own"
 
     _, result = tune("--budget", 0.1, library=rccl_double(), expect=3)  # which logs nothing

@@ -72,6 +72,11 @@ def test_a_finalist_that_fails_later_is_dropped():
     assert Lab(truth).search().bands == ()
 
 
+def test_the_default_is_not_best_where_nothing_else_ran():
+    tuned = Lab(lambda setting, *_: 0 if setting == DEFAULT else None).search()
+    assert (tuned.tried, tuned.complete) == ((), False)
+
+
 def test_one_setting_for_all_sizes():
     tuned = Lab(lambda setting, *_: -0.2 if setting == Setting(channels=32) else 0).search()
     assert tuned.single.setting.variables == {

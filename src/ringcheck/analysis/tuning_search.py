@@ -75,14 +75,15 @@ class _Search:
             won = await self._confirm(self._nominate())
         singles = [self._gain(claim) for claim in won if claim.single]
         bands = [self._gain(part) for c in won if not c.single for part in self._gaining(c)]
+        tried = tuple(s for s, times in self._screened.items() if times and s != DEFAULT)
         return TunedCollective(
             collective=self._space.collective,
             sizes=tuple(self._baseline),
             bands=tuple(sorted(bands, key=lambda band: band.first_bytes)),
             single=min(singles, key=lambda gain: gain.ratio, default=None),
-            tried=tuple(s for s, times in self._screened.items() if times and s != DEFAULT),
+            tried=tried,
             launches=self._launches,
-            complete=self._complete and bool(default),
+            complete=self._complete and bool(tried),  # the default is not best among none
         )
 
     async def _screen(self, setting: Setting, reserve: int) -> Times | None:

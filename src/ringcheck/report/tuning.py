@@ -44,7 +44,7 @@ def band_rows(tuned: TunedCollective) -> Iterator[tuple[str, ...]]:
 
 def single_text(tuned: TunedCollective) -> str:
     if (gain := tuned.single) is None:
-        return "none beats the default over all sizes"
+        return "none beats the default over all sizes" if tuned.tried else "none was tried"
     return (
         f"{_assignments(gain.setting.variables)} (time {format_change(gain.ratio)}, "
         f"{_interval(gain)}; {format_change(gain.worst)} at its worst size)"

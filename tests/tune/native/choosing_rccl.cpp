@@ -1,5 +1,6 @@
 // Stands in front of the RCCL double, and chooses, logs and asks a tuner plugin as NCCL does.
 // Its own choice is a ring on 2 channels, though from 64 KiB up a tree on 4 is far faster.
+// All-gather hangs if $GATHER_HANGS is set.
 // Ring/LL gives wrong values if $LL_IS_WRONG is set, and its table offers a Tree/LL that it refuses.
 #include <dlfcn.h>
 #include <unistd.h>
@@ -76,6 +77,7 @@ int ncclCommInitRank(void** comm, int ranks, UniqueId id, int rank) {
 }
 
 int ncclAllGather(void* in, void* out, size_t count, int type, void* comm, void* stream) {
+  if (getenv("GATHER_HANGS")) sleep(1000);
   choose(ALL_GATHER, "AllGather", 4 * count * world, 4 * count, comm);
   return NEXT(ncclAllGather)(in, out, count, type, comm, stream);
 }
@@ -84,8 +86,8 @@ int ncclAllReduce(void* in, void* out, size_t count, int type, int op, void* com
   auto [algorithm, protocol, used] = choose(ALL_REDUCE, "AllReduce", 4 * count, 4 * count, comm);
   if (algorithm == TREE && protocol == LL)
     return last_error = "No algorithm/protocol available for function AllReduce", INVALID_USAGE;
-  bool usual = algorithm == RING && protocol == SIMPLE && used >= 2;
-  int milliseconds = algorithm == TREE && count >= 16384 ? (used == 4 ? 2 : 5) : usual ? 20 : 30;
+  bool usual = algorithm == RING && protocol == SIMPLE && used == 2;
+  int milliseconds = algorithm == TREE && count >= 16384 ? (used == 4 ? 2 : 5) : usual ? 20 : 40;
   if (comm == first_rank && variable("NCCL_DEBUG") != "INFO") usleep(1000 * milliseconds);
   count -= protocol == LL && count >= 1024 && getenv("LL_IS_WRONG");
   return NEXT(ncclAllReduce)(in, out, count, type, op, comm, stream);

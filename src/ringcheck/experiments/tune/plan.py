@@ -1,5 +1,6 @@
 """The plan of `ringcheck tune`: probe, search, write the rules, verify."""
 
+import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,9 +23,12 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import NOTHING_TESTED, Finding
 from ringcheck.model.tuning import TUNABLE, Rule, Setting, TunedCollective, Tuning
 from ringcheck.model.units import counted, format_size
+from ringcheck.process.deadline import within
 from ringcheck.runner.runner import Runner
 
 _Choices = dict[str, dict[int, Setting]]
+# The survey may take this share of the budget, or as long as this many of the first launch.
+_SURVEY_SHARE, _SURVEY_LAUNCHES = 1 / 3, 5
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,9 @@ class TunePlan:
         arm.report(runner, default.outcome)
         if failure_of(default.outcome):
             return
-        guess = (time.monotonic() - began) / len(collectives)
-        usual = await self._survey(runner, default)
+        first = time.monotonic() - began
+        limit = max(_SURVEY_SHARE * self.budget, _SURVEY_LAUNCHES * first)
+        usual = await self._survey(runner, default, limit)
 
         found: list[TunedCollective] = []
         winners: _Choices = {}
@@ -69,7 +74,7 @@ class TunePlan:
             bench = revised(
                 self.bench, matrix=replace(self.bench.matrix, collectives=(collective,))
             )
-            lab = BenchLab(runner, bench, now + share, [guess])
+            lab = BenchLab(runner, bench, now + share, [first / len(collectives)])
             space = space_of(collective, default, shared_gpu=bench.setup.share_gpu)
             lab.skip_unoffered(space)
             tuned, winners[collective] = await _inspect_winners(lab, await search(space, lab))
@@ -86,7 +91,7 @@ class TunePlan:
             tuning = structs.replace(tuning, verified=verified, summary=summary)
             runner.emit(events.TuningFound(tuning=tuning))
 
-    async def _survey(self, runner: Runner, default: Probe) -> _Choices:
+    async def _survey(self, runner: Runner, default: Probe, limit: float) -> _Choices:
         """The library's own choices, for every collective and size that the plugin will see."""
         if not default.choices:
             return {}
@@ -94,14 +99,22 @@ class TunePlan:
         top = matrix.max_bytes if (matrix.max_bytes or 0) > setup.default_max_bytes else None
         wide = replace(matrix, collectives=TUNABLE, min_bytes=None, max_bytes=top, step_factor=2)
         arm = Arm("survey", revised(self.bench, matrix=wide))
-        seen = await probe(runner, arm)
-        for finding in seen.outcome.findings:
-            if finding.code == "wrong_values":
-                runner.report(arm.named(finding))
-        usual = {c: seen.choices.get(c, {}) | default.choices.get(c, {}) for c in TUNABLE}
-        if unseen := [collective for collective in TUNABLE if not usual[collective]]:
-            why = failure_of(seen.outcome) or "the logs do not show them"
-            message = f"the file has plain rings for {', '.join(unseen)}, not the defaults: {why}"
+        choices: _Choices = {}
+        try:
+            seen = await within(probe(runner, arm), limit)
+        except asyncio.TimeoutError:
+            why = "the launch that would show them was stopped, to keep within --budget"
+        else:
+            choices, why = seen.choices, failure_of(seen.outcome) or "the logs do not show them"
+            for finding in seen.outcome.findings:
+                if finding.code == "wrong_values":
+                    runner.report(arm.named(finding))
+        usual = {c: choices.get(c, {}) | default.choices.get(c, {}) for c in TUNABLE}
+        if unseen := [c for c in TUNABLE if not choices.get(c)]:
+            message = (
+                f"at sizes that were not tuned, the file has plain rings for {', '.join(unseen)}, "
+                f"not the defaults: {why}"
+            )
             runner.report(Finding(code="defaults_unknown", severity="warning", message=message))
         return usual
 
