@@ -312,6 +312,14 @@ def test_the_way_a_program_ends_passes_through(script, status):
     assert launch("sh", "-c", script).status == status
 
 
+def test_a_signal_to_a_programs_own_group_comes_once():
+    code = (
+        "import os, signal, time; signal.signal(signal.SIGUSR1, lambda *_: print('got it'));"
+        "os.killpg(0, signal.SIGUSR1); time.sleep(0.3)"
+    )
+    assert launch(*python(code)).output == "got it\n"
+
+
 def test_a_hung_program_is_still_proven_and_leaves_no_files():
     Path("tmp").mkdir()
     script = f"trap '' TERM; {linked_caller(library(STALE))}; exec sleep 100"

@@ -182,7 +182,8 @@ class Examiner:
                     Finding(
                         code="wrong_library",
                         message=f"process {pid} on {report.host} loaded {path}, not "
-                        f"{self._injection.path}: it was started without the LD_* variables",
+                        f"{self._injection.path}: it was started without the LD_* variables, "
+                        "or closed the loader's file",
                         advice="pass the environment on to the processes that tests start",
                         ranks=(report.rank,),
                     ),

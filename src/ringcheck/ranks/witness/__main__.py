@@ -72,7 +72,12 @@ class _Witness:
         deadline, reported, polls = float("inf"), 0, count(1)
         while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
             received = signal.sigtimedwait({*_PASSED_ON, signal.SIGCHLD}, _POLL_SECONDS)
-            if received and received.si_signo in _PASSED_ON:
+            # What the command sends to its own process group has reached it already.
+            if (
+                received
+                and received.si_signo in _PASSED_ON
+                and received.si_pid not in self._family.members()
+            ):
                 os.kill(pid, received.si_signo)
                 if received.si_signo in _ENDING:
                     deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
