@@ -9,7 +9,7 @@ from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.engine import Operation
 from ringcheck.model.findings import Finding
 from ringcheck.model.machine import Gpu
-from ringcheck.model.units import format_size
+from ringcheck.model.units import format_busbw, format_size
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,6 @@ def check_floors(
         elif (busbw := median(measured)) < floor.busbw:
             yield Finding(
                 code="below_floor",
-                message=f"{case} reached {busbw:,.2f} GB/s at {at}, "
+                message=f"{case} reached {format_busbw(busbw)} GB/s at {at}, "
                 f"below its floor of {floor.busbw:g} GB/s",
             )

@@ -40,6 +40,7 @@ _VENDORS = {
     "rccl": _Vendor("RCCL", Hip, fp8_since=None),
 }
 _FP8_REDUCTION_CAPABILITY = 9
+_POLLS_BETWEEN_YIELDS = 16
 _POLLS_BETWEEN_ERROR_CHECKS = 1000
 _BARRIER = engine.Operation("all_reduce", "float", "sum")  # which even cut-down builds have
 
@@ -62,7 +63,8 @@ class GpuBackend(Backend):
             self._runtime = self._vendor.runtime(self._nccl.library)
             self._devices = self._open_devices()
             self._libraries = libraries.result()
-        self._query_stream = self._runtime.function("query_stream")
+        query = self._runtime.function("query_stream")
+        self._queries = [partial(query, c_void_p.from_param(d.stream)) for d in self._devices]
         self._endpoints: list[Endpoint] = []
         self._barrier: list[Call] = []
 
@@ -130,14 +132,16 @@ class GpuBackend(Backend):
 
     def wait(self) -> None:
         """Polls, since a blocking wait would never learn that a peer has failed."""
-        for device in self._devices:
+        for query in self._queries:
             polls = 0
-            while (status := self._query_stream(device.stream)) == NOT_READY:
+            while (status := query()) == NOT_READY:
                 polls += 1
+                if polls % _POLLS_BETWEEN_YIELDS == 0:  # a yield takes longer than a poll
+                    os.sched_yield()
                 if polls % _POLLS_BETWEEN_ERROR_CHECKS == 0:
                     self._raise_asynchronous_error()
-                os.sched_yield()
-            self._runtime.check("a kernel", status)
+            if status:
+                self._runtime.check("a kernel", status)
 
     @contextmanager
     def capture(self, calls: Iterable[Call]) -> Iterator[list[Call]]:

@@ -64,7 +64,7 @@ class Meter:
         for trial in trials:
             replace(trial, phase=trial.phase + 1).write_input()
         self._backend.wait()
-        self._run(windows[0])
+        self._run(_repeated(windows, 1))  # in the timed loop's own way, which warms that too
         seconds = self._time(windows, request)
         if in_place and operation.collective in self._backend.in_place_undefined:
             return engine.Sample(seconds, checked=False)

@@ -3,7 +3,7 @@
 import ctypes
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 from ringcheck.model.collectives import COLLECTIVES
 from ringcheck.model.dtypes import DTYPES
@@ -144,5 +144,6 @@ def _peers(name: str, endpoint: Endpoint) -> tuple[list[int], list[int]]:
     }[name]
 
 
+@lru_cache(maxsize=4096)  # fewer objects for the timed loop to pull into the cache
 def _pointer(address: int) -> object:
     return c_void_p.from_param(address)
