@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The tests start Python hundreds of times, and each start would compile ringcheck again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: bench test lint schema
 
 # Each target sets up what it needs in .venv. ARGS goes to the command.
