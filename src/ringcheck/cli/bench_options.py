@@ -59,7 +59,7 @@ def _checked(parse: Callable[[str], str]) -> Callable[[list[str] | None], list[s
 Collectives = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[COLLECTIVE]...",
+        metavar="COLLECTIVE",
         callback=_checked(_parse_benchmark),
         help=f"{', '.join(COLLECTIVES)}, or all.  [default: all_reduce]",
     ),

@@ -33,20 +33,20 @@ app = typer.Typer(
     rich_markup_mode=None,  # plain help starts twice as fast
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command(cls=BenchCommand)(bench)
-app.command("test")(run_suites)
-app.command()(shmem)
-app.command("torch")(run_torch)
-app.command()(experiment)
-app.command()(tune)
-app.command()(nodes)
-app.command(cls=CompareCommand)(compare)
-app.command()(explain)
+app.command(cls=BenchCommand, short_help="Measure collectives and check their values.")(bench)
+app.command("test", short_help="Run gtest, Catch2, CTest and pytest suites.")(run_suites)
+app.command(short_help="Run the Python tests of a SHMEM library.")(shmem)
+app.command("torch", short_help="Run PyTorch's c10d tests on your build.")(run_torch)
+app.command(short_help="Run variants of a benchmark side by side.")(experiment)
+app.command(short_help="Find the best settings for each size.")(tune)
+app.command(short_help="Find the bad hosts and links of a cluster.")(nodes)
+app.command(cls=CompareCommand, short_help="Judge a candidate against a baseline.")(compare)
+app.command(short_help="Read logs, tables and XML, and say what they show.")(explain)
+app.command(short_help="Rebuild or merge the reports of runs.")(report)
+app.command(short_help="Send a run to chat, mail or a results server.")(publish)
+app.command(short_help="Host the history for CI runners and people.")(serve)
+app.command(short_help="Show what this machine has, and what it lacks.")(doctor)
 app.add_typer(history, name="history")
-app.command()(report)
-app.command()(publish)
-app.command()(serve)
-app.command()(doctor)
 
 
 def _print_version(asked: bool) -> None:

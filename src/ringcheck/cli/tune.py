@@ -19,7 +19,7 @@ def tune(
     collectives: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[COLLECTIVE]...",
+            metavar="COLLECTIVE",
             help="all_reduce, all_gather, reduce_scatter, broadcast, reduce, or all.  "
             "[default: all_reduce]",
         ),
