@@ -1,11 +1,13 @@
 """`ringcheck shmem` on Open MPI's OpenSHMEM."""
 
 import importlib.util
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
+from ringcheck.host.libraries import find_installed
 from support.cli import in_process, read_result, ringcheck
 from support.needs import missing
 from support.ranks import write_tests
@@ -25,7 +27,8 @@ def test_put():
 def test_variables():
     names = "ROCSHMEM_HEAP_SIZE UCX_ROCM_IPC_SIGPOOL_MAX_ELEMS WORLD_SIZE ROCSHMEM_USE_TORCH_INIT"
     assert [os.environ[name] for name in names.split()] == ["536870912", "99", "2", "0"]
-    assert (os.environ["LD_LIBRARY_PATH"], os.environ["OMPI_MCA_osc"]) == ("/nowhere", "ucx")
+    assert os.environ["LD_LIBRARY_PATH"].split(":")[-1] == "/nowhere"
+    assert os.environ["OMPI_MCA_osc"] == "ucx"
 """
 FAILS = """
 from shmem4py import shmem
@@ -55,12 +58,12 @@ def sources():
     write_tests("src/tests/test_collective.py", FAILS)
 
 
-def openshmem(kind, **options):
+def openshmem(kind, *more, **options):
     if not importlib.util.find_spec("shmem4py"):
         missing("shmem4py is not installed")
     flags = ("--module", "shmem4py", "--python", sys.executable, "--grace", 0.3, "--out", "run")
     done = ringcheck(
-        "shmem", "src", kind, "a/logs", *flags, env={**USERS, "NUM_GPUS": 2}, **options
+        "shmem", "src", kind, "a/logs", *flags, *more, env={**USERS, "NUM_GPUS": 2}, **options
     )
     return done.stdout.splitlines(), Path(f"a/logs/python_{kind}_n2.log").read_text().splitlines()
 
@@ -70,6 +73,17 @@ def test_a_pass():
     assert stdout[-1] == log[-1] == "PYTHON TESTS PASSED"
     assert all(words in log[0] for words in ("oshrun -n 2", "--map-by numa", "test_basic.py"))
     assert len(read_result("run")["cases"]) == 2
+
+
+def test_a_folder_s_shmem_library_serves_though_it_links_to_the_mpi_beside_it():
+    folders = (mpi.parent for mpi in find_installed("mpi"))
+    installed = next((path for folder in folders for path in folder.glob("liboshmem.so.40")), None)
+    Path("lib").mkdir()
+    library = Path(shutil.copy(installed or missing("Open MPI has no OpenSHMEM"), "lib")).resolve()
+    Path("lib/libmpi.so.40").symlink_to(installed.with_name("libmpi.so.40"))
+    openshmem("basic", "--library", "lib")
+    ranks = read_result("run")["jobs"][-1]["ranks"]
+    assert [rank["libraries"][0]["path"] for rank in ranks] == [str(library)] * 2
 
 
 def test_a_failure_is_named():

@@ -13,6 +13,7 @@ from ringcheck.cli.execute import describe_run, execute
 from ringcheck.cli.shmem import ShmemFlags
 from ringcheck.cli.suites_dry_run import dry_run
 from ringcheck.host.gpus import detect_gpus
+from ringcheck.host.libraries import resolve_shmem
 from ringcheck.model import events
 from ringcheck.model.cases import FAILING, Case
 from ringcheck.model.command import Command
@@ -81,7 +82,8 @@ def _given(argument: Path | None) -> Path | None:
 
 def _plan(suite: Suite, request: shmem.ShmemRequest) -> SuitesPlan:
     suites, launch = [shmem.with_launcher(suite, request)], request.launch
-    injection = injection_for(suites, launch.library, launch.inject) if launch.library else None
+    library = launch.library and resolve_shmem(launch.library)
+    injection = injection_for(suites, library, launch.inject) if library else None
     return SuitesPlan(suites, Slots(1, hosts=shared_hosts(launch)), _SEED, injection=injection)
 
 

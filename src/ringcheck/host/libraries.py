@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Literal
 
 from ringcheck.host.elf import is_native_library, read_shared_object
+from ringcheck.host.interfaces import INTERFACES
 from ringcheck.host.search_paths import cached_dirs, default_dirs, package_dirs, python_prefixes
+from ringcheck.host.symbols import exported_functions
 from ringcheck.host.tools import path_list, rocm_roots, version_order
 from ringcheck.model.errors import UsageError
 
@@ -17,6 +19,8 @@ LibraryKind = Literal["nccl", "rccl", "mpi"]
 # A repaired wheel adds a hash to the name. Plugins, such as libnccl-net.so, do not match.
 _NAME = re.compile(r"lib(nccl|rccl|mpi|mpich)(?:-[0-9a-f]{8})?\.so(?:\.[0-9]+)*")
 _KINDS: dict[str, LibraryKind] = {"nccl": "nccl", "rccl": "rccl", "mpi": "mpi", "mpich": "mpi"}
+_SHMEMS = [interface for kind, interface in INTERFACES.items() if kind.endswith("shmem")]
+_SHMEM_NAME = re.compile("|".join(interface.file_name for interface in _SHMEMS))
 _WHEEL_FOLDERS = {
     "nccl": ("nvidia/nccl/lib", "nvidia/cu*/lib", "torch/lib"),
     "rccl": ("_rocm_sdk_*/lib", "torch/lib"),
@@ -51,6 +55,18 @@ def resolve_library(
             fault = "is a broken link" if path.is_symlink() else "does not exist"
         raise UsageError(f"--library: {path} {fault}; name a shared library or a folder with one")
     return path, _identify(path)
+
+
+def resolve_shmem(file_or_dir: Path) -> Path:
+    """Of a folder, its SHMEM library, and not the MPI or RCCL that lies beside it."""
+    root = file_or_dir.absolute()
+    if not root.is_dir():
+        return file_or_dir
+    if not (named := [path for path in _walk(root, _SHMEM_NAME) if path.is_file()]):
+        raise UsageError(
+            f"--library: no shared SHMEM library under {root}; build it first, or name the file"
+        )
+    return _only_one(root, named)
 
 
 def dependency_dirs(library: Path) -> list[Path]:
@@ -99,15 +115,17 @@ def _names_in(folder: Path) -> list[str]:
         return []
 
 
-def _libraries_in(folder: Path, names: Iterable[str]) -> list[Path]:
+def _libraries_in(
+    folder: Path, names: Iterable[str], pattern: re.Pattern[str] = _NAME
+) -> list[Path]:
     """The name that programs link against (libnccl.so.2) comes first, then the newest."""
-    paths = sorted(folder / name for name in names if _NAME.fullmatch(name))
+    paths = sorted(folder / name for name in names if pattern.fullmatch(name))
     paths.sort(key=version_order, reverse=True)
     return sorted(paths, key=lambda path: path.name.count(".") != 2)
 
 
 def _search(root: Path, kind: LibraryKind | None) -> Path:
-    named = [path for path in _walk(root) if path.is_file()]
+    named = [path for path in _walk(root, _NAME) if path.is_file()]
     groups = [{kind}] if kind else [{"nccl", "rccl"}, {"mpi"}]
     for kinds in groups:
         if matching := [path for path in named if _kind_by_name(path.name) in kinds]:
@@ -115,6 +133,10 @@ def _search(root: Path, kind: LibraryKind | None) -> Path:
     else:
         names = " or ".join(f"lib{name}.so*" for kinds in groups for name in sorted(kinds))
         raise UsageError(f"--library: no {names} under {root}; build it first, or name the file")
+    return _only_one(root, matching)
+
+
+def _only_one(root: Path, matching: list[Path]) -> Path:
     # If none can be loaded, the first one's fault is the most useful thing to report.
     candidates = _distinct(filter(is_native_library, matching)) or matching[:1]
     if len(candidates) > 1:
@@ -126,7 +148,7 @@ def _search(root: Path, kind: LibraryKind | None) -> Path:
     return candidates[0]
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def _walk(root: Path, pattern: re.Pattern[str]) -> Iterator[Path]:
     """Follows links to folders, as in Nix and Bazel trees, but not those that lead back up."""
     top = root.resolve()
     seen = set(top.parents)
@@ -137,7 +159,7 @@ def _walk(root: Path) -> Iterator[Path]:
             continue
         seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if name != ".git")
-        yield from _libraries_in(Path(folder), names)
+        yield from _libraries_in(Path(folder), names, pattern)
 
 
 def _distinct(paths: Iterable[Path]) -> list[Path]:
@@ -164,4 +186,6 @@ def _identify(path: Path) -> LibraryKind | None:
         return "rccl" if on_rocm else "nccl"
     if defined:
         return "mpi"
+    if any(exported_functions(path, shmem.prefixes) for shmem in _SHMEMS):
+        return None  # it links to MPI or NCCL as their user, not as a wrapper
     return next(filter(None, map(_kind_by_name, contents.needed)), None)  # a wrapper around one
