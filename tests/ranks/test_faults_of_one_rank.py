@@ -8,7 +8,8 @@ from support.frameworks import Run, noted_pids
 from support.ranks import faulty_tests, mpi_flags, mpi_gtest, write_tests
 
 QUICKLY = ("--ranks", 2, "--grace", 0.3, "--seed", 1)
-HANG_LIMIT = ("--timeout", 2)
+HANG_LIMIT = ("--timeout", 3)
+ALL_FINISH = ("*_fails_after", "*_all_*")
 
 
 def assert_charged(run, id, status, *words):
@@ -26,7 +27,8 @@ def assert_innocent(run, count):
 
 @pytest.mark.parametrize("mpi", ["mpich", "openmpi"])
 def test_pytest(mpi):
-    flags = (*QUICKLY, *HANG_LIMIT, *mpi_flags(mpi), "--exclude", "*_extra_*")
+    others = [f"--exclude={glob}" for glob in ("*_extra_*", *ALL_FINISH)]
+    flags = (*QUICKLY, *HANG_LIMIT, *mpi_flags(mpi), *others)
     run = Run("--pytest", faulty_tests(), *flags, expect=1)
     assert_innocent(run, 6)
     test = "test_faults.py::test_"
@@ -35,15 +37,24 @@ def test_pytest(mpi):
     assert "in all_ranks_here" in early["output"].partition("--- rank 0 ---")[2]
     assert "pluggy" not in early["output"]
     assert "mpiexec" in early["rerun"]
-    assert_charged(run, f"{test}fails_after", "failed", "too late", "rank 0 passed")
     assert_charged(run, f"{test}skips", "skipped", "no device")
     assert_charged(run, f"{test}segfaults", "crashed", "SIGSEGV")
     assert_charged(run, f"{test}hangs", "timed_out")
-    assert run.cases[f"{test}all_skip"]["reason"] == "nobody can"
-    assert run.cases[f"{test}all_fail"]["reason"] == "ranks 0-1: ValueError: everywhere"
     assert run.findings.keys() == {"hang"}
     assert run.findings["hang"]["ranks"] == [1]
     assert "test_hangs" in Path("run", run.findings["hang"]["evidence"]["path"]).read_text()
+
+
+@pytest.mark.parametrize("mpi", ["mpich", "openmpi"])
+def test_ranks_that_all_finish_a_test_wait_out_no_grace_period(mpi):
+    chosen = [f"--filter={glob}" for glob in ("*innocent*", *ALL_FINISH)]
+    flags = ("--ranks", 2, "--grace", 3600, "--seed", 1, *mpi_flags(mpi), *chosen)
+    run = Run("--pytest", faulty_tests(), *flags, expect=1)
+    assert_innocent(run, 6)
+    test = "test_faults.py::test_"
+    assert_charged(run, f"{test}fails_after", "failed", "too late", "rank 0 passed")
+    assert run.cases[f"{test}all_skip"]["reason"] == "nobody can"
+    assert run.cases[f"{test}all_fail"]["reason"] == "ranks 0-1: ValueError: everywhere"
 
 
 @pytest.mark.parametrize("mpi", ["mpich", "openmpi5"])

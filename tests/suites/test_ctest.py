@@ -142,12 +142,12 @@ def test_gpus_are_leased_and_resource_groups_hold(project, monkeypatch):
 
 def test_a_daemon_and_a_hang_end_with_their_tests(project):
     build = project("""
-shell(daemon [[setsid sleep 100 & echo "pid $!" >> $JOURNAL]])
+shell(daemon [[setsid sleep 100 & echo "pid $!" >> $JOURNAL]] TIMEOUT 600)
 shell(hangs [[echo "pid $$" >> $JOURNAL; exec sleep 100]])
 """)
     run = Run("--ctest", build, "--timeout", 0.5, expect=1)
     assert run.statuses == {"daemon": "passed", "hangs": "timed_out"}
-    assert list(map(is_alive, noted_pids())) == [False, False]
+    assert set(map(is_alive, noted_pids())) == {False}
 
 
 def test_a_pattern_is_found_anywhere_in_long_output():

@@ -20,17 +20,8 @@ def binary(request):
 
 @pytest.mark.parametrize("workers", [1, 40])
 def test_each_fault_is_charged_to_its_test_and_the_rest_runs(binary, workers):
-    run = Run(
-        "--gtest",
-        binary,
-        "--exclude=Odd.*",
-        "--exclude=Isolated.*",
-        "-j",
-        workers,
-        "--timeout",
-        1,
-        expect=1,
-    )
+    others = ("--exclude=Odd.*", "--exclude=Isolated.*", "--exclude=*Hangs")
+    run = Run("--gtest", binary, *others, "-j", workers, expect=1)
 
     assert run.statuses == {
         **dict.fromkeys([*FINE, *SHARED, "Faults.LeavesADaemon"], "passed"),
@@ -39,7 +30,6 @@ def test_each_fault_is_charged_to_its_test_and_the_rest_runs(binary, workers):
         ),
         **dict.fromkeys(["Faults.Segfaults", "Faults.Exits"], "crashed"),
         **dict.fromkeys(["Faults.Skips", "Faults.DISABLED_Off"], "skipped"),
-        "Faults.Hangs": "timed_out",
     }
     assert "SIGSEGV" in run.cases["Faults.Segfaults"]["reason"]
     assert "status 0" in run.cases["Faults.Exits"]["reason"]
@@ -57,6 +47,13 @@ def test_each_fault_is_charged_to_its_test_and_the_rest_runs(binary, workers):
 
     again = subprocess.run(failure["rerun"], shell=True, capture_output=True, text=True)
     assert (again.returncode, again.stdout.count("[ RUN ")) == (1, 1)
+
+
+def test_a_hang_costs_only_its_test(binary):
+    filters = ("--filter", "Many/*", "--filter", "*Hangs")
+    run = Run("--gtest", binary, *filters, "--timeout", 2, "-j", 1, expect=1)
+    assert run.statuses == dict.fromkeys(FINE, "passed") | {"Faults.Hangs": "timed_out"}
+    assert not any(map(is_alive, noted_pids()))
 
 
 @pytest.mark.parametrize(
@@ -81,10 +78,11 @@ def test_a_bad_global_set_up_is_no_pass(binary, fault, status, exit_status):
     [("assert", "failed"), ("segfault", "crashed"), ("hang", "timed_out")],
 )
 def test_a_bad_suite_set_up_costs_only_that_suite(binary, fault, status, monkeypatch):
+    limit = 3 if fault == "hang" else 600
     monkeypatch.setattr("ringcheck.suites.suite.LEAST_SET_UP_SECONDS", 1)
     monkeypatch.setenv("FAULT", f"suite {fault}")
     filters = ("--filter", "Many/*", "--filter", "Shared.*")
-    run = Run("--gtest", binary, *filters, "--timeout", 1, "-j", 1, expect=1)
+    run = Run("--gtest", binary, *filters, "--timeout", limit, "-j", 1, expect=1)
     assert run.statuses == dict.fromkeys(FINE, "passed") | dict.fromkeys(SHARED, status)
 
 

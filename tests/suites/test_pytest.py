@@ -90,7 +90,7 @@ def test_each_fault_is_charged_to_its_test_and_the_rest_runs(python):
         test_skipped="import pytest; pytest.importorskip('absent_module')",
     )
     before = set(Path().rglob("*"))
-    run = Run("--pytest", "src", "--python", python, "-j", 2, "--timeout", 2, expect=1)
+    run = Run("--pytest", "src", "--python", python, "-j", 2, "--exclude", "*hangs*", expect=1)
 
     statuses = {id.removeprefix("src/test_it.py::"): status for id, status in run.statuses.items()}
     passing = [name for name in statuses if name.startswith("test_passes[")]
@@ -101,7 +101,6 @@ def test_each_fault_is_charged_to_its_test_and_the_rest_runs(python):
         **dict.fromkeys([*failing, "Old::test_subtests", "src/test_broken.py"], "failed"),
         **dict.fromkeys(["test_segfaults", "test_exits", "test_stops_pytest"], "crashed"),
         **dict.fromkeys(["test_skips", "src/test_skipped.py"], "skipped"),
-        "test_hangs": "timed_out",
         "test_xfails": "known_failure",
     }
     assert not run.findings
@@ -109,13 +108,21 @@ def test_each_fault_is_charged_to_its_test_and_the_rest_runs(python):
     assert case["test_fails"]["output"].startswith("said by the failing test\n")
     assert case["test_fails"]["reason"] == "assert (1 + 1) == 3"
     assert "last words" in case["test_segfaults"]["output"]
-    assert "in test_hangs" in case["test_hangs"]["output"]
     assert "absent_module" in case["src/test_broken.py"]["reason"]
-    assert list(map(is_alive, noted_pids())) == [False, False]
+    assert list(map(is_alive, noted_pids())) == [False]
     made = {path.parts[0] for path in set(Path().rglob("*")) - before}
     assert made == {"run", "journal", "ringcheck-home"}
     again = subprocess.run(case["test_fails"]["rerun"], shell=True, capture_output=True, text=True)
     assert " 1 failed in " in again.stdout
+
+
+def test_a_hang_shows_its_stack(python):
+    write(test_it=FAULTS)
+    run = Run("--pytest", "src", "--python", python, "--filter=*hangs", "--timeout", 2, expect=1)
+    (case,) = run.cases.values()
+    assert case["status"] == "timed_out"
+    assert "in test_hangs" in case["output"]
+    assert list(map(is_alive, noted_pids())) == [False]
 
 
 def test_a_project_s_own_options_lose_no_result():
