@@ -21,7 +21,13 @@ def test_sum(n):
 
 
 def seconds(command: list[str], folder: str) -> float:
-    env = {**os.environ, "RINGCHECK_HOME": f"{folder}/home", "NUM_GPUS": "0"}
+    env = os.environ | {
+        "RINGCHECK_HOME": f"{folder}/home",
+        "NUM_GPUS": "0",
+        # An installed ringcheck has its bytecode; a checkout may not.
+        "PYTHONPYCACHEPREFIX": f"{folder}/bytecode",
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
     began = time.perf_counter()
     subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True)
     return time.perf_counter() - began
@@ -37,6 +43,8 @@ def main() -> None:
     times: dict[str, list[float]] = {name: [] for name in commands}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "test_sum.py").write_text(TESTS)
+        for command in commands.values():
+            seconds(command, folder)  # compiles the bytecode
         for _ in range(ROUNDS):
             for name, command in commands.items():
                 times[name].append(seconds(command, folder))

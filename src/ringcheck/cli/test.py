@@ -100,6 +100,9 @@ class SuiteFlags:
 @with_groups
 def run_suites(context: typer.Context, flags: SuiteFlags) -> None:
     """Run gtest, Catch2, CTest and pytest suites in balanced batches."""
+    from ringcheck.process.child import warm_up
+
+    warm_up()  # during the slow import
     from ringcheck.cli.suites_run import run_tests
 
     sources = {name: context.get_parameter_source(name) for name in context.params}

@@ -138,6 +138,11 @@ def _request(command: Command) -> bytes:
     return json.dumps(request).encode() + b"\n"
 
 
+def warm_up() -> None:
+    """Has the first command start sooner, where other work comes before it."""
+    _wardens()
+
+
 @functools.cache
 def _wardens() -> socket.socket:
     """The line to the process that forks wardens. That process ends when the line closes."""

@@ -2,11 +2,14 @@
 
 It runs in the user's Python, 3.8 or later, and needs only pytest. Its folder goes on PYTHONPATH,
 so only the plugin may live there. `suites/pytest.py` reads what it writes.
+
+PYTEST_DONT_REWRITE: it has no assertions, and every process would rewrite it anew.
 """
 
 from __future__ import annotations
 
 import faulthandler
+import gc
 import json
 import os
 import re
@@ -110,6 +113,7 @@ class _Lister(_Reporter):
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self._tests += [{"id": _text(item.nodeid)} for item in session.items]
         self._path.write_text(json.dumps([self._tests, self._files]))
+        gc.freeze()  # every batch waits for this exit, which is mostly garbage collection
         return True
 
     def pytest_sessionfinish(self) -> None:
