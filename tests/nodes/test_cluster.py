@@ -45,6 +45,9 @@ def unplug(cluster, node):
 
 
 def test_a_slow_and_an_unreachable_node_of_an_allocation(cluster):
+    fewer = ringcheck("nodes", "--nodes", 3, "--dry-run", **cluster.inside("--nodes", 4))
+    assert fewer.stdout.startswith("hosts    3,")
+
     unplug(cluster, "n4")
     shown, fleet, hosts = nodes(cluster.inside("--nodes", 5), {"SLOW_NETWORK": "n2"})
 

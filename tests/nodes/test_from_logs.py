@@ -74,6 +74,7 @@ def test_real_pairwise_logs():
     ("arguments", "message"),
     [
         ((), "give a --hostfile"),
+        (("--nodes", 4, "--partition", "gpu"), "give --nodes and --partition to salloc"),
         (("hosts",), "logs go with --from"),
         (("--from", "hosts"), "found no table of one or two hosts"),
         (("--from", "hosts", "--tolerance", "100%"), "between 0% and 100%"),

@@ -64,6 +64,11 @@ class Trials:
 
 def prepare_trials(request: BenchRequest, inventory: GpuInventory) -> Trials:
     hosts = tuple(host.name for host in request.launch.target_hosts())
+    if not hosts and (request.launch.nodes or request.launch.partition):
+        raise UsageError(
+            "nodes must hold the same hosts for all its launches, so it obtains none itself: "
+            "give --nodes and --partition to salloc, as in `salloc --nodes 8 ringcheck nodes`"
+        )
     if not hosts:
         raise UsageError(
             "nodes needs hosts: give a --hostfile, run it in a Slurm allocation of several, "
