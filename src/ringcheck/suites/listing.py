@@ -20,7 +20,6 @@ from ringcheck.suites.catch2 import Catch2
 from ringcheck.suites.ctest import Ctest
 from ringcheck.suites.framework import Answer, Framework
 from ringcheck.suites.gtest import Gtest
-from ringcheck.suites.multirank.listing import RanksLister
 from ringcheck.suites.output import Excerpt
 from ringcheck.suites.pytest import Pytest
 from ringcheck.suites.suite import Suite, Test
@@ -81,6 +80,8 @@ class _Lister:
         return None
 
     async def _ask_all_ranks(self) -> list[Test]:
+        from ringcheck.suites.multirank.listing import RanksLister  # slow to import
+
         async with self._slots.turn(self._needs) as lease:
             lister = RanksLister(self._runner, self.framework, lease)
             try:

@@ -17,7 +17,6 @@ from ringcheck.suites.backlog import Backlog, Batch, Recorded
 from ringcheck.suites.batch import BatchRun, Echo, Shared
 from ringcheck.suites.framework import Framework
 from ringcheck.suites.listing import list_suites
-from ringcheck.suites.multirank.batch import RanksBatchRun
 from ringcheck.suites.pace import Pace
 from ringcheck.suites.selection import Selection
 from ringcheck.suites.suite import Outcome, Suite, Test
@@ -80,8 +79,7 @@ class SuitesPlan:
         try:
             while True:
                 while batch := backlog.take(list(running.values())):
-                    kind = RanksBatchRun if batch.tally.suite.team else BatchRun
-                    running[asyncio.ensure_future(kind(batch, shared).run())] = batch
+                    running[asyncio.ensure_future(_run_of(batch, shared).run())] = batch
                 if not running:
                     return
                 done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
@@ -121,6 +119,14 @@ def injection_for(suites: Sequence[Suite], library: Path, method: Method) -> Inj
         pythons=[suite.program for suite in suites if suite.framework == "pytest"],
         remote=any(suite.team and suite.team.remote for suite in suites),
     )
+
+
+def _run_of(batch: Batch, shared: Shared) -> BatchRun:
+    if batch.tally.suite.team is None:
+        return BatchRun(batch, shared)
+    from ringcheck.suites.multirank.batch import RanksBatchRun  # slow to import
+
+    return RanksBatchRun(batch, shared)
 
 
 def _nothing_tested(message: str) -> Finding:
