@@ -1,10 +1,10 @@
 """`ringcheck tune`, on a library that chooses as NCCL does."""
 
-import os
 from pathlib import Path
 
 import pytest
 
+from support.build import compiled
 from support.cli import in_process, read_result
 from support.libraries import before_rccl_double, rccl_double
 
@@ -71,10 +71,9 @@ def test_no_time_to_search_is_no_verdict_and_no_file_stays_from_before(tune):
     assert [path.name for path in Path("run").glob("*.conf*")] == ["nccl_tuner.conf.~1~"]
 
 
-def test_the_real_plugin_applies_the_file(tune):
-    plugin = os.environ.get("RINGCHECK_TEST_TUNER_PLUGIN") or pytest.skip(
-        "RINGCHECK_TEST_TUNER_PLUGIN does not name a build of NVIDIA's example tuner"
-    )
+def test_a_plugin_that_applies_the_file_verifies_it(tune):
+    source = Path(__file__).with_name("native") / "file_tuner.cpp"
+    plugin = compiled("libtuner.so", [source], "-shared", "-fPIC")
     _, result = tune("--tuner-plugin", plugin)
     assert result["tuning"]["verified"]
     assert result["reason"].endswith("verified with the plugin")
