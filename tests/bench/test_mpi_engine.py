@@ -87,6 +87,7 @@ def test_a_fallen_rank_is_named_and_the_rest_accounted_for(fault, code):
 
 
 def test_a_rank_that_spins_is_told_from_the_others_by_its_stack():
+    program("gdb", "gdb")  # py-spy alone fails on some builds of Python
     arguments = ("--library", faulty_mpi(), "--ranks", 3, *AROUND_THE_FAULT, "--timeout", 5)
     assert_rank_named(bench(*arguments, env={"FAULT": "spin"}, expect=1), "hang")
     [stacks] = Path("run/logs").glob("*/stacks.txt")

@@ -97,7 +97,8 @@ def test_a_closed_pipe_does_not_lose_the_run():
 
 
 def test_a_full_disk_is_one_line():
-    limit = ("sh", "-c", 'ulimit -f 8; exec "$@"', "sh")
+    # Under the limit, Python would leave cut-off bytecode files for other tests to import.
+    limit = ("sh", "-c", 'ulimit -f 8; PYTHONDONTWRITEBYTECODE=1 exec "$@"', "sh")
     Path("t.py").write_text("def test(): print('x' * 99999); assert 0")
     done = ringcheck("test", "--pytest", "t.py", "--out", "run", prefix=limit, expect=2)
     assert done.stderr.count("\n") == 1

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from functools import partial
 
 from ringcheck.host.tools import find_program, program_dirs
 from ringcheck.model.command import Command
@@ -15,24 +14,22 @@ _GDB_FRAME = re.compile(r"^#\d+ +(?:0x\w+ in )?(.+?) \(.*?\)(?: (?:at|from) (\S+
 
 
 async def read_stack(pid: int) -> tuple[tuple[Frame, ...], str | None]:
-    """The frames from the outermost inwards, or why there are none."""
-    folders = program_dirs(os.environ)
+    """The frames from the outermost inwards, and why native ones are missing, if they are."""
+    py_spy, gdb = (find_program(name, program_dirs(os.environ)) for name in ("py-spy", "gdb"))
+    frames: list[Frame] = []
     problem = "install py-spy or gdb for native stacks"
-    # py-spy cannot pause a stopped process, but it can read its Python frames without.
-    readers = (
-        ("py-spy", partial(_py_spy, "--native")),
-        ("gdb", _gdb),
-        ("py-spy", partial(_py_spy, "--nonblocking")),
-    )
-    for name, read in readers:
-        if program := find_program(name, folders):
-            frames, problem = await read(str(program), str(pid))
-            if frames:
-                return tuple(reversed(frames)), None
-    return (), problem
+    if py_spy:
+        frames, problem = await _py_spy(str(py_spy), "--native", str(pid))
+    if gdb and not frames:
+        frames, problem = await _gdb(str(gdb), str(pid))
+    if frames:
+        return tuple(reversed(frames)), None
+    if py_spy:  # it cannot pause a stopped process, but can read its Python frames without
+        frames, _ = await _py_spy(str(py_spy), "--nonblocking", str(pid))
+    return tuple(reversed(frames)), problem
 
 
-async def _py_spy(mode: str, program: str, pid: str) -> tuple[list[Frame], str]:
+async def _py_spy(program: str, mode: str, pid: str) -> tuple[list[Frame], str]:
     answer = await capture_async(Command((program, "dump", mode, "--json", "--pid", pid)), _SECONDS)
     try:
         # Threads come newest first; without a pause, py-spy does not know their ids.
