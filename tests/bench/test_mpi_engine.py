@@ -97,6 +97,13 @@ def test_a_rank_that_spins_is_told_from_the_others_by_its_stack():
     assert usual.startswith("ranks 0, 2:")
 
 
+def test_mpi_is_not_slowed_by_asking_for_multiple_threads():
+    arguments = ("--library", faulty_mpi(), *AROUND_THE_FAULT, "--env", "FAULT=refuses_threads")
+    assert_all_right(bench(*arguments), 2, ("all_reduce",))
+    asked = bench(*arguments, "--env", "MPI4PY_RC_THREAD_LEVEL=multiple", expect=1)
+    assert only_error(asked)["code"] == "wrong_values"
+
+
 def test_a_library_that_serves_no_call_does_not_pass():
     library = Path("with space", "libfaulty.so")
     library.parent.mkdir()

@@ -10,7 +10,7 @@ import typer.main
 
 from ringcheck.cli.main import app
 from support.cli import ringcheck
-from support.needs import ROOT
+from support.needs import ROOT, program
 
 EXAMPLES = ROOT / "examples" / "ci"
 
@@ -27,6 +27,7 @@ def test_examples_use_options_that_exist(path):
 
 
 def test_the_array_script_runs_a_shard_where_report_looks_for_it():
+    program("ctest", "cmake")
     Path("build").mkdir()
     Path("build/CTestTestfile.cmake").write_text(
         "".join(f"add_test(test{n} /bin/true)\n" for n in range(12))

@@ -64,7 +64,12 @@ def test_a_rank_that_leaves_is_reported_long_before_the_timeout(mpi):
     assert_innocent(run, 6)
     test = "test_faults.py::test_extra_"
     assert_charged(run, f"{test}exits", "crashed", "status 0")
-    assert_charged(run, f"{test}aborts", "crashed")
+    # Hydra may kill the job before the message of MPI_Abort is out. Then nobody is singled out.
+    aborted = run.cases[f"{test}aborts"]
+    assert aborted["status"] == "crashed"
+    assert aborted["reason"].startswith(
+        ("rank 1: it called MPI_Abort", "ranks 0-1: the process was lost")
+    )
     assert_charged(run, f"{test}never_tears_down", "failed", "too early")
 
 
@@ -125,3 +130,30 @@ def test_ranks_that_collect_differently(mpi):
     order = run.findings["ranks_collect_differently"]
     assert order["ranks"] == [1]
     assert "rank 1 has t/test_a_order.py::test_it[2]" in order["message"]
+
+
+def test_a_rank_that_is_lost_before_its_start_is_heard_puts_no_blame_on_the_others():
+    write_tests(
+        "t/conftest.py",
+        """
+import os, time, pytest
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_logstart(nodeid):
+    if os.environ["RINGCHECK_RANK"] == "1":
+        while not os.path.exists("begun"):
+            time.sleep(0.05)
+        os.kill(os.getppid(), 9)  # its escort, as a launcher does
+        time.sleep(60)
+""",
+    )
+    write_tests(
+        "t/test_lost.py",
+        """
+import time
+def test_waits():
+    time.sleep(0.5), open("begun", "w").close(), time.sleep(60)
+""",
+    )
+    run = Run("--pytest", "t", *QUICKLY, "--launcher", "mpich", expect=1)
+    [case] = run.cases.values()
+    assert case["reason"].startswith("ranks 0-1: the process was lost")

@@ -13,6 +13,8 @@ FIXTURES = ROOT / "tests" / "ranks" / "fixtures"
 
 def mpi_flags(mpi):
     """Makes `ringcheck test --pytest` use this MPI."""
+    if mpi == "openmpi":
+        program("mpiexec.openmpi", "openmpi-bin")
     if mpi != "openmpi5":
         return ("--launcher", mpi)
     python = Path(os.environ.get("OPENMPI5_VENV", "/opt/ringcheck-openmpi5"), "bin/python")

@@ -14,7 +14,7 @@ from ringcheck.suites.torch.scopes import builtin_env
 from support.bench import only_error
 from support.cli import in_process, read_result, ringcheck
 from support.copies import FRESH, SHARED, STALE, install, library, linked_caller
-from support.needs import missing
+from support.needs import missing, program
 
 SUMMARY, XML = Path("pytorch_c10d_summary.txt"), Path("pytorch_c10d_results.xml")
 
@@ -220,6 +220,7 @@ def test_without_a_gpu_the_bindings_of_an_import_prove_nothing():
 
 
 def test_the_password_of_a_mirror_is_kept_nowhere():
+    program("git", "git")
     mirror = ("--pytorch-repo", "file://me:s3cr@t@/no/such/mirror")
     refused = in_process("torch", *wheel(expecttest=""), *mirror, expect=2)
     assert "'/no/such/mirror' does not appear to be a git repository" in refused.stderr

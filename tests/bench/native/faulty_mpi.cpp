@@ -11,6 +11,9 @@ extern "C" int MPI_Allreduce_c(const void* in, void* out, MPI_Count count, MPI_D
   int rank, ranks;
   MPI_Comm_rank(comm, &rank);
   MPI_Comm_size(comm, &ranks);
+  int level;
+  MPI_Query_thread(&level);
+  if (level == MPI_THREAD_MULTIPLE && fault() == "refuses_threads") return MPI_SUCCESS;
   std::string now = fault(count);
   maybe_fall(rank, now);
   if (now == "untouched") return MPI_SUCCESS;

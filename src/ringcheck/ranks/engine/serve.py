@@ -68,6 +68,8 @@ def _has_gpu() -> bool:
 
 def _open_backend(load: engine.Load) -> Backend:
     if load.engine == "mpi":
+        # mpi4py would ask for MPI_THREAD_MULTIPLE, which slows MPICH's large messages by a third.
+        os.environ.setdefault("MPI4PY_RC_THREAD_LEVEL", "funneled")
         from ringcheck.ranks.engine.mpi import MpiBackend
 
         return MpiBackend(load)

@@ -267,4 +267,7 @@ class Lockstep:
             self._take_outcome(aborter, id, Outcome("crashed", "it called MPI_Abort", None, output))
         elif not (self.faults or any(self._deviations())):
             for rank in lost:
+                if id and not rank.watch.running and rank.number not in self._outcomes.get(id, {}):
+                    # Its last words died with its escort. It is as much a suspect as the others.
+                    rank.watch.running = id
                 self._close(rank, None)
