@@ -156,4 +156,6 @@ def test_waits():
     )
     run = Run("--pytest", "t", *QUICKLY, "--launcher", "mpich", expect=1)
     [case] = run.cases.values()
-    assert case["reason"].startswith("ranks 0-1: the process was lost")
+    named, _, what = case["reason"].partition(": ")
+    assert named in ("rank 1", "ranks 0-1")  # by how soon the launcher kills the rest
+    assert what.startswith("the process was lost while this test ran")
