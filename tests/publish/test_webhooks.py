@@ -13,7 +13,7 @@ from ringcheck.model.errors import UsageError
 from ringcheck.publish.chat import post_to_chat
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.http import Patience, send
-from ringcheck.report.terminal import one_line
+from ringcheck.report.plain import one_line
 from ringcheck.store.runs import list_runs
 from support.cli import in_process, ringcheck
 from support.records import HOSTILE, case, hostile_run, write_run

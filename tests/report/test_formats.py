@@ -8,7 +8,7 @@ from ringcheck.model.benchmarks import Measurement, Row
 from ringcheck.model.events import RowMeasured
 from ringcheck.report.files import render
 from ringcheck.report.logs import Logs
-from ringcheck.report.terminal import one_line, plain
+from ringcheck.report.plain import one_line, plain
 from support.records import HOSTILE, case, hostile_run, sweep, write_run
 
 

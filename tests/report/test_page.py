@@ -13,8 +13,8 @@ from ringcheck.model import events
 from ringcheck.model.comparison import Criteria, Side
 from ringcheck.model.machine import Library, Rank
 from ringcheck.report.files import write_reports
+from ringcheck.report.plain import plain
 from ringcheck.report.sources import Sources
-from ringcheck.report.terminal import plain
 from support.browser import chromium, complaints
 from support.needs import ROOT
 from support.records import HOSTILE, case, hostile_run, job, sweep, write_run

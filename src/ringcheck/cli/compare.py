@@ -56,7 +56,6 @@ def compare(
     config: Config = None,
 ) -> None:
     """Judge stored launches of a candidate against those of a baseline."""
-    import sys
     from pathlib import Path
 
     from ringcheck.analysis.comparison import compare_sides
@@ -64,7 +63,8 @@ def compare(
     from ringcheck.model.events import FORMAT
     from ringcheck.model.verdict import exit_status
     from ringcheck.report.comparison import comparison_lines
-    from ringcheck.report.terminal import make_console, plain, verdict_line
+    from ringcheck.report.plain import plain
+    from ringcheck.report.terminal import make_console, verdict_line
 
     try:
         sides = load_side("baseline", baseline), load_side("candidate", candidate)
@@ -81,10 +81,10 @@ def compare(
         console.print(line)
     console.print(verdict_line(comparison.verdict, comparison.reason))
     if as_json:
-        from ringcheck.report.files import render_json
+        from ringcheck.report.json import print_json
 
         document = {"format": FORMAT, "verdict": comparison.verdict, "reason": comparison.reason}
-        sys.stdout.buffer.write(render_json({**document, "comparisons": [comparison]}))
+        print_json({**document, "comparisons": [comparison]})
     raise typer.Exit(exit_status(comparison.verdict, allow_empty=allow_empty))
 
 

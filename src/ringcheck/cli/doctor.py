@@ -7,21 +7,18 @@ _FORMAT = 1
 
 def doctor(library: options.Library = None, as_json: options.Json = False) -> None:
     """Show what this machine has, and what is missing for each job."""
-    import json
-
     import msgspec
 
     from ringcheck.cli.doctor_screen import render_checkup
     from ringcheck.host.checkup import examine
     from ringcheck.host.readiness import judge_jobs
+    from ringcheck.report.json import print_json
     from ringcheck.report.terminal import make_console
 
     checkup = examine(library)
     jobs = judge_jobs(checkup)
     if as_json:
-        document = {"format": _FORMAT, **msgspec.structs.asdict(checkup), "jobs": jobs}
-        # json, unlike msgspec, can write a file name that is not UTF-8.
-        print(json.dumps(msgspec.to_builtins(document, enc_hook=str), indent=2))
+        print_json({"format": _FORMAT, **msgspec.structs.asdict(checkup), "jobs": jobs})
     else:
         console = make_console()
         for line in render_checkup(checkup, jobs, console.width):

@@ -11,7 +11,7 @@ from ringcheck.host.checkup import Checkup
 from ringcheck.host.mpi import FLAVOUR_NAMES
 from ringcheck.host.readiness import Readiness
 from ringcheck.model.units import counted, format_size, name_ranks
-from ringcheck.report.terminal import plain
+from ringcheck.report.plain import plain
 
 _LABEL_WIDTH = 11
 _MOST_COLUMNS = 110

@@ -1,6 +1,5 @@
 """The end of every run: its place in the history, and its verdict."""
 
-import sys
 from pathlib import Path
 
 from rich.console import Console
@@ -8,8 +7,8 @@ from rich.console import Console
 from ringcheck.model.result import RunResult
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.report.console import closing_lines
-from ringcheck.report.files import render_json
 from ringcheck.report.html import compile_common_templates
+from ringcheck.report.json import print_json
 from ringcheck.store.database import HistoryError
 from ringcheck.store.runs import store_run
 
@@ -30,4 +29,4 @@ def show(result: RunResult, directory: Path, console: Console, *, as_json: bool)
     for line in closing_lines(result, directory):
         console.print(line)
     if as_json:
-        sys.stdout.buffer.write(render_json(result))
+        print_json(result)

@@ -102,7 +102,7 @@ def experiment(
     loaded: Experiment = context.meta[_EXPERIMENT]
     if print_file:
         from ringcheck.formats.text import read_text
-        from ringcheck.report.terminal import plain
+        from ringcheck.report.plain import plain
 
         print(plain(read_text(loaded.path)), end="")
         return
@@ -145,7 +145,7 @@ def experiment(
 def _describe(plan: "ExperimentPlan") -> Iterator[str]:
     from ringcheck.cli.bench import describe_bench
     from ringcheck.model.units import counted
-    from ringcheck.report.terminal import plain
+    from ringcheck.report.plain import plain
 
     baseline = plan.arms[plan.experiment.baseline.name]
     yield from describe_bench(baseline.bench)

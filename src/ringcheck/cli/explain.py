@@ -22,15 +22,13 @@ def explain(
     allow_empty: options.AllowEmpty = False,
 ) -> None:
     """Read logs, tables and XML that you already have, and say what they show."""
-    import sys
-
-    import msgspec
-
     from ringcheck.explain.files import find_files, read_file
     from ringcheck.model.explained import FORMAT
     from ringcheck.model.verdict import exit_status
     from ringcheck.report.explain import file_lines, judge_files
-    from ringcheck.report.terminal import make_console, plain, verdict_line
+    from ringcheck.report.json import print_json
+    from ringcheck.report.plain import plain
+    from ringcheck.report.terminal import make_console, verdict_line
 
     try:
         names = find_files(paths)
@@ -51,8 +49,7 @@ def explain(
     verdict, reason = judge_files(files)
     if as_json and (files or not refusals):
         shown = "no_verdict" if refusals and verdict == "passed" else verdict
-        document = {"format": FORMAT, "verdict": shown, "files": files}
-        sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
+        print_json({"format": FORMAT, "verdict": shown, "files": files})
     if refusals:
         raise UsageError("\nringcheck: ".join(refusals))
     if not as_json:

@@ -1,6 +1,5 @@
 """`ringcheck history` and its subcommands."""
 
-import sys
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -149,7 +148,7 @@ def import_(
 ) -> None:
     """Store runs and logs from elsewhere. A log is dated by its file."""
     from ringcheck.model.environment import tuning_variables
-    from ringcheck.report.terminal import plain
+    from ringcheck.report.plain import plain
     from ringcheck.store.database import HistoryError
     from ringcheck.store.imports import find_sources, read_source
     from ringcheck.store.runs import store_run
@@ -247,7 +246,8 @@ def _matching(pattern: str) -> list["StoredSeries"]:
 
 
 def _print(lines: Iterable[object]) -> None:
-    from ringcheck.report.terminal import make_console, plain
+    from ringcheck.report.plain import plain
+    from ringcheck.report.terminal import make_console
 
     console = make_console()
     for line in lines:
@@ -255,8 +255,7 @@ def _print(lines: Iterable[object]) -> None:
 
 
 def _print_json(**content: object) -> None:
-    import msgspec
-
     from ringcheck.model.history import FORMAT
+    from ringcheck.report.json import print_json
 
-    sys.stdout.buffer.write(msgspec.json.encode({"format": FORMAT, **content}) + b"\n")
+    print_json({"format": FORMAT, **content})

@@ -79,7 +79,7 @@ def nodes(
     from ringcheck.experiments.nodes.trials import prepare_trials
     from ringcheck.host.gpus import detect_gpus
     from ringcheck.model.fleet import DEFAULT_TOLERANCE, Standards
-    from ringcheck.report.terminal import plain
+    from ringcheck.report.plain import plain
 
     if bool(logs) != from_logs:
         raise UsageError(

@@ -99,7 +99,8 @@ def _protect(sources: "Sources", output: Path | None, out: Path | None) -> None:
 def _rebuild(sources: "Sources") -> None:
     from ringcheck.formats.record import EVENTS_FILE
     from ringcheck.report.files import write_reports
-    from ringcheck.report.terminal import make_console, plain
+    from ringcheck.report.plain import plain
+    from ringcheck.report.terminal import make_console
 
     console = make_console(stderr=True)
     for part in sources.runs:

@@ -12,7 +12,8 @@ from ringcheck.cli.results import uploaders
 from ringcheck.model.result import RunResult
 from ringcheck.publish.delivery import PASSWORD_VARIABLE, DeliveryError, Sender
 from ringcheck.publish.github import in_actions
-from ringcheck.report.terminal import make_console, plain
+from ringcheck.report.plain import plain
+from ringcheck.report.terminal import make_console
 
 
 def make_senders(flags: PublishFlags) -> list[Sender]:

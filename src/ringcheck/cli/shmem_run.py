@@ -20,9 +20,9 @@ from ringcheck.model.command import Command
 from ringcheck.model.errors import UsageError
 from ringcheck.model.ledger import Ledger, Listener
 from ringcheck.model.result import RunResult
+from ringcheck.report.plain import plain
 from ringcheck.report.progress import Progress
 from ringcheck.report.suites import SuitesView
-from ringcheck.report.terminal import plain
 from ringcheck.runner.runner import Plan, Runner
 from ringcheck.runner.slots import Slots
 from ringcheck.suites import shmem

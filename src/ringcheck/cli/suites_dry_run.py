@@ -1,6 +1,5 @@
 """`ringcheck test --dry-run`."""
 
-import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,7 +11,9 @@ from ringcheck.cli.options import RunFlags
 from ringcheck.model.events import RunInfo
 from ringcheck.model.result import Verdict
 from ringcheck.model.verdict import exit_status
-from ringcheck.report.terminal import make_console, plain
+from ringcheck.report.json import print_json
+from ringcheck.report.plain import plain
+from ringcheck.report.terminal import make_console
 from ringcheck.runner.directory import RunDirectory
 from ringcheck.runner.runner import Runner
 from ringcheck.suites.plan import SuitesPlan
@@ -48,7 +49,7 @@ def dry_run(plan: SuitesPlan, info: RunInfo, flags: RunFlags) -> NoReturn:
     runnable = [(suite, test.id) for suite, test in selected if test.outcome is None]
     if flags.as_json:
         listed = [{"suite": suite, "id": id} for suite, id in runnable]
-        print(json.dumps({"format": _FORMAT, "tests": listed}, indent=1))
+        print_json({"format": _FORMAT, "tests": listed})
     else:
         make_console().file.writelines(plain(f"{suite}\t{id}\n") for suite, id in runnable)
 

@@ -1,6 +1,5 @@
 """`ringcheck torch`: from its options to a plan, and the files that pipelines expect of it."""
 
-import json
 import os
 import shutil
 import sys
@@ -23,10 +22,12 @@ from ringcheck.model.ledger import Ledger, Listener
 from ringcheck.model.result import RunResult
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.github import set_output
+from ringcheck.report.json import print_json
 from ringcheck.report.junit import render_junit
+from ringcheck.report.plain import plain
 from ringcheck.report.progress import Progress
 from ringcheck.report.suites import SuitesView
-from ringcheck.report.terminal import make_console, plain
+from ringcheck.report.terminal import make_console
 from ringcheck.report.torch_summary import render_summary
 from ringcheck.runner.runner import Runner
 from ringcheck.suites.request import default_python
@@ -94,7 +95,7 @@ def _discover_only(library: Path | None, as_json: bool) -> NoReturn:
     _, folders = discover(library)
     _set_outputs(folders)
     if as_json:
-        print(json.dumps({"format": _DISCOVERY_FORMAT, "folders": folders}, indent=1))
+        print_json({"format": _DISCOVERY_FORMAT, "folders": folders})
     else:
         make_console().file.writelines(plain(f"{name}={path}\n") for name, path in folders.items())
     raise typer.Exit

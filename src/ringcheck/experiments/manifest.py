@@ -6,7 +6,7 @@ from ringcheck.experiments.arm import Arm
 from ringcheck.experiments.folder import MANIFEST_TITLE
 from ringcheck.host.conf_files import ConfFile
 from ringcheck.model.events import RunInfo
-from ringcheck.report.terminal import plain
+from ringcheck.report.plain import plain
 
 
 def render_manifest(

@@ -10,8 +10,9 @@ from ringcheck.model.result import RunResult
 from ringcheck.publish.digest import list_problems
 from ringcheck.publish.github import append_to, set_output
 from ringcheck.publish.log_guard import issue_command
+from ringcheck.report.figures import verdict_word
 from ringcheck.report.markdown import render_markdown
-from ringcheck.report.terminal import one_line, plain, verdict_word
+from ringcheck.report.plain import one_line, plain
 
 _SUMMARY_VARIABLE = "GITHUB_STEP_SUMMARY"
 _MOST_SUMMARY_BYTES = 1 << 20  # GitHub drops a larger one whole

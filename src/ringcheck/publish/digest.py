@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from ringcheck.model.result import RunResult
 from ringcheck.model.units import format_seconds
-from ringcheck.report.figures import failures, libraries_used
-from ringcheck.report.terminal import one_line, verdict_word
+from ringcheck.report.figures import failures, libraries_used, verdict_word
+from ringcheck.report.plain import one_line
 
 _MOST_PROBLEMS = 8
 _MOST_LENGTH = 240  # with the above, this keeps a card well below the 28 KB that Teams takes

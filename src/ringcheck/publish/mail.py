@@ -18,7 +18,7 @@ from ringcheck.model.result import RunResult
 from ringcheck.publish.delivery import PASSWORD_VARIABLE, DeliveryError, quote_answer
 from ringcheck.publish.digest import digest
 from ringcheck.report.html import render_html
-from ringcheck.report.terminal import one_line
+from ringcheck.report.plain import one_line
 
 _USER_VARIABLE = "RINGCHECK_SMTP_USER"
 _SUBMISSION_PORT = 587

@@ -9,8 +9,8 @@ from ringcheck.analysis.comparison import describe_change
 from ringcheck.model.comparison import Comparison, Curve, Difference, SizeRatio, format_change
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.figures import UNKNOWN, number
+from ringcheck.report.plain import plain
 from ringcheck.report.tables import align
-from ringcheck.report.terminal import plain
 
 SIZE_HEADS = ("size", "baseline us", "candidate us", "change", "95% interval")
 

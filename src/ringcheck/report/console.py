@@ -11,13 +11,15 @@ from ringcheck.model import events
 from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.ledger import Ledger
 from ringcheck.model.result import RunResult
+from ringcheck.model.series import split_series
 from ringcheck.model.units import counted, format_seconds, name_ranks
 from ringcheck.report.comparison import comparison_lines
-from ringcheck.report.figures import libraries_used, split_series
+from ringcheck.report.figures import libraries_used
 from ringcheck.report.fleet import fleet_lines
+from ringcheck.report.plain import plain
 from ringcheck.report.progress import Progress
 from ringcheck.report.tables import SeriesTable, finding_lines, summary_table
-from ringcheck.report.terminal import plain, verdict_line
+from ringcheck.report.terminal import verdict_line
 from ringcheck.report.tuning import tuning_lines
 
 _MOST_FINDINGS = 10

@@ -9,8 +9,8 @@ from msgspec.structs import astuple
 from ringcheck.model.benchmarks import Measurement
 from ringcheck.model.comparison import PLACEMENTS
 from ringcheck.model.result import RunResult
-from ringcheck.report.figures import Series, split_series
-from ringcheck.report.terminal import plain
+from ringcheck.model.series import Series, split_series
+from ringcheck.report.plain import plain
 
 _CASE_HEADS = ("case", "suite", "status", "seconds", "reason")
 _FIGURES = Measurement.__struct_fields__

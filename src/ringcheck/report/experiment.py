@@ -8,8 +8,8 @@ from rich.text import Text
 from ringcheck.model import events
 from ringcheck.model.ledger import Ledger
 from ringcheck.report.comparison import comparison_lines
+from ringcheck.report.plain import plain
 from ringcheck.report.progress import Progress
-from ringcheck.report.terminal import plain
 
 _STYLES = {"passed": "green", "skipped": "yellow"}
 

@@ -11,12 +11,13 @@ from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.debug_log import Choice, Communicator, DebugLog
 from ringcheck.model.explained import ExplainedFile
 from ringcheck.model.result import Verdict
+from ringcheck.model.series import Series, split_series
 from ringcheck.model.units import counted, format_busbw, format_size
 from ringcheck.model.verdict import tally
 from ringcheck.report.explain_topology import describe_search, graph_lines, topology_tree
-from ringcheck.report.figures import Series, describe_setup, number, split_series
+from ringcheck.report.figures import describe_setup, number
+from ringcheck.report.plain import plain
 from ringcheck.report.tables import SeriesTable, finding_lines
-from ringcheck.report.terminal import plain
 
 _MOST_SHOWN = 12  # of any list, unless verbose
 
@@ -141,14 +142,14 @@ def _bands(choices: Sequence[Choice]) -> Iterator[str]:
 
 def _communicator_lines(each: Communicator, most: int | None) -> Iterator[str]:
     size = f" of {counted(each.ranks, 'rank')}" if each.ranks else ""
-    nodes = f" on {counted(each.nodes, 'node')}" if each.nodes else ""
+    hosts = f" on {counted(each.host_count, 'host')}" if each.host_count else ""
     counts = {
         "collective": each.coll_channels,
         "p2p": each.p2p_channels,
         "NVLS": each.nvls_channels,
     }
     final = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
-    yield f"communicator{size}{nodes}" + (f"; final channels: {final}" if final else "")
+    yield f"communicator{size}{hosts}" + (f"; final channels: {final}" if final else "")
     for name, search in ("ring", each.ring_search), ("tree", each.tree_search):
         if search:
             yield f"  {name} search: {describe_search(search)}"

@@ -8,7 +8,7 @@ from rich.tree import Tree
 
 from ringcheck.model.topology import Graph, Node, Search, Stop
 from ringcheck.model.units import counted
-from ringcheck.report.terminal import plain
+from ringcheck.report.plain import plain
 
 LINK_NAMES = {"nvlink": "NVLink", "xgmi": "xGMI", "c2c": "C2C", "pcilink": "PCIe link"}
 _PCI_CLASSES = {"0x06": "switch", "0x02": "NIC", "0x03": "GPU", "0x12": "GPU"}

@@ -3,14 +3,13 @@
 import os
 from pathlib import Path
 
-import msgspec
-
 from ringcheck.formats.record import EXCLUDE_FILE, REPORT_FILES, TUNER_FILE
 from ringcheck.formats.tuner import render_tuner_file
 from ringcheck.model.result import RunResult
 from ringcheck.report.csv import render_csv
 from ringcheck.report.fleet import render_exclude
 from ringcheck.report.html import render_html
+from ringcheck.report.json import render_json
 from ringcheck.report.junit import render_junit
 from ringcheck.report.logs import Logs
 from ringcheck.report.markdown import render_markdown
@@ -24,10 +23,6 @@ FORMATS = {
     ".json": "json",
     ".xml": "junit",
 }
-
-
-def render_json(result: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(result), indent=1) + b"\n"
 
 
 _RENDERERS = {

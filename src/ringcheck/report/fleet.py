@@ -8,8 +8,8 @@ from rich.text import Text
 from ringcheck.model.fleet import Fleet, HostVerdict
 from ringcheck.model.units import counted, format_busbw
 from ringcheck.report.figures import UNKNOWN
+from ringcheck.report.plain import one_line, plain
 from ringcheck.report.tables import align
-from ringcheck.report.terminal import one_line, plain
 
 HOST_HEADS = ("host", "verdict", "alone GB/s", "best pair GB/s", "evidence")
 
@@ -31,7 +31,7 @@ def host_rows(fleet: Fleet) -> list[tuple[str, ...]]:
     """Bad hosts first, then bad links, then the doubtful; the good come last."""
     bad = [_cells(verdict) for verdict in fleet.hosts if verdict.is_bad]
     links = [
-        (link.name, f"link: {link.status.replace('_', ' ')}", "", "", link.evidence)
+        (link.name, f"link: {link.status.replace('_', ' ')}", "", "", link.reason)
         for link in fleet.links
     ]
     others = sorted((v for v in fleet.hosts if not v.is_bad), key=lambda v: v.status == "good")
@@ -62,4 +62,4 @@ def render_exclude(fleet: Fleet) -> bytes:
 
 def _cells(verdict: HostVerdict) -> tuple[str, ...]:
     figures = (format_busbw(f) if f else UNKNOWN for f in (verdict.alone_busbw, verdict.pair_busbw))
-    return verdict.host, verdict.status.replace("_", " "), *figures, verdict.evidence
+    return verdict.host, verdict.status.replace("_", " "), *figures, verdict.reason

@@ -8,9 +8,10 @@ from rich.text import Text
 from ringcheck.model.comparison import format_percent
 from ringcheck.model.history import Change, FlakyTest, RunEntry, SeriesKey, Trend
 from ringcheck.model.units import counted, format_size
-from ringcheck.report.figures import UNKNOWN, number
+from ringcheck.report.figures import UNKNOWN, number, verdict_word
+from ringcheck.report.plain import one_line
 from ringcheck.report.tables import align
-from ringcheck.report.terminal import VERDICT_STYLES, one_line, verdict_word
+from ringcheck.report.terminal import VERDICT_STYLES
 
 _LEVELS = "▁▂▃▄▅▆▇█"
 _ASCII_LEVELS = "_.-=+*#@"
@@ -76,16 +77,16 @@ def trend_lines(trend: Trend, *, ascii_only: bool) -> Iterator[Text]:
 
 def change_line(changes: Sequence[Change]) -> Text:
     """Of sizes that moved the same way in one run."""
-    style = "red" if changes[0].time_ratio > 1 else "green"
+    style = "red" if changes[0].ratio > 1 else "green"
     run = one_line(changes[0].first_after.run)
     return Text.assemble("changed in ", (run, style), f": {one_line(describe_changes(changes))}")
 
 
 def describe_changes(changes: Sequence[Change]) -> str:
     """`31% slower at 4 MiB; the run before is ...; library 2.27.7 to 2.28.3`."""
-    largest = max(changes, key=lambda change: abs(change.time_ratio - 1))
-    way = "slower" if largest.time_ratio > 1 else "faster"
-    what = f"{format_percent(abs(largest.time_ratio - 1))} {way} at {format_size(largest.bytes)}"
+    largest = max(changes, key=lambda change: abs(change.ratio - 1))
+    way = "slower" if largest.ratio > 1 else "faster"
+    what = f"{format_percent(abs(largest.ratio - 1))} {way} at {format_size(largest.bytes)}"
     if len(changes) > 1:
         sizes = [change.bytes for change in changes]
         span = f"{format_size(min(sizes))} to {format_size(max(sizes))}"

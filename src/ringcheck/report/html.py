@@ -14,12 +14,14 @@ import msgspec
 from markupsafe import Markup
 
 from ringcheck.model.result import RunResult
+from ringcheck.model.series import split_series
 from ringcheck.model.units import counted, format_seconds, name_ranks
 from ringcheck.report import comparison, figures, fleet, tuning
+from ringcheck.report.figures import verdict_word
 from ringcheck.report.logs import Logs
 from ringcheck.report.page import curves, failures, rings, timeline, topology
 from ringcheck.report.page.heat_map import heat_map
-from ringcheck.report.terminal import plain, verdict_word
+from ringcheck.report.plain import plain
 
 
 def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
@@ -61,7 +63,7 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
 
 def _benchmarks(result: RunResult) -> dict[str, Any]:
     logs = {job.id: job.log for job in result.jobs}
-    all_series = figures.split_series(result.benchmarks)
+    all_series = split_series(result.benchmarks)
     panels = curves.panels(result)
     return {
         "summary": [(series, curves.source_of(series, logs)) for series in all_series],

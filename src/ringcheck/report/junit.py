@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ringcheck.model.cases import Case, Status
 from ringcheck.model.result import RunResult
-from ringcheck.report.terminal import plain
+from ringcheck.report.plain import plain
 
 _ELEMENTS: dict[Status, str] = {
     "failed": "failure",

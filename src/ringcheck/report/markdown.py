@@ -6,11 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from ringcheck.model.cases import PASSING
 from ringcheck.model.comparison import format_change
 from ringcheck.model.result import RunResult
+from ringcheck.model.series import split_series
 from ringcheck.model.units import format_size, name_ranks
 from ringcheck.report import fleet, tuning
 from ringcheck.report.comparison import curve_title, difference_text
-from ringcheck.report.figures import SUMMARY_HEADS, UNKNOWN, failures, libraries_used, split_series
-from ringcheck.report.terminal import one_line, plain, verdict_word
+from ringcheck.report.figures import (
+    SUMMARY_HEADS,
+    UNKNOWN,
+    failures,
+    libraries_used,
+    summary_cells,
+    verdict_word,
+)
+from ringcheck.report.plain import one_line, plain
 
 _MOST_ROWS = 200
 _MOST_CELL_LENGTH = 300
@@ -107,8 +115,8 @@ def _comparisons(result: RunResult) -> Iterator[str]:
 def _benchmarks(result: RunResult) -> Iterator[str]:
     all_series = split_series(result.benchmarks)
     if not any(series.benchmark.variant for series in all_series):
-        return _table("Benchmarks", SUMMARY_HEADS, (s.summary_cells() for s in all_series))
-    rows = ((*series.summary_cells(), series.benchmark.variant) for series in all_series)
+        return _table("Benchmarks", SUMMARY_HEADS, map(summary_cells, all_series))
+    rows = ((*summary_cells(series), series.benchmark.variant) for series in all_series)
     return _table("Benchmarks", (*SUMMARY_HEADS, "variant"), rows)
 
 

@@ -12,7 +12,7 @@ from ringcheck.model.benchmarks import series_id
 from ringcheck.model.cases import FAILING
 from ringcheck.model.ledger import Ledger
 from ringcheck.model.units import format_seconds, format_size
-from ringcheck.report.terminal import plain
+from ringcheck.report.plain import plain
 
 if TYPE_CHECKING:
     from rich.live import Live

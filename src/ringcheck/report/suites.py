@@ -14,9 +14,9 @@ from ringcheck.model.cases import FAILING, Case
 from ringcheck.model.ledger import Ledger
 from ringcheck.model.result import RunResult
 from ringcheck.model.units import counted
+from ringcheck.report.plain import plain
 from ringcheck.report.progress import Progress
 from ringcheck.report.tables import align
-from ringcheck.report.terminal import plain
 
 _MOST_IN_FULL = 25
 _MOST_NAMED = 200

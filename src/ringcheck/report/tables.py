@@ -6,10 +6,10 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.text import Text
 
 from ringcheck.model.findings import Finding
+from ringcheck.model.series import Series
 from ringcheck.model.units import format_size
 from ringcheck.report import figures
-from ringcheck.report.figures import Series
-from ringcheck.report.terminal import plain
+from ringcheck.report.plain import plain
 
 _CURVE_WIDTH = 20
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -61,7 +61,7 @@ class SeriesTable:
 
 
 def summary_table(all_series: Sequence[Series]) -> RenderableType:
-    rows = [[plain(cell) for cell in series.summary_cells()] for series in all_series]
+    rows = [[plain(cell) for cell in figures.summary_cells(series)] for series in all_series]
     head, *lines = align([figures.SUMMARY_HEADS, *rows], left=1)
     styles = ("red" if series.wrong else "" for series in all_series)
     return Group(Text(head, style="dim"), *map(Text, lines, styles))

@@ -1,16 +1,15 @@
-"""Consoles, and other people's text made safe to show on them."""
+"""Consoles, and the lines that every command prints on them."""
 
 import locale
 import os
-import re
 
 from rich.console import Console
 from rich.text import Text
 
 from ringcheck.model.result import Verdict
+from ringcheck.report.figures import verdict_word
+from ringcheck.report.plain import plain
 
-_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _PIPE_WIDTH = 120
 
 VERDICT_STYLES: dict[Verdict, str] = {
@@ -44,20 +43,8 @@ def make_console(stderr: bool = False) -> Console:
     return console
 
 
-def plain(text: str) -> str:
-    """Without escape sequences, and with control characters spelt out. Also valid in XML."""
-    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n")
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
-
-
-def one_line(text: str, most: int | None = None) -> str:
-    """Plain, without line breaks, and cut to `most` characters."""
-    line = " ".join(plain(text).split())
-    return line if most is None or len(line) <= most else line[: most - 1] + "…"
-
-
-def verdict_word(verdict: Verdict) -> str:
-    return verdict.replace("_", " ").upper()
+def warning_line(message: str) -> Text:
+    return Text.assemble(("warning", "bold yellow"), f" {plain(message)}")
 
 
 def verdict_line(verdict: Verdict, reason: str) -> Text:

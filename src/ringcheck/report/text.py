@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from rich.console import Console, RenderableType
 
 from ringcheck.model.result import RunResult
+from ringcheck.model.series import split_series
 from ringcheck.model.units import counted
 from ringcheck.report.console import closing_lines
-from ringcheck.report.figures import failures, split_series
+from ringcheck.report.figures import failures
 from ringcheck.report.suites import case_text
 from ringcheck.report.tables import SeriesTable
 

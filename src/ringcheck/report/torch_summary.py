@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from ringcheck.model.cases import FAILING, PASSING, Case
 from ringcheck.model.result import RunResult
 from ringcheck.model.verdict import tally
-from ringcheck.report.figures import libraries_used
-from ringcheck.report.terminal import plain, verdict_word
+from ringcheck.report.figures import libraries_used, verdict_word
+from ringcheck.report.plain import plain
 
 _MOST_ERROR_LINES = 12
 

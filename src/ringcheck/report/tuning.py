@@ -9,8 +9,8 @@ from ringcheck.formats.record import TUNER_FILE
 from ringcheck.model.comparison import format_change
 from ringcheck.model.tuning import Gain, TunedCollective, Tuning
 from ringcheck.model.units import counted, format_size
+from ringcheck.report.plain import plain
 from ringcheck.report.tables import align
-from ringcheck.report.terminal import plain
 
 BAND_HEADS = ("best setting", "from", "to", "time", "95% interval", "launches")
 

@@ -14,7 +14,7 @@ from ringcheck.model.units import format_size
 from ringcheck.report.figures import number
 from ringcheck.report.history import describe_changes, format_moment
 from ringcheck.report.html import asset, chart_library, page_templates, render_html, script_hash
-from ringcheck.report.terminal import plain
+from ringcheck.report.plain import plain
 from ringcheck.server.api import Skip
 from ringcheck.store.runs import list_runs, load_stored_run
 from ringcheck.store.trends import list_series, load_trend

@@ -11,16 +11,10 @@ from msgspec import Struct
 from ringcheck.model.benchmarks import Measurement, Row
 from ringcheck.model.comparison import PLACEMENTS, Curve, Figures, SizeRatio
 from ringcheck.model.result import RunResult
+from ringcheck.model.series import Series, split_series
 from ringcheck.model.units import format_size
-from ringcheck.report.figures import (
-    MEASUREMENT_HEADS,
-    Series,
-    describe_setup,
-    measurement_cells,
-    number,
-    split_series,
-)
-from ringcheck.report.terminal import plain
+from ringcheck.report.figures import MEASUREMENT_HEADS, describe_setup, measurement_cells, number
+from ringcheck.report.plain import plain
 
 Point = tuple[float, float, float]  # low, middle, high
 Cells = dict[int, list[Measurement]]  # by size

@@ -9,7 +9,7 @@ from ringcheck.model.result import JobResult, RunResult
 from ringcheck.model.units import name_ranks
 from ringcheck.report.figures import failures
 from ringcheck.report.logs import Logs
-from ringcheck.report.terminal import one_line, plain
+from ringcheck.report.plain import one_line, plain
 
 _MOST_SHOWN = 200
 _MOST_OUTPUT = 1 << 20  # characters, of all failures together

@@ -1,0 +1,18 @@
+"""Other people's text, made safe to show."""
+
+import re
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def plain(text: str) -> str:
+    """Without escape sequences, and with control characters spelt out. Also valid in XML."""
+    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, most: int | None = None) -> str:
+    """Plain, without line breaks, and cut to `most` characters."""
+    line = " ".join(plain(text).split())
+    return line if most is None or len(line) <= most else line[: most - 1] + "…"
