@@ -163,7 +163,7 @@ def test_what_differs_stands_beside_the_change_as_plain_text():
         return Side(
             name="[bold]x\x1b[31m",
             launches=launches(4, seed=seed),
-            facts={"final channels": channels, f"known only to {seed}": "x"},
+            facts={"coll channels": channels, f"known only to {seed}": "x"},
             variables=variables,
             choices=(Choice("all_reduce", 1024, "Ring", protocol, 2),),
         )
@@ -171,7 +171,7 @@ def test_what_differs_stands_beside_the_change_as_plain_text():
     sides = side(1, "16", "Simple", {}), side(2, "4", "LL", {"NCCL_PROTO": "LL"})
     found = compare_sides(*sides, Criteria())
     assert found.differences == (
-        Difference("final channels", "16", "4"),
+        Difference("coll channels", "16", "4"),
         Difference("NCCL_PROTO", None, "LL"),
     )
     text = "\n".join(line.plain for line in comparison_lines(found))

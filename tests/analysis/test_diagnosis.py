@@ -15,7 +15,7 @@ EXAMPLES = [
     ("no_gpu", warning("Cuda failure 'no CUDA-capable device is detected'")),
     ("wrong_architecture", warning("HIP failure 'invalid device function'")),
     ("missing_library", "./a: error while loading shared libraries: libnccl.so.2: cannot open"),
-    ("version_mismatch", warning("Mismatched NCCL version detected : rank 1 version 22809")),
+    ("mixed_libraries", warning("Mismatched NCCL version detected : rank 1 version 22809")),
     ("no_interface", warning("Bootstrap : no socket interface found")),
     ("no_network", warning("Error: network Fabric not found.")),
     ("no_network", warning("Failed to initialize any NET plugin")),
@@ -24,42 +24,42 @@ EXAMPLES = [
     ("bad_setting", warning('Unrecognized element token "rng" when parsing "rng"')),
     ("shm_too_small", warning("Call to posix_fallocate failed : No space left on device")),
     ("shm_too_small", warning("Error: failed to extend /dev/shm/nccl-x to 9637892 bytes")),
-    ("nvls_failure", warning("Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2")),
-    ("nvls_failure", "h:1:1 [0] transport/nvls.cc:158 NCCL WARN Cuda failure 1 'invalid argument'"),
+    ("nvls_failed", warning("Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2")),
+    ("nvls_failed", "h:1:1 [0] transport/nvls.cc:158 NCCL WARN Cuda failure 1 'invalid argument'"),
     ("ib_no_connectivity", warning(COMPLETION.format(12))),
     ("ib_no_connectivity", warning(COMPLETION.format("IBV_WC_RETRY_EXC_ERR(12)"))),
     ("ib_completion_error", warning(COMPLETION.format("IBV_WC_LOC_PROT_ERR(4)"))),
-    ("ib_setup_failure", warning("Call to ibv_reg_mr failed with error Cannot allocate memory")),
-    ("ipc_failure", warning("hipIpcGetMemHandle failed : invalid argument")),
+    ("ib_setup_failed", warning("Call to ibv_reg_mr failed with error Cannot allocate memory")),
+    ("ipc_failed", warning("hipIpcGetMemHandle failed : invalid argument")),
     ("graph_fallback", debug("Could not find a path for pattern 4, falling back to simple order")),
     ("net_not_found", warning("Could not find NET with id 0")),
     ("invalid_graph", warning("XML Import Channel : dev 255 not found.")),
     ("invalid_xml", warning("XML Parse : Unexpected EOF")),
-    ("topology_file_missing", debug("Could not open XML topology file t.xml : No such file")),
+    ("missing_topology_file", debug("Could not open XML topology file t.xml : No such file")),
     ("out_of_memory", warning("Cuda failure 'out of memory'")),
-    ("mismatched_calls", warning("Message truncated : received 8 bytes instead of 4")),
+    ("size_mismatch", warning("Message truncated : received 8 bytes instead of 4")),
     ("gpu_fault", "Memory access fault by GPU node-2 (Agent handle: 0x1) on address 0x7f"),
     ("too_few_slots", "There are not enough slots available in the system to satisfy the 4"),
-    ("gpu_call_failure", warning("Cuda failure 802 'system not yet initialized'")),
-    ("rank_killed", "prterun noticed that process rank 3 with PID 9 on node a exited on signal 11"),
-    ("rank_killed", "srun: error: node2: task 5: Segmentation fault"),
+    ("gpu_call_failed", warning("Cuda failure 802 'system not yet initialized'")),
+    ("rank_died", "prterun noticed that process rank 3 with PID 9 on node a exited on signal 11"),
+    ("rank_died", "srun: error: node2: task 5: Segmentation fault"),
     ("time_limit", "slurmstepd: error: *** JOB 1 ON a CANCELLED AT 2026 DUE TO TIME LIMIT ***"),
-    ("connect_failure", warning("socketStartConnect: Connect to 10.0.0.2<1> failed")),
-    ("connect_failure", warning("Connect to 10.0.0.2<1> failed : Connection refused")),
-    ("connect_failure", warning("ncclOsSocketPollConnect to 10.0.0.2<1> failed with error 5")),
+    ("connect_failed", warning("socketStartConnect: Connect to 10.0.0.2<1> failed")),
+    ("connect_failed", warning("Connect to 10.0.0.2<1> failed : Connection refused")),
+    ("connect_failed", warning("ncclOsSocketPollConnect to 10.0.0.2<1> failed with error 5")),
     ("peer_lost", PEER_LOST),
     ("collective_timeout", "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL"),
-    ("call_failure", "DistBackendError: NCCL error in: Utils.hpp:317, internal error, NCCL"),
-    ("call_failure", "RuntimeError: NCCL error: unhandled cuda error (run with NCCL_DEBUG=INFO)"),
-    ("call_failure", "RuntimeError: NCCL Error 2: unhandled system error"),
-    ("call_failure", "NCCL operation ncclCommInitRank(&comm, 2, id, 0) failed: invalid usage"),
-    ("launch_failure", "torch.distributed.elastic.multiprocessing.errors.ChildFailedError:"),
-    ("launch_failure", "job.sh: line 3: 71 Segmentation fault      (core dumped) ./train"),
-    ("launch_failure", "slurmstepd: error: *** JOB 1 ON a CANCELLED AT 2026-01-02T03:04:05 ***"),
-    ("launch_failure", "srun: error: node1: task 0: Exited with exit code 1"),
-    ("iommu_advice", warning('Missing "iommu=pt" from kernel command line')),
+    ("call_failed", "DistBackendError: NCCL error in: Utils.hpp:317, internal error, NCCL"),
+    ("call_failed", "RuntimeError: NCCL error: unhandled cuda error (run with NCCL_DEBUG=INFO)"),
+    ("call_failed", "RuntimeError: NCCL Error 2: unhandled system error"),
+    ("call_failed", "NCCL operation ncclCommInitRank(&comm, 2, id, 0) failed: invalid usage"),
+    ("program_failed", "torch.distributed.elastic.multiprocessing.errors.ChildFailedError:"),
+    ("program_failed", "job.sh: line 3: 71 Segmentation fault      (core dumped) ./train"),
+    ("program_failed", "slurmstepd: error: *** JOB 1 ON a CANCELLED AT 2026-01-02T03:04:05 ***"),
+    ("program_failed", "srun: error: node1: task 0: Exited with exit code 1"),
+    ("no_iommu_passthrough", warning('Missing "iommu=pt" from kernel command line')),
     ("numa_balancing", warning("NUMA auto balancing enabled which can lead to variability")),
-    ("fine_grain_advice", warning('Missing "HSA_FORCE_FINE_GRAIN_PCIE=1" from environment')),
+    ("no_fine_grain", warning('Missing "HSA_FORCE_FINE_GRAIN_PCIE=1" from environment')),
 ]
 
 
@@ -82,7 +82,7 @@ def test_each_message_gives_its_code_and_no_other(code, line):
 
 def test_a_debug_log_that_ends_in_a_failure_does_not_pass():
     for code, line in EXAMPLES:
-        if code in ("call_failure", "launch_failure"):
+        if code in ("call_failed", "program_failed"):
             assert explain(debug("Using network IB") + line).verdict == "failed"
 
 
@@ -127,7 +127,7 @@ def test_a_missing_log_hides_nothing(tmp_path):
     findings = diagnose([tmp_path / "gone.log", tmp_path / "a.log"], relative_to=tmp_path)
     assert [(f.code, f.evidence.path) for f in findings] == [
         ("peer_lost", "a.log"),
-        ("unreadable", "gone.log"),
+        ("unreadable_file", "gone.log"),
     ]
 
 

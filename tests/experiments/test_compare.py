@@ -49,7 +49,7 @@ def test_logs_are_compared_and_what_differs_is_shown():
     [comparison] = json.loads(done.stdout)["comparisons"]
     assert comparison["curves"][0]["sizes"][0]["baseline"]["launches"] == 4
     assert "slower at 4 KiB" in done.stderr.splitlines()[-1]
-    assert "differs final channels: 64 -> 4" in done.stderr
+    assert "differs coll channels: 64 -> 4" in done.stderr
     assert "differs NCCL_MAX_NCHANNELS: unset -> 4" in done.stderr
 
     ringcheck("compare", "--baseline", "old", "--candidate", "new", "--out", "run", expect=1)

@@ -31,12 +31,12 @@ def test_the_graph_search_study(replay):
     assert result["run"]["id"] == "r1"
     assert Counter(statuses(result).values()) == {"passed": 7, "skipped": 1}
     assert "weak_fallback cannot apply here: gpus is 1; it needs at least 2" in shown
-    assert "differs final channels: 64 -> 2" in shown
+    assert "differs coll channels: 64 -> 2" in shown
     # The baseline has more than 16 channels already.
     [trivial] = [f for f in result["findings"] if f["code"] == "trivial_expectation"]
     assert trivial["message"].startswith("postset_min16: the baseline meets")
-    assert "final_channels 64; the baseline meets" in shown
-    assert "final channels: 64 -" in (run / "summary.md").read_text()
+    assert "coll_channels 64; the baseline meets" in shown
+    assert "coll channels: 64 -" in (run / "summary.md").read_text()
 
     launches = replay()
     probes, timed = launches[:7], launches[7:]
@@ -80,7 +80,7 @@ def test_the_graph_search_study(replay):
 
     stored = compare(f"{run}@search_native", f"{run}@postset_max4")
     assert stored.verdict == "passed"
-    assert {d.name for d in stored.differences} == {"final channels", "NCCL_MAX_NCHANNELS"}
+    assert {d.name for d in stored.differences} == {"coll channels", "NCCL_MAX_NCHANNELS"}
     with pytest.raises(UsageError, match="several variants; pick one"):
         compare(run, run)
 
@@ -88,7 +88,7 @@ def test_the_graph_search_study(replay):
 def test_what_fails_is_reported_and_the_rest_goes_on(replay):
     command = write(
         [
-            "{name: ignored, env: {NCCL_MAX_NCHANNELS: 8}, expect: {final_channels: at most 8}}",
+            "{name: ignored, env: {NCCL_MAX_NCHANNELS: 8}, expect: {coll_channels: at most 8}}",
             "{name: survives, env: {NCCL_X: 1}, must_fail: NCCL_X}",
             "{name: otherwise, graph: {bad_device: 255}, must_fail: NCCL_DEBUG=INFO}",
             "{name: crashes, graph: {bad_device: 255}}",
@@ -101,7 +101,7 @@ def test_what_fails_is_reported_and_the_rest_goes_on(replay):
     ringcheck(*command, "--launches", 3, expect=1)
     result = read_result("run")
     reasons = {case["id"]: case["reason"] for case in result["cases"] if case["status"] == "failed"}
-    assert reasons.pop("ignored") == "final_channels is 64; expected at most 8"
+    assert reasons.pop("ignored") == "coll_channels is 64; expected at most 8"
     assert "but ran to its end" in reasons.pop("survives")
     assert "but the failure was" in reasons.pop("otherwise")
     assert "255" in reasons.pop("crashes")

@@ -50,9 +50,9 @@ def test_variants_build_on_the_baseline():
         ("name: a, expects: {}", "did you mean 'expect'"),
         ("name: a, graph: null", "graph: it has no value"),
         ("name: a, env: {A=B: 1}", "cannot be set"),
-        ("name: a, expect: {final_chanels: 1}", "did you mean 'final_channels'"),
-        ("name: a, expect: {final_channels: many}", "expect.final_channels: 'many' is not a num"),
-        ("name: a, expect: {final_channels: != 4}", r"e.yaml:1: .* needs quotes"),
+        ("name: a, expect: {coll_chanels: 1}", "did you mean 'coll_channels'"),
+        ("name: a, expect: {coll_channels: many}", "expect.coll_channels: 'many' is not a num"),
+        ("name: a, expect: {coll_channels: != 4}", r"e.yaml:1: .* needs quotes"),
         ("name: a, expect: {fallback: above true}", "not a number"),
         ("name: a, timed: false, expect: {time: slower}", "no timed launches"),
         ("name: a, graph: {ring: 0-1-1}", "each rank from 0 to 2 once"),
@@ -69,12 +69,12 @@ def test_a_mistake_names_its_place(variant, message):
 @pytest.mark.parametrize(
     ("fact", "statement", "right", "wrong"),
     [
-        ("final_channels", "baseline", "12", "6"),
-        ("final_channels", "min(baseline, 4)", "4", "12"),
-        ("final_channels", "max( baseline,16 )", "16", "12"),
-        ("final_channels", "at most 0.5 * baseline", "6", "7"),
-        ("final_channels", ">= 9", "10", "8"),
-        ("final_channels", "below baseline", "2", "12"),
+        ("coll_channels", "baseline", "12", "6"),
+        ("coll_channels", "min(baseline, 4)", "4", "12"),
+        ("coll_channels", "max( baseline,16 )", "16", "12"),
+        ("coll_channels", "at most 0.5 * baseline", "6", "7"),
+        ("coll_channels", ">= 9", "10", "8"),
+        ("coll_channels", "below baseline", "2", "12"),
         ("ring_bandwidth", "20", "20.0", "0.1"),
         ("fallback", "No", "false", "true"),
         ("first_ring", "evens-first", "0-2-1-3", "0-1-2-3"),
@@ -84,7 +84,7 @@ def test_a_mistake_names_its_place(variant, message):
     ],
 )
 def test_expectations(fact, statement, right, wrong):
-    expectation, baseline = parse_expectation(fact, statement), {"final_channels": "12"}
+    expectation, baseline = parse_expectation(fact, statement), {"coll_channels": "12"}
     assert expectation.failure({fact: right, "ranks": "4"}, baseline) is None
     assert f"is {wrong};" in expectation.failure({fact: wrong, "ranks": "4"}, baseline)
     assert "does not show it" in expectation.failure({}, baseline)

@@ -49,7 +49,9 @@ def test_every_table_gives_its_expected_answers():
 def test_every_file_is_recognised(folder, kinds):
     files = read_files(corpus(folder))
     assert {file.kind for file in files} == kinds
-    damaged = [file.path for file in files for each in file.findings if each.code == "unreadable"]
+    damaged = [
+        file.path for file in files for each in file.findings if each.code == "unreadable_file"
+    ]
     assert [path for path in damaged if "cut_off" not in path] == []
 
 

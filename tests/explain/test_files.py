@@ -64,7 +64,7 @@ def test_however_a_file_was_pasted_it_shows_the_same(name, way):
     [
         ("perf/wrong.log", "wrong", ["wrong_values"]),
         ("perf/usage.log", "failed", ["usage_text"]),
-        ("perf/killed.log", "failed", ["rank_killed", "peer_lost"]),
+        ("perf/killed.log", "failed", ["rank_died", "peer_lost"]),
         ("perf/dupgpu.log", "failed", ["duplicate_gpu"]),
         ("perf/badif.log", "failed", ["no_interface"]),
         ("perf/too_many_gpus.log", "failed", ["too_few_gpus"]),
@@ -83,7 +83,7 @@ def test_recorded_runs(name, verdict, expected):
 
 def test_cut_off_gzip_keeps_what_came_before():
     file = explain(gzip.compress(table().encode())[:-4])
-    assert (len(file.benchmarks[0].rows), codes(file)) == (3, ["unreadable"])
+    assert (len(file.benchmarks[0].rows), codes(file)) == (3, ["unreadable_file"])
 
 
 def test_a_folder_gives_each_file_once_and_waits_for_no_pipe():

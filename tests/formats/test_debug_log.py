@@ -12,7 +12,7 @@ COMM = "ncclCommInitRank comm 0x1 rank {} nranks {} cudaDev 0 busId 1a commId {}
 
 
 @pytest.mark.parametrize(
-    ("name", "searched", "final", "ring", "nodes"),
+    ("name", "searched", "final", "ring", "hosts"),
     [
         ("nccl2.28_four_hosts/native.log", 1, 2, (0, 1, 2, 3), 4),
         ("nccl2.28_four_hosts/min16.log", 1, 16, (0, 1, 2, 3), 4),
@@ -21,9 +21,9 @@ COMM = "ncclCommInitRank comm 0x1 rank {} nranks {} cudaDev 0 busId 1a commId {}
         ("nccl2.30_one_host/max4.log", 32, 4, (0, 1, 2, 3), 1),
     ],
 )
-def test_recorded_communicators(name, searched, final, ring, nodes):
+def test_recorded_communicators(name, searched, final, ring, hosts):
     (found,) = explain(recorded(name)).communicators
-    assert (found.ranks, found.nodes, found.fallback) == (4, nodes, False)
+    assert (found.ranks, found.host_count, found.fallback) == (4, hosts, False)
     assert (found.ring_channels, found.coll_channels, len(found.rings)) == (searched, final, final)
     assert (found.first_ring, found.rings_cut, found.unfinished_ranks) == (ring, False, ())
 

@@ -40,7 +40,7 @@ def test_ranks_that_are_behind_dead_or_in_error():
     )
     file = explain(HEALTHY.replace("Warnings", errors) + mismatch)
     assert problems(file) == [("dead", ()), ("error", (4,)), ("behind", (2, 3, 1))]
-    assert codes(file, "error") == ["rank_dead", "rank_error"]
+    assert codes(file, "error") == ["rank_died", "rank_error"]
 
 
 def test_json():

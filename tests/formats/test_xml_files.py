@@ -31,7 +31,7 @@ def test_a_device_is_its_systems_id_and_its_index():
         ('nchannels="1"', 'nchannels="2"', "invalid_graph"),
         ('rank="2"', 'rank="1"', "invalid_graph"),
         ('rank="2"', 'rank="255"', "invalid_graph"),
-        ("</graphs>", "", "unreadable"),
+        ("</graphs>", "", "unreadable_file"),
     ],
 )
 def test_flaws_of_a_graph(old, new, code):

@@ -189,7 +189,7 @@ def test_a_change_names_its_run_its_sizes_and_the_libraries():
     [changes] = changes_by_run(list_series()[0], 100)
     assert [change.bytes for change in changes] == list(SIZES[1:])
     change = changes[0]
-    assert (change.first_after.run, change.time_ratio) == (results[6].run.id, pytest.approx(1.3))
+    assert (change.first_after.run, change.ratio) == (results[6].run.id, pytest.approx(1.3))
     assert (change.last_before.library, change.first_after.library) == ("2.28.3", "2.30.7")
 
 

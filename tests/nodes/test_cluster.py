@@ -52,8 +52,8 @@ def test_a_slow_and_an_unreachable_node_of_an_allocation(cluster):
     shown, fleet, hosts = nodes(cluster.inside("--nodes", 5), {"SLOW_NETWORK": "n2"})
 
     assert statuses(hosts) == ["good", "slow", "good", "cannot_start", "good"]
-    assert "with good partners" in hosts["n2"]["evidence"]
-    assert "Communication connection failure" in hosts["n4"]["evidence"]
+    assert "with good partners" in hosts["n2"]["reason"]
+    assert "Communication connection failure" in hosts["n4"]["reason"]
     assert shown.splitlines()[-1] == "FAILED: 2 of 5 hosts bad: n2 (slow), n4 (cannot start)"
     assert max(trial["round"] for trial in fleet["trials"]) <= 6
     result = read_result("run")
@@ -75,7 +75,7 @@ def test_nodes_that_are_down_wrong_or_taken_outside_an_allocation(cluster):
     _, _, hosts = nodes(cluster.inside(), {"WRONG_VALUES": "n2"}, *arguments)
 
     assert statuses(hosts) == ["good", "wrong_values", "cannot_start", "untested"]
-    assert "down, drained or reserved" in hosts["n3"]["evidence"]
+    assert "down, drained or reserved" in hosts["n3"]["reason"]
     assert Path("run/exclude.txt").read_text() == "n2,n3\n"
     wait_until(lambda: len(cluster.jobs()) == 1)
     cluster.run("scancel", *cluster.jobs())

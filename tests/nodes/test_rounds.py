@@ -101,7 +101,7 @@ def test_only_a_floor_catches_a_fleet_that_is_slow_all_over():
 def test_of_two_hosts_neither_is_blamed():
     result = check(2, {"n1+*": 50}, floor=90)
     assert (result.verdict, not_good(result)) == ("failed", {"n0": "unclear", "n1": "unclear"})
-    assert "cannot tell whether n1, the link or n0" in result.fleet.hosts[0].evidence
+    assert "cannot tell whether n1, the link or n0" in result.fleet.hosts[0].reason
     assert "give a --floor" in check(2, {"n1+*": 50}).reason
 
 

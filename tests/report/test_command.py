@@ -58,7 +58,7 @@ def test_raw_logs_give_a_result_that_names_them():
     result = json.loads(Path("new/r.json").read_text())
     assert [each["verdict"] for each in result["benchmarks"]] == ["wrong"]
     assert [job["log"] for job in result["jobs"]] == [str(log)]
-    assert {"wrong_values", "not_recognised"} <= {f["code"] for f in result["findings"]}
+    assert {"wrong_values", "file_left_out"} <= {f["code"] for f in result["findings"]}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from ringcheck.model.orders import format_order
 
 # Of these, a comparison says that they differ.
 _TELLING = (
-    *("ring_channels", "tree_channels", "final_channels", "nvls_channels", "first_ring"),
+    *("ring_channels", "tree_channels", "coll_channels", "nvls_channels", "first_ring"),
     *("fallback", "ring_path", "network", "transport", "algorithm", "protocol"),
 )
 
@@ -24,10 +24,10 @@ def log_facts(log: DebugLog | None, communicator: Communicator | None) -> Facts:
         ring, first = communicator.ring_search, communicator.first_ring
         found |= {
             "ranks": communicator.ranks,
-            "hosts": communicator.nodes,
+            "hosts": communicator.host_count,
             "ring_channels": communicator.ring_channels,
             "tree_channels": communicator.tree_channels,
-            "final_channels": communicator.coll_channels,
+            "coll_channels": communicator.coll_channels,
             "p2p_channels": communicator.p2p_channels,
             "nvls_channels": communicator.nvls_channels,
             "ring_bandwidth": ring.bandwidth_intra if ring else None,

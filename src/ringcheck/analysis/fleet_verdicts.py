@@ -91,7 +91,7 @@ class _Judge:
         return HostVerdict(
             host=host,
             status=status,
-            evidence=evidence,
+            reason=evidence,
             alone_busbw=alone.busbw if alone else None,
             pair_busbw=max((r.busbw for r in partners.values() if r.busbw), default=None),
             job=reading.witness.job if reading else None,
@@ -103,7 +103,7 @@ class _Judge:
                 tried = counted(len(link.trials), "trial")
                 evidence = f"{self._show(link)} ({tried}), though each is good with others"
                 job = link.witness.job
-                yield LinkVerdict(hosts=pair, status=link.fault, evidence=evidence, job=job)
+                yield LinkVerdict(hosts=pair, status=link.fault, reason=evidence, job=job)
 
     def all_good(self, hosts: int) -> str:
         evidence, standards = self.evidence, self._standards

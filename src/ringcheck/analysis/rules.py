@@ -81,7 +81,7 @@ RULES = (
         fatal=True,
     ),
     Rule(
-        "version_mismatch",
+        "mixed_libraries",
         ("Mismatched NCCL version", "NCCL version mismatch", "Incompatible NCCL versions"),
         "ranks or programs use different versions of the library",
         "Load the same library file on every host, and rebuild the tests against it.",
@@ -122,7 +122,7 @@ RULES = (
         "emptyDir with medium Memory there.",
     ),
     Rule(
-        "nvls_failure",
+        "nvls_failed",
         ("Failed to bind NVLink SHARP", "nvls.cc"),
         "NVLink SHARP (NVLS) could not be set up",
         "Check or restart the Fabric Manager. NCCL_NVLS_ENABLE=0 runs without NVLS.",
@@ -148,7 +148,7 @@ RULES = (
         depth=Depth.FAULT,
     ),
     Rule(
-        "ib_setup_failure",
+        "ib_setup_failed",
         ("Call to ibv_",),
         "the RDMA call {call} failed",
         "For memory and queues, raise `ulimit -l` to unlimited. For ibv_modify_qp, check "
@@ -156,7 +156,7 @@ RULES = (
         r"(?P<call>ibv_\w+) failed",
     ),
     Rule(
-        "ipc_failure",
+        "ipc_failed",
         ("hipIpcGetMemHandle failed",),
         "GPU memory cannot be shared between processes",
         "The AMD driver's IPC mode does not match: try HSA_ENABLE_IPC_MODE_LEGACY=0, or 1.",
@@ -194,7 +194,7 @@ RULES = (
         "NCCL WARN",
     ),
     Rule(
-        "topology_file_missing",
+        "missing_topology_file",
         ("Could not open XML topology file",),
         "the topology file was not found, so the run went on without it",
         "Check that NCCL_TOPO_FILE exists on every host.",
@@ -209,7 +209,7 @@ RULES = (
         r"(?i)cuda|hip|nccl|slurm|srun",
     ),
     Rule(
-        "mismatched_calls",
+        "size_mismatch",
         ("essage truncated",),
         "ranks disagree on the size of a message",
         "Make every rank call the same collectives with the same counts and NCCL_* settings.",
@@ -234,7 +234,7 @@ RULES = (
         fatal=True,
     ),
     Rule(
-        "gpu_call_failure",
+        "gpu_call_failed",
         ("WARN Cuda failure", "WARN HIP failure", "Test CUDA failure", "Test HIP failure"),
         "a GPU runtime call failed: {what}",
         "Check the driver and the GPU's state. NCCL_DEBUG=INFO shows the calls that led to it.",
@@ -242,7 +242,7 @@ RULES = (
         depth=Depth.FAULT,
     ),
     Rule(
-        "rank_killed",
+        "rank_died",
         ("exited on signal",),
         "rank {rank} was ended by signal {signal}",
         "For signal 9, look for the out-of-memory killer in dmesg; for others, take a core dump.",
@@ -251,7 +251,7 @@ RULES = (
         fatal=True,
     ),
     Rule(
-        "rank_killed",
+        "rank_died",
         ("srun: error",),
         "rank {rank} ended: {how}",
         "If it was killed, look for the out-of-memory killer; otherwise take a core dump.",
@@ -268,7 +268,7 @@ RULES = (
         fatal=True,
     ),
     Rule(
-        "connect_failure",
+        "connect_failed",
         ("socketStartConnect", "ocketPollConnect", "Net : Connect to", "WARN Connect to"),
         "a rank cannot connect to a peer",
         "If the peer was alive, set NCCL_SOCKET_IFNAME to a network that all hosts share, and "
@@ -292,7 +292,7 @@ RULES = (
         fatal=True,
     ),
     Rule(
-        "call_failure",
+        "call_failed",
         ("Test NCCL failure", "NCCL error in:"),
         "a call into the library failed: {what}",
         "Run again with NCCL_DEBUG=WARN: the first warning gives the cause.",
@@ -301,7 +301,7 @@ RULES = (
         fatal=True,
     ),
     Rule(
-        "call_failure",
+        "call_failed",
         ("NCCL error: ", "NCCL Error ", " failed: unhandled ", " failed: invalid usage"),
         "a call into the library failed: {what}",
         "Run again with NCCL_DEBUG=WARN: the first warning gives the cause.",
@@ -311,7 +311,7 @@ RULES = (
         fatal=True,
     ),
     Rule(
-        "launch_failure",
+        "program_failed",
         (
             "processes exited with non-zero status",
             "BAD TERMINATION OF",
@@ -324,7 +324,7 @@ RULES = (
         fatal=True,
     ),
     Rule(
-        "launch_failure",
+        "program_failed",
         ("(core dumped)", "CANCELLED AT"),
         "the run ended early: {how}",
         "Read the output above this line.",
@@ -333,7 +333,7 @@ RULES = (
         fatal=True,
     ),
     Rule(
-        "iommu_advice",
+        "no_iommu_passthrough",
         ('Missing "iommu=pt"',),
         "the kernel was started without iommu=pt",
         "Passing runs print this too. If runs hang, add iommu=pt to the kernel command line.",
@@ -347,7 +347,7 @@ RULES = (
         severity="note",
     ),
     Rule(
-        "fine_grain_advice",
+        "no_fine_grain",
         ('Missing "HSA_FORCE_FINE_GRAIN_PCIE=1"',),
         "HSA_FORCE_FINE_GRAIN_PCIE is not set",
         "Set it to 1 where GPUs talk over PCIe.",

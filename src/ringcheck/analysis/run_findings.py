@@ -24,7 +24,7 @@ _CODES: dict[str, tuple[Severity, str | None]] = {
         "Do not use this build or host. Narrow it down with NCCL_PROTO, NCCL_ALGO and "
         "NCCL_P2P_DISABLE=1, and try other hosts.",
     ),
-    "run_failed": (
+    "program_failed": (
         "error",
         "Run it again with NCCL_DEBUG=WARN: the first warning gives the cause.",
     ),
@@ -48,7 +48,7 @@ _CODES: dict[str, tuple[Severity, str | None]] = {
 
 # These come before any message in the log, which can only follow from them.
 FIRST_CODES = ("separate_jobs", "usage_text", "wrong_values")
-_VERDICT_CODES = {"wrong": "wrong_values", "failed": "run_failed", "truncated": "truncated"}
+_VERDICT_CODES = {"wrong": "wrong_values", "failed": "program_failed", "truncated": "truncated"}
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ _NARROW_WIDTHS = ("1", "2", "4")
 _LOOK_AT_IT = "See whether that process is alive, and take its stack with `py-spy dump --native`."
 
 _RAS: dict[RasTrouble, tuple[str, Severity, str, str]] = {
-    "dead": ("rank_dead", "error", "considered dead", "Read that process's log, and dmesg there."),
+    "dead": ("rank_died", "error", "considered dead", "Read that process's log, and dmesg there."),
     "missing": ("rank_unresponsive", "error", "no answer", _LOOK_AT_IT),
     "error": ("rank_error", "error", "an error", "That rank's first NCCL WARN gives the cause."),
     "behind": (

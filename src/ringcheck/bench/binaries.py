@@ -171,10 +171,10 @@ class _EntryRun:
             findings.insert(0, self._error("separate_jobs", "it printed several tables", log))
         elif launch.status != 0 and not any(f.severity == "error" for f in findings):
             findings.insert(
-                0, self._error("run_failed", f"it {describe_exit(launch.status or -9)}", log)
+                0, self._error("program_failed", f"it {describe_exit(launch.status or -9)}", log)
             )
         elif not invocations:
-            findings.append(self._error("run_failed", "it printed no table", log))
+            findings.append(self._error("program_failed", "it printed no table", log))
         elif whole:
             planned = bench.sizes * bench.matrix.cycles
             shortfalls = find_shortfalls(

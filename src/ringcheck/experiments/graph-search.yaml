@@ -34,7 +34,7 @@ variants:
       ring_source: loaded
       ring_channels: baseline
       tree_channels: baseline
-      final_channels: baseline
+      coll_channels: baseline
 
   # On four ranks these orders are 0-2-1-3 and 0-3-1-2.
   - name: replay_custom_one
@@ -42,7 +42,7 @@ variants:
     expect:
       ring_source: loaded
       ring_channels: 1
-      final_channels: 2
+      coll_channels: 2
       first_ring: evens-first
 
   - name: replay_ring_only
@@ -65,14 +65,14 @@ variants:
     expect:
       ring_channels: baseline
       tree_channels: baseline
-      final_channels: min(baseline, 4)
+      coll_channels: min(baseline, 4)
 
   - name: postset_min16
     env: {NCCL_MIN_NCHANNELS: 16}
     expect:
       ring_channels: baseline
       tree_channels: baseline
-      final_channels: max(baseline, 16)
+      coll_channels: max(baseline, 16)
 
   - name: invalid_graph_device
     graph: {keep: [ring, tree], bad_device: 0xff}

@@ -30,7 +30,7 @@ def diagnose(
             reason = getattr(error, "strerror", None) or error
             unread.append(
                 Finding(
-                    code="unreadable",
+                    code="unreadable_file",
                     message=f"a log cannot be read: {reason}",
                     severity="warning",
                     evidence=Evidence(name),

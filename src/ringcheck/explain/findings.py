@@ -14,7 +14,7 @@ MOST_OF_A_CODE = 20
 # These hold for a file as a whole, however many runs it has.
 _ONCE = ("separate_jobs", "single_rank", "not_checked", "shared_gpu", "cpu_time", "sizes_reduced")
 # These only say that something went wrong, so they yield to a finding that says what.
-_VAGUE = ("launch_failure", "init_unfinished")
+_VAGUE = ("program_failed", "init_unfinished")
 # Symptoms send the reader to look for a rank, so they yield to a finding that names it.
 _SYMPTOMS = {rule.code for rule in RULES if rule.depth is Depth.SYMPTOM}
 
@@ -31,11 +31,11 @@ def merge_findings(
 
     of_runs = [f for each in invocations for f in run_findings(each, path) if admit(f)]
     others = list(filter(admit, found))
-    if any(finding.code == "rank_died" and finding.ranks for finding in others):
+    if any(map(_is_witnessed_death, others)):
         others = [finding for finding in others if finding.code not in _SYMPTOMS]
     diagnosed = any(f.severity == "error" and f.code not in _VAGUE for f in others)
     first = [finding for finding in of_runs if finding.code in FIRST_CODES]
-    last = [f for f in of_runs if f not in first and not (diagnosed and f.code == "run_failed")]
+    last = [f for f in of_runs if f not in first and not (diagnosed and f.code == "program_failed")]
     if diagnosed or first:
         others = [finding for finding in others if finding.code not in _VAGUE]
     notes = [
@@ -51,9 +51,15 @@ def merge_findings(
     return tuple(root_cause_first(first + others + last + notes))
 
 
+def _is_witnessed_death(finding: Finding) -> bool:
+    """A death that is only read in a log may be the end of a rank that met a symptom."""
+    read = finding.evidence and finding.evidence.line
+    return finding.code == "rank_died" and bool(finding.ranks) and not read
+
+
 def damage_finding(what: str, evidence: Evidence) -> Finding:
     return Finding(
-        code="unreadable",
+        code="unreadable_file",
         message=what,
         advice="Copy the file again. If it is whole, its writer was killed before it finished.",
         evidence=evidence,

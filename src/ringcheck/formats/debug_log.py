@@ -177,8 +177,8 @@ class DebugLogReader:
 
     def _comm_step(self, rank: int, ranks: int, rest: str) -> _Step | None:
         communicators = self._communicators
-        if nodes := re.match(rf" nNodes ({_N})", rest):
-            return communicators.identify, (rank, {"ranks": ranks, "nodes": int(nodes[1])})
+        if hosts := re.match(rf" nNodes ({_N})", rest):
+            return communicators.identify, (rank, {"ranks": ranks, "host_count": int(hosts[1])})
         if "- Init " not in rest:
             return None
         named = re.search(r"commId (\w+)", rest)

@@ -52,7 +52,7 @@ def _line(rule: Rule) -> str:
         _PLUGIN_NAMES.get(algorithm, algorithm.lower()),
         protocol.lower(),
         rule.setting.channels,
-        rule.nodes or -1,
+        rule.hosts or -1,
         rule.ranks or -1,
     )
     return ",".join(map(str, cells))

@@ -17,8 +17,8 @@ class Communicator(Struct, frozen=True, kw_only=True):
     first_ring: tuple[int, ...] | None = None
     fallback: bool = False  # some rank's search fell back to simple order
     id: str | None = None
-    nodes: int | None = None
-    hosts: tuple[str, ...] = ()
+    host_count: int | None = None
+    hosts: tuple[str, ...] = ()  # those whose lines are in the log
     nvls_channels: int | None = None
     ring_search: Search | None = None
     tree_search: Search | None = None

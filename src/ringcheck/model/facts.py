@@ -11,7 +11,7 @@ KINDS: dict[str, Kind] = {
     "gpus": "number",
     "ring_channels": "number",
     "tree_channels": "number",
-    "final_channels": "number",
+    "coll_channels": "number",
     "p2p_channels": "number",
     "nvls_channels": "number",
     "ring_bandwidth": "number",

@@ -34,7 +34,7 @@ class Standards(Struct, frozen=True, kw_only=True):
 class HostVerdict(Struct, frozen=True, kw_only=True):
     host: str
     status: HostStatus
-    evidence: str
+    reason: str
     alone_busbw: float | None = None
     pair_busbw: float | None = None  # with its best partner
     job: int | None = None  # a launch that shows the fault
@@ -49,7 +49,7 @@ class LinkVerdict(Struct, frozen=True, kw_only=True):
 
     hosts: tuple[str, ...]
     status: Fault
-    evidence: str
+    reason: str
     job: int | None = None
 
     @property

@@ -81,7 +81,7 @@ class Change(Struct, frozen=True, kw_only=True):
     bytes: int
     last_before: Point
     first_after: Point
-    time_ratio: float  # of the medians after and before it
+    ratio: float  # of the median times after and before it
 
 
 class Trend(Struct, frozen=True, kw_only=True):

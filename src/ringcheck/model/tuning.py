@@ -64,7 +64,7 @@ class Rule(Struct, frozen=True):
     min_bytes: int
     max_bytes: int
     setting: Setting
-    nodes: int | None = None
+    hosts: int | None = None
     ranks: int | None = None
 
 

@@ -63,7 +63,7 @@ def load_trend(series: StoredSeries, size: int, last: int) -> Trend:
         for run, started, library, good, time_us, bandwidth in reversed(rows)
     )
     changes = tuple(
-        Change(bytes=size, last_before=points[at - 1], first_after=points[at], time_ratio=ratio)
+        Change(bytes=size, last_before=points[at - 1], first_after=points[at], ratio=ratio)
         for at, ratio in find_steps([point.time_us for point in points])
     )
     return Trend(id=series.id, series=series.key, bytes=size, points=points, changes=changes)
@@ -75,5 +75,5 @@ def changes_by_run(series: StoredSeries, last: int) -> list[list[Change]]:
     for size in series.sizes:
         for change in load_trend(series, size, last).changes:
             point = change.first_after
-            groups.setdefault((point.started, point.run, change.time_ratio > 1), []).append(change)
+            groups.setdefault((point.started, point.run, change.ratio > 1), []).append(change)
     return [groups[key] for key in sorted(groups)]

@@ -36,7 +36,7 @@ def record_fleet(
     ]
     for suite, id, verdict in verdicts:
         status = _STATUSES.get(verdict.status, "failed")
-        reason = f"{verdict.status.replace('_', ' ')}: {verdict.evidence}"
+        reason = f"{verdict.status.replace('_', ' ')}: {verdict.reason}"
         case = Case(
             id=id,
             suite=suite,

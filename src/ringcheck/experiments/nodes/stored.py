@@ -34,7 +34,7 @@ class StoredTrials:
 
     def leave_out(self, path: str, why: str) -> None:
         message = f"{path} is left out: {why}"
-        self.findings.append(Finding(code="left_out", severity="warning", message=message))
+        self.findings.append(Finding(code="file_left_out", severity="warning", message=message))
 
 
 def load_trials(

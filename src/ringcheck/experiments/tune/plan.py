@@ -127,7 +127,7 @@ class TunePlan:
         measured = {tuned.collective: tuned.sizes for tuned in tuning.collectives}
         # The plugin tries each line in turn at every call, so the tuned collectives come first.
         rules: list[Rule] = [
-            structs.replace(rule, nodes=default.nodes, ranks=self.bench.setup.ranks)
+            structs.replace(rule, hosts=default.hosts, ranks=self.bench.setup.ranks)
             for c in dict.fromkeys((*measured, *TUNABLE))
             for rule in rules_for(c, usual[c], measured.get(c, ()), winners.get(c, {}), channels)
         ]

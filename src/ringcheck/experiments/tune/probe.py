@@ -19,7 +19,7 @@ class Probe:
     log: TuningLog
     choices: dict[str, dict[int, Setting]]  # by collective and size
     channels: int | None
-    nodes: int | None
+    hosts: int | None
 
 
 async def probe(runner: Runner, arm: Arm) -> Probe:
@@ -37,7 +37,7 @@ async def probe(runner: Runner, arm: Arm) -> Probe:
         read_tuning_log(_lines(outcome.logs)),
         choices,
         channels=(communicator.coll_channels if communicator else None) or max(used, default=None),
-        nodes=communicator.nodes if communicator else None,
+        hosts=communicator.host_count if communicator else None,
     )
 
 

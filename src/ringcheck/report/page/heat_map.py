@@ -64,7 +64,7 @@ def _tile(fleet: Fleet, verdict: HostVerdict) -> Cell:
     if verdict.status == "good":
         share = (verdict.pair_busbw or 1) / (fleet.pair_busbw or verdict.pair_busbw or 1)
         tone, depth = _colour(fleet, share, bad=False)
-    return Cell(tone, depth, "", f"{verdict.host}: {verdict.evidence}")
+    return Cell(tone, depth, "", f"{verdict.host}: {verdict.reason}")
 
 
 def _colour(fleet: Fleet, share: float, *, bad: bool) -> tuple[str, int]:

@@ -74,7 +74,7 @@ def _of_log(each: Communicator, source: str) -> Group:
         for order, count in orders.most_common(_MOST_ORDERS)
     ]
     title = "Communicator" + (f" of {counted(each.ranks, 'rank')}" if each.ranks else "")
-    title += f" on {counted(each.nodes, 'node')}" if each.nodes else ""
+    title += f" on {counted(each.host_count, 'host')}" if each.host_count else ""
     return Group(title, source, facts, each.fallback, ways, len(orders) - len(ways))
 
 
