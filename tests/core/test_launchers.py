@@ -81,7 +81,7 @@ def test_host_files_as_people_save_them(content):
     [
         ("# nothing", "names no host"),
         ("a\nb slots=many", "hosts:2: slots must be a whole number"),
-        ("a:0", "from 1 up"),
+        ("a:0", "from 1 to 4096"),
         ("a slot=2", "'slot' would be ignored"),
         ("-oProxyCommand=x", "cannot read"),
         ("a,b", "cannot read"),

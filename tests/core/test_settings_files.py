@@ -32,7 +32,7 @@ def test_ranks_are_named_in_spans():
 
 
 def test_scalars_stay_text_and_anchors_merge():
-    text = "base: &b {x: no, y: 010}\nmine: {<<: *b, y: 1.10, z: , q: 'null'}"
+    text = "base: &b {x: no, y: 010}\nmine: {<<: *b, y: 1.10, z: ~, q: 'null'}"
     assert read(text)["mine"] == {"x": "no", "y": "1.10", "z": None, "q": "null"}
 
 

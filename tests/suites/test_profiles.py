@@ -73,8 +73,8 @@ set_tests_properties(duplicate PROPERTIES LABELS GTEST)
             "timout: 3",
             "ringcheck.yaml: profiles.p.tests[0]: unknown key 'timout'; did you mean 'timeout'?",
         ),
-        ("timeout: soon", "profiles.p.tests[0].timeout: Expected `float"),
-        ("timeout: -1", "profiles.p.tests[0].timeout: Expected `float` > 0"),
+        ("timeout: soon", "profiles.p.tests[0].timeout: expected a plain number"),
+        ("timeout: -1", "profiles.p.tests[0].timeout: expected a plain number > 0"),
         ("gpus: many", "profiles.p.tests[0].gpus: 'many' is neither"),
         ("known_failures: [{test: a, reason: b, expires: 1/2/27}]", "expires: write the date as"),
         ("ranks: 0", "profiles.p.tests[0].ranks"),
@@ -83,7 +83,7 @@ set_tests_properties(duplicate PROPERTIES LABELS GTEST)
         ("env: {HIP_VISIBLE_DEVICES: 1}", "use the key 'gpus'"),
         (
             "known_failures: [{test: A.B}]",
-            "known_failures[0]: Object missing required field `reason`",
+            "known_failures[0]: add the key 'reason'",
         ),
     ],
 )

@@ -9,8 +9,9 @@ import msgspec
 
 from ringcheck.bench.floors import Floor, settle_floors
 from ringcheck.bench.request import BenchRequest
+from ringcheck.formats.fields import convert
 from ringcheck.formats.therock import is_rccl_json
-from ringcheck.formats.yaml_file import convert, read_yaml
+from ringcheck.formats.yaml_file import read_yaml
 from ringcheck.host.gpus import GpuInventory
 from ringcheck.model.collectives import parse_collective
 from ringcheck.model.dtypes import parse_dtype

@@ -10,49 +10,63 @@ from ringcheck.model.errors import UsageError, unknown_name
 
 DEFAULT_FILE = Path("ringcheck.yaml")
 
-# Sections that hold data instead of a command's options.
-_DATA_SECTIONS = (
-    "floors",
-    "profiles",
-)
-_PATH_METAVARS = ("DIR", "FILE", "FILE_OR_DIR")
+_DATA_SECTIONS = ("floors", "profiles")  # the others hold a command's options
+_PATH_METAVARS = ("DIR", "FILE", "PATH...")  # by their endings
 
 
 def _load(context: typer.Context, path: Path | None) -> Path | None:
-    if context.resilient_parsing or (path is None and not DEFAULT_FILE.exists()):
+    path = None if context.resilient_parsing else path or _default_file()
+    if path is None:
         return None
     from ringcheck.formats import therock
+    from ringcheck.formats.fields import convert, path_from
     from ringcheck.formats.yaml_file import read_yaml
 
-    path = (path or DEFAULT_FILE).expanduser()
+    path = path_from(Path(), str(path))
+    if path.is_fifo():  # floors and profiles are read from it again, and would be missing
+        raise UsageError(f"{path} is a pipe; save the settings in a file")
     document = read_yaml(path)
-    name = context.command.name or ""
-    if name == "bench" and therock.is_rccl_json(document):
-        context.default_map = option_defaults(
-            context, path, therock.bench_options(document, path, os.environ)
-        )
+    command = context.command.name or ""
+    if command == "bench" and therock.is_rccl_json(document):
+        settings = therock.bench_options(document, path, os.environ)
+        context.default_map = option_defaults(context, path, settings)
         return path
-    root = context.find_root()
-    sections = [*getattr(root.command, "commands", ()), *_DATA_SECTIONS]
-    for key in document:
-        if key not in sections:
-            raise UsageError(f"{path}: {unknown_name('section', key, sections)}")
-    section = document.get(name) or {}
-    if not isinstance(section, dict):
-        raise UsageError(f"{path}: {name}: expected 'option: value' lines")
-    settings = {key: (f"{name}.{key}", value) for key, value in section.items()}
-    context.default_map = option_defaults(context, path, _publishing(context, document) | settings)
+    _check_sections(context, path, document)
+    # The section `publish` also serves every command that has its options.
+    names = ["publish", command] if _has_option(context.command, "notify_on") else [command]
+    defaults: dict[str, Any] = {}
+    for name in names:
+        section = convert(document.get(name) or {}, dict[str, Any], path, name)
+        settings = {key: (f"{name}.{key}", value) for key, value in section.items()}
+        defaults |= option_defaults(context, path, settings)
+    context.default_map = defaults
     return path
 
 
-def _publishing(context: typer.Context, document: dict[str, Any]) -> dict[str, tuple[str, Any]]:
-    """The section `publish` also serves every command that has its options."""
-    section = document.get("publish")
-    if not (
-        isinstance(section, dict) and any(p.name == "notify_on" for p in context.command.params)
-    ):
-        return {}
-    return {key: (f"publish.{key}", value) for key, value in section.items()}
+def _default_file() -> Path | None:
+    if os.path.lexists(DEFAULT_FILE):
+        return DEFAULT_FILE
+    if (near_miss := DEFAULT_FILE.with_suffix(".yml")).exists():
+        raise UsageError(f"{near_miss} would be ignored; rename it to {DEFAULT_FILE}")
+    return None
+
+
+def _check_sections(context: typer.Context, path: Path, document: dict[str, Any]) -> None:
+    root: Any = context.find_root().command
+    commands = root.list_commands(context)
+    for key in document:
+        if key in _DATA_SECTIONS:
+            continue
+        if key not in commands:
+            raise UsageError(
+                f"{path}: {unknown_name('section', key, [*commands, *_DATA_SECTIONS])}"
+            )
+        if not _has_option(root.get_command(context, key), "config"):
+            raise UsageError(f"{path}: {key}: this command reads no settings; remove the section")
+
+
+def _has_option(command: Any, name: str) -> bool:
+    return any(parameter.name == name for parameter in command.params)
 
 
 Config = Annotated[
@@ -70,39 +84,49 @@ def option_defaults(
     context: typer.Context, path: Path, settings: dict[str, tuple[str, Any]]
 ) -> dict[str, Any]:
     """`settings` has, for each option, its place in the file and its value."""
+    from ringcheck.formats.fields import located, match_keys
+
     parameters = {
-        _normalise(max(parameter.opts, key=len)): parameter
+        max(parameter.opts, key=len).lstrip("-").replace("_", "-"): parameter
         for parameter in context.command.params
         if not parameter.is_eager
     }
     defaults = {}
     for key, (place, value) in settings.items():
-        parameter = parameters.get(_normalise(key))
-        if parameter is None:
-            raise UsageError(f"{path}: {place}: {unknown_name('key', key, parameters)}")
-        if value is None:
-            continue
-        try:
-            value = _as_arguments(value, parameter, path.parent)
-            parameter.process_value(context, value)  # now, so that a mistake names the file
-        except (typer.BadParameter, UsageError) as error:
-            raise UsageError(f"{path}: {place}: {error}") from None
-        defaults[str(parameter.name)] = value
+        with located(path, place):
+            (name,) = match_keys({key: value}, parameters)
+            parameter = parameters[name]
+            if parameter.name in defaults:
+                raise UsageError(f"the key {name!r} stands twice; remove one")
+            if (arguments := _as_arguments(value, parameter, path.parent)) is None:
+                continue
+            try:
+                parameter.process_value(context, arguments)  # now, so that a mistake names the file
+            except typer.BadParameter as error:
+                raise UsageError(str(error)) from None
+            defaults[str(parameter.name)] = arguments
     return defaults
 
 
-def _as_arguments(value: Any, parameter: Any, folder: Path) -> str | list[str]:
+def _as_arguments(value: Any, parameter: Any, folder: Path) -> str | list[str] | None:
     """The value as a command line would give it. Paths count from the file's folder."""
-    if isinstance(value, dict) and all(isinstance(item, str) for item in value.values()):
+    from ringcheck.formats.fields import path_from
+
+    metavar = parameter.metavar or ""
+    if metavar == "EXE" and isinstance(value, str) and "/" in value:  # a bare name is on PATH
+        return str(path_from(folder.absolute(), value))
+    is_path = metavar.endswith(_PATH_METAVARS)
+    if value is None and not is_path:
+        return None
+    if isinstance(value, dict) and "=" in metavar:
+        if empty := [name for name, item in value.items() if not isinstance(item, str)]:
+            raise UsageError(f'give {empty[0]} one value, or "" for an empty one')
         value = [f"{name}={item}" for name, item in value.items()]
-    words = value if isinstance(value, list) else [value]
     takes_many = parameter.multiple or parameter.nargs != 1
-    if not all(isinstance(word, str) for word in words) or (words is value and not takes_many):
-        raise UsageError("expected a list of values" if takes_many else "expected one value")
-    if parameter.metavar in _PATH_METAVARS:
-        words = [str(folder / Path(word).expanduser()) for word in words]
+    words = value if isinstance(value, list) and takes_many else [value or ""]
+    if not all(isinstance(word, str) for word in words):
+        expected = "a value or a list of values" if takes_many else "one value"
+        raise UsageError(f"expected {expected}, as on the command line")
+    if is_path:
+        words = [str(path_from(folder, word)) for word in words]
     return words if takes_many else words[0]
-
-
-def _normalise(key: str) -> str:
-    return key.strip().lstrip("-").lower().replace("_", "-")

@@ -1,36 +1,33 @@
 """Reads an experiment file."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from ringcheck.formats.yaml_file import convert, read_yaml
+from ringcheck.formats.fields import convert, located, match_keys, path_from
+from ringcheck.formats.yaml_file import read_yaml
 from ringcheck.model.errors import UsageError, unknown_name
 from ringcheck.model.expectations import Expectation, parse_expectation
 from ringcheck.model.experiment import (
     FORMAT,
     GRAPH_IDS,
-    RING_ID,
-    TREE_ID,
     Experiment,
     GraphEdit,
     TopologyEdit,
     Tree,
     VariantSpec,
 )
-from ringcheck.model.facts import TIME
+from ringcheck.model.facts import KINDS, TIME
 from ringcheck.model.orders import parse_order
+from ringcheck.model.topology import RING_ID, TREE_ID
 
 MOST_VARIANTS = 200
 
 _NAME = re.compile(r"\w[\w.+=-]{0,63}", re.ASCII)  # it names files too
 _PCIE_SPEEDS = (2.5, 5, 8, 16, 32, 64)  # the library takes any other for 8
-_FLAGS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
 class _Section(Struct, forbid_unknown_fields=True):
@@ -74,19 +71,18 @@ class _Root(_Section):
 class _File(_Section, kw_only=True):
     format: int = FORMAT
     name: str | None = None
-    benchmark: dict[str, Any] | None = None
-    root: dict[str, Any] | None = None
-    baseline: dict[str, Any] | None = None
+    benchmark: dict[str, Any] = {}
+    root: _Root = field(default_factory=_Root)
+    baseline: _Baseline = field(default_factory=_Baseline)
     variants: Annotated[list[dict[str, Any]], Meta(min_length=1, max_length=MOST_VARIANTS)]
 
 
 def read_experiment(path: Path) -> Experiment:
-    data = _respell(read_yaml(path))
-    if str(data.get("format", FORMAT)) != str(FORMAT):
+    data = read_yaml(path)
+    if convert(data.get("format") or FORMAT, int, path, "format") != FORMAT:
         raise UsageError(f"{path}: format: this ringcheck reads format {FORMAT}; upgrade it")
     document = convert(data, _File, path)
-    entry = convert(_respell(document.baseline or {}), _Baseline, path, "baseline")
-    baseline = _common(entry, path, "baseline")
+    baseline = _common(document.baseline, path, "baseline")
     if any(each.needs_baseline or each.fact == TIME for each in baseline.expect):
         raise UsageError(f"{path}: baseline.expect: the baseline cannot be compared with itself")
     variants, names = [], {baseline.name.lower()}
@@ -96,36 +92,14 @@ def read_experiment(path: Path) -> Experiment:
             raise UsageError(f"{path}: variants[{index}].name: {variant.name!r} stands twice")
         names.add(variant.name.lower())
         variants.append(variant)
-    root = convert(_respell(document.root or {}), _Root, path, "root")
     return Experiment(
         name=document.name or path.stem,
         path=path,
-        benchmark=document.benchmark or {},
-        root=Tree(root.bin_dir, root.out),
+        benchmark=document.benchmark,
+        root=Tree(document.root.bin_dir, document.root.out),
         baseline=baseline,
         variants=tuple(variants),
     )
-
-
-def _respell(section: dict[str, Any]) -> dict[str, Any]:
-    """Keys may have hyphens for underscores, as options do."""
-    respelt = {}
-    for key, value in section.items():
-        name = key.strip().lower().replace("-", "_")
-        if name in ("graph", "topology", "expect", "needs") and isinstance(value, dict):
-            value = _respell(value)
-        elif name == "timed" and isinstance(value, str):
-            value = _FLAGS.get(value.lower(), value)
-        respelt[name] = value
-    return respelt
-
-
-@contextmanager
-def _at(path: Path, key: str) -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(f"{path}: {key}: {error}") from None
 
 
 def _common(entry: _Baseline, path: Path, key: str) -> VariantSpec:
@@ -133,19 +107,21 @@ def _common(entry: _Baseline, path: Path, key: str) -> VariantSpec:
         raise UsageError(
             f"{path}: {key}.name: give a name of up to 64 letters, digits and _ . + = -"
         )
-    for name, value in entry.env.items():
-        if not (name.isidentifier() and name.isascii()) or "\0" in (value or ""):
+    for name in entry.env:
+        if not (name.isidentifier() and name.isascii()):
             raise UsageError(f"{path}: {key}.env: {name!r} cannot be set as a variable")
+    with located(path, f"{key}.library"):
+        library = None if entry.library is None else path_from(path.parent, entry.library)
     return VariantSpec(
         name=entry.name,
         env=entry.env,
-        library=path.parent / Path(entry.library).expanduser() if entry.library else None,
+        library=library,
         expect=_expectations(entry.expect, path, f"{key}.expect"),
     )
 
 
 def _variant(raw: dict[str, Any], baseline: VariantSpec, path: Path, key: str) -> VariantSpec:
-    raw = _respell(raw)
+    # A bare `graph:` or `expect:` would leave a variant that tests nothing.
     if empty := [name for name, value in raw.items() if value is None]:
         raise UsageError(f"{path}: {key}.{empty[0]}: it has no value; give one, or remove the key")
     entry = convert(raw, _Variant, path, key)
@@ -154,9 +130,9 @@ def _variant(raw: dict[str, Any], baseline: VariantSpec, path: Path, key: str) -
     if not timed and any(each.fact == TIME for each in own.expect):
         raise UsageError(f"{path}: {key}.expect.time: this variant has no timed launches")
     needs = _expectations(entry.needs, path, f"{key}.needs")
-    with _at(path, f"{key}.graph"):
+    with located(path, f"{key}.graph"):
         graph = _graph(entry.graph) if entry.graph else None
-    with _at(path, f"{key}.topology"):
+    with located(path, f"{key}.topology"):
         topology = _topology(entry.topology) if entry.topology else None
     return replace(
         own,
@@ -172,8 +148,10 @@ def _variant(raw: dict[str, Any], baseline: VariantSpec, path: Path, key: str) -
 
 def _expectations(statements: dict[str, str], path: Path, key: str) -> tuple[Expectation, ...]:
     parsed = []
+    with located(path, key):
+        statements = match_keys(statements, KINDS, "fact")
     for fact, text in statements.items():
-        with _at(path, f"{key}.{fact}"):
+        with located(path, f"{key}.{fact}"):
             parsed.append(parse_expectation(fact, text))
     return tuple(parsed)
 

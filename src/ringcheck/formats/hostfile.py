@@ -3,52 +3,61 @@
 import re
 from pathlib import Path
 
+from ringcheck.formats.hostlist import MOST_HOSTS
 from ringcheck.formats.text import read_text
 from ringcheck.model.errors import UsageError
 from ringcheck.model.placement import Host
 
 _LINE = re.compile(
     r"""(?P<name> (?:\w[\w.-]*@)? \w[\w.-]* )
-        (?: \s*:\s* (?P<count>\d{1,6}) )?
+        (?: \s*:\s* (?P<count>\d+) )?
         (?P<settings> (?: \s+ [\w-]+ \s*=\s* \S+ )* )""",
     re.VERBOSE | re.ASCII,
 )
 _SETTING = re.compile(r"([\w-]+)\s*=\s*(\S+)")
 _SLOT_KEYS = ("slots", "count", "cpu", "max_slots")  # the first one present counts
 _MOST_LINE_LENGTH = 1000
+_MOST_SLOTS = 4096  # on one line
 
 
 def read_hostfile(path: Path) -> tuple[Host, ...]:
     """A host that is listed again gains slots, as in a PBS node file."""
-    listed: dict[str, list[int | None]] = {}
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    lines = read_text(path).rstrip().split("\n")
+    if len(lines) > MOST_HOSTS:
+        raise UsageError(f"{path} has more than the limit of {MOST_HOSTS:,} lines")
+    hosts: dict[str, Host] = {}
+    for number, line in enumerate(lines, start=1):
         if entry := " ".join(line.partition("#")[0].split()):
             try:
                 host = _parse_entry(entry)
             except ValueError as error:
                 raise UsageError(f"{path}:{number}: {error}") from None
-            listed.setdefault(host.name, []).append(host.slots)
-    if not listed:
+            if earlier := hosts.get(host.name.lower()):
+                host = Host(earlier.name, (earlier.slots or 1) + (host.slots or 1))
+            hosts[host.name.lower()] = host
+    if not hosts:
         raise UsageError(f"{path} names no host; write one a line, like 'node1 slots=8'")
-    return tuple(
-        Host(name, slots[0] if len(slots) == 1 else sum(count or 1 for count in slots))
-        for name, slots in listed.items()
-    )
+    return tuple(hosts.values())
 
 
 def _parse_entry(entry: str) -> Host:
     match = _LINE.fullmatch(entry) if len(entry) <= _MOST_LINE_LENGTH else None
     if not match:
-        raise ValueError(f"cannot read {entry[:80]!r}; write 'node1', 'node1 slots=8' or 'node1:8'")
-    settings = {
-        key.lower().replace("-", "_"): value for key, value in _SETTING.findall(match["settings"])
-    }
+        raise ValueError(
+            f"cannot read {entry[:80]!r}; write one host a line, "
+            "like 'node1', 'node1 slots=8' or 'node1:8'"
+        )
+    pairs = [("slots", match["count"])] if match["count"] else []
+    pairs += _SETTING.findall(match["settings"])
+    settings = {key.lower().replace("-", "_"): value for key, value in pairs}
+    if len(settings) < len(pairs):
+        raise ValueError("the slots are given twice; remove one")
     if unknown := [key for key in settings if key not in _SLOT_KEYS]:
         raise ValueError(
             f"{unknown[0]!r} would be ignored; only slots are read here, "
             "so pass anything else in --launcher-args"
         )
-    slots = match["count"] or next((settings[key] for key in _SLOT_KEYS if key in settings), None)
-    if slots is not None and not (slots.isdecimal() and int(slots) > 0):
-        raise ValueError(f"slots must be a whole number from 1 up, not {slots!r}")
+    slots = next((settings[key] for key in _SLOT_KEYS if key in settings), None)
+    if slots is not None and not (slots.isdecimal() and 0 < int(slots) <= _MOST_SLOTS):
+        raise ValueError(f"slots must be a whole number from 1 to {_MOST_SLOTS}, not {slots!r}")
     return Host(match["name"], int(slots) if slots else None)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ringcheck.model.errors import UsageError, unknown_name
 
@@ -36,17 +37,18 @@ class SuiteEntry(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _Profile(Struct, forbid_unknown_fields=True):
-    tests: Annotated[list[dict[str, Any]], Meta(min_length=1)]
+    tests: Annotated[list[SuiteEntry], Meta(min_length=1)]
     description: str | None = None
 
 
 class _KnownFailures(Struct, forbid_unknown_fields=True):
-    known_failures: tuple[KnownFailure, ...] | None
+    known_failures: tuple[KnownFailure, ...] = ()
 
 
 def read_profile(path: Path, name: str) -> dict[str, SuiteEntry]:
     """The suites of one profile, each under its place in the file."""
-    from ringcheck.formats.yaml_file import convert, read_yaml  # slow, and most runs need none
+    from ringcheck.formats.fields import convert
+    from ringcheck.formats.yaml_file import read_yaml  # slow, and most runs need none
 
     profiles = convert(read_yaml(path).get("profiles") or {}, dict[str, Any], path, "profiles")
     if not profiles:
@@ -54,19 +56,20 @@ def read_profile(path: Path, name: str) -> dict[str, SuiteEntry]:
     if name not in profiles:
         raise UsageError(f"{path}: {unknown_name('profile', name, profiles)}")
     entries = {}
-    for index, data in enumerate(convert(profiles[name], _Profile, path, f"profiles.{name}").tests):
-        where = f"profiles.{name}.tests[{index}]"
-        given = {key: value for key, value in data.items() if value is not None}
-        entry = entries[f"{path}: {where}"] = convert(given, SuiteEntry, path, where)
-        if problem := _problem(entry):
-            raise UsageError(f"{path}: {where}.{problem}")
+    profile = convert(profiles[name] or {}, _Profile, path, f"profiles.{name}")
+    for index, entry in enumerate(profile.tests):
+        place = f"{path}: profiles.{name}.tests[{index}]"
+        entries[place] = replace(entry, framework=entry.framework.strip().lower())
+        if problem := _problem(entries[place]):
+            raise UsageError(f"{place}.{problem}")
     return entries
 
 
 def read_known_failures(path: Path) -> tuple[KnownFailure, ...]:
-    from ringcheck.formats.yaml_file import convert, read_yaml
+    from ringcheck.formats.fields import convert
+    from ringcheck.formats.yaml_file import read_yaml
 
-    return convert(read_yaml(path), _KnownFailures, path).known_failures or ()
+    return convert(read_yaml(path), _KnownFailures, path).known_failures
 
 
 def _problem(entry: SuiteEntry) -> str | None:
@@ -82,6 +85,6 @@ def _problem(entry: SuiteEntry) -> str | None:
             )
             return f"{key}: {cure}"
     for name in entry.env:
-        if not name or "=" in name:
+        if not (name.isidentifier() and name.isascii()):
             return f"env: {name!r} cannot be the name of a variable; write 'NAME: value'"
     return None

@@ -1,70 +1,87 @@
-"""Reads a settings file in YAML or JSON, and says where it is wrong."""
+"""Reads a file in YAML or JSON as text, lists and mappings, and names the line that is wrong."""
 
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import msgspec
 import yaml
 
-from ringcheck.formats.text import read_text
-from ringcheck.model.errors import UsageError, unknown_name
+from ringcheck.formats.text import MOST_SETTINGS_BYTES, read_text
+from ringcheck.model.errors import UsageError
+from ringcheck.model.units import format_size
 
 MOST_DEPTH = 32
 MOST_VALUES = 200_000  # with aliases expanded
 
-_T = TypeVar("_T")
+# libyaml is quicker, and takes tabs between words. PyYAML's wheels have it.
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
-_UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`")
+_PASTED_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u3000]")
+_PASTED_MARK = re.compile("[\xab\xbb\u2010-\u201f\u2212]")  # typographic quotes and dashes
+_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+# An open string or comment matches to its end, which keeps the search linear.
+_JSON_STRING_OR_COMMENT = re.compile(
+    r"""("(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|\#[^\n]*)|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.S
+)
+_NO_TEXT = re.compile("[\0\ud800-\udfff]")  # only an escape gives these
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """The file's mapping. Every scalar stays text, so `no`, `1.10` and `010` keep their meaning."""
-    text = read_text(path)
-    language = "JSON" if path.suffix.lower() == ".json" else "YAML"
-    if language == "JSON" and not text.strip():  # a failed download must not pass on defaults
-        raise UsageError(f"{path} is empty; write or fetch it again")
-    text = text.replace("\xa0", " ")  # what a web page's spaces become when they are pasted
-    if text.lstrip().startswith("{"):
-        text = text.replace("\t", " ")  # JSON allows tabs, YAML does not
+    """The file's mapping, with its top-level keys in lower case.
+
+    Every scalar stays text, so `no`, `1.10`, `010` and `1:30` keep their meaning.
+    """
+    text = _INVISIBLE.sub("", _PASTED_SPACE.sub(" ", read_text(path)))
+    is_json = path.suffix.lower() == ".json"
+    if is_json:
+        text = _JSON_STRING_OR_COMMENT.sub(_blank_comment, text).replace("\t", " ")
     try:
-        _refuse_deep_nesting(text, path)
-        node = yaml.compose(text, Loader=yaml.BaseLoader)
+        _refuse_large(text, path)
+        node = yaml.compose(text, Loader=_LOADER)
     except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{path}{line}: not valid {language}: {error.problem}") from None
-    except yaml.YAMLError as error:
-        raise UsageError(f"{path}: not valid {language}: {' '.join(str(error).split())}") from None
+        raise UsageError(_syntax_error(error, text, path, is_json)) from None
+    except yaml.YAMLError:
+        raise UsageError(f"{path} holds a control character; remove it") from None
     document = None if node is None else _Builder(path).build(node, depth=0)
     if not isinstance(document, dict | None):
         raise UsageError(f"{path}: expected 'key: value' lines at the top level")
+    if is_json and not document:  # a failed download must not pass on defaults
+        raise UsageError(f"{path} is empty; write or fetch it again")
     return document or {}
 
 
-def convert(data: object, kind: type[_T], path: Path, where: str = "") -> _T:
-    """Checks the part of a file at the key `where` against a type with msgspec."""
-    try:
-        return msgspec.convert(data, kind, strict=False)
-    except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$")
-        if unknown := _UNKNOWN_FIELD.fullmatch(problem):
-            problem = unknown_name("key", unknown[1], _field_names(kind))
-        problem = problem.replace("Invalid RFC3339 encoded date", "write the date as 2027-03-31")
-        key = (where + place.rstrip("`")).lstrip(".")
-        raise UsageError(": ".join(filter(None, (str(path), key, problem)))) from None
+def _blank_comment(match: re.Match[str]) -> str:
+    return match[1] or " " + "\n" * match[0].count("\n")
 
 
-def _field_names(kind: type) -> list[str]:
-    _, definitions = msgspec.json.schema_components([kind])
-    return [name for schema in definitions.values() for name in schema.get("properties", ())]
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path, is_json: bool) -> str:
+    mark = error.problem_mark
+    number = mark.line if mark else 0
+    line = "".join(text.split("\n")[number : number + 1])
+    problem = " ".join(filter(None, (error.context, error.problem)))
+    if "nesting depth" in problem:  # libyaml's own limit, met as it looks ahead
+        cure = f"it is nested deeper than the limit of {MOST_DEPTH} levels"
+    elif _PASTED_MARK.search(line):
+        cure = "type its quotes and dashes again as plain ones"
+    elif is_json:
+        cure = "check the commas, quotes and brackets up to there"
+    elif re.match(r" *\t", line):
+        cure = "indent with spaces, not tabs"
+    elif "alias" in problem:
+        cure = "put quotes around a value that begins with '*'"
+    else:
+        cure = "check the indentation, and put quotes around a value with punctuation"
+    return f"{path}:{number + 1}: not valid {'JSON' if is_json else 'YAML'} ({problem}); {cure}"
 
 
-def _refuse_deep_nesting(text: str, path: Path) -> None:
-    depth = 0
-    for count, event in enumerate(yaml.parse(text, Loader=yaml.BaseLoader)):
+def _refuse_large(text: str, path: Path) -> None:
+    """Before the composer, which recurses."""
+    depth = values = 0
+    for event in yaml.parse(text, Loader=_LOADER):
+        values += isinstance(event, yaml.NodeEvent)
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
-        _require_within_limits(path, depth, count)
+        _require_within_limits(path, depth, values)
 
 
 def _require_within_limits(path: Path, depth: int, values: int) -> None:
@@ -75,37 +92,58 @@ def _require_within_limits(path: Path, depth: int, values: int) -> None:
 
 
 class _Builder:
+    """Refuses what is valid YAML, but hardly what was meant."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._values = 0
+        self._characters = 0
 
     def build(self, node: yaml.Node, depth: int) -> Any:
         self._values += 1
         _require_within_limits(self._path, depth, self._values)
-        if node.tag.startswith("!"):  # or `!= 4` would silently read as `4`
-            place = f"{self._path}:{node.start_mark.line + 1}"
-            raise UsageError(f"{place}: a value that begins with '!' needs quotes")
+        if node.tag.startswith("!"):  # `!= 4` would read as `4`
+            raise self._error(node, "a value that begins with '!' needs quotes")
         if isinstance(node, yaml.ScalarNode):
-            return None if not node.style and node.value in _NULLS else node.value
+            return None if not node.style and node.value in _NULLS else self._text(node)
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, depth + 1) for item in node.value]
-        return self._build_mapping(node, depth)
+        assert isinstance(node, yaml.MappingNode)
+        return self._mapping(node, depth)
 
-    def _build_mapping(self, node: yaml.Node, depth: int) -> dict[str, Any]:
+    def _text(self, node: yaml.ScalarNode) -> str:
+        text: str = node.value
+        self._characters += len(text)  # aliases can repeat a long text
+        if self._characters > MOST_SETTINGS_BYTES:
+            limit = format_size(MOST_SETTINGS_BYTES)
+            raise UsageError(f"{self._path} expands to more than the limit of {limit}")
+        if not node.style and _PASTED_MARK.match(text):
+            raise self._error(node, f"{text[0]!r} is typographic; type a plain quote or dash")
+        if found := _NO_TEXT.search(text):
+            raise self._error(node, f"{found[0]!r} cannot be part of a value; remove it")
+        return text
+
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key, value_node in node.value:
-            place = f"{self._path}:{key.start_mark.line + 1}"
             if not isinstance(key, yaml.ScalarNode):
-                raise UsageError(f"{place}: a key must be plain text")
-            if key.value in own:
-                raise UsageError(f"{place}: the key {key.value!r} stands twice; remove one")
+                raise self._error(key, "a key must be text; put quotes around brackets and braces")
+            name = self._text(key) if depth else self._text(key).strip().lower()
+            if name in own:
+                raise self._error(key, f"the key {key.value!r} stands twice; remove one")
             value = self.build(value_node, depth + 1)
-            if key.value != "<<":
-                own[key.value] = value
+            if node.flow_style and value is None and not value_node.value:  # {A: x,y} sets A to x
+                cure = "put quotes around a value with commas, and a space after each colon"
+                raise self._error(key, f"{name!r} has no value; {cure}")
+            if name != "<<":
+                own[name] = value
                 continue
             for mapping in value if isinstance(value, list) else [value]:
                 if not isinstance(mapping, dict):
-                    raise UsageError(f"{place}: '<<' merges mappings only")
+                    raise self._error(key, "'<<' merges mappings only")
                 merged = mapping | merged
         return merged | own
+
+    def _error(self, node: yaml.Node, problem: str) -> UsageError:
+        return UsageError(f"{self._path}:{node.start_mark.line + 1}: {problem}")

@@ -8,18 +8,18 @@ from itertools import groupby
 from ringcheck.model.errors import UsageError
 
 _PREFIXES = ("", "K", "M", "G", "T")
-_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)\s*(?:([KMGT])I?)?B?", re.ASCII)
+_SIZE = re.compile(r"(\d{1,20}(?:\.(\d{1,20}))?) ?(?:([KMGT])I?)?B?", re.ASCII)
 
 
 def parse_size(text: str) -> int:
     """Reads `4096`, `4k`, `1GB` or `1.5 GiB`. Every prefix is binary, as in nccl-tests."""
-    match = _SIZE.fullmatch(text.strip().upper())
+    match = _SIZE.fullmatch(" ".join(text.upper().split()))
     if not match:
         raise UsageError(f"{text!r} is not a size; write it like 4096, 64K or 1GiB")
-    size = Fraction(match[1]) * (1 << 10 * _PREFIXES.index(match[2] or ""))
-    if size.denominator != 1 and not match[2]:
-        raise UsageError(f"{text!r} is not a whole number of bytes")
-    return int(size)
+    number, decimals, prefix = match.groups()
+    if not prefix and decimals not in (None, "0"):  # `1.000` may mean a thousand
+        raise UsageError(f"{text!r} is not a whole number of bytes; write it like 4096 or 1.5K")
+    return int(Fraction(number) * (1 << 10 * _PREFIXES.index(prefix or "")))
 
 
 def format_size(size: int) -> str:
