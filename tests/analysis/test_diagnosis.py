@@ -122,9 +122,9 @@ def test_what_a_passing_run_survived_is_a_warning():
     assert codes(explain(table() + dict(EXAMPLES)["no_algorithm"]), "error") == ["no_algorithm"]
 
 
-def test_a_missing_log_hides_nothing(tmp_path):
-    (tmp_path / "a.log").write_text(PEER_LOST)
-    findings = diagnose([tmp_path / "gone.log", tmp_path / "a.log"], relative_to=tmp_path)
+def test_a_missing_log_hides_nothing():
+    Path("a.log").write_text(PEER_LOST)
+    findings = diagnose([Path("gone.log"), Path("a.log")])
     assert [(f.code, f.evidence.path) for f in findings] == [
         ("peer_lost", "a.log"),
         ("unreadable_file", "gone.log"),

@@ -1,14 +1,13 @@
 """Finds known messages in logs, and puts the likely root cause first."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ringcheck.analysis.rules import RULES, Depth, Rule
-from ringcheck.model.findings import Finding, Severity
+from ringcheck.model.findings import Finding, Severity, worst_first
 from ringcheck.model.lines import WARN_MARK, Block, Line
 
-_SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 _MOST_CHARACTERS = 2000  # of a line that are looked at
 _MOST_OTHER_WARNINGS = 5
 _MOST_WARNINGS_EXAMINED = 10_000
@@ -17,7 +16,7 @@ _OTHER_WARNING = Rule(
     "library_warning",
     (WARN_MARK,),
     "the library warned: {what}",
-    "Passing runs print warnings too. In a failed run, the first one usually gives the cause.",
+    "if the launch failed, start from its first warning; passing ones print warnings too",
     r" NCCL WARN (?P<what>.{0,200})",
     depth=Depth.FAULT,
     severity="warning",
@@ -31,11 +30,6 @@ class _Hit:
     path: str
     line: Line
     place: tuple[int, int]  # the file's turn, and the line
-
-
-def root_cause_first(findings: Iterable[Finding]) -> list[Finding]:
-    """Sorts by severity, and otherwise keeps the order."""
-    return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
 class Diagnosis:
@@ -97,7 +91,7 @@ class Diagnosis:
         if others and errors and all(_may_follow_from(error, others[0]) for error in errors):
             others[0] = replace(others[0], rule=replace(_OTHER_WARNING, severity="error"))
         ordered = sorted(hits + others, key=lambda hit: (hit.rule.depth, hit.place))
-        return root_cause_first(map(_finding, ordered))
+        return worst_first(map(_finding, ordered))
 
     def _telling_hits(self) -> list[_Hit]:
         """One for each line, and that the run ended badly only where nothing says more."""

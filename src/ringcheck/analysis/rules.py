@@ -24,17 +24,17 @@ class Rule:
     pattern: str = ""  # the line also matches this; groups named `rank...` are ranks at fault
     depth: Depth = Depth.CAUSE
     severity: Severity = "error"
-    fatal: bool = False  # no run survives it, so a passing table beside it is another run's
+    fatal: bool = False  # no launch survives it, so a passing table beside it is another's
     at_info: bool = False  # some version logs it as INFO
     family: str = ""  # of the codes in one, only the first that is met counts
     leads_to: tuple[str, ...] = ()  # with one of these codes, it is the cause of a failure
 
 
 _ONE_RANK_A_GPU = (
-    "Start one rank for each GPU, and let every rank see all the host's GPUs. "
-    "From NCCL 2.30.3, NCCL_MULTI_RANK_GPU_ENABLE=1 lets ranks share one."
+    "start one rank for each GPU, and let every rank see all the host's GPUs; from NCCL 2.30.3, "
+    "NCCL_MULTI_RANK_GPU_ENABLE=1 lets ranks share one"
 )
-_FIRST_FAILURE = "This is a symptom: look for the rank that failed or stopped first."
+_FIRST_FAILURE = "look for the rank that failed or stopped first, since this is only a symptom"
 
 # Of the rules with one code, the first that a line matches is used.
 RULES = (
@@ -57,26 +57,26 @@ RULES = (
         "too_few_gpus",
         ("Invalid number of GPUs", "number of requested GPUs", "invalid device ordinal"),
         "more GPUs were asked for than the host shows",
-        "Lower the ranks a host or -g, or check CUDA_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES.",
+        "lower -g or the ranks on a host, or check CUDA_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES",
         fatal=True,
     ),
     Rule(
         "no_gpu",
         ("-capable device is detected", "driver version is insufficient"),
         "no usable GPU: none is visible, or the driver is older than the runtime",
-        "Run `ringcheck doctor` in the same container or allocation.",
+        "run `ringcheck doctor` in the same container or allocation",
     ),
     Rule(
         "wrong_architecture",
         ("no kernel image is available", "invalid device function", "hipErrorNoBinaryForGpu"),
         "the build has no code for this GPU",
-        "Rebuild with this GPU's architecture in NVCC_GENCODE or GPU_TARGETS.",
+        "rebuild with this GPU's architecture in NVCC_GENCODE or GPU_TARGETS",
     ),
     Rule(
         "missing_library",
         ("error while loading shared libraries", "symbol lookup error"),
         "the program cannot be linked: {what}",
-        "Check the program with ldd, and LD_LIBRARY_PATH on every host.",
+        "check the program with ldd, and LD_LIBRARY_PATH on every host",
         r"(?:shared libraries|lookup error): (?P<what>.*)",
         fatal=True,
     ),
@@ -84,20 +84,20 @@ RULES = (
         "mixed_libraries",
         ("Mismatched NCCL version", "NCCL version mismatch", "Incompatible NCCL versions"),
         "ranks or programs use different versions of the library",
-        "Load the same library file on every host, and rebuild the tests against it.",
+        "load the same library file on every host, and rebuild the tests against it",
     ),
     Rule(
         "no_interface",
         ("no socket interface found", "NET/Socket : no interface found"),
         "no network interface can be used",
-        "Set NCCL_SOCKET_IFNAME to an interface that `ip link` lists on every host.",
+        "set NCCL_SOCKET_IFNAME to an interface that `ip link` lists on every host",
         fatal=True,
     ),
     Rule(
         "no_network",
         ("Error: network ", "Failed to initialize any NET plugin"),
         "the network that was asked for is missing, or none can be started",
-        "Check NCCL_NET and NCCL_NET_PLUGIN, and that every host can load the plugin.",
+        "check NCCL_NET and NCCL_NET_PLUGIN, and that every host can load the plugin",
         r"network .* not found|any NET plugin",
         fatal=True,
     ),
@@ -105,35 +105,35 @@ RULES = (
         "no_algorithm",
         ("o algorithm/protocol available",),
         "no algorithm and protocol are left for a collective",
-        "NCCL_ALGO or NCCL_PROTO rules out all that this hardware has: unset or widen them.",
+        "unset or widen NCCL_ALGO and NCCL_PROTO, which rule out all that this hardware has",
         fatal=True,
     ),
     Rule(
         "bad_setting",
         ("Unrecognized element token", "Unrecognized prefix token"),
         "NCCL_ALGO or NCCL_PROTO holds a name that the library does not know",
-        "Correct the name that the line quotes.",
+        "correct the name that the line quotes",
     ),
     Rule(
         "shm_too_small",
         ("posix_fallocate failed", "failed to extend /dev/shm", "creating shared memory segment"),
         "shared memory ran out",
-        "Enlarge /dev/shm: `docker run --shm-size=1g` or `--ipc=host`; in Kubernetes, mount an "
-        "emptyDir with medium Memory there.",
+        "enlarge /dev/shm: in Docker with --shm-size=1g or --ipc=host, in Kubernetes with an "
+        "emptyDir of medium Memory",
     ),
     Rule(
         "nvls_failed",
         ("Failed to bind NVLink SHARP", "nvls.cc"),
         "NVLink SHARP (NVLS) could not be set up",
-        "Check or restart the Fabric Manager. NCCL_NVLS_ENABLE=0 runs without NVLS.",
+        "check or restart the Fabric Manager; NCCL_NVLS_ENABLE=0 runs without NVLS",
         r"Failed to bind|(?i:cuda failure)",
     ),
     Rule(
         "ib_no_connectivity",
         ("Got completion from peer", "Got completion with error"),
         "RDMA traffic got no answer from a peer (status 12, retries exceeded)",
-        "Check the link, routing, NCCL_IB_HCA and NCCL_IB_GID_INDEX between the two hosts, for "
-        "example with ib_write_bw. Only the first status counts: later ones follow from it.",
+        "check the link, routing, NCCL_IB_HCA and NCCL_IB_GID_INDEX between the two hosts, for "
+        "example with ib_write_bw",
         r"(?:status=|error )(?:\w+\()?12\b",
         family="ib_completion",
     ),
@@ -141,8 +141,8 @@ RULES = (
         "ib_completion_error",
         ("Got completion from peer", "Got completion with error"),
         "an RDMA transfer failed with status {status}",
-        "Only the first status counts, and 5 (flushed) follows from another failure. For 4, "
-        "check that PCI ACS is off and the GPUDirect module is loaded.",
+        "for status 4, check that PCI ACS is off and the GPUDirect module is loaded; 5 (flushed) "
+        "follows from another rank's failure",
         r"(?:status=|error )(?:\w+\()?(?!12\b)(?P<status>\d+)",
         family="ib_completion",
         depth=Depth.FAULT,
@@ -151,22 +151,22 @@ RULES = (
         "ib_setup_failed",
         ("Call to ibv_",),
         "the RDMA call {call} failed",
-        "For memory and queues, raise `ulimit -l` to unlimited. For ibv_modify_qp, check "
-        "NCCL_IB_GID_INDEX and NCCL_IB_HCA.",
+        "for memory and queues, raise `ulimit -l` to unlimited; for ibv_modify_qp, check "
+        "NCCL_IB_GID_INDEX and NCCL_IB_HCA",
         r"(?P<call>ibv_\w+) failed",
     ),
     Rule(
         "ipc_failed",
         ("hipIpcGetMemHandle failed",),
         "GPU memory cannot be shared between processes",
-        "The AMD driver's IPC mode does not match: try HSA_ENABLE_IPC_MODE_LEGACY=0, or 1.",
+        "set HSA_ENABLE_IPC_MODE_LEGACY to 0 or 1, to match the AMD driver's IPC mode",
     ),
     Rule(
         "graph_fallback",
         ("falling back to simple order", "falling back on simple ring"),
         "the graph search found no path and fell back to simple order",
-        "Results stay right but can be several times slower. Check NCCL_TOPO_FILE, and the "
-        "NVLink and PCIe links in a dump (NCCL_TOPO_DUMP_FILE).",
+        "check NCCL_TOPO_FILE, and the NVLink and PCIe links in a dump (NCCL_TOPO_DUMP_FILE); "
+        "values stay right, but calls can be several times slower",
         severity="warning",
         at_info=True,
         leads_to=("net_not_found",),
@@ -175,14 +175,14 @@ RULES = (
         "net_not_found",
         ("Could not find NET with id", "Could not find net id"),
         "the graph uses a network device that the topology lacks",
-        "This follows from a failed graph search, or from another machine's graph file.",
+        "look for a failed graph search, and for another host's file in NCCL_GRAPH_FILE",
         depth=Depth.FAULT,
     ),
     Rule(
         "invalid_graph",
         ("XML Import Channel",),
-        "the graph file does not fit this machine: {what}",
-        "Unset NCCL_GRAPH_FILE, or start from this machine's dump (NCCL_GRAPH_DUMP_FILE).",
+        "the graph file does not fit this host: {what}",
+        "unset NCCL_GRAPH_FILE, or start from this host's dump (NCCL_GRAPH_DUMP_FILE)",
         r"XML Import Channel ?: (?P<what>[^.]*)",
         fatal=True,
     ),
@@ -190,14 +190,14 @@ RULES = (
         "invalid_xml",
         ("XML Parse", "XML Graph has wrong", "XML Topology has wrong", "not open XML graph file"),
         "the library cannot read a topology or graph file",
-        "Check NCCL_TOPO_FILE and NCCL_GRAPH_FILE. Its parser takes no XML declaration or tabs.",
+        "check NCCL_TOPO_FILE and NCCL_GRAPH_FILE; the library takes no XML declaration or tabs",
         "NCCL WARN",
     ),
     Rule(
         "missing_topology_file",
         ("Could not open XML topology file",),
-        "the topology file was not found, so the run went on without it",
-        "Check that NCCL_TOPO_FILE exists on every host.",
+        "the topology file was not found, so the library went on without it",
+        "check that NCCL_TOPO_FILE exists on every host",
         severity="warning",
         at_info=True,
     ),
@@ -205,14 +205,14 @@ RULES = (
         "out_of_memory",
         ("out of memory", "Failed to CUDA calloc", "Out Of Memory", "oom-kill", "oom_kill"),
         "memory ran out",
-        "Lower the largest size or the channels, and look for other processes on the GPU.",
+        "lower the largest size or the channels, and look for other processes on the GPU",
         r"(?i)cuda|hip|nccl|slurm|srun",
     ),
     Rule(
         "size_mismatch",
         ("essage truncated",),
         "ranks disagree on the size of a message",
-        "Make every rank call the same collectives with the same counts and NCCL_* settings.",
+        "make every rank call the same collectives with the same counts and NCCL_* settings",
         "NCCL WARN",
     ),
     Rule(
@@ -224,20 +224,20 @@ RULES = (
             "uncorrectable NVLink",
         ),
         "a GPU reported a fault",
-        "Look for Xid or amdgpu messages in dmesg. If there are none, suspect the kernel's code.",
+        "look for Xid or amdgpu messages in dmesg; if there are none, suspect the kernel's code",
     ),
     Rule(
         "too_few_slots",
         ("not enough slots available",),
         "the launcher has fewer slots than ranks",
-        "Give the hosts more slots, or allow oversubscription.",
+        "give the hosts more slots, or allow oversubscription",
         fatal=True,
     ),
     Rule(
         "gpu_call_failed",
         ("WARN Cuda failure", "WARN HIP failure", "Test CUDA failure", "Test HIP failure"),
         "a GPU runtime call failed: {what}",
-        "Check the driver and the GPU's state. NCCL_DEBUG=INFO shows the calls that led to it.",
+        "check the driver and the GPU's state; NCCL_DEBUG=INFO shows the calls that led to it",
         r"failure.*?'(?P<what>[^']*)",
         depth=Depth.FAULT,
     ),
@@ -245,7 +245,7 @@ RULES = (
         "rank_died",
         ("exited on signal",),
         "rank {rank} was ended by signal {signal}",
-        "For signal 9, look for the out-of-memory killer in dmesg; for others, take a core dump.",
+        "for signal 9, look for the out-of-memory killer in dmesg; for others, take a core dump",
         r"rank (?P<rank>\d{1,9}) .*exited on signal (?P<signal>\d+(?: \([^)]*\))?)",
         depth=Depth.FAULT,
         fatal=True,
@@ -254,7 +254,7 @@ RULES = (
         "rank_died",
         ("srun: error",),
         "rank {rank} ended: {how}",
-        "If it was killed, look for the out-of-memory killer; otherwise take a core dump.",
+        "if it was killed, look for the out-of-memory killer; otherwise take a core dump",
         r"tasks? (?P<rank>\d{1,9})[\d,-]*: (?P<how>Killed|Segmentation fault|Aborted|Bus error)",
         depth=Depth.FAULT,
         fatal=True,
@@ -263,7 +263,7 @@ RULES = (
         "time_limit",
         ("DUE TO TIME LIMIT",),
         "Slurm ended the job at its time limit",
-        "Ask for more time, or find out whether the job hung.",
+        "ask for more time, or find out whether the job hung",
         depth=Depth.FAULT,
         fatal=True,
     ),
@@ -271,8 +271,8 @@ RULES = (
         "connect_failed",
         ("socketStartConnect", "ocketPollConnect", "Net : Connect to", "WARN Connect to"),
         "a rank cannot connect to a peer",
-        "If the peer was alive, set NCCL_SOCKET_IFNAME to a network that all hosts share, and "
-        "check firewalls.",
+        "if the peer was alive, set NCCL_SOCKET_IFNAME to a network that all hosts share, and "
+        "check firewalls",
         "NCCL WARN",
         depth=Depth.SYMPTOM,
     ),
@@ -280,14 +280,14 @@ RULES = (
         "peer_lost",
         ("Connection closed by remote peer", "remote process exited or there was a network error"),
         "a peer went away, or the network failed",
-        _FIRST_FAILURE + " NCCL_DEBUG=WARN makes it say why.",
+        _FIRST_FAILURE + "; NCCL_DEBUG=WARN makes it say why",
         depth=Depth.SYMPTOM,
     ),
     Rule(
         "collective_timeout",
         ("Watchdog caught collective operation timeout", ": Test timeout ("),
         "a collective timed out",
-        _FIRST_FAILURE + " While it hangs, `ncclras` names that rank.",
+        _FIRST_FAILURE + "; while it hangs, `ncclras` names that rank",
         depth=Depth.SYMPTOM,
         fatal=True,
     ),
@@ -295,7 +295,7 @@ RULES = (
         "call_failed",
         ("Test NCCL failure", "NCCL error in:"),
         "a call into the library failed: {what}",
-        "Run again with NCCL_DEBUG=WARN: the first warning gives the cause.",
+        "run again with NCCL_DEBUG=WARN: the first warning gives the cause",
         r"(?:failure \S+ '|error in: \S+, )(?P<what>[^'(/]*)",
         depth=Depth.EXIT,
         fatal=True,
@@ -304,7 +304,7 @@ RULES = (
         "call_failed",
         ("NCCL error: ", "NCCL Error ", " failed: unhandled ", " failed: invalid usage"),
         "a call into the library failed: {what}",
-        "Run again with NCCL_DEBUG=WARN: the first warning gives the cause.",
+        "run again with NCCL_DEBUG=WARN: the first warning gives the cause",
         r"(?:NCCL [Ee]rror(?: \d+)?|\bnccl[A-Z].* failed): "
         r"(?P<what>unhandled \w+ error|internal error|invalid (?:usage|argument))",
         depth=Depth.EXIT,
@@ -319,15 +319,15 @@ RULES = (
             "errors.ChildFailedError",
         ),
         "the launcher reports that a rank failed",
-        "Read that rank's output above this line.",
+        "read that rank's output above this line",
         depth=Depth.EXIT,
         fatal=True,
     ),
     Rule(
         "program_failed",
         ("(core dumped)", "CANCELLED AT"),
-        "the run ended early: {how}",
-        "Read the output above this line.",
+        "the program ended early: {how}",
+        "read the output above this line",
         r"(?P<how>(?:Segmentation fault|Aborted|Bus error)(?= +\(core dumped)|CANCELLED(?= AT))",
         depth=Depth.EXIT,
         fatal=True,
@@ -336,7 +336,7 @@ RULES = (
         "no_iommu_passthrough",
         ('Missing "iommu=pt"',),
         "the kernel was started without iommu=pt",
-        "Passing runs print this too. If runs hang, add iommu=pt to the kernel command line.",
+        "if launches hang, add iommu=pt to the kernel command line; passing ones print this too",
         severity="note",
     ),
     Rule(
@@ -350,7 +350,7 @@ RULES = (
         "no_fine_grain",
         ('Missing "HSA_FORCE_FINE_GRAIN_PCIE=1"',),
         "HSA_FORCE_FINE_GRAIN_PCIE is not set",
-        "Set it to 1 where GPUs talk over PCIe.",
+        "set it to 1 where GPUs talk over PCIe",
         severity="note",
     ),
 )

@@ -15,31 +15,37 @@ _DIP = 0.75  # of the best bandwidth at a smaller size
 _CODES: dict[str, tuple[Severity, str | None]] = {
     "separate_jobs": (
         "error",
-        "No traffic between the processes was measured. Build the tests with MPI=1, and start "
-        "them with the launcher of that MPI; with srun, check --mpi.",
+        "build the tests with MPI=1, and start them with the launcher of that MPI; with srun, "
+        "check --mpi",
     ),
-    "usage_text": ("error", "This build does not know one of the flags: compare them with --help."),
+    "usage_text": (
+        "error",
+        "compare the flags with its --help, since this build does not know one of them",
+    ),
     "wrong_values": (
         "error",
-        "Do not use this build or host. Narrow it down with NCCL_PROTO, NCCL_ALGO and "
-        "NCCL_P2P_DISABLE=1, and try other hosts.",
+        "narrow it down with NCCL_PROTO, NCCL_ALGO, NCCL_P2P_DISABLE=1 and other hosts; until "
+        "then, do not use this build or host",
     ),
     "program_failed": (
         "error",
-        "Run it again with NCCL_DEBUG=WARN: the first warning gives the cause.",
+        "run again with NCCL_DEBUG=WARN: the first warning gives the cause",
     ),
-    "truncated": ("error", "If the file is whole, the run hung or was killed here."),
-    "unreadable_row": ("warning", "Keep other output out of the table: set NCCL_DEBUG_FILE."),
+    "truncated": (
+        "error",
+        "check that the file is whole; if so, the program hung or was killed here",
+    ),
+    "unreadable_row": ("warning", "set NCCL_DEBUG_FILE, to keep other output out of the table"),
     "single_rank": (
         "warning",
-        "Use -g for the GPUs of one host, or the launcher of the MPI that the tests were built "
-        "with. Another MPI's launcher starts separate jobs of one rank.",
+        "use -g for the GPUs of one host, or the launcher of the MPI that the tests were built "
+        "with; another MPI's launcher starts separate jobs of one rank",
     ),
-    "not_checked": ("warning", "Nothing shows that they were right. Turn the check on with -c."),
+    "not_checked": ("warning", "turn the check on with -c"),
     "bandwidth_dip": (
         "warning",
-        "If it repeats, see which algorithm and protocol take over at this size, with "
-        "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,TUNING.",
+        "if it repeats, see which algorithm and protocol take over at this size, with "
+        "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,TUNING",
     ),
     "shared_gpu": ("note", None),
     "cpu_time": ("note", None),
@@ -52,7 +58,7 @@ _VERDICT_CODES = {"wrong": "wrong_values", "failed": "program_failed", "truncate
 
 
 @dataclass(frozen=True)
-class Dip:
+class _Dip:
     series: str
     row: int  # its index
     bytes: int
@@ -77,7 +83,11 @@ def run_findings(invocation: Invocation, path: str) -> list[Finding]:
 def _failures(run: Invocation) -> Iterator[tuple[str, str, Line]]:
     benchmark = run.benchmark
     if run.separate_job:
-        yield "separate_jobs", "this ran as one of several separate jobs, not as one", run.start
+        yield (
+            "separate_jobs",
+            "it ran as several separate jobs, so nothing between them was measured",
+            run.start,
+        )
     if benchmark.verdict != "ok":
         code = "usage_text" if run.printed_usage else _VERDICT_CODES[benchmark.verdict]
         yield code, benchmark.reason or benchmark.verdict, run.shown_by
@@ -95,7 +105,7 @@ def _doubts(run: Invocation) -> Iterator[tuple[str, str, Line]]:
     if not benchmark.checked:
         unchecked = next(at for at, row in enumerate(benchmark.rows) if row.wrong is None)
         yield "not_checked", "the values were not checked", _row_line(run, unchecked)
-    for dip in find_dips(benchmark):
+    for dip in _find_dips(benchmark):
         drop = f"{1 - dip.share:.0%} below that at {format_size(dip.best_bytes)}"
         message = f"the {dip.series}bandwidth at {format_size(dip.bytes)} is {drop}"
         yield "bandwidth_dip", message, _row_line(run, dip.row)
@@ -112,7 +122,7 @@ def _row_line(run: Invocation, index: int) -> Line:
     return Line(run.row_lines[index] if run.row_lines else None)
 
 
-def find_dips(benchmark: Benchmark) -> Iterator[Dip]:
+def _find_dips(benchmark: Benchmark) -> Iterator[_Dip]:
     """The deepest dip of each series. It must show in both placements and in most cycles."""
     if benchmark.shared_gpu or benchmark.ranks == 1 or benchmark.timing.cpu_time:
         return
@@ -134,6 +144,6 @@ def find_dips(benchmark: Benchmark) -> Iterator[Dip]:
                 best, best_bytes = rate, size
             elif rate < _DIP * best:
                 label = f"{name} " if len(series) > 1 else ""
-                dips.append(Dip(label, cycles[0][1], size, rate / best, best_bytes))
+                dips.append(_Dip(label, cycles[0][1], size, rate / best, best_bytes))
         if dips:
             yield min(dips, key=lambda dip: dip.share)

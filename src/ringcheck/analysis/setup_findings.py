@@ -6,28 +6,34 @@ from ringcheck.analysis.rules import RULES
 from ringcheck.model.debug_log import Communicator, DebugLog
 from ringcheck.model.findings import Evidence, Finding, Severity
 from ringcheck.model.ras import RasReport, RasTrouble
-from ringcheck.model.topology import Graph, Node, Stop
+from ringcheck.model.topology import RING_ID, TREE_ID, Graph, Node, Stop
 from ringcheck.model.units import counted, name_ranks
 
 _FALLBACK = next(rule for rule in RULES if rule.code == "graph_fallback")
 _NARROW_WIDTHS = ("1", "2", "4")
-_LOOK_AT_IT = "See whether that process is alive, and take its stack with `py-spy dump --native`."
+_LOOK_AT_IT = "see whether that process is alive, and take its stack with `py-spy dump --native`"
 
 _RAS: dict[RasTrouble, tuple[str, Severity, str, str]] = {
-    "dead": ("rank_died", "error", "considered dead", "Read that process's log, and dmesg there."),
+    "dead": ("rank_died", "error", "considered dead", "read that process's log, and dmesg there"),
     "missing": ("rank_unresponsive", "error", "no answer", _LOOK_AT_IT),
-    "error": ("rank_error", "error", "an error", "That rank's first NCCL WARN gives the cause."),
+    "error": (
+        "rank_error",
+        "error",
+        "an error",
+        "read that rank's first NCCL WARN, which gives the cause",
+    ),
     "behind": (
         "rank_behind",
         "warning",
         "fewer calls launched than by the others",
-        "A running job shows this too. If the counts stay the same, that rank holds up the rest.",
+        "ask again, since a running job shows this too; if the counts stay the same, that rank "
+        "holds up the rest",
     ),
     "status": (
         "rank_status",
         "warning",
         "a status unlike the others'",
-        "This is usual while a communicator starts or ends. Ask again to see whether it stays.",
+        "ask again to see whether it stays; it is usual while a communicator starts or ends",
     ),
 }
 
@@ -51,7 +57,7 @@ def debug_findings(
                 code="init_unfinished",
                 message=f"{name_ranks(each.unfinished_ranks)} never finished initialising",
                 severity="warning",
-                advice="If the log is whole and shows no error, look for a rank that never joined.",
+                advice="if the log is whole and shows no error, look for a rank that never joined",
                 ranks=each.unfinished_ranks,
                 evidence=Evidence(path, each.line),
             )
@@ -63,18 +69,18 @@ def debug_findings(
                 message=f"traffic over {transport.name} "
                 + ("uses TCP, not RDMA" if sockets else "is copied through host memory"),
                 severity="note",
-                advice="If the hosts have RDMA, check NCCL_IB_HCA and the network plugin."
+                advice="if the hosts have RDMA, check NCCL_IB_HCA and the network plugin"
                 if sockets
-                else "For GPUDirect RDMA, check DMA-BUF or nvidia-peermem, and NCCL_NET_GDR_LEVEL.",
-                evidence=transport.line.evidence(path),
+                else "for GPUDirect RDMA, check DMA-BUF or nvidia-peermem, and NCCL_NET_GDR_LEVEL",
+                evidence=Evidence(path, transport.line, transport.text),
             )
-    if log.left_out:
+    if log.left_out_from:
         yield Finding(
             code="not_all_listed",
             message="the log has more communicators, hosts or choices than are listed",
             severity="note",
-            advice="Split the log to see the rest. All of it was searched for messages.",
-            evidence=log.left_out.evidence(path),
+            advice="split the log to see the rest; all of it was searched for messages",
+            evidence=Evidence(path, log.left_out_from),
         )
 
 
@@ -91,13 +97,13 @@ def ras_findings(report: RasReport, path: str) -> Iterator[Finding]:
             severity=severity,
             advice=advice,
             ranks=problem.ranks,
-            evidence=problem.line.evidence(path),
+            evidence=Evidence(path, problem.line, problem.text),
         )
     if not report.complete:
         yield Finding(
             code="truncated",
             message="the status report is cut off",
-            advice="Ask again, with a longer timeout.",
+            advice="ask again, with a longer timeout",
             evidence=Evidence(path),
         )
 
@@ -112,8 +118,8 @@ def topology_findings(system: Node, path: str) -> Iterator[Finding]:
                 code="weak_link",
                 message=f"{counted(len(gpus), 'GPU has', 'GPUs have')} {what}",
                 severity="warning",
-                advice="Compare with `lspci -vv` and the vendor's link status. The graph search "
-                "believes this file.",
+                advice="compare with `lspci -vv` and the vendor's link status; the graph search "
+                "believes this file",
                 evidence=Evidence(path, gpus[0].line),
             )
 
@@ -121,14 +127,16 @@ def topology_findings(system: Node, path: str) -> Iterator[Finding]:
 def graph_findings(graphs: tuple[Graph, ...], path: str) -> Iterator[Finding]:
     if fallen := next((graph for graph in graphs if graph.search.is_fallback), None):
         yield fallback_finding(Evidence(path, fallen.line))
-    whole = [channel for graph in graphs if graph.id in (0, 1) for channel in graph.channels]
+    whole = [
+        channel for graph in graphs if graph.id in (RING_ID, TREE_ID) for channel in graph.channels
+    ]
     for graph in graphs:
         if flaw := _flaw(graph, whole[0] if whole else ()):
             yield Finding(
                 code="invalid_graph",
                 message=f"graph {graph.id} {flaw}",
                 severity="warning",
-                advice="Start from a dump (NCCL_GRAPH_DUMP_FILE), and only reorder its elements.",
+                advice="start from a dump (NCCL_GRAPH_DUMP_FILE), and only reorder its elements",
                 evidence=Evidence(path, graph.line),
             )
 
@@ -137,7 +145,7 @@ def _flaw(graph: Graph, first_channel: tuple[Stop, ...]) -> str | None:
     if graph.search.channels != len(graph.channels):
         return f"states {graph.search.channels} channels and lists {len(graph.channels)}"
     visits = [[stop for stop in channel if stop.kind == "gpu"] for channel in graph.channels]
-    if graph.id in (0, 1):
+    if graph.id in (RING_ID, TREE_ID):
         if any(len(set(gpus)) < len(gpus) for gpus in visits):
             return "visits a GPU twice in one channel"
         expected = {stop for stop in first_channel if stop.kind == "gpu"}

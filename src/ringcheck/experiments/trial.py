@@ -18,10 +18,10 @@ from ringcheck.formats.xml_edits import (
 from ringcheck.formats.xml_tree import Element
 from ringcheck.model.cases import Case, Status
 from ringcheck.model.comparison import Comparison
-from ringcheck.model.experiment import RING_ID, TREE_ID, VariantSpec
+from ringcheck.model.experiment import VariantSpec
 from ringcheck.model.facts import TIME, Facts
 from ringcheck.model.findings import Evidence, Finding
-from ringcheck.model.topology import Graph
+from ringcheck.model.topology import RING_ID, TREE_ID, Graph
 from ringcheck.report.experiment_tables import VariantRecord
 from ringcheck.runner.runner import Runner
 

@@ -9,9 +9,7 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import Evidence, Finding
 
 
-def diagnose(
-    paths: Iterable[Path], *, passed: bool = False, relative_to: Path | None = None
-) -> list[Finding]:
+def diagnose(paths: Iterable[Path], *, passed: bool = False) -> list[Finding]:
     """The known messages in the logs of one launch, the likely root cause first.
 
     Where the launch `passed`, what it survived is only a warning. A log that cannot be read is a
@@ -20,8 +18,7 @@ def diagnose(
     diagnosis = Diagnosis()
     unread = []
     for path in paths:
-        inside = relative_to and path.is_relative_to(relative_to)
-        name = str(path.relative_to(relative_to) if relative_to and inside else path)
+        name = str(path)
         try:
             with path.open("rb") as file:
                 for block in TextStream(file, name):

@@ -2,96 +2,38 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
-from ringcheck.analysis.diagnosis import Diagnosis
 from ringcheck.analysis.setup_findings import graph_findings, ras_findings, topology_findings
+from ringcheck.explain.cases import case_findings
 from ringcheck.explain.findings import damage_finding, merge_findings
 from ringcheck.explain.logs import kind_of
-from ringcheck.formats.junit import CaseReport, read_junit
+from ringcheck.explain.recognition import XML_ROOTS, Document, Form
+from ringcheck.formats.junit import read_junit
 from ringcheck.formats.perf.nccl_json import read_nccl_json
-from ringcheck.formats.perf.rccl_rows import CSV_HEADER, read_rccl_csv, read_rccl_json
-from ringcheck.formats.ras import read_ras_json
+from ringcheck.formats.perf.rccl_rows import read_rccl_csv, read_rccl_json
+from ringcheck.formats.ras_json import read_ras_json
 from ringcheck.formats.topology import read_graphs, read_topology
 from ringcheck.formats.xml_tree import parse_xml
-from ringcheck.model.cases import FAILING
 from ringcheck.model.errors import UsageError
 from ringcheck.model.events import FORMAT
-from ringcheck.model.explained import ExplainedFile, Kind
-from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.explained import ExplainedFile
+from ringcheck.model.findings import NOTHING_TESTED, Evidence, Finding
 from ringcheck.model.invocations import Invocation
 from ringcheck.model.lines import Block
 from ringcheck.model.result import RunResult
-from ringcheck.model.units import counted
 
-Reader = Callable[[str, Block], ExplainedFile]
-
-HEAD = 1 << 16  # characters, by which a document is recognised
-
-_XML_ROOTS: dict[str, Kind] = {
-    "system": "topology",
-    "graphs": "graph",
-    "testsuites": "junit",
-    "testsuite": "junit",
-    "Site": "junit",
-}
-_FENCE = re.compile(r"^[ \t]*(?:```|~~~).*\n?", re.M)
 _SURROGATE = re.compile(r"(?<!\\)\\u[dD][89a-fA-F]\w\w")  # one that stands alone cannot be printed
-_PREFACE = re.compile(r"\s*(?:(?:#|//|[$+] ).*\n\s*){0,5}")
-_LOG_WORDS = re.compile(r"NCCL INFO|NCCL WARN|Avg bus bandwidth")
-_JSON_START = re.compile(r'(?:\[\s*)?\{\s*"')
-
-
-@dataclass(frozen=True)
-class Document:
-    reader: Reader
-    kind: Kind
-    start: int  # past any commands, comments or prose before it
-    fenced: bool = False  # in Markdown
-
-
-def recognise(head: str) -> Document | None:
-    """The document in a file that starts so."""
-    start = _past_preface(head, 0)
-    if found := _recognise(head[start:]):
-        return Document(*found, start)
-    fence = _FENCE.search(head)
-    if fence and not _LOG_WORDS.search(head):
-        start = _past_preface(head, fence.end())
-        if found := _recognise(head[start:]):
-            return Document(*found, start, fenced=True)
-    if "algbw" in head.lower() and CSV_HEADER.search(head):
-        return Document(_rccl_csv, "rccl-tests", 0)
-    return None
-
-
-def _past_preface(text: str, start: int) -> int:
-    preface = _PREFACE.match(text, start)
-    return preface.end() if preface else start
-
-
-def _recognise(head: str) -> tuple[Reader, Kind] | None:
-    if head.startswith("<"):
-        root = re.search(r"<([A-Za-z]\w*)", re.sub(r"(?s)<!--.*?(?:-->|$)", "", head))
-        kind = _XML_ROOTS.get(root[1]) if root else None
-        return (_xml, kind or "unknown") if kind or "<!ENTITY" in head else None
-    if _JSON_START.match(head):
-        for keys, reader, kind in _JSON_KINDS:
-            if all(f'"{key}' in head for key in keys):
-                return reader, kind
-    return None
 
 
 def explain_document(path: str, text: str, document: Document) -> ExplainedFile:
-    start = document.start
-    if document.fenced and (closing := _FENCE.search(text, start)):
-        text = text[: closing.start()]
-    block = Block(text.count("\n", 0, start) + 1, _SURROGATE.sub("?", text[start:]))
+    block = document.within(text)
+    block = Block(block.first, _SURROGATE.sub("?", block.text))
     try:
-        return document.reader(path, block)
+        return _READERS[document.form](path, block)
     except RecursionError:
         raise UsageError("the JSON is nested too deeply; leave this file out") from None
     except (msgspec.ValidationError, ValueError) as error:
@@ -106,6 +48,9 @@ def explain_run(path: str, result: RunResult) -> ExplainedFile:
     failed = result.verdict in ("failed", "interrupted")
     if failed and not any(finding.severity == "error" for finding in findings):
         findings = (Finding(code="run_failed", message=result.reason), *findings)
+    elif result.verdict == "no_verdict" and all(each.code != NOTHING_TESTED for each in findings):
+        why = Finding(code=NOTHING_TESTED, severity="warning", message=result.reason)
+        findings = (why, *findings)
     return ExplainedFile(
         path=path, kind="run", benchmarks=result.benchmarks, findings=findings, cases=result.cases
     )
@@ -152,49 +97,28 @@ def _xml(path: str, block: Block) -> ExplainedFile:
     if damage:
         problem = f"the XML is cut off or damaged: {damage.text}"
         found.append(damage_finding(problem, Evidence(path, damage.number)))
-    kind = _XML_ROOTS.get(root.tag) if root else None
+    kind = XML_ROOTS.get(root.tag) if root else None
     explained = ExplainedFile(path=path, kind=kind or "unknown")
     if root and kind == "topology":
         system = read_topology(root)
         found += topology_findings(system, path)
-        explained = msgspec.structs.replace(explained, topology=system)
+        explained = replace(explained, topology=system)
     elif root and kind == "graph":
         graphs = read_graphs(root)
         found += graph_findings(graphs, path)
-        explained = msgspec.structs.replace(explained, graphs=graphs)
+        explained = replace(explained, graphs=graphs)
     elif root and kind == "junit":
         report = read_junit(root)
-        found += _case_findings(report, path)
-        explained = msgspec.structs.replace(explained, cases=tuple(c.case for c in report.cases))
-    return msgspec.structs.replace(explained, findings=merge_findings(path, found=found))
+        found += case_findings(report, path)
+        explained = replace(explained, cases=tuple(c.case for c in report.cases))
+    return replace(explained, findings=merge_findings(path, found=found))
 
 
-def _case_findings(report: CaseReport, path: str) -> Iterator[Finding]:
-    failed = [each for each in report.cases if each.case.status in {*FAILING, "not_run"}]
-    diagnosis = Diagnosis()
-    for each in failed:
-        for block in each.printed:
-            diagnosis.feed_block(path, block)
-    yield from diagnosis.findings()
-    for each in failed:
-        case = each.case
-        reason = " ".join((case.reason or "").split())[:300]
-        yield Finding(
-            code="test_not_run" if case.status == "not_run" else "test_failed",
-            message=f"{case.id} {case.status.replace('not_', 'did not ').replace('_', ' ')}",
-            evidence=Evidence(path, each.line, reason or None),
-        )
-    if report.stated_failures > 0 and not failed:
-        message = f"the report counts {counted(report.stated_failures, 'failure')} and lists none"
-        yield Finding(code="test_failed", message=message, evidence=Evidence(path))
-
-
-# Beginnings of keys that a document has near its start.
-_JSON_KINDS: tuple[tuple[tuple[str, ...], Reader, Kind], ...] = (
-    (("format", "verdict", "ringcheck_version"), _result, "run"),
-    (("nccl_version", "communicators"), _ras_json, "ras"),
-    (("inPlace", "algBw"), _rccl_json, "rccl-tests"),
-    (("start_time", "args", "env"), _nccl_json, "nccl-tests"),
-    (("args", "average_bus_bandwid"), _nccl_json, "nccl-tests"),
-    (("nccl_version", "minimum_bytes"), _nccl_json, "nccl-tests"),
-)
+_READERS: dict[Form, Callable[[str, Block], ExplainedFile]] = {
+    "xml": _xml,
+    "result": _result,
+    "ras": _ras_json,
+    "nccl_json": _nccl_json,
+    "rccl_json": _rccl_json,
+    "rccl_csv": _rccl_csv,
+}

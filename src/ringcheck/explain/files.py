@@ -9,9 +9,10 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from ringcheck.explain import documents
+from ringcheck.explain.documents import explain_document, explain_run
 from ringcheck.explain.findings import damage_finding
 from ringcheck.explain.logs import explain_log
+from ringcheck.explain.recognition import HEAD, recognise
 from ringcheck.formats.prefixes import without_prefixes
 from ringcheck.formats.record import EVENTS_FILE, REPORT_FILES, is_record, load_run
 from ringcheck.formats.stream import TextStream
@@ -65,7 +66,7 @@ def read_file(name: str) -> ExplainedFile:
         if name == STANDARD_INPUT:
             return _read(sys.stdin.buffer, shown)
         if is_events_file(Path(name)):
-            return documents.explain_run(shown, load_run(Path(name).parent))
+            return explain_run(shown, load_run(Path(name).parent))
         with Path(name).open("rb") as file:
             return _read(file, shown)
     except OSError as error:
@@ -82,11 +83,11 @@ def _read(file: IO[bytes], path: str) -> ExplainedFile:
     # A first block may be as short as an XML declaration, if the next line has no end.
     head = [block for block in (next(rest, None), next(rest, None)) if block]
     blocks = chain(head, rest)
-    start = "".join(block.text for block in head)[: documents.HEAD]
-    if document := documents.recognise(start):
-        explained = documents.explain_document(path, _whole(blocks), document)
-    elif (bare := without_prefixes(start)) != start and (document := documents.recognise(bare)):
-        explained = documents.explain_document(path, without_prefixes(_whole(blocks)), document)
+    start = "".join(block.text for block in head)[:HEAD]
+    if document := recognise(start):
+        explained = explain_document(path, _whole(blocks), document)
+    elif (bare := without_prefixes(start)) != start and (document := recognise(bare)):
+        explained = explain_document(path, without_prefixes(_whole(blocks)), document)
     else:
         explained = explain_log(path, blocks)
     if stream.damage:

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from ringcheck.analysis.diagnosis import root_cause_first
 from ringcheck.analysis.rules import RULES, Depth
 from ringcheck.analysis.run_findings import FIRST_CODES, run_findings
-from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.findings import Evidence, Finding, worst_first
 from ringcheck.model.invocations import Invocation
 
 MOST_OF_A_CODE = 20
@@ -48,7 +47,7 @@ def merge_findings(
         for code, count in counts.items()
         if count > MOST_OF_A_CODE and code not in _ONCE
     ]
-    return tuple(root_cause_first(first + others + last + notes))
+    return tuple(worst_first(first + others + last + notes))
 
 
 def _is_witnessed_death(finding: Finding) -> bool:
@@ -61,6 +60,6 @@ def damage_finding(what: str, evidence: Evidence) -> Finding:
     return Finding(
         code="unreadable_file",
         message=what,
-        advice="Copy the file again. If it is whole, its writer was killed before it finished.",
+        advice="copy the file again; if it is whole, its writer was killed before it finished",
         evidence=evidence,
     )

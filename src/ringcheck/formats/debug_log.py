@@ -1,12 +1,13 @@
 """Reads NCCL and RCCL debug logs of any size, in bounded memory."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from ringcheck.formats.communicators import Communicators, Origin
-from ringcheck.formats.perf.columns import CELLS, ROW_START, figure
+from ringcheck.formats.numbers import figure
+from ringcheck.formats.perf.columns import CELLS, ROW_START
 from ringcheck.formats.prefixes import split_prefix
 from ringcheck.model.collectives import match_collective
 from ringcheck.model.debug_log import Choice, Communicator, DebugLog, Transport
@@ -71,7 +72,7 @@ class DebugLogReader:
         self._transports: dict[tuple[str, bool | None], Transport] = {}
         self._choices: dict[Choice, None] = {}
         self._variables: dict[str, str] = {}
-        self._left_out: Line | None = None
+        self._left_out: int | None = None
         # A log repeats itself, so each origin and message is worked out once.
         self._origins: dict[str, Origin | None] = {}
         self._steps: dict[str, _Step | None] = {}
@@ -80,7 +81,7 @@ class DebugLogReader:
         if "CCL " not in block.text:
             return
         self._read_banner(block.text)
-        origins = self._origins_of(block.info_heads)
+        origins = self._origins_of(block)
         steps = self._steps_of(block)
         heads, messages = block.heads, block.messages
         for at in sorted([*places_of(steps, messages), *block.others_with(WARN_MARK)]):
@@ -89,11 +90,13 @@ class DebugLogReader:
             elif origin := origins[heads[at]]:
                 step[0](origin, block.first + at, *step[1])
 
-    def _origins_of(self, heads: Iterable[str]) -> dict[str, Origin | None]:
+    def _origins_of(self, block: Block) -> dict[str, Origin | None]:
         known, origins = self._origins, {}
-        for head in heads:
+        for head in block.info_heads:
             thread = head[head.rfind(" ", 0, -6) + 1 :]
-            origins[head] = known[thread] if thread in known else self._learn_origin(thread, head)
+            origins[head] = (
+                known[thread] if thread in known else self._learn_origin(thread, head, block.first)
+            )
         return origins
 
     def _steps_of(self, block: Block) -> dict[str, _Step]:
@@ -116,7 +119,6 @@ class DebugLogReader:
         communicators = self._communicators.finish()
         if not self._recognised:
             return None, ()
-        skipped = self._communicators.left_out
         log = DebugLog(
             library=self._library,
             version=self._version,
@@ -125,7 +127,7 @@ class DebugLogReader:
             transports=tuple(self._transports.values()),
             choices=tuple(self._choices),
             variables=self._variables,
-            left_out=Line(skipped) if skipped else self._left_out,
+            left_out_from=self._communicators.left_out or self._left_out,
         )
         return log, communicators
 
@@ -143,7 +145,7 @@ class DebugLogReader:
             self._library = "rccl" if text[match.start() - 1] == "R" else "nccl"
             self._version = match[1]
 
-    def _learn_origin(self, thread: str, head: str) -> Origin | None:
+    def _learn_origin(self, thread: str, head: str, near: int) -> Origin | None:
         self._recognised = True
         match = _ORIGIN.search(thread[-300:])
         origin = Origin(*match.groups()) if match else None
@@ -151,7 +153,7 @@ class DebugLogReader:
         if ROW_START.search(before) or CELLS.fullmatch(before):
             origin = None  # the host's name is glued to a cell of a table
         if origin:
-            self._list(self._hosts, origin.host, None, None)
+            self._list(self._hosts, origin.host, None, near)
         _remember(self._origins, thread, origin)
         return origin
 
@@ -193,7 +195,7 @@ class DebugLogReader:
             case "via":
                 key = _transport(match["via"])
                 if key not in self._transports:
-                    transport = Transport(*key, Line.quoting(number, line))
+                    transport = Transport(*key, number, Line.quoting(number, line).text)
                     self._list(self._transports, key, transport, number)
             case "choice":
                 self._list(self._choices, _choice(match), None, number)
@@ -203,11 +205,11 @@ class DebugLogReader:
             case "network":
                 self._network = self._network or match["network"].strip()
 
-    def _list(self, listed: dict[Any, Any], key: object, value: object, line: int | None) -> None:
+    def _list(self, listed: dict[Any, Any], key: object, value: object, line: int) -> None:
         if len(listed) < MOST_LISTED:
             listed.setdefault(key, value)
         elif key not in listed:
-            self._left_out = self._left_out or Line(line)
+            self._left_out = self._left_out or line
 
 
 def _remember(known: dict[str, Any], text: str, meaning: object) -> None:

@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+from ringcheck.formats.stream import clean
+
 _NO_VALUE = {"", "n/a", "na", "unknown", "none"}
 _UNIT_BYTES = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
 
@@ -22,7 +23,7 @@ class Device:
 
 def read_rocminfo(text: str) -> list[Device]:
     """The GPU agents, in the runtime's own order."""
-    _, *agents = re.split(r"^[ \t]*Agent \d+\s*$", _COLOUR.sub("", text), flags=re.M)
+    _, *agents = re.split(r"^[ \t]*Agent \d+\s*$", clean(text), flags=re.M)
     if not agents or "*** Done ***" not in agents[-1]:
         raise ValueError("its list of agents is missing or cut short")
     return [_read_agent(agent) for agent in agents if _field(agent, "Device Type") == "GPU"]

@@ -7,7 +7,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from ringcheck.formats.perf.columns import figure
+from ringcheck.formats.numbers import figure
 from ringcheck.formats.xml_tree import Element
 from ringcheck.model.cases import FAILING, Case, Status
 from ringcheck.model.lines import Block

@@ -1,6 +1,6 @@
 """Reads the topology and graph XML of NCCL and RCCL."""
 
-from ringcheck.formats.perf.columns import figure
+from ringcheck.formats.numbers import figure
 from ringcheck.formats.xml_tree import Element
 from ringcheck.model.topology import Graph, Link, Node, Search, Stop
 
@@ -54,7 +54,10 @@ def _graph(element: Element) -> Graph:
 
 
 def _stop(element: Element) -> Stop:
-    # Old dumps are decimal. Later ones are hexadecimal, and say so.
-    base = 10 if element.attributes.get("dev", "").isdigit() else 16
-    dev, rank = element.integer("dev", base), element.integer("rank")
+    dev, rank = device_number(element), element.integer("rank")
     return Stop("gpu" if element.tag == "gpu" else "net", dev, rank)
+
+
+def device_number(stop: Element) -> int | None:
+    """Old dumps are decimal. Later ones are hexadecimal, and say so."""
+    return stop.integer("dev", 10 if stop.attributes.get("dev", "").isdigit() else 16)

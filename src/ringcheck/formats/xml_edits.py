@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ringcheck.formats.text import read_text
+from ringcheck.formats.topology import device_number
 from ringcheck.formats.xml_tree import Element, parse_xml
 from ringcheck.model.errors import UsageError
-from ringcheck.model.experiment import GRAPH_IDS, RING_ID, GraphEdit, TopologyEdit
+from ringcheck.model.experiment import GraphEdit, TopologyEdit
 from ringcheck.model.orders import resolve_order
-
-_GRAPH_NAMES = {id: name for name, id in GRAPH_IDS.items()}
+from ringcheck.model.topology import GRAPH_NAMES, RING_ID
 
 
 class CannotApplyError(Exception):
@@ -59,7 +59,7 @@ def _with_channels(graphs: Element, id: int) -> Element:
     for graph in graphs.children:
         if graph.integer("id") == id and graph.children:
             return graph
-    raise CannotApplyError(f"the baseline's dump has no {_GRAPH_NAMES[id]}")
+    raise CannotApplyError(f"the baseline's dump has no {GRAPH_NAMES[id]}")
 
 
 def _keep_one_channel(
@@ -84,7 +84,7 @@ def _by_rank(gpus: list[Element], topology: Element | None) -> list[Element]:
     ranks = {gpu.integer("dev"): gpu.integer("rank") for gpu in described}
 
     def rank(gpu: Element) -> int:
-        device = gpu.integer("dev", 10 if gpu.attributes.get("dev", "").isdigit() else 16)
+        device = device_number(gpu)
         known = (gpu.integer("rank"), ranks.get(device), device, 0)
         return next(value for value in known if value is not None)
 

@@ -32,7 +32,11 @@ def describe_exit(status: int) -> str:
     """Words for an exit status, which is negative for a signal."""
     if status >= 0:
         return f"exited with status {status}"
+    return f"was killed by {signal_name(-status)}"
+
+
+def signal_name(number: int) -> str:
     try:
-        return f"was killed by {signal.Signals(-status).name}"
+        return signal.Signals(number).name
     except ValueError:
-        return f"was killed by signal {-status}"
+        return f"signal {number}"

@@ -2,7 +2,6 @@
 
 from msgspec import Struct
 
-from ringcheck.model.lines import Line
 from ringcheck.model.topology import Search
 
 
@@ -43,7 +42,8 @@ class Choice(Struct, frozen=True):
 class Transport(Struct, frozen=True):
     name: str  # P2P/CUMEM, SHM, NET/IB, NET/Socket, ...
     gpu_direct: bool | None  # GPUDirect RDMA; None within a host
-    line: Line
+    line: int | None  # the first that shows it
+    text: str | None  # of that line
 
 
 class DebugLog(Struct, frozen=True, kw_only=True):
@@ -56,4 +56,4 @@ class DebugLog(Struct, frozen=True, kw_only=True):
     transports: tuple[Transport, ...] = ()
     choices: tuple[Choice, ...] = ()
     variables: dict[str, str] = {}  # the first value of each; none that may be a secret
-    left_out: Line | None = None  # the first line that was past a limit on what is listed
+    left_out_from: int | None = None  # the line at which a list reached its limit

@@ -6,10 +6,10 @@ from typing import Any
 from msgspec import Struct
 
 from ringcheck.model.expectations import Expectation
+from ringcheck.model.topology import GRAPH_NAMES
 
 FORMAT = 1  # of experiment files
-RING_ID, TREE_ID = 0, 1
-GRAPH_IDS = {"ring": RING_ID, "tree": TREE_ID, "collnet": 2, "nvls": 3}
+GRAPH_IDS = {GRAPH_NAMES[id].lower(): id for id in range(4)}  # those that a file can name
 
 
 class GraphEdit(Struct, frozen=True, kw_only=True):
@@ -51,6 +51,4 @@ class Experiment(Struct, frozen=True, kw_only=True):
     benchmark: dict[str, Any]  # options of the command, as the file has them
     root: Tree
     baseline: VariantSpec
-    variants: tuple[
-        VariantSpec, ...
-    ]  # each with the baseline's variables and library under its own
+    variants: tuple[VariantSpec, ...]  # their variables and library lie over the baseline's

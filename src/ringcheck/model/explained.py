@@ -1,5 +1,6 @@
 """What one file shows."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -7,10 +8,11 @@ from msgspec import Struct
 from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.cases import FAILING, PASSING, Case
 from ringcheck.model.debug_log import Communicator, DebugLog
-from ringcheck.model.findings import Finding
+from ringcheck.model.findings import NOTHING_TESTED, Finding
 from ringcheck.model.ras import RasReport
 from ringcheck.model.result import Verdict
 from ringcheck.model.topology import Graph, Node
+from ringcheck.model.units import counted
 
 FORMAT = 1  # of `explain --json`. A new field keeps the format.
 
@@ -45,12 +47,32 @@ class ExplainedFile(Struct, frozen=True, kw_only=True):
 
     @property
     def verdict(self) -> Verdict:
-        if (
-            any(finding.severity == "error" for finding in self.findings)
-            or any(benchmark.verdict != "ok" for benchmark in self.benchmarks)
-            or any(case.status in FAILING for case in self.cases)
+        if any(finding.severity == "error" for finding in self.findings):
+            return "failed"
+        if self.kind == "run":  # it was judged already: a variant may have been meant to fail
+            untested = any(finding.code == NOTHING_TESTED for finding in self.findings)
+            return "no_verdict" if untested else "passed"
+        if any(benchmark.verdict != "ok" for benchmark in self.benchmarks) or any(
+            case.status in FAILING for case in self.cases
         ):
             return "failed"
-        if self.kind in ("junit", "run"):
+        if self.kind == "junit":
             return "passed" if any(case.status in PASSING for case in self.cases) else "no_verdict"
         return "no_verdict" if self.kind in ("unknown", "log") else "passed"
+
+
+def judge_files(files: Sequence[ExplainedFile]) -> tuple[Verdict, str]:
+    """The verdict on all the files, and the reason in one line."""
+    failed = [file for file in files if file.verdict == "failed"]
+    known = [file for file in files if file.kind != "unknown"]
+    if failed:
+        why = failed[0].findings[0].message if failed[0].findings else "it shows a failure"
+        among = f"{len(failed):,} of {counted(len(files), 'file')}; first {failed[0].path}: "
+        return "failed", (among if len(files) > 1 else "") + why
+    if any(file.verdict == "passed" for file in files):
+        unknown = len(files) - len(known)
+        idle = sum(file.verdict == "no_verdict" for file in known)
+        rest = f"; nothing ran in {idle:,}" if idle else ""
+        rest += f"; {unknown:,} not recognised" if unknown else ""
+        return "passed", f"no failure shows in {counted(len(known), 'file')}{rest}"
+    return "no_verdict", "nothing ran" if known else "nothing was recognised"

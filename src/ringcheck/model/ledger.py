@@ -1,6 +1,5 @@
 """Folds the events of a run into its result."""
 
-import signal
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -8,8 +7,9 @@ from msgspec.structs import replace
 from ringcheck.model import events
 from ringcheck.model.benchmarks import Benchmark, Row, average_busbw, were_checked
 from ringcheck.model.cases import Case
+from ringcheck.model.command import signal_name
 from ringcheck.model.comparison import Comparison
-from ringcheck.model.findings import SEVERITIES, Finding
+from ringcheck.model.findings import Finding, worst_first
 from ringcheck.model.fleet import Fleet
 from ringcheck.model.result import JobResult, RunResult, Verdict
 from ringcheck.model.tuning import Tuning
@@ -98,7 +98,7 @@ class Ledger:
     def result(self) -> RunResult:
         cases = tuple(self._cases.values())
         benchmarks = tuple(map(self.benchmark, self._benchmarks))
-        findings = tuple(sorted(self._findings, key=lambda f: SEVERITIES.index(f.severity)))
+        findings = tuple(worst_first(self._findings))
         comparisons = tuple(self._comparisons)
         verdict, reason = self._cut_short(cases) or self._in_own_words(
             *judge(cases, benchmarks, findings, comparisons)
@@ -129,10 +129,7 @@ class Ledger:
         if self._end is None:
             return "interrupted", f"the record has no end; {tally(cases)}"
         if self._end.signal is not None:
-            return (
-                "interrupted",
-                f"ended by {signal.Signals(self._end.signal).name}; {tally(cases)}",
-            )
+            return "interrupted", f"ended by {signal_name(self._end.signal)}; {tally(cases)}"
         if self._end.refusal is not None:
             return "no_verdict", self._end.refusal
         return None

@@ -16,7 +16,7 @@ class Gpu(Struct, frozen=True, kw_only=True):
 
 
 class Machine(Struct, frozen=True, kw_only=True):
-    """The host that ringcheck itself runs on."""
+    """Where ringcheck itself runs."""
 
     hostname: str
     system: str

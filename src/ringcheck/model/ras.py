@@ -4,8 +4,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ringcheck.model.lines import Line
-
 RasTrouble = Literal["missing", "dead", "error", "behind", "status"]
 
 
@@ -17,7 +15,8 @@ class RasProblem(Struct, frozen=True, kw_only=True):
     ranks: tuple[int, ...] = ()  # within that communicator; empty where the report lists none
     processes: tuple[str, ...] = ()  # `process 944 on 10.0.0.1`
     detail: str | None = None
-    line: Line = Line(None)
+    line: int | None = None
+    text: str | None = None  # of that line
 
 
 class RasReport(Struct, frozen=True, kw_only=True):

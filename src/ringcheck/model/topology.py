@@ -1,10 +1,12 @@
-"""A machine as the library sees it, and the rings and trees that it laid over it."""
+"""A host as the library sees it, and the rings and trees that it laid over it."""
 
 from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
 
+RING_ID, TREE_ID = 0, 1
+GRAPH_NAMES = {RING_ID: "ring", TREE_ID: "tree", 2: "CollNet", 3: "NVLS", 4: "CollNet direct"}
 RING_PATTERN = 4
 TREE_PATTERNS = (1, 2, 3)
 _FALLBACK_BANDWIDTH = 0.1
@@ -39,7 +41,7 @@ class Stop(Struct, frozen=True):
 
 
 class Graph(Struct, frozen=True, kw_only=True):
-    id: int | None  # 0 is the ring and 1 the tree; an id can repeat
+    id: int | None  # a key of GRAPH_NAMES; it can repeat
     search: Search
     channels: tuple[tuple[Stop, ...], ...]
     line: int

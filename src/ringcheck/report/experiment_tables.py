@@ -8,9 +8,8 @@ from ringcheck.analysis.spread import spreads
 from ringcheck.model.benchmarks import Benchmark, Measurement, series_id
 from ringcheck.model.comparison import Comparison
 from ringcheck.model.debug_log import Communicator
-from ringcheck.model.experiment import RING_ID
 from ringcheck.model.orders import format_order
-from ringcheck.model.topology import Graph, Search
+from ringcheck.model.topology import RING_ID, Graph, Search
 from ringcheck.report.csv import csv_bytes
 
 

@@ -8,9 +8,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.collectives import NO_OP
 from ringcheck.model.debug_log import Choice, Communicator, DebugLog
 from ringcheck.model.explained import ExplainedFile
-from ringcheck.model.result import Verdict
 from ringcheck.model.series import Series, split_series
 from ringcheck.model.units import counted, format_busbw, format_size
 from ringcheck.model.verdict import tally
@@ -20,23 +20,6 @@ from ringcheck.report.plain import plain
 from ringcheck.report.tables import SeriesTable, finding_lines
 
 _MOST_SHOWN = 12  # of any list, unless verbose
-
-
-def judge_files(files: Sequence[ExplainedFile]) -> tuple[Verdict, str]:
-    """The verdict on all the files, and the reason in one line."""
-    failed = [file for file in files if file.verdict == "failed"]
-    known = [file for file in files if file.kind != "unknown"]
-    if failed:
-        why = failed[0].findings[0].message if failed[0].findings else "it shows a failure"
-        among = f"{len(failed):,} of {counted(len(files), 'file')}; first {failed[0].path}: "
-        return "failed", (among if len(files) > 1 else "") + why
-    if any(file.verdict == "passed" for file in files):
-        unknown = len(files) - len(known)
-        idle = sum(file.verdict == "no_verdict" for file in known)
-        rest = f"; nothing ran in {idle:,}" if idle else ""
-        rest += f"; {unknown:,} not recognised" if unknown else ""
-        return "passed", f"no failure shows in {counted(len(known), 'file')}{rest}"
-    return "no_verdict", "nothing ran" if known else "nothing was recognised"
 
 
 def file_lines(file: ExplainedFile, *, alone: bool, verbose: bool) -> Iterator[RenderableType]:
@@ -68,7 +51,7 @@ def _fact_lines(file: ExplainedFile, most: int | None) -> Iterator[str]:
         all_series = split_series([benchmark])
         yield from (f"  {_describe_series(series)}" for series in all_series[:most])
         yield from _more(all_series, most, "  ", "series", "series")
-    yield from _more(file.benchmarks, most, "", "run")
+    yield from _more(file.benchmarks, most, "", "benchmark")
     if file.debug_log:
         yield from _debug_lines(file.debug_log, most)
     for communicator in file.communicators[:most]:
@@ -106,8 +89,8 @@ def _describe_series(series: Series) -> str:
     smallest = min(series.rows, key=lambda row: row.bytes or float("inf"))
     if time := next((cell.time_us for cell in smallest.measurements()), None):
         parts.append(f"{number(time)} us at {format_size(smallest.bytes)}")
-    parts.append({None: "values unchecked", 0: "values right"}.get(series.wrong, "wrong values"))
-    name = " ".join(part for part in (series.dtype, series.op) if part and part != "none")
+    parts.append({None: "values not checked", 0: "values right"}.get(series.wrong, "wrong values"))
+    name = " ".join(part for part in (series.dtype, series.op) if part and part != NO_OP)
     return (f"{name}: " if name else "") + ", ".join(parts)
 
 

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from rich.text import Text
 from rich.tree import Tree
 
-from ringcheck.model.topology import Graph, Node, Search, Stop
+from ringcheck.model.topology import GRAPH_NAMES, Graph, Node, Search, Stop
 from ringcheck.model.units import counted
 from ringcheck.report.plain import plain
 
 LINK_NAMES = {"nvlink": "NVLink", "xgmi": "xGMI", "c2c": "C2C", "pcilink": "PCIe link"}
 _PCI_CLASSES = {"0x06": "switch", "0x02": "NIC", "0x03": "GPU", "0x12": "GPU"}
-_GRAPH_NAMES = {0: "ring", 1: "tree", 2: "CollNet", 3: "NVLS", 4: "CollNet direct"}
 
 
 def topology_tree(system: Node) -> Tree:
@@ -81,7 +80,7 @@ def describe_search(search: Search) -> str:
 
 
 def graph_name(graph: Graph) -> str:
-    return _GRAPH_NAMES.get(-1 if graph.id is None else graph.id, f"graph {graph.id}")
+    return GRAPH_NAMES.get(-1 if graph.id is None else graph.id, f"graph {graph.id}")
 
 
 def graph_lines(graphs: tuple[Graph, ...]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ringcheck.model.events import RunInfo
-from ringcheck.model.findings import SEVERITIES, Finding
+from ringcheck.model.findings import Finding, worst_first
 from ringcheck.model.result import RunResult, Verdict
 from ringcheck.model.units import counted
 from ringcheck.model.verdict import judge, tally
@@ -43,14 +43,10 @@ def merge(parts: Sequence[Part], command_line: str) -> RunResult:
     else:
         parts = sorted(parts, key=lambda part: part.shard)
         whole = _joined(parts, _info(parts, command_line))
-    findings = sorted(dict.fromkeys([*gaps, *whole.findings]), key=_severity)
+    findings = worst_first(dict.fromkeys([*gaps, *whole.findings]))
     if missing := [gap.message for gap in gaps if gap.severity == "error"]:
         whole = replace(whole, verdict="failed", reason=f"{missing[0]}; {tally(whole.cases)}")
     return replace(whole, findings=tuple(findings)) if gaps or len(parts) > 1 else whole
-
-
-def _severity(finding: Finding) -> int:
-    return SEVERITIES.index(finding.severity)
 
 
 def _shard_findings(parts: Sequence[Part]) -> Iterator[Finding]:
@@ -78,7 +74,7 @@ def _shard_findings(parts: Sequence[Part]) -> Iterator[Finding]:
 
 
 def _work(run: RunInfo) -> str:
-    """What was split into shards, without the paths, which differ from machine to machine."""
+    """What was split into shards, without the paths, which differ from host to host."""
     match run.settings.get("request"):
         case {"profile": str(profile)}:
             return profile

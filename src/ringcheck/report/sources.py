@@ -7,12 +7,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ringcheck.explain.files import STANDARD_INPUT, find_files, read_file
-from ringcheck.formats.record import EVENTS_FILE, RESULT_FILE, holds_run, load_run
+from ringcheck.formats.record import EVENTS_FILE, holds_run, load_run, stands_for_run
 from ringcheck.model.events import FORMAT, RunInfo
-from ringcheck.model.explained import ExplainedFile
-from ringcheck.model.findings import SEVERITIES, Finding
+from ringcheck.model.explained import ExplainedFile, judge_files
+from ringcheck.model.findings import Finding, worst_first
 from ringcheck.model.result import JobResult, RunResult, identity_of
-from ringcheck.report.explain import judge_files
 from ringcheck.report.logs import Logs
 from ringcheck.report.merge import Part, merge
 
@@ -34,19 +33,18 @@ class Sources:
         path = Path(name)
         if name == STANDARD_INPUT:
             return [name]
-        if path.name in (EVENTS_FILE, RESULT_FILE) and holds_run(path.parent):
+        if stands_for_run(path):
             path = path.parent
         if holds_run(path):
             self._add_run(path)
             return []
         files = [Path(file) for file in find_files([name])]
-        folders = dict.fromkeys(f.parent for f in files if f.name in (EVENTS_FILE, RESULT_FILE))
-        directories = [folder for folder in folders if holds_run(folder)]
+        directories = dict.fromkeys(file.parent for file in files if stands_for_run(file))
         for directory in directories:
             # An earlier `report --out` beside the shards would count each of them twice.
             if (directory / EVENTS_FILE).exists() or not load_run(directory).run.is_merged:
                 self._add_run(directory)
-        return [str(file) for file in files if set(directories).isdisjoint(file.parents)]
+        return [str(file) for file in files if directories.keys().isdisjoint(file.parents)]
 
     def _add_run(self, directory: Path) -> None:
         result = load_run(directory)
@@ -98,7 +96,7 @@ class Sources:
                 for repeated in [times[case.suite, case.id] > 1]
             ),
             benchmarks=tuple(replace(b, job=job) for job, f in numbered for b in f.benchmarks),
-            findings=tuple(sorted(findings, key=lambda each: SEVERITIES.index(each.severity))),
+            findings=tuple(worst_first(findings)),
             jobs=tuple(_job(job, file) for job, file in numbered if file.benchmarks or file.cases),
         )
 

@@ -7,9 +7,11 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ringcheck.formats.perf.columns import figure, layout_of
-from ringcheck.formats.perf.draft import Sweep, collective_of, version_of
+from ringcheck.formats.numbers import figure
+from ringcheck.formats.perf.columns import layout_of
+from ringcheck.formats.perf.draft import Sweep
 from ringcheck.formats.perf.jobs import Jobs, Stage
+from ringcheck.formats.perf.names import collective_of, version_of
 from ringcheck.model.benchmarks import Timing
 from ringcheck.model.lines import Line
 from ringcheck.model.machine import Rank
@@ -67,9 +69,8 @@ def _placed_rank(
     rank: str, pid: str | None, host: str, index: str, bus_id: str, device: str
 ) -> tuple[Rank, int]:
     name = " ".join(device.split()) or None
-    return Rank(rank=int(rank), host=host, pid=int(pid or 0), device=name, bus_id=bus_id), int(
-        index
-    )
+    placed = Rank(rank=int(rank), host=host, pid=int(pid or 0), device=name, bus_id=bus_id)
+    return placed, int(index)
 
 
 def _reduced(jobs: Jobs, match: re.Match[str], source: str | None, _line: Line) -> None:

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+from ringcheck.formats.numbers import figure
+from ringcheck.formats.perf.names import dtype_of
 from ringcheck.model.benchmarks import Measurement, Row
-from ringcheck.model.dtypes import parse_dtype
-from ringcheck.model.errors import UsageError
 
 _DTYPE = r"(?:u?int|float|bfloat|bf|fp|f)\d\w*|int|char|half|float|double"
 _CELL = r"(?:-?\d{1,20}(?:\.\d*)?(?:e[+-]?\d{1,3})?(?![\d.]|-\d)|-?nan\b|-?inf\b)\*?|N/A"
@@ -79,7 +79,7 @@ def parse_row(text: str, layout: Layout | None) -> Row | None:
     if layout is None or len(cells) != layout.width:
         return None
     first, *second = (_measurement(cells, layout, *half) for half in layout.halves)
-    size, dtype, op = int(match[1]), dtype_name(match[2]), match[3]
+    size, dtype, op = int(match[1]), dtype_of(match[2]), match[3]
     if layout.in_place_only:
         return Row(size, dtype, op, 0, None, first)
     return Row(size, dtype, op, 0, first, second[0] if second else None)
@@ -89,23 +89,6 @@ def known_part(text: str) -> str:
     """The start of a row, without what another program glued to it."""
     match = _ROW.match(text)
     return text if not match or not text[match.end() :].strip() else match[0]
-
-
-@lru_cache(maxsize=64)
-def dtype_name(printed: str) -> str:
-    try:
-        return parse_dtype(printed)
-    except UsageError:
-        return printed
-
-
-def figure(cell: object) -> float | None:
-    """A time or a bandwidth; None for `N/A`, `nan` and the like."""
-    try:
-        value = float(cell)  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return value if 0 <= value < 1e30 else None
 
 
 def _measurement(cells: list[str], layout: Layout, start: int, check: int | None) -> Measurement:

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
@@ -16,7 +15,6 @@ from ringcheck.model.benchmarks import (
     average_busbw,
     were_checked,
 )
-from ringcheck.model.collectives import match_collective
 from ringcheck.model.errors import UsageError
 from ringcheck.model.invocations import Invocation
 from ringcheck.model.lines import Line
@@ -24,28 +22,17 @@ from ringcheck.model.machine import Rank
 from ringcheck.model.units import counted, format_size
 
 MOST_ROWS = 500_000  # in a file
-MOST_RUNS = 100_000
+MOST_BENCHMARKS = 100_000
 
 _MOST_UNREAD = 20
 _Judgement = tuple[BenchmarkVerdict, str | None, Line]
 
 
-def require_within_limits(rows: int, runs: int) -> None:
-    if rows > MOST_ROWS or runs > MOST_RUNS:
-        raise UsageError(f"more than {MOST_ROWS:,} rows or {MOST_RUNS:,} runs; split the file")
-
-
-def collective_of(program: str) -> str:
-    """`all_reduce` for `./build/all_reduce_perf_mpi` and for `AllReduce`."""
-    name = PurePosixPath(program).name.partition("_perf")[0]
-    collective = match_collective(name)
-    return collective.name if collective else name.lower()
-
-
-def version_of(code: int) -> str:
-    """`2.28.9` for 22809. Before 2.9 the code had one digit less."""
-    major, rest = divmod(code, 10_000 if code >= 10_000 else 1_000)
-    return f"{major}.{rest // 100}.{rest % 100}"
+def require_within_limits(rows: int, benchmarks: int) -> None:
+    if rows > MOST_ROWS or benchmarks > MOST_BENCHMARKS:
+        raise UsageError(
+            f"it has more than {MOST_ROWS:,} rows or {MOST_BENCHMARKS:,} benchmarks; split the file"
+        )
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ringcheck.formats.perf.columns import dtype_name, figure
-from ringcheck.formats.perf.draft import (
-    Draft,
-    Sweep,
-    collective_of,
-    require_within_limits,
-    version_of,
-)
+from ringcheck.formats.numbers import figure
+from ringcheck.formats.perf.draft import Draft, Sweep, require_within_limits
+from ringcheck.formats.perf.names import collective_of, dtype_of, version_of
 from ringcheck.model.benchmarks import Measurement, Row, Timing
 from ringcheck.model.invocations import Invocation
 from ringcheck.model.lines import Line
@@ -92,7 +87,7 @@ def read_nccl_json(text: str) -> Invocation:
     _read_setup(draft, report)
     for result in report.results:
         cells = map(_measurement, (result.out_of_place, result.in_place))
-        row = Row(result.size, dtype_name(result.type), result.redop or None, 0, *cells)
+        row = Row(result.size, dtype_of(result.type), result.redop or None, 0, *cells)
         if row.in_place or row.out_of_place:
             draft.add_row(row, None)
     if bounds := report.out_of_bounds:

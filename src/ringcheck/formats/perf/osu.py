@@ -2,8 +2,8 @@
 
 import re
 
+from ringcheck.formats.numbers import figure
 from ringcheck.formats.perf.announcements import tells_of_death
-from ringcheck.formats.perf.columns import figure
 from ringcheck.formats.perf.draft import Draft, require_within_limits
 from ringcheck.formats.prefixes import split_prefix
 from ringcheck.model.benchmarks import Measurement, Row

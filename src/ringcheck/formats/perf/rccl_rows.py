@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from ringcheck.formats.perf.columns import dtype_name, figure
-from ringcheck.formats.perf.draft import Draft, collective_of, require_within_limits
+from ringcheck.formats.numbers import figure
+from ringcheck.formats.perf.draft import Draft, require_within_limits
+from ringcheck.formats.perf.names import collective_of, dtype_of
 from ringcheck.model.benchmarks import Measurement, Row
 from ringcheck.model.invocations import Invocation
 from ringcheck.model.lines import Line
@@ -126,7 +127,7 @@ def _parse(record: Mapping[str, object]) -> tuple[str | None, int | None, Row] |
     gpus = figure(record.get("gpusperrank", record.get("gpus")))
     processes = figure(record.get("ranks"))  # of MPI; each drives `gpus` of the library's ranks
     ranks = int((gpus or 1) * (processes or 1)) if gpus or processes else None
-    row = Row(int(size), dtype_name(dtype) or None, op or None, 0, *halves)
+    row = Row(int(size), dtype_of(dtype) or None, op or None, 0, *halves)
     return collective_of(name) or None, ranks, row
 
 
