@@ -22,7 +22,7 @@ from ringcheck.model.result import RunResult
 from ringcheck.report.files import write_reports
 from ringcheck.store import runs
 from ringcheck.store.baselines import find_baselines, pin_run
-from ringcheck.store.database import history_path, writing
+from ringcheck.store.history import HISTORY
 from ringcheck.store.series import keyed_series
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -43,7 +43,7 @@ def nightly(rows: int, slowdown: float = 1) -> RunResult:
 
 def fill(count: int, rows: int) -> None:
     """In one transaction, which spares 10,000 waits for the disk."""
-    with writing() as database, mock.patch.object(runs, "writing") as transaction:
+    with HISTORY.writing() as database, mock.patch.object(HISTORY, "writing") as transaction:
         database.execute("PRAGMA cache_size = -500000")
         transaction.return_value.__enter__.return_value = database
         transaction.return_value.__exit__.return_value = False
@@ -63,7 +63,7 @@ def seconds(work: Callable[[], object]) -> float:
 def measure(count: int, rows: int, home: Path) -> dict[str, float]:
     os.environ["RINGCHECK_HOME"] = str(home)
     fill(count, rows)
-    print(f"{count:,} runs, {count * rows:,} rows: {history_path().stat().st_size / 1e6:,.0f} MB")
+    print(f"{count:,} runs, {count * rows:,} rows: {HISTORY.path.stat().st_size / 1e6:,.0f} MB")
     run = nightly(rows)
     queries = [
         BaselineQuery(series=key, sizes=tuple(row.bytes for row in series.rows))

@@ -7,7 +7,7 @@ from ringcheck.model.events import ComparisonMade, FindingMade
 from ringcheck.model.verdict import judge
 from ringcheck.publish.results_gate import Gate
 from ringcheck.store.baselines import pin_run, unpin_run
-from ringcheck.store.database import history_path
+from ringcheck.store.history import HISTORY
 from ringcheck.store.runs import store_run
 from support.history import SIZES, make_run
 
@@ -120,6 +120,6 @@ def test_a_shared_gpu_is_not_judged():
 
 
 def test_a_history_that_cannot_be_read_gives_no_verdict():
-    history_path().parent.mkdir()
-    history_path().write_text("damaged " * 200)
+    HISTORY.path.parent.mkdir()
+    HISTORY.path.write_text("damaged " * 200)
     assert gate(make_run())[0] == "no_verdict"

@@ -12,7 +12,7 @@ import pytest
 from msgspec.structs import replace
 
 from ringcheck.cli.publish_options import PublishFlags
-from ringcheck.cli.results import uploaders
+from ringcheck.cli.senders import make_senders
 from ringcheck.host.machine import describe_machine
 from ringcheck.model.benchmarks import average_busbw
 from ringcheck.model.comparison import Criteria
@@ -150,8 +150,8 @@ def test_the_fallback_is_used_and_a_home_is_not_needed(rock, monkeypatch):
     Path("file").touch()
     monkeypatch.setenv("RINGCHECK_HOME", "file/home")
     monkeypatch.setenv("BENCHMARK_DB_FALLBACK_URL", f"{rock.url}/")
-    assert uploaders(PublishFlags()) == []
-    [upload] = uploaders(PublishFlags(results_url=f"{rock.url}/moved"))
+    assert make_senders(PublishFlags()) == []
+    [upload] = make_senders(PublishFlags(results_url=f"{rock.url}/moved"))
     upload(run := make_run(), Path())
     assert taken_runs(rock) == [run.run.id]
 

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from ringcheck.model.benchmarks import Timing
 from ringcheck.model.errors import UsageError
-from ringcheck.store import database, runs
+from ringcheck.store import runs
 from ringcheck.store.baselines import pin_run
-from ringcheck.store.database import HistoryError, history_path
+from ringcheck.store.database import StoreError
 from ringcheck.store.flaky import find_flaky_tests
+from ringcheck.store.history import HISTORY
 from ringcheck.store.runs import list_runs, load_stored_run, prune_runs, store_run
 from ringcheck.store.series import keyed_series
 from ringcheck.store.trends import changes_by_run, list_series, load_trend
@@ -48,7 +49,7 @@ def test_two_runs_with_one_id_are_both_kept():
 
 def test_reading_makes_no_file():
     assert ids() == []
-    assert not history_path().parent.exists()
+    assert not HISTORY.path.parent.exists()
 
 
 def test_the_key_of_format_1_does_not_move():
@@ -108,7 +109,7 @@ def test_a_writer_killed_halfway_leaves_the_history_as_it_was():
     kept = store_run(make_run()).id
 
     def die_with_pages_written():
-        with database.writing() as connection:
+        with HISTORY.writing() as connection:
             connection.execute("PRAGMA cache_size = 1")
             connection.execute("UPDATE documents SET result = randomblob(1000000)")
             connection.execute("DELETE FROM points")
@@ -117,7 +118,7 @@ def test_a_writer_killed_halfway_leaves_the_history_as_it_was():
     writer = FORK.Process(target=die_with_pages_written)
     writer.start()
     writer.join()
-    assert history_path().with_name("history.sqlite-journal").exists()
+    assert HISTORY.path.with_name("history.sqlite-journal").exists()
     assert load_stored_run(kept).run.id == kept
     assert list_series()[0].sizes == list(SIZES)
 
@@ -131,33 +132,33 @@ def test_a_full_disk_stores_all_of_a_run_or_nothing(monkeypatch):
         return number(connection, key)
 
     monkeypatch.setattr(runs, "_series_number", fill_the_disk)
-    with pytest.raises(HistoryError, match="disk is full; set RINGCHECK_HOME"):
+    with pytest.raises(StoreError, match="disk is full; set RINGCHECK_HOME"):
         store_run(make_run(sizes=range(1, 2000)))
     assert ids() == [kept]
 
 
 def test_migrations_keep_the_runs_and_a_failed_one_changes_nothing(monkeypatch):
     kept = store_run(make_run()).id
-    current, step = database.MIGRATIONS, "ALTER TABLE runs ADD COLUMN note TEXT"
-    monkeypatch.setattr(database, "MIGRATIONS", (*current, (step, "SELECT nonsense")))
-    with pytest.raises(HistoryError):
+    current, step = HISTORY.migrations, "ALTER TABLE runs ADD COLUMN note TEXT"
+    monkeypatch.setattr(HISTORY, "migrations", (*current, (step, "SELECT nonsense")))
+    with pytest.raises(StoreError):
         ids()
-    monkeypatch.setattr(database, "MIGRATIONS", (*current, (step,)))
+    monkeypatch.setattr(HISTORY, "migrations", (*current, (step,)))
     assert ids() == [kept]
-    with closing(sqlite3.connect(history_path())) as connection:
+    with closing(sqlite3.connect(HISTORY.path)) as connection:
         assert connection.execute("SELECT note FROM runs").fetchall() == [(None,)]
-    monkeypatch.setattr(database, "MIGRATIONS", current)
+    monkeypatch.setattr(HISTORY, "migrations", current)
     for use in (ids, lambda: store_run(make_run())):
-        with pytest.raises(HistoryError, match="upgrade ringcheck"):
+        with pytest.raises(StoreError, match="upgrade ringcheck"):
             use()
 
 
 def test_a_file_that_is_no_database_is_left_alone():
-    history_path().parent.mkdir()
-    history_path().write_text("precious " * 200)
-    with pytest.raises(HistoryError, match="move it away"):
+    HISTORY.path.parent.mkdir()
+    HISTORY.path.write_text("precious " * 200)
+    with pytest.raises(StoreError, match="move it away"):
         store_run(make_run())
-    assert history_path().read_text() == "precious " * 200
+    assert HISTORY.path.read_text() == "precious " * 200
 
 
 def test_pruning_spares_the_pinned_the_newest_and_the_young():

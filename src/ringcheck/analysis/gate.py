@@ -24,11 +24,11 @@ from ringcheck.model.comparison import (
     format_percent,
 )
 
-LEAST_LIMIT, MOST_LIMIT = 0.10, 0.25  # so much slower at neighbouring sizes fails
-LONE_FACTOR = 2.5  # times the limit, for one size by itself
+_LEAST_LIMIT, _MOST_LIMIT = 0.10, 0.25  # so much slower at neighbouring sizes fails
+_LONE_FACTOR = 2.5  # times the limit, for one size by itself
 _LIMIT_IN_DEVIATIONS = 3
 _LEAST_STEPS = 8  # from size to size, to tell how noisy they are
-SCORE_TOLERANCE = 0.05  # TheRock's rule
+_SCORE_TOLERANCE = 0.05  # TheRock's rule
 
 
 def judge_launch(baseline: Side, candidate: Side, criteria: Criteria) -> Comparison:
@@ -43,7 +43,7 @@ def judge_launch(baseline: Side, candidate: Side, criteria: Criteria) -> Compari
     slowest = _against_slowest(_envelope(baseline, "slowest", max), candidate, limit)
     if slowest.verdict != "passed":
         return _by_threshold(slowest, why)
-    typical = _threshold(_envelope(baseline, "median", median), candidate, LONE_FACTOR * limit)
+    typical = _threshold(_envelope(baseline, "median", median), candidate, _LONE_FACTOR * limit)
     if typical.verdict == "failed":
         doubt = "but one of them was about as slow; add --cycles, or pin a run"
         return replace(typical, verdict="no_verdict", reason=f"{_against(typical).reason}, {doubt}")
@@ -56,7 +56,7 @@ def judge_scores(
     scores: Mapping[str, tuple[float, float]], baseline: str, tolerance: float | None
 ) -> Comparison:
     """For a baseline without sizes: each name's last known good score, and its score now."""
-    tolerance = SCORE_TOLERANCE if tolerance is None else tolerance
+    tolerance = _SCORE_TOLERANCE if tolerance is None else tolerance
     ratios = {name: now / before for name, (before, now) in scores.items()}
     worst = min(ratios, key=ratios.__getitem__)
     before, now = scores[worst]
@@ -87,7 +87,7 @@ def _limit(comparison: Comparison) -> float:
     ]
     # Of normal noise, the median step between two values is about one standard deviation.
     noise = median(steps) if len(steps) >= _LEAST_STEPS else 0
-    return min(max(round(_LIMIT_IN_DEVIATIONS * noise, 2), LEAST_LIMIT), MOST_LIMIT)
+    return min(max(round(_LIMIT_IN_DEVIATIONS * noise, 2), _LEAST_LIMIT), _MOST_LIMIT)
 
 
 def _against_slowest(slowest: Side, candidate: Side, limit: float) -> Comparison:
@@ -101,7 +101,7 @@ def _against_slowest(slowest: Side, candidate: Side, limit: float) -> Comparison
     ]
     if not (lone and all(lone)):
         return strict
-    lenient = _threshold(slowest, candidate, LONE_FACTOR * limit)
+    lenient = _threshold(slowest, candidate, _LONE_FACTOR * limit)
     if lenient.verdict != "passed":
         return lenient
     return replace(lenient, reason=f"{lenient.reason}; taken for noise: {strict.reason}")

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-SMALLEST_STEP = 0.05
+_SMALLEST_STEP = 0.05
 _FEWEST_VALUES = 5
 _LEAST_NOISE = 0.005
 _MAD_TO_SIGMA = 1.4826
@@ -29,7 +29,7 @@ def find_steps(values: Sequence[float]) -> list[tuple[int, float]]:
     bounds = _partition(smooth / noise, penalty=5 * math.log(count) + 200 / count)
     while True:
         steps = np.diff([np.median(logs[start:end]) for start, end in pairwise(bounds)])
-        if not len(steps) or np.abs(steps).min() >= math.log1p(SMALLEST_STEP):
+        if not len(steps) or np.abs(steps).min() >= math.log1p(_SMALLEST_STEP):
             return [(at, math.exp(step)) for at, step in zip(bounds[1:-1], steps, strict=True)]
         del bounds[1 + int(np.abs(steps).argmin())]
 

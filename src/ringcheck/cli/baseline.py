@@ -37,7 +37,7 @@ class BaselineOptions:
             return plan
         import asyncio
 
-        from ringcheck.cli.results import results_api
+        from ringcheck.cli.senders import results_api
         from ringcheck.publish.results_gate import Gate
 
         last_good = self.baseline.strip().lower().replace("_", "-") == LAST_GOOD

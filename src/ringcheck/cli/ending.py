@@ -9,7 +9,7 @@ from ringcheck.publish.delivery import DeliveryError
 from ringcheck.report.console import closing_lines
 from ringcheck.report.html import compile_common_templates
 from ringcheck.report.json import print_json
-from ringcheck.store.database import HistoryError
+from ringcheck.store.database import StoreError
 from ringcheck.store.runs import store_run
 
 
@@ -21,7 +21,7 @@ def remember(result: RunResult, _directory: Path) -> None:
     """A sender, so that a history that is out of use gets only a warning."""
     try:
         store_run(result)
-    except HistoryError as error:
+    except StoreError as error:
         raise DeliveryError(f"this run is not in the history: {error}") from None
 
 

@@ -55,12 +55,7 @@ def nodes(
     ] = None,
     size: Annotated[
         int | None,
-        typer.Option(
-            "--size",
-            metavar="SIZE",
-            parser=options.size,
-            help="The message size.  [default: 1G; 16M with MPI]",
-        ),
+        options.size_option("The message size.  [default: 1G; 16M with MPI]", "--size"),
     ] = None,
     iters: Annotated[int, typer.Option(metavar="N", min=1, help="Timed calls in a cycle.")] = 20,
     parallel: Annotated[

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -131,6 +131,11 @@ def size(text: str) -> int:
         return parse_size(str(text))
     except UsageError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def size_option(help: str, *flags: str) -> Any:
+    """A parameter named `size` needs its flag spelt out, or Typer takes it from the metavar."""
+    return typer.Option(*flags, metavar="SIZE", parser=size, help=help)
 
 
 def check_seconds(seconds: float | None) -> float | None:

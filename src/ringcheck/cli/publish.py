@@ -17,7 +17,7 @@ def publish(
     *,
     run: Annotated[
         Path | None,
-        typer.Argument(metavar="RUN", help="A run directory. Without it, only queued uploads go."),
+        typer.Argument(metavar="RUN", help="A run directory. Without one, send queued uploads."),
     ] = None,
     to: PublishFlags,
     config: Config = None,
@@ -40,8 +40,7 @@ def publish(
 
 
 def _send_queue(to: PublishFlags) -> None:
-    from ringcheck.cli.results import results_api
-    from ringcheck.cli.senders import attempt
+    from ringcheck.cli.senders import attempt, results_api
     from ringcheck.publish.results_upload import ResultsUploader
 
     api = results_api(to)

@@ -92,11 +92,18 @@ class PublishFlags:
     ] = "always"
     smtp_server: Annotated[
         str | None,
-        typer.Option(metavar="HOST[:PORT]", envvar="RINGCHECK_SMTP_SERVER", help="Sends the mail."),
+        typer.Option(
+            metavar="HOST[:PORT]",
+            envvar="RINGCHECK_SMTP_SERVER",
+            help="The server that sends the mail.",
+        ),
     ] = None
     smtp_from: Annotated[
         str | None,
         typer.Option(
-            metavar="ADDRESS", parser=_address, envvar="RINGCHECK_SMTP_FROM", help="Its sender."
+            metavar="ADDRESS",
+            parser=_address,
+            envvar="RINGCHECK_SMTP_FROM",
+            help="The sender of the mail.",
         ),
     ] = None

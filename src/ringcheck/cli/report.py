@@ -1,5 +1,6 @@
 """`ringcheck report`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -21,28 +22,28 @@ def report(
         typer.Argument(metavar="RUN...", help="Run directories, folders of them, or raw logs."),
     ],
     format: Annotated[
-        Format | None, typer.Option(case_sensitive=False, help="Write just this format.")
+        Format | None, typer.Option(case_sensitive=False, help="Write only this format.")
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="In place of standard output."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Write here, in place of standard output."
+        ),
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Write the four reports of all that was given here."),
+        typer.Option(metavar="DIR", help="Write the merged run and its reports here."),
     ] = None,
     as_json: options.Json = False,
     allow_empty: options.AllowEmpty = False,
     config: Config = None,
 ) -> None:
     """Rebuild the reports of a run, merge shards, or make a report of raw logs."""
-    import sys
-
     from ringcheck.cli.execute import describe_run
     from ringcheck.model.verdict import exit_status
     from ringcheck.report.files import render, write_reports, write_whole
     from ringcheck.report.sources import Sources
-    from ringcheck.report.terminal import make_console, verdict_line
+    from ringcheck.report.terminal import print_lines, verdict_line
     from ringcheck.report.text import result_lines
 
     output, out = (path and path.expanduser() for path in (output, out))
@@ -57,9 +58,7 @@ def report(
     if chosen is None:
         if out is None:
             _rebuild(sources)
-        console = make_console()
-        for line in result_lines(result):
-            console.print(line)
+        print_lines(result_lines(result))
     else:
         content = render(chosen, result, logs)
         if output:
@@ -68,7 +67,7 @@ def report(
         else:
             sys.stdout.buffer.write(content)
         if output or chosen != "text":
-            make_console(stderr=True).print(verdict_line(result.verdict, result.reason))
+            print_lines([verdict_line(result.verdict, result.reason)], stderr=True)
     raise typer.Exit(exit_status(result.verdict, allow_empty=allow_empty))
 
 
@@ -99,14 +98,13 @@ def _protect(sources: "Sources", output: Path | None, out: Path | None) -> None:
 def _rebuild(sources: "Sources") -> None:
     from ringcheck.formats.record import EVENTS_FILE
     from ringcheck.report.files import write_reports
-    from ringcheck.report.plain import plain
-    from ringcheck.report.terminal import make_console
+    from ringcheck.report.terminal import print_lines, warning_line
 
-    console = make_console(stderr=True)
     for part in sources.runs:
         try:
             if (part.directory / EVENTS_FILE).exists():
                 write_reports(part.result, part.directory)
-                console.print(plain(f"rebuilt the reports in {part.directory}"))
+                print_lines([f"rebuilt the reports in {part.directory}"], stderr=True)
         except OSError as error:  # someone else's run can still be read
-            console.print(plain(f"warning cannot write {error.filename}: {error.strerror}"))
+            warning = warning_line(f"cannot write {error.filename}: {error.strerror}")
+            print_lines([warning], stderr=True)

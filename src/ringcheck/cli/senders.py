@@ -4,16 +4,24 @@ import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import typer
 from rich.text import Text
 
-from ringcheck.cli.publish_options import WEBHOOK_VARIABLE, PublishFlags
-from ringcheck.cli.results import uploaders
+from ringcheck.cli.publish_options import RESULTS_VARIABLE, WEBHOOK_VARIABLE, PublishFlags, url
+from ringcheck.model.errors import UsageError
 from ringcheck.model.result import RunResult
+from ringcheck.model.results_api import KEY_VARIABLE
 from ringcheck.publish.delivery import PASSWORD_VARIABLE, DeliveryError, Sender
 from ringcheck.publish.github import in_actions
 from ringcheck.report.plain import plain
-from ringcheck.report.terminal import make_console
+from ringcheck.report.terminal import print_lines, warning_line
+
+if TYPE_CHECKING:
+    from ringcheck.publish.results_api import ResultsApi
+
+_FALLBACK_VARIABLE = "BENCHMARK_DB_FALLBACK_URL"
 
 
 def make_senders(flags: PublishFlags) -> list[Sender]:
@@ -22,23 +30,41 @@ def make_senders(flags: PublishFlags) -> list[Sender]:
     A sender's module is imported only if it is asked for.
     """
     senders: list[Sender] = []
-    senders += uploaders(flags)
-    senders += _notifiers(flags)
+    secrets = [WEBHOOK_VARIABLE, PASSWORD_VARIABLE]
     if in_actions():
         from ringcheck.publish import actions
 
-        senders = [actions.annotate, actions.set_outputs, actions.add_summary, *senders]
-    for secret in (WEBHOOK_VARIABLE, PASSWORD_VARIABLE):
+        senders += [actions.annotate, actions.set_outputs, actions.add_summary]
+    if api := results_api(flags):
+        from ringcheck.publish.results_upload import ResultsUploader
+
+        senders.append(ResultsUploader(api))
+        secrets += [RESULTS_VARIABLE, _FALLBACK_VARIABLE, KEY_VARIABLE]
+    senders += _notifiers(flags)
+    for secret in secrets:
         os.environ.pop(secret, None)  # a test that prints its environment would record it
     return senders
 
 
+def results_api(flags: PublishFlags) -> "ResultsApi | None":
+    if not flags.results_url:
+        return None
+    from ringcheck.publish.results_api import ResultsApi
+
+    try:
+        fallback = url(os.environ.get(_FALLBACK_VARIABLE, ""))
+    except typer.BadParameter as error:
+        raise UsageError(f"${_FALLBACK_VARIABLE}: {error.message}") from None
+    urls = tuple(dict.fromkeys(filter(None, (flags.results_url, fallback))))
+    return ResultsApi(urls, os.environ.get(KEY_VARIABLE, "").strip() or None)
+
+
 def _notifiers(flags: PublishFlags) -> list[Sender]:
     notifiers: list[Sender] = []
-    if urls := dict.fromkeys(filter(None, flags.notify_webhook or ())):
+    if webhooks := dict.fromkeys(filter(None, flags.notify_webhook or ())):
         from ringcheck.publish.chat import post_to_chat
 
-        notifiers += [partial(post_to_chat, url) for url in urls]
+        notifiers += [partial(post_to_chat, webhook) for webhook in webhooks]
     if flags.notify_email:
         from ringcheck.publish.mail import make_mailer
 
@@ -59,9 +85,8 @@ def deliver(senders: Sequence[Sender], result: RunResult, directory: Path) -> No
 
 def attempt(send: Callable[[], str | None]) -> None:
     """Says what it did. If it fails, that gets a warning."""
-    console = make_console(stderr=True)
     try:
         if done := send():
-            console.print(Text(plain(done), "dim"))
+            print_lines([Text(plain(done), "dim")], stderr=True)
     except DeliveryError as error:
-        console.print(Text.assemble(("warning", "bold yellow"), f" {plain(str(error))}"))
+        print_lines([warning_line(str(error))], stderr=True)

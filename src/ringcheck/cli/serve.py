@@ -8,22 +8,25 @@ from ringcheck.cli import options
 from ringcheck.cli.settings import Config
 from ringcheck.model.errors import UsageError
 
+_MAX_BODY = 64 << 20
+
 
 def serve(
     host: Annotated[
         str,
         typer.Option(
-            metavar="ADDRESS", help="Where to listen. Beyond loopback, reading needs the token too."
+            metavar="ADDRESS",
+            help="The address to listen on. Beyond loopback, reading needs the token too.",
         ),
     ] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")
+        int,
+        typer.Option(
+            metavar="N", min=0, max=65535, help="The port to listen on; 0 takes a free one."
+        ),
     ] = 8000,
     max_body: Annotated[
-        int | None,
-        typer.Option(
-            metavar="SIZE", parser=options.size, help="Refuse larger uploads.  [default: 64M]"
-        ),
+        int | None, options.size_option("Refuse larger uploads.  [default: 64M]")
     ] = None,
     config: Config = None,
 ) -> None:
@@ -32,6 +35,6 @@ def serve(
         from ringcheck.server.listen import run_server
     except ModuleNotFoundError as error:
         raise UsageError(
-            f"the server needs {error.name}: pip install 'ringcheck[server]'"
+            f"the server needs {error.name}; run `pip install 'ringcheck[server]'`"
         ) from None
-    run_server(host, port, max_body or 64 << 20)
+    run_server(host, port, max_body or _MAX_BODY)

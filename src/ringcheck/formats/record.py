@@ -39,6 +39,11 @@ def holds_run(directory: Path) -> bool:
     return is_record(directory / EVENTS_FILE) or _is_result(directory / RESULT_FILE)
 
 
+def stands_for_run(path: Path) -> bool:
+    """Whether it is the record or the result in a run directory."""
+    return path.name in (EVENTS_FILE, RESULT_FILE) and holds_run(path.parent)
+
+
 def _is_result(path: Path) -> bool:
     try:
         with path.open("rb") as file:

@@ -13,6 +13,7 @@ import httpx
 from ringcheck.publish.delivery import DeliveryError, quote_answer
 
 _MOST_ANSWER_BYTES = 256 << 20
+_FIRST_PAUSE_SECONDS = 0.5  # doubles, unless the server says how long to wait
 _WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
 
 
@@ -20,7 +21,6 @@ _WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
 class Patience:
     attempts: int = 3
     answer_seconds: float = 10  # of silence from the server
-    first_pause: float = 0.5  # doubles, unless the server says how long to wait
     total_seconds: float = 60
 
 
@@ -80,9 +80,8 @@ def _persist(
         try:
             return _attempt(client, request, secrets, deadline)
         except _TryAgain as error:
-            pause = (
-                patience.first_pause * 2 ** (attempt - 1) if error.pause is None else error.pause
-            )
+            usual = _FIRST_PAUSE_SECONDS * 2 ** (attempt - 1)
+            pause = usual if error.pause is None else error.pause
             if attempt == patience.attempts:
                 raise DeliveryError(f"{error} ({attempt} tries)", error.status) from None
             if time.monotonic() + pause > deadline:

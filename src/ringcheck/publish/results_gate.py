@@ -15,8 +15,8 @@ from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.results_api import KnownResult, ResultsApi
 from ringcheck.publish.results_payload import Score, scores_of
 from ringcheck.store.baselines import find_baselines
-from ringcheck.store.database import HistoryError
-from ringcheck.store.series import figures_by_size, is_a_measure, keyed_series
+from ringcheck.store.database import StoreError
+from ringcheck.store.series import figures_by_size, measured_series
 
 _MOST_NAMED = 3
 
@@ -39,16 +39,15 @@ class Gate:
             return [_unjudged("times on a shared GPU say nothing of speed")]
         try:
             return list(self._against_last_good(result))
-        except (HistoryError, DeliveryError) as error:
+        except (StoreError, DeliveryError) as error:
             message = f"the baseline could not be read, so speed was not judged: {error}"
             finding = Finding(code=NOTHING_TESTED, severity="warning", message=message)
             return [FindingMade(finding=finding)]
 
     def _against_last_good(self, result: RunResult) -> Iterator[Event]:
         measured = [
-            (BaselineQuery(series=key, sizes=tuple(figures_by_size(series))), series)
-            for key, series in keyed_series(result.run, result.benchmarks)
-            if is_a_measure(series)
+            (BaselineQuery(series=key, sizes=tuple(figures_by_size(series))), series.benchmark)
+            for key, series in measured_series(result.run, result.benchmarks)
         ]
         queries = [query for query, _ in measured]
         baselines = self.api.baselines(queries) if self.api else find_baselines(queries)
@@ -60,7 +59,7 @@ class Gate:
         pairs = list(zip(measured, baselines, strict=True))
         if lacking := [(query.series, found) for (query, _), found in pairs if not found.launches]:
             yield _no_baseline(lacking)
-        if judged := tuple(series for (_, series), found in pairs if found.launches):
+        if judged := tuple(benchmark for (_, benchmark), found in pairs if found.launches):
             launches = tuple(launch.benchmark for found in baselines for launch in found.launches)
             baseline = Side(name=_describe(baselines), launches=launches)
             candidate = Side(name="this run", launches=judged)
@@ -122,7 +121,7 @@ def _is_same_test(entry: KnownResult, score: Score) -> bool:
     named = config.get("test_name"), config.get("sub_test_name")
     return (
         named == (score.test_name, score.sub_test_name)
-        and str(config.get("ngpu", score.series.ranks)) == str(score.series.ranks)
+        and str(config.get("ngpu", score.benchmark.ranks)) == str(score.benchmark.ranks)
         and config.get("ringcheck_series", score.fingerprint) == score.fingerprint
     )
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ringcheck.model.benchmarks import Benchmark, average_busbw, series_id
+from ringcheck.model.benchmarks import Benchmark, average_busbw
 from ringcheck.model.cases import FAILING, PASSING, Case
 from ringcheck.model.collectives import NO_OP
 from ringcheck.model.result import RunResult
+from ringcheck.model.series import Series
 from ringcheck.model.verdict import tally
 from ringcheck.store.series import is_a_measure, keyed_series
 
@@ -26,32 +27,33 @@ class Score:
 
     test_name: str
     sub_test_name: str
-    series: Benchmark
+    series: Series
     # Of hardware, settings and sizes: an average means nothing beside one over other sizes.
     fingerprint: str
 
     @property
+    def benchmark(self) -> Benchmark:
+        return self.series.benchmark
+
+    @property
     def busbw(self) -> float | None:
-        return average_busbw(self.series.rows) if is_a_measure(self.series) else None
+        return average_busbw(self.series.rows) if is_a_measure(self.benchmark) else None
 
 
 def scores_of(result: RunResult) -> Iterator[Score]:
     for key, series in keyed_series(result.run, result.benchmarks):
-        engine, row = series.engine or "unknown", series.rows[0]
-        name = f"{series.collective}_perf" if engine.endswith("-tests") else f"{series.collective}"
-        # TheRock names an operation even where a collective has none, and its default is sum.
-        op = "sum" if row.op in (None, NO_OP) else row.op
         sizes = sorted({row.bytes for row in series.rows})
         yield Score(
-            test_name=engine.removesuffix("-tests"),
-            sub_test_name=series.case or series_id(name, row.dtype, op),
+            test_name=(series.benchmark.engine or "unknown").removesuffix("-tests"),
+            # TheRock names an operation even where a collective has none, and its default is sum.
+            sub_test_name=series.id_with("sum" if series.op in (None, NO_OP) else series.op),
             series=series,
             fingerprint=hashlib.sha256(f"{key.id}{sizes}".encode()).hexdigest()[:16],
         )
 
 
 def _gpu_name(result: RunResult) -> str | None:
-    """What the ranks ran on, which on a login node is not what this host has."""
+    """What the ranks ran on, which on a login node is not what this machine has."""
     measured = (device for benchmark in result.benchmarks for device in benchmark.devices)
     return next(measured, None) or next((gpu.name for gpu in result.run.machine.gpus), None)
 
@@ -88,21 +90,18 @@ def _benchmark_results(result: RunResult) -> Iterator[_Json]:
     """Any PASS can become a last known good, so only a run that passed has one."""
     seconds = {case.id: case.seconds for case in result.cases}
     for score in scores_of(result):
-        series, row = score.series, score.series.rows[0]
-        took = seconds.get(score.sub_test_name) or seconds.get(
-            series_id(series.collective or "", row.dtype, row.op)
-        )
+        series, benchmark = score.series, score.benchmark
         yield _result(
             result,
-            passed=result.verdict == "passed" and series.verdict == "ok",
-            seconds=took or 0.0,
-            log=series.reason or result.reason,
+            passed=result.verdict == "passed" and benchmark.verdict == "ok",
+            seconds=seconds.get(series.id) or 0.0,
+            log=benchmark.reason or result.reason,
             busbw=score.busbw,
             test_name=score.test_name,
-            sub_test_name=score.sub_test_name + ("_shared_gpu" if series.shared_gpu else ""),
-            ngpu=series.ranks or 0,
-            dtype=row.dtype,
-            operation=row.op,
+            sub_test_name=score.sub_test_name + ("_shared_gpu" if benchmark.shared_gpu else ""),
+            ngpu=benchmark.ranks or 0,
+            dtype=series.dtype,
+            operation=series.op,
             ringcheck_series=score.fingerprint,
         )
 

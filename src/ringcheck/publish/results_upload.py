@@ -23,8 +23,11 @@ _FORMAT = 1
 _HOPELESS = (400, 413, 422)  # the server has read it, and will never take it
 
 
-class _Upload(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     format: int
+
+
+class _Upload(_Versioned):
     payload: msgspec.Raw
     run: msgspec.Raw
 
@@ -83,12 +86,12 @@ class ResultsUploader:
 
     def _upload(self, path: Path, content: bytes) -> str:
         try:
+            if (version := msgspec.json.decode(content, type=_Versioned).format) > _FORMAT:
+                raise DeliveryError(f"{path} has format {version}; upgrade ringcheck to send it")
             upload = msgspec.json.decode(content, type=_Upload)
         except msgspec.DecodeError as error:
             path.rename(path.with_suffix(".damaged"))
             raise DeliveryError(f"{path} is damaged ({error}), and was set aside") from None
-        if upload.format > _FORMAT:
-            raise DeliveryError(f"{path} has format {upload.format}; upgrade ringcheck to send it")
         try:
             return self._api.upload(bytes(upload.payload), bytes(upload.run))
         except DeliveryError as error:

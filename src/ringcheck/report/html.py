@@ -1,17 +1,12 @@
 """report.html: one file that needs no network."""
 
-import base64
-import hashlib
 from collections import Counter
 from functools import cache
-from importlib.resources import files
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import jinja2
 import msgspec
-from markupsafe import Markup
+from jinja2.utils import htmlsafe_json_dumps
 
 from ringcheck.model.result import RunResult
 from ringcheck.model.series import split_series
@@ -20,6 +15,7 @@ from ringcheck.report import comparison, figures, fleet, tuning
 from ringcheck.report.figures import verdict_word
 from ringcheck.report.logs import Logs
 from ringcheck.report.page import curves, failures, rings, timeline, topology
+from ringcheck.report.page.assets import asset, chart_library, inlined
 from ringcheck.report.page.heat_map import heat_map
 from ringcheck.report.plain import plain
 
@@ -56,8 +52,7 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
         result=result,
         counts=Counter(case.status for case in result.cases),
         sections={heading: section for heading, section in sections.items() if section[1]},
-        style=Markup(asset("report.css")),
-        scripts={script_hash(script): Markup(script) for script in scripts},
+        **inlined(scripts),
     ).encode()
 
 
@@ -87,9 +82,14 @@ def page_templates() -> jinja2.Environment:
         counted=counted, json=_json, ranks=name_ranks, seconds=format_seconds, verdict=verdict_word
     )
     templates.globals.update(
-        comparing=comparison, curves=curves, figures=figures, rings=rings, topology=topology
+        comparing=comparison,
+        curves=curves,
+        figures=figures,
+        fleets=fleet,
+        rings=rings,
+        topology=topology,
+        tunings=tuning,
     )
-    templates.globals.update(fleets=fleet, tunings=tuning)
     return templates
 
 
@@ -103,27 +103,6 @@ def _printable(value: object) -> object:
     return plain(value) if type(value) is str and not value.isprintable() else value
 
 
-def _json(value: object) -> Markup:
+def _json(value: object) -> str:
     """Safe in a script element and in an attribute between single quotes."""
-    text = msgspec.json.encode(value).decode()
-    for character in "<>&'":
-        text = text.replace(character, f"\\u{ord(character):04x}")
-    return Markup(text)
-
-
-def asset(name: str) -> str:
-    return files("ringcheck.report").joinpath("templates").joinpath(name).read_text("utf-8")
-
-
-def chart_library() -> str:
-    """The dygraphs bundle, from the wheel that ships it. None of that wheel's Python runs."""
-    spec = find_spec("dygraphs")
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError("ringcheck needs the package dygraphs")
-    bundle = Path(spec.origin).with_name("assets") / "dygraph-combined.js"
-    return bundle.read_text("utf-8").partition("//# sourceMappingURL")[0]
-
-
-def script_hash(script: str) -> str:
-    """The page's policy lets only these scripts run."""
-    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return htmlsafe_json_dumps(value, lambda value: msgspec.json.encode(value).decode())

@@ -2,8 +2,9 @@
 
 import locale
 import os
+from collections.abc import Iterable
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from ringcheck.model.result import Verdict
@@ -41,6 +42,13 @@ def make_console(stderr: bool = False) -> Console:
     if reconfigure := getattr(console.file, "reconfigure", None):
         reconfigure(errors="replace")
     return console
+
+
+def print_lines(lines: Iterable[RenderableType], *, stderr: bool = False) -> None:
+    """A line that is a string may hold other people's text."""
+    console = make_console(stderr)
+    for line in lines:
+        console.print(plain(line) if isinstance(line, str) else line)
 
 
 def warning_line(message: str) -> Text:

@@ -8,7 +8,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from ringcheck.server import api, pages
 from ringcheck.server.access import Access
 from ringcheck.server.bodies import answer
-from ringcheck.store.database import HistoryError
+from ringcheck.store.database import StoreError
 from ringcheck.store.runs import NoSuchRun
 
 
@@ -31,8 +31,8 @@ def make_app(access: Access, most_body_bytes: int) -> FastAPI:
     def not_found(_request: Request, error: NoSuchRun) -> Response:
         return answer({"detail": str(error)}, 404)
 
-    @app.exception_handler(HistoryError)
-    def unavailable(_request: Request, error: HistoryError) -> Response:
+    @app.exception_handler(StoreError)
+    def unavailable(_request: Request, error: StoreError) -> Response:
         logging.getLogger("uvicorn.error").error("%s", error)
         return answer({"detail": "the history is out of use; the server's log says why"}, 503)
 

@@ -9,14 +9,13 @@ import uvicorn
 from ringcheck.model.errors import UsageError
 from ringcheck.server.access import Access, find_token
 from ringcheck.server.app import make_app
-from ringcheck.store.database import history_path, writing
+from ringcheck.store.history import HISTORY
 
 _GRACE_SECONDS = 10
 
 
 def run_server(host: str, port: int, most_body_bytes: int) -> None:
-    with writing():  # now, so that a home that is out of use is said at once
-        pass
+    HISTORY.prepare()  # now, so that a home that is out of use is said at once
     token, source = find_token()
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -30,7 +29,7 @@ def run_server(host: str, port: int, most_body_bytes: int) -> None:
     address, port = listener.getsockname()[:2]
     access = Access(token, open_to_read=ipaddress.ip_address(address).is_loopback)
     needs = "writing needs" if access.open_to_read else "reading and writing need"
-    print(f"serving {history_path()}; {needs} the token in {source}", file=sys.stderr)
+    print(f"serving {HISTORY.path}; {needs} the token in {source}", file=sys.stderr)
     print(f"http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
     config = uvicorn.Config(
         make_app(access, most_body_bytes),

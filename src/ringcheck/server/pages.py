@@ -1,19 +1,18 @@
 """Pages for people: runs, their reports, and trends."""
 
 from collections.abc import Iterable
-from importlib.resources import files
 from typing import Annotated, Any
 
 import jinja2
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import HTMLResponse
-from markupsafe import Markup
 
 from ringcheck.model.result import Verdict
 from ringcheck.model.units import format_size
 from ringcheck.report.figures import number
 from ringcheck.report.history import describe_changes, format_moment
-from ringcheck.report.html import asset, chart_library, page_templates, render_html, script_hash
+from ringcheck.report.html import page_templates, render_html
+from ringcheck.report.page.assets import asset, chart_library, inlined
 from ringcheck.report.plain import plain
 from ringcheck.server.api import Skip
 from ringcheck.store.runs import list_runs, load_stored_run
@@ -21,7 +20,6 @@ from ringcheck.store.trends import list_series, load_trend
 
 _RUNS_A_PAGE = 100
 _MOST_POINTS = 10_000
-_TREND_SCRIPT = "templates/trend.js"
 
 _templates = page_templates().overlay(loader=jinja2.PackageLoader("ringcheck.server"))
 _templates.filters = _templates.filters | {
@@ -75,17 +73,9 @@ def trend_page(
         "good": [point.good for point in trend.points],
         "changes": [trend.points.index(change.first_after) for change in trend.changes],
     }
-    scripts = (
-        chart_library(),
-        files("ringcheck.server").joinpath(_TREND_SCRIPT).read_text("utf-8"),
-    )
+    scripts = chart_library(), asset("trend.js", "ringcheck.server")
     return _page("trend.html", scripts, trend=trend, chart=chart, sizes=series.sizes, last=last)
 
 
 def _page(template: str, scripts: Iterable[str] = (), **values: Any) -> HTMLResponse:
-    page = _templates.get_template(template).render(
-        values,
-        style=Markup(asset("report.css")),
-        scripts={script_hash(script): Markup(script) for script in scripts},
-    )
-    return HTMLResponse(page)
+    return HTMLResponse(_templates.get_template(template).render(values | inlined(scripts)))

@@ -10,11 +10,11 @@ from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.errors import UsageError
 from ringcheck.model.events import RunInfo
 from ringcheck.model.history import Baseline, BaselineLaunch, BaselineQuery, SeriesKey
-from ringcheck.store.database import reading, writing
+from ringcheck.store.history import HISTORY
 from ringcheck.store.runs import read_document, run_number
-from ringcheck.store.series import is_a_measure, keyed_series
+from ringcheck.store.series import measured_series
 
-LAST_GOOD_RUNS = 10
+_LAST_GOOD_RUNS = 10
 
 
 class _Measured(msgspec.Struct):
@@ -23,14 +23,14 @@ class _Measured(msgspec.Struct):
 
 
 def find_baselines(queries: Sequence[BaselineQuery]) -> list[Baseline]:
-    with reading() as database:
+    with HISTORY.reading() as database:
         finder = _Finder(database)
         return [finder.find(query) for query in queries]
 
 
 def pin_run(id: str) -> list[SeriesKey]:
     """Makes the run the baseline of every series that it measured, in place of any other pin."""
-    with writing() as database:
+    with HISTORY.writing() as database:
         number = run_number(database, id)
         keys = database.execute(
             "SELECT key FROM series WHERE number IN "
@@ -51,7 +51,7 @@ def pin_run(id: str) -> list[SeriesKey]:
 
 def unpin_run(id: str) -> int:
     """Returns the number of series that it was the baseline of."""
-    with writing() as database:
+    with HISTORY.writing() as database:
         number = run_number(database, id)
         return database.execute(
             "UPDATE series SET pinned = NULL WHERE pinned = ?", (number,)
@@ -77,10 +77,10 @@ class _Finder:
         launches = [
             BaselineLaunch(
                 run=self._run_id(run),
-                benchmark=replace(series, rows=tuple(r for r in series.rows if r.bytes in sizes)),
+                benchmark=replace(each, rows=tuple(r for r in each.rows if r.bytes in sizes)),
             )
             for (_, run), sizes in sorted(sizes_by_run.items(), reverse=True)
-            for series in self._series_of(run).get(id, ())
+            for each in self._series_of(run).get(id, ())
         ]
         pin = next((self._run_id(run) for _, run in sizes_by_run if run == pinned), None)
         return Baseline(launches=tuple(launches), pinned=pin)
@@ -93,7 +93,7 @@ class _Finder:
             return only
         return execute(
             f"{select} AND good ORDER BY started DESC, run DESC LIMIT ?",
-            (series, size, LAST_GOOD_RUNS),
+            (series, size, _LAST_GOOD_RUNS),
         ).fetchall()
 
     def _run_id(self, run: int) -> str:
@@ -104,9 +104,8 @@ class _Finder:
         if run not in self._runs:
             measured = read_document(self._database, run, _Measured)
             found = self._runs[run] = {}
-            for key, series in keyed_series(measured.run, measured.benchmarks):
-                if is_a_measure(series):
-                    found.setdefault(key.id, []).append(series)
+            for key, series in measured_series(measured.run, measured.benchmarks):
+                found.setdefault(key.id, []).append(series.benchmark)
         return self._runs[run]
 
     def _nearest(self, wanted: SeriesKey) -> SeriesKey | None:

@@ -8,8 +8,8 @@ from msgspec import Struct
 from ringcheck.model.cases import FAILING, PASSING, Status
 from ringcheck.model.events import RunInfo
 from ringcheck.model.history import FlakyTest
-from ringcheck.store.database import reading
-from ringcheck.store.runs import read_document
+from ringcheck.store.history import HISTORY
+from ringcheck.store.runs import NoSuchRun, read_document, run_number
 
 
 class _Case(Struct, gc=False):
@@ -24,23 +24,25 @@ class _Tested(Struct):
 
 
 def find_flaky_tests(last: int) -> list[FlakyTest]:
-    """Those that passed only on a retry, or failed, passed and failed again on one kind of machine.
+    """Those that passed only on a retry, or failed, passed and failed again on one GPU model.
 
     A test that broke and was mended is not flaky. The least reliable comes first.
     """
-    with reading() as database:
+    with HISTORY.reading() as database:
         runs = database.execute(
-            "SELECT number, id FROM runs WHERE command != 'bench' "
+            "SELECT id FROM runs WHERE command != 'bench' "
             "ORDER BY started DESC, number DESC LIMIT ?",
             (last,),
         ).fetchall()
     statuses: dict[tuple[str, str, str], list[Status]] = defaultdict(list)
     last_trouble = {}
-    for number, run in reversed(runs):
-        with reading() as database:  # one at a time, so that writers get their turn
-            tested = read_document(database, number, _Tested)
-        machine = tested.run.machine
-        models = sorted({gpu.name or "unknown GPU" for gpu in machine.gpus})
+    for (run,) in reversed(runs):
+        try:
+            with HISTORY.reading() as database:  # one at a time, so that writers get their turn
+                tested = read_document(database, run_number(database, run), _Tested)
+        except NoSuchRun:  # pruned since
+            continue
+        models = sorted({gpu.name or "unknown GPU" for gpu in tested.run.machine.gpus})
         hardware = ", ".join(models) or "no GPU"
         for case in tested.cases:
             if case.status in PASSING or case.status in FAILING:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ringcheck.explain.files import STANDARD_INPUT, find_files, read_file
-from ringcheck.formats.record import EVENTS_FILE, RESULT_FILE, holds_run, load_run
+from ringcheck.formats.record import load_run, stands_for_run
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError
 from ringcheck.model.events import FORMAT, RunInfo
@@ -23,14 +23,14 @@ def find_sources(paths: Sequence[str]) -> list[Path]:
     if STANDARD_INPUT in names:
         raise UsageError("standard input has no date; save it to a file, and import that")
     files = list(map(Path, names))
-    runs = {file.parent for file in files if _is_run(file)}
+    runs = {file.parent for file in files if stands_for_run(file)}
     named = set(map(Path, paths))
-    return [f for f in files if f in named or _is_run(f) or runs.isdisjoint(f.parents)]
+    return [f for f in files if f in named or stands_for_run(f) or runs.isdisjoint(f.parents)]
 
 
 def read_source(path: Path, env: Mapping[str, str], ranks_per_process: int) -> RunResult | None:
     """None for a file without results. The settings are those that a log does not show."""
-    if _is_run(path):
+    if stands_for_run(path):
         return load_run(path.parent)
     if not path.is_file():
         raise UsageError(f"{path} has no date; save it to a file, and import that")
@@ -62,10 +62,6 @@ def read_source(path: Path, env: Mapping[str, str], ranks_per_process: int) -> R
         findings=file.findings,
         jobs=(),
     )
-
-
-def _is_run(path: Path) -> bool:
-    return path.name in (EVENTS_FILE, RESULT_FILE) and holds_run(path.parent)
 
 
 def _reason(file: ExplainedFile) -> str:

@@ -11,8 +11,9 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.events import FORMAT
 from ringcheck.model.history import RunEntry, SeriesKey
 from ringcheck.model.result import RunResult, identity_of
-from ringcheck.store.database import HistoryError, history_path, reading, writing
-from ringcheck.store.series import figures_by_size, is_a_measure, keyed_series
+from ringcheck.store.database import StoreError
+from ringcheck.store.history import HISTORY
+from ringcheck.store.series import figures_by_size, measured_series
 
 _Document = TypeVar("_Document")
 _PINNED = "SELECT pinned FROM series WHERE pinned IS NOT NULL"
@@ -31,7 +32,7 @@ def store_run(result: RunResult) -> Stored:
     """Storing a run again changes nothing. Another run with the same id gets a suffix."""
     run, identity = result.run, identity_of(result)
     document = zlib.compress(msgspec.json.encode(result), 1)
-    with writing() as database:
+    with HISTORY.writing() as database:
         same = database.execute("SELECT id FROM runs WHERE identity = ?", (identity,)).fetchone()
         if same:
             return Stored(same[0], new=False)
@@ -44,16 +45,15 @@ def store_run(result: RunResult) -> Stored:
             (id, identity, started, *summary, _library(result)),
         ).lastrowid
         database.execute("INSERT INTO documents VALUES (?, ?)", (number, document))
-        for key, series in keyed_series(run, () if run.is_merged else result.benchmarks):
-            if is_a_measure(series):
-                owner, good = _series_number(database, key), result.verdict == "passed"
-                database.executemany(
-                    "INSERT OR IGNORE INTO points VALUES (?, ?, ?, ?, ?, ?, ?)",
-                    (
-                        (owner, size, started, number, good, *figures)
-                        for size, figures in figures_by_size(series).items()
-                    ),
-                )
+        for key, series in measured_series(run, () if run.is_merged else result.benchmarks):
+            owner, good = _series_number(database, key), result.verdict == "passed"
+            database.executemany(
+                "INSERT OR IGNORE INTO points VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (
+                    (owner, size, started, number, good, *figures)
+                    for size, figures in figures_by_size(series).items()
+                ),
+            )
     return Stored(id, new=True)
 
 
@@ -61,7 +61,8 @@ def list_runs(
     *, limit: int, skip: int = 0, command: str | None = None, verdict: str | None = None
 ) -> list[RunEntry]:
     """Newest first."""
-    with reading() as database:
+    command = command and _in_utf8(command)
+    with HISTORY.reading() as database:
         rows = database.execute(
             f"""SELECT id, started, command, verdict, reason, host, library, number IN ({_PINNED})
             FROM runs WHERE (:command IS NULL OR command = :command)
@@ -85,7 +86,7 @@ def list_runs(
 
 
 def load_stored_run(id: str) -> RunResult:
-    with reading() as database:
+    with HISTORY.reading() as database:
         return read_document(database, run_number(database, id), RunResult)
 
 
@@ -96,9 +97,9 @@ def prune_runs(*, before: datetime | None, keep: int, dry_run: bool = False) -> 
             (SELECT number FROM runs ORDER BY started DESC, number DESC LIMIT :keep)"""
     limits = {"before": before and before.timestamp(), "keep": keep}
     if dry_run:
-        with reading() as database:
+        with HISTORY.reading() as database:
             return int(database.execute(f"SELECT count(*) {doomed}", limits).fetchone()[0])
-    with writing() as database:
+    with HISTORY.writing() as database:
         count = database.execute(f"DELETE {doomed}", limits).rowcount
         database.execute(
             "DELETE FROM series WHERE NOT EXISTS (SELECT 1 FROM points WHERE series = number)"
@@ -108,7 +109,7 @@ def prune_runs(*, before: datetime | None, keep: int, dry_run: bool = False) -> 
 
 
 def run_number(database: sqlite3.Connection, id: str) -> int:
-    found = database.execute("SELECT number FROM runs WHERE id = ?", (ascii(id)[1:-1],)).fetchone()
+    found = database.execute("SELECT number FROM runs WHERE id = ?", (_in_utf8(id),)).fetchone()
     if found is None:
         raise NoSuchRun(f"the history has no run {id!r}; `ringcheck history` lists them")
     return int(found[0])
@@ -120,14 +121,19 @@ def read_document(database: sqlite3.Connection, run: int, kind: type[_Document])
     try:
         return msgspec.json.decode(zlib.decompress(packed), type=kind)
     except (zlib.error, msgspec.DecodeError) as error:
-        raise HistoryError(
-            f"{history_path()} holds a run that is damaged or newer than format {FORMAT} "
+        raise StoreError(
+            f"{HISTORY.path} holds a run that is damaged or newer than format {FORMAT} "
             f"({error}); upgrade ringcheck"
         ) from None
 
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, timezone.utc)
+
+
+def _in_utf8(argument: str) -> str:
+    """SQLite refuses an argument of the command line that is not, and it would match nothing."""
+    return argument.encode(errors="backslashreplace").decode()
 
 
 def _series_number(database: sqlite3.Connection, key: SeriesKey) -> int:

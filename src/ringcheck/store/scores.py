@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ringcheck.store.database import reading, writing
+from ringcheck.store.history import HISTORY
 from ringcheck.store.runs import Stored
 
 _Json = dict[str, Any]
@@ -32,7 +32,7 @@ def store_payload(payload: _Json) -> Stored:
     context = {name: value for name, value in payload.items() if name != "results"}
     rocm_version = _text(payload.get("build_info", {}).get("rocm_version"))
     gpu_name, now = _text(payload["bm_config"].get("gpu_name")), time.time()
-    with writing() as database:
+    with HISTORY.writing() as database:
         added = database.execute(
             "INSERT OR IGNORE INTO uploads VALUES (NULL, ?, ?, ?, ?, ?)",
             (id, int(now), rocm_version, gpu_name, msgspec.json.encode(context)),
@@ -68,7 +68,7 @@ def list_scores(
     """How many results match, and one page of them, newest first, each with its upload's facts."""
     chosen = _LAST_GOOD if last_known_good else _EVERY
     filters = {"rocm_version": rocm_version, "test_name": test_name, "gpu_name": gpu_name}
-    with reading() as database:
+    with HISTORY.reading() as database:
         (total,) = database.execute(f"SELECT count(*) FROM ({chosen})", filters).fetchone()
         rows = database.execute(
             f"""SELECT context, result FROM scores JOIN uploads ON uploads.number = upload

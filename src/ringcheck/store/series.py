@@ -1,4 +1,4 @@
-"""Splits a run into series, and keys each by the hardware and settings that it ran with."""
+"""Keys each series of a run by the hardware and settings that it ran with."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,9 +7,10 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from ringcheck.model.benchmarks import Benchmark, Measurement, Row, series_id
+from ringcheck.model.benchmarks import Benchmark, Measurement, series_id
 from ringcheck.model.events import RunInfo
 from ringcheck.model.history import MOST_BYTES, SeriesKey
+from ringcheck.model.series import Series, split_series
 
 _STEERS_SPEED = re.compile(r"(NCCL|RCCL|HSA|UCX|UCC|FI|OMPI_MCA|MPIR_CVAR|MPICH)_\w+")
 # Says which build, which job or what to log, and so differs between runs that do compare.
@@ -22,15 +23,16 @@ _INCIDENTAL = re.compile(
 
 def keyed_series(
     run: RunInfo, benchmarks: Iterable[Benchmark]
-) -> Iterator[tuple[SeriesKey, Benchmark]]:
-    """Each data type and operation by itself. Variants, whose settings differ, are left out."""
-    for benchmark in benchmarks:
-        groups: dict[tuple[str | None, str | None], list[Row]] = {}
-        for row in benchmark.rows if benchmark.variant is None else ():
-            groups.setdefault((row.dtype, row.op), []).append(row)
-        for rows in groups.values():
-            series = replace(benchmark, rows=tuple(rows))
-            yield _key(run, series), series
+) -> Iterator[tuple[SeriesKey, Series]]:
+    """Variants, whose settings differ, are left out."""
+    for series in split_series(each for each in benchmarks if each.variant is None):
+        yield _key(run, series), series
+
+
+def measured_series(
+    run: RunInfo, benchmarks: Iterable[Benchmark]
+) -> Iterator[tuple[SeriesKey, Series]]:
+    return keyed_series(run, filter(is_a_measure, benchmarks))
 
 
 def is_a_measure(benchmark: Benchmark) -> bool:
@@ -38,7 +40,7 @@ def is_a_measure(benchmark: Benchmark) -> bool:
     return benchmark.verdict == "ok" and not benchmark.shared_gpu
 
 
-def figures_by_size(series: Benchmark) -> dict[int, tuple[float, float | None]]:
+def figures_by_size(series: Series) -> dict[int, tuple[float, float | None]]:
     """The time and the bandwidth of each size: medians over cycles, out of place if measured."""
     cells: dict[int, list[Measurement]] = {}
     for row in series.rows:
@@ -47,22 +49,21 @@ def figures_by_size(series: Benchmark) -> dict[int, tuple[float, float | None]]:
             cells.setdefault(row.bytes, []).append(cell)
     figures = {}
     for size, same in cells.items():
-        rates = [cell.algbw if series.ranks == 1 else cell.busbw for cell in same]
-        known = [rate for rate in rates if rate is not None]
+        known = [rate for rate in map(series.bandwidth_of, same) if rate is not None]
         time_us = median(cell.time_us or 0 for cell in same)
         figures[size] = time_us, median(known) if known else None
     return figures
 
 
-def _key(run: RunInfo, series: Benchmark) -> SeriesKey:
-    timing, first = series.timing, series.rows[0]
+def _key(run: RunInfo, series: Series) -> SeriesKey:
+    benchmark, timing = series.benchmark, series.benchmark.timing
     per_process = run.settings.get("ranks_per_process")
     return SeriesKey(
-        name=series_id(series.collective or "unknown", first.dtype, first.op),
-        engine=series.engine,
-        hardware=tuple(sorted(series.devices)) or (run.machine.cpu_model or "unknown hardware",),
-        ranks=series.ranks,
-        hosts=len(series.hosts) or 1,
+        name=series_id(benchmark.collective or "unknown", series.dtype, series.op),
+        engine=benchmark.engine,
+        hardware=tuple(sorted(benchmark.devices)) or (run.machine.cpu_model or "unknown hardware",),
+        ranks=benchmark.ranks,
+        hosts=len(benchmark.hosts) or 1,
         ranks_per_process=per_process if isinstance(per_process, int) else 1,
         # A log does not say whose time it shows, and the average is every tool's default.
         timing=replace(timing, rank_time=timing.rank_time or "average"),

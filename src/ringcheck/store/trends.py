@@ -7,7 +7,7 @@ import msgspec
 
 from ringcheck.analysis.steps import find_steps
 from ringcheck.model.history import Change, Point, SeriesKey, Trend
-from ringcheck.store.database import reading
+from ringcheck.store.history import HISTORY
 from ringcheck.store.runs import moment
 
 # Hops from each size to the next, where DISTINCT would read every run's point.
@@ -31,7 +31,7 @@ class StoredSeries(NamedTuple):
 
 
 def list_series(id: str | None = None) -> list[StoredSeries]:
-    with reading() as database:
+    with HISTORY.reading() as database:
         found = [
             StoredSeries(
                 own_id,
@@ -50,7 +50,7 @@ def list_series(id: str | None = None) -> list[StoredSeries]:
 
 def load_trend(series: StoredSeries, size: int, last: int) -> Trend:
     """A run that failed only its gate is in it, since that is where a change shows."""
-    with reading() as database:
+    with HISTORY.reading() as database:
         rows = database.execute(
             """SELECT runs.id, points.started, library, good, time_us, bandwidth
             FROM points JOIN runs ON runs.number = run

@@ -12,16 +12,17 @@ from ringcheck.model.findings import NOTHING_TESTED, Finding
 from ringcheck.runner.injection import Injection, Method, prepare_injection
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
-from ringcheck.store.durations import Durations, DurationsError, load_durations, save_durations
 from ringcheck.suites.backlog import Backlog, Batch, Recorded
 from ringcheck.suites.batch import BatchRun, Echo, Shared
 from ringcheck.suites.framework import Framework
 from ringcheck.suites.listing import list_suites
-from ringcheck.suites.pace import Pace
+from ringcheck.suites.remembered import RememberedPaces
 from ringcheck.suites.selection import Selection
 from ringcheck.suites.suite import Outcome, Suite, Test
 from ringcheck.suites.tally import Tally
 from ringcheck.suites.watch import Watch
+
+FIXED_SEED = 1  # of the ready-made plans: a pipeline that goes red should not wonder about order
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,9 @@ class SuitesPlan:
 
     async def __call__(self, runner: Runner) -> None:
         selected = await self.select(runner)
-        history = _History(runner, [framework.suite for framework in selected])
+        paces = RememberedPaces(runner, [framework.suite for framework in selected])
         tallies = [
-            Tally(runner, framework, tests, history.paces[framework.suite], self.retries)
+            Tally(runner, framework, tests, paces.of_suite[framework.suite], self.retries)
             for framework, tests in selected.items()
         ]
         backlog = Backlog(self.slots, self.seed, self.fixed_batches(selected))
@@ -67,7 +68,7 @@ class SuitesPlan:
             async with AsyncExitStack() as lingering:
                 await self._work_off(backlog, Shared(runner, self.seed, self.echo, lingering))
         finally:
-            history.save()
+            paces.save()
         for tally in tallies:
             tally.end()
             # One shard may well hold just the skipped tests of a suite that others do test.
@@ -131,44 +132,3 @@ def _run_of(batch: Batch, shared: Shared) -> BatchRun:
 
 def _nothing_tested(message: str) -> Finding:
     return Finding(code=NOTHING_TESTED, severity="warning", message=message)
-
-
-class _History:
-    """The suites' remembered durations. Trouble with them is worth one warning, and no more."""
-
-    def __init__(self, runner: Runner, suites: Sequence[Suite]) -> None:
-        self._runner = runner
-        self._keys = {
-            s: f"{s.framework} {s.path}" + (f" on {s.ranks}" if s.team else "") for s in suites
-        }
-        self._warned = False
-        stored: Mapping[str, Durations] = {}
-        try:
-            stored = load_durations(self._keys.values())
-        except DurationsError as error:
-            self._warn(error)
-        self.paces = {s: Pace(stored.get(key, Durations())) for s, key in self._keys.items()}
-
-    def save(self) -> None:
-        measured: dict[str, Durations] = {}
-        for suite, pace in self.paces.items():
-            if pace.measured.tests:  # two suites may be parts of one executable
-                entry = measured.setdefault(self._keys[suite], Durations(pace.measured.overhead))
-                entry.tests.update(pace.measured.tests)
-        try:
-            if measured:
-                save_durations(measured)
-        except DurationsError as error:
-            self._warn(error)
-
-    def _warn(self, error: DurationsError) -> None:
-        if not self._warned:
-            self._warned = True
-            self._runner.report(
-                Finding(
-                    code="durations_not_kept",
-                    severity="warning",
-                    message=f"test durations are not remembered: {error}",
-                    advice="remove that file, or set RINGCHECK_HOME to a folder that you can write",
-                )
-            )

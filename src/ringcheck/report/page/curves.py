@@ -65,8 +65,7 @@ def _panel(by_source: dict[str, list[Series]]) -> Panel:
     first = everything[0]
     rows = [row for series in everything for row in series.rows]
     wrong = sorted({row.bytes for row in rows if row.wrong})
-    one_rank = first.benchmark.ranks == 1  # its bus bandwidth is 0
-    bandwidth: Figure = (lambda cell: cell.algbw) if one_rank else (lambda cell: cell.busbw)
+    bandwidth = first.bandwidth_of
     table: list[tuple[bool, Sequence[str]]]
     if len(by_source) == 1:
         placements = [name for name in PLACEMENTS if any(getattr(row, name) for row in rows)]
@@ -78,12 +77,12 @@ def _panel(by_source: dict[str, list[Series]]) -> Panel:
             source: _cells([row for series in listed for row in series.rows], None)
             for source, listed in by_source.items()
         }
-        heads = ("time us", "algbw" if one_rank else "busbw")
+        heads = ("time us", "busbw" if first.has_busbw else "algbw")
         table = [
             (size in wrong, _medians(size, cells.values(), (_time, bandwidth)))
             for size in sorted({row.bytes for row in rows})
         ]
-    title = f"{'Algorithm' if one_rank else 'Bus'} bandwidth, GB/s"
+    title = f"{'Bus' if first.has_busbw else 'Algorithm'} bandwidth, GB/s"
     charts = [
         Chart(title, "bandwidth", _lines(cells, bandwidth), wrong),
         Chart("Latency, µs", "time", _lines(cells, _time), wrong),

@@ -43,7 +43,7 @@ def shown_failures(result: RunResult, logs: Logs) -> list[Failure]:
         if case.status == "not_run" and not (output or case.reason):
             continue
         room -= len(output)
-        outputs = by_rank(output, job) if room >= 0 else {}
+        outputs = _by_rank(output, job) if room >= 0 else {}
         shown.append(
             Failure(
                 case,
@@ -59,7 +59,7 @@ def shown_failures(result: RunResult, logs: Logs) -> list[Failure]:
     return shown
 
 
-def by_rank(output: str, job: JobResult | None) -> dict[str, str]:
+def _by_rank(output: str, job: JobResult | None) -> dict[str, str]:
     """Sorts lines by the launcher's prefix or the library's. Ranks that agree share an entry."""
     if not output.strip():
         return {}
