@@ -13,7 +13,7 @@ from statistics import median
 
 from ringcheck.analysis.fleet_rounds import most_rounds, next_round
 from ringcheck.analysis.fleet_verdicts import judge_fleet
-from ringcheck.model.fleet import DEFAULT_TOLERANCE, Standards, Trial
+from ringcheck.model.fleet import DEFAULT_TOLERANCE, FleetLaunch, Standards
 
 HOSTS = [f"n{index}" for index in range(1024)]
 NOISE, SLOWDOWN, MOST_SLOW = 0.02, 1.2, 0.05
@@ -28,19 +28,21 @@ def simulate(generator: random.Random, shows_alone: bool) -> tuple[bool, bool, i
         slowed = not slow.isdisjoint(hosts) and (shows_alone or len(hosts) == 2)
         return 100 / (SLOWDOWN if slowed else 1) * generator.lognormvariate(0, NOISE)
 
-    trials: list[Trial] = []
+    launches: list[FleetLaunch] = []
     for number in range(1, most_rounds(len(HOSTS)) + 1):
-        if not (planned := next_round(HOSTS, trials, Standards())):
+        if not (planned := next_round(HOSTS, launches, Standards())):
             break
-        trials += (Trial(hosts=h, ending="ran", busbw=busbw(h), round=number) for h in planned)
-    fleet = judge_fleet(HOSTS, trials, Standards(), "")
+        launches += (
+            FleetLaunch(hosts=h, ending="ran", busbw=busbw(h), round=number) for h in planned
+        )
+    fleet = judge_fleet(HOSTS, launches, Standards(), "")
     wanted = ["slow" if host in slow else "good" for host in HOSTS]
     exact = [verdict.status for verdict in fleet.hosts] == wanted and not fleet.links
 
     pairs = {pair: busbw(pair) for pair in zip(HOSTS[::2], HOSTS[1::2], strict=True)}
     least = median(pairs.values()) * (1 - DEFAULT_TOLERANCE)
     scripted = {host for pair, figure in pairs.items() if figure < least for host in pair}
-    return exact, scripted == slow, fleet.rounds, len(trials)
+    return exact, scripted == slow, fleet.rounds, len(launches)
 
 
 def main() -> int:

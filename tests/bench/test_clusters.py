@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from ringcheck import UsageError
-from ringcheck.bench.engine_setup import EngineChoice, set_up
-from ringcheck.bench.entries import Entry
-from ringcheck.bench.entry_checks import find_shortfalls
+from ringcheck.bench.binaries.cases import BinaryCase
+from ringcheck.bench.binaries.verdict import find_shortfalls
+from ringcheck.bench.builtin.setup import set_up_builtin
+from ringcheck.bench.builtin.suspects import silent_hosts
 from ringcheck.bench.evidence import refuse_idle_gpus
-from ringcheck.bench.suspects import silent_hosts
+from ringcheck.bench.setup import EngineChoice
 from ringcheck.host.gpus import GpuInventory
 from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.engine import Hello
@@ -23,7 +24,7 @@ TWO_HOSTS = LaunchOptions(hosts=(Host("node1"), Host("node2")))
 
 def test_a_login_node_does_not_check_the_cpus_of_a_gpu_cluster_unasked():
     def greet(has_gpu, engine=None, source=None):
-        setup = set_up(EngineChoice(engine), TWO_HOSTS, GpuInventory(source=source))
+        setup = set_up_builtin(EngineChoice(engine), TWO_HOSTS, GpuInventory(source=source))
         refuse_idle_gpus(setup, [Hello(2, "a", "node1", False), Hello(2, "b", "node2", has_gpu)])
 
     with pytest.raises(UsageError, match="node2 has GPUs"):
@@ -35,10 +36,10 @@ def test_a_login_node_does_not_check_the_cpus_of_a_gpu_cluster_unasked():
 
 @pytest.mark.parametrize(("hosts", "codes"), [(("a", "b"), []), (("a",), ["missing_hosts"])])
 def test_a_binary_must_run_on_all_hosts(hosts, codes):
-    setup = set_up(EngineChoice(), TWO_HOSTS, GpuInventory())
-    entry = Entry(Path("all_reduce_perf"), "all_reduce", "float", "sum")
+    setup = set_up_builtin(EngineChoice(), TWO_HOSTS, GpuInventory())
+    case = BinaryCase(Path("all_reduce_perf"), "all_reduce", "float", "sum")
     table = Benchmark(collective="all_reduce", ranks=2, hosts=hosts)
-    assert [code for code, _ in find_shortfalls(entry, table, setup, [], [])] == codes
+    assert [code for code, _ in find_shortfalls(case, table, setup, [], [])] == codes
 
 
 @pytest.mark.parametrize(

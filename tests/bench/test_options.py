@@ -117,7 +117,7 @@ def test_floors_hold_for_their_collective_size_and_family():
     assert [case["status"] for case in result["cases"]] == ["failed", "passed"]
     assert [finding["code"] for finding in result["findings"]] == [
         "below_floor",
-        "floor_not_checked",
+        "nothing_tested",
     ]
     assert "at 64 KiB, below its floor of 1e+06 GB/s" in result["reason"]
 

@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from ringcheck import compare, read_files
-from ringcheck.report.experiment_tables import VariantRecord, render_tables
+from ringcheck.report.experiment_tables import VariantResult, render_tables
 from support.experiments import table
 from support.needs import corpus
 
@@ -22,7 +22,7 @@ def ours_and_published(name, records):
 
 def test_the_performance_summary():
     records = [
-        VariantRecord(name=name, launches=tuple(f.benchmarks[0] for f in read_files(*logs(name))))
+        VariantResult(name=name, launches=tuple(f.benchmarks[0] for f in read_files(*logs(name))))
         for name in ("search_native", "replay_custom_one")
     ]
     ours, published = ours_and_published("performance_summary.csv", records)
@@ -35,7 +35,7 @@ def test_the_performance_summary():
 
 def test_the_search_summary():
     [log] = read_files(corpus("public/debuglog/v100_weak_fallback_rank0_excerpt.log"))
-    record = VariantRecord(name="weak_fallback", communicator=log.communicators[0])
+    record = VariantResult(name="weak_fallback", communicator=log.communicators[0])
     ours, published = ours_and_published("search_summary.csv", [record])
     assert [list(row.items()) for row in ours] == [list(published[0].items())]
 

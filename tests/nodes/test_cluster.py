@@ -55,11 +55,11 @@ def test_a_slow_and_an_unreachable_node_of_an_allocation(cluster):
     assert "with good partners" in hosts["n2"]["reason"]
     assert "Communication connection failure" in hosts["n4"]["reason"]
     assert shown.splitlines()[-1] == "FAILED: 2 of 5 hosts bad: n2 (slow), n4 (cannot start)"
-    assert max(trial["round"] for trial in fleet["trials"]) <= 6
+    assert max(launch["round"] for launch in fleet["launches"]) <= 6
     result = read_result("run")
-    for trial in (trial for trial in fleet["trials"] if trial["ending"] == "ran"):
-        ranks = result["jobs"][trial["job"] - 1]["ranks"]
-        assert (len(ranks), {rank["host"] for rank in ranks}) == (2, set(trial["hosts"]))
+    for launch in (launch for launch in fleet["launches"] if launch["ending"] == "ran"):
+        ranks = result["jobs"][launch["job"] - 1]["ranks"]
+        assert (len(ranks), {rank["host"] for rank in ranks}) == (2, set(launch["hosts"]))
 
     assert Path("run/exclude.txt").read_text() == "n2,n4\n"
     offer = cluster.run("sbatch", "--test-only", "-N3", "--exclude=run/exclude.txt", "--wrap=true")

@@ -66,7 +66,7 @@ def test_a_name_in_a_log_stays_text():
 def test_real_pairwise_logs():
     _, result, hosts = judge(*sorted(corpus("public/perf").glob("h100_pair_*.log")))
     assert "unclear" in hosts.values()
-    assert {trial["ending"] for trial in result["fleet"]["trials"]} == {"ran", "fails"}
+    assert {launch["ending"] for launch in result["fleet"]["launches"]} == {"ran", "fails"}
     assert Path("run/exclude.txt").read_text() == ""
 
 

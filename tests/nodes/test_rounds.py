@@ -11,7 +11,7 @@ import pytest
 from ringcheck.analysis.fleet_rounds import most_rounds
 from ringcheck.cli.execute import describe_run
 from ringcheck.experiments.nodes.plan import NodesPlan
-from ringcheck.model.fleet import Standards, Trial
+from ringcheck.model.fleet import FleetLaunch, Standards
 from ringcheck.model.placement import Placement
 from ringcheck.report.html import render_html
 from ringcheck.runner.directory import RunDirectory
@@ -34,8 +34,8 @@ class World:
         outcome = await self.outcome(hosts)
         self.busy.difference_update(hosts)
         if isinstance(outcome, str):
-            return Trial(hosts=hosts, round=round, ending=outcome, reason=outcome)
-        return Trial(hosts=hosts, round=round, ending="ran", busbw=outcome)
+            return FleetLaunch(hosts=hosts, round=round, ending=outcome, reason=outcome)
+        return FleetLaunch(hosts=hosts, round=round, ending="ran", busbw=outcome)
 
     async def outcome(self, hosts):
         await asyncio.sleep(0)
@@ -138,7 +138,7 @@ def test_all_pairs_finds_a_link_between_far_hosts(size):
     assert not not_good(check(size, {"n0+n6": 50}))
     result = check(size, {"n0+n6": 50, "n3+*": "hangs"}, all_pairs=True)
     assert not_good(result) == {"n0+n6": "slow", "n3": "hangs"}
-    pairs = {frozenset(trial.hosts) for trial in result.fleet.trials if trial.hosts[1:]}
+    pairs = {frozenset(launch.hosts) for launch in result.fleet.launches if launch.hosts[1:]}
     assert sum("n3" not in pair for pair in pairs) == (size - 1) * (size - 2) // 2
     assert sum("n3" in pair for pair in pairs) <= 3
 

@@ -1,35 +1,37 @@
-"""What trials show of hosts and links. The rounds to come and the verdicts both rest on it."""
+"""What launches show of hosts and links. The rounds to come and the verdicts both rest on it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from statistics import median, median_high
 
-from ringcheck.model.fleet import Fault, Standards, Trial
+from ringcheck.model.fleet import Fault, FleetLaunch, Standards
 
 WITNESSES = 2  # good partners that a host must fail with: with one, it may be the link
 
 
 @dataclass(frozen=True)
 class Reading:
-    """All trials of one host alone, or of one pair."""
+    """All launches of one host alone, or of one pair."""
 
-    trials: Sequence[Trial]
+    launches: Sequence[FleetLaunch]
     busbw: float | None
     fault: Fault | None
 
     @property
-    def witness(self) -> Trial:
-        """The trial that shows the fault."""
-        return next((t for t in self.trials if t.ending == self.fault), self.trials[-1])
+    def witness(self) -> FleetLaunch:
+        """The launch that shows the fault."""
+        return next(
+            (each for each in self.launches if each.ending == self.fault), self.launches[-1]
+        )
 
 
 class FleetEvidence:
-    def __init__(self, trials: Iterable[Trial], standards: Standards) -> None:
-        groups: dict[tuple[str, ...], list[Trial]] = defaultdict(list)
-        for trial in trials:
-            if trial.ending != "busy":
-                groups[tuple(sorted(trial.hosts))].append(trial)
+    def __init__(self, launches: Iterable[FleetLaunch], standards: Standards) -> None:
+        groups: dict[tuple[str, ...], list[FleetLaunch]] = defaultdict(list)
+        for launch in launches:
+            if launch.ending != "busy":
+                groups[tuple(sorted(launch.hosts))].append(launch)
         singles, pairs = ({h: g for h, g in groups.items() if len(h) == n} for n in (1, 2))
         self.alone_busbw, alone = _read(singles, standards.tolerance, standards.floor_alone)
         self.pair_busbw, self.links = _read(pairs, standards.tolerance, standards.floor)
@@ -41,7 +43,7 @@ class FleetEvidence:
         self.bad_alone = {host for host, reading in self.alone.items() if reading.fault}
         cleared = {h for hosts, r in self.links.items() if not r.fault for h in hosts}
         cleared -= self.bad_alone
-        # A host that one lucky trial cleared is no witness against others.
+        # A host that one lucky launch cleared is no witness against others.
         credible = cleared - self._blame(cleared)
         self.blamed = self._blame(credible)
         self.good = cleared - self.blamed
@@ -63,18 +65,22 @@ class FleetEvidence:
 
 
 def _read(
-    groups: dict[tuple[str, ...], list[Trial]], tolerance: float, floor: float | None
+    groups: dict[tuple[str, ...], list[FleetLaunch]], tolerance: float, floor: float | None
 ) -> tuple[float | None, dict[tuple[str, ...], Reading]]:
     figures = {
         hosts: median_high(measured)
-        for hosts, trials in groups.items()
-        if (measured := [t.busbw for t in trials if t.ending == "ran" and t.busbw is not None])
+        for hosts, launches in groups.items()
+        if (
+            measured := [
+                each.busbw for each in launches if each.ending == "ran" and each.busbw is not None
+            ]
+        )
     }
     typical = _typical(figures, tolerance)
     least = max((typical or 0) * (1 - tolerance), floor or 0)
     return typical, {
-        hosts: Reading(trials, figures.get(hosts), _fault(trials, figures.get(hosts), least))
-        for hosts, trials in groups.items()
+        hosts: Reading(launches, figures.get(hosts), _fault(launches, figures.get(hosts), least))
+        for hosts, launches in groups.items()
     }
 
 
@@ -90,11 +96,11 @@ def _typical(figures: dict[tuple[str, ...], float], tolerance: float) -> float |
     return median(f for f in figures.values() if f >= upper_quartile * (1 - tolerance))
 
 
-def _fault(trials: Sequence[Trial], busbw: float | None, least: float) -> Fault | None:
-    """One wrong value counts for good. Anything else counts if most trials show it."""
-    failures = [t.ending for t in trials if t.ending != "ran" and t.ending != "busy"]
+def _fault(launches: Sequence[FleetLaunch], busbw: float | None, least: float) -> Fault | None:
+    """One wrong value counts for good. Anything else counts if most launches show it."""
+    failures = [each.ending for each in launches if each.ending != "ran" and each.ending != "busy"]
     if "wrong_values" in failures:
         return "wrong_values"
-    if 2 * len(failures) > len(trials):
+    if 2 * len(failures) > len(launches):
         return failures[-1]
     return "slow" if busbw is not None and busbw < least else None

@@ -1,11 +1,11 @@
-"""Which hosts to try next. No host is in two trials of one round."""
+"""Which hosts to try next. No host is in two launches of one round."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 
 from ringcheck.analysis.fleet_evidence import WITNESSES, FleetEvidence
-from ringcheck.model.fleet import Standards, Trial
+from ringcheck.model.fleet import FleetLaunch, Standards
 
 Round = list[tuple[str, ...]]
 
@@ -20,12 +20,12 @@ def most_rounds(hosts: int) -> int:
 
 def next_round(
     hosts: Sequence[str],
-    trials: Sequence[Trial],
+    launches: Sequence[FleetLaunch],
     standards: Standards,
     away: Set[str] = frozenset(),
 ) -> Round:
-    """Empty once more trials would change no verdict. Hosts that are `away` are still in one."""
-    return _Planner(hosts, trials, standards, away).plan()
+    """Empty once more launches would change no verdict. Hosts that are `away` are still in one."""
+    return _Planner(hosts, launches, standards, away).plan()
 
 
 def all_pairs(hosts: Sequence[str]) -> Iterator[Round]:
@@ -40,16 +40,20 @@ def all_pairs(hosts: Sequence[str]) -> Iterator[Round]:
 
 class _Planner:
     def __init__(
-        self, hosts: Sequence[str], trials: Sequence[Trial], standards: Standards, away: Set[str]
+        self,
+        hosts: Sequence[str],
+        launches: Sequence[FleetLaunch],
+        standards: Standards,
+        away: Set[str],
     ) -> None:
-        self._evidence = FleetEvidence(trials, standards)
+        self._evidence = FleetEvidence(launches, standards)
         self._free = dict.fromkeys(host for host in hosts if host not in away)
         self._met: dict[str, set[str]] = defaultdict(set)
-        for trial in trials:
-            for host in trial.hosts:
-                self._met[host].update(trial.hosts)
-            if trial.ending == "busy":  # waiting again would hold up its partner for nothing
-                for host in trial.hosts:
+        for launch in launches:
+            for host in launch.hosts:
+                self._met[host].update(launch.hosts)
+            if launch.ending == "busy":  # waiting again would hold up its partner for nothing
+                for host in launch.hosts:
                     self._free.pop(host, None)
         self._round: Round = []
 
@@ -57,7 +61,7 @@ class _Planner:
         evidence = self._evidence
         for host in list(self._free):
             alone = evidence.alone.get(host)
-            if alone is None or (alone.fault == "slow" and len(alone.trials) == 1):
+            if alone is None or (alone.fault == "slow" and len(alone.launches) == 1):
                 self._add(host)
             elif alone.fault or host in evidence.blamed:
                 del self._free[host]
@@ -67,7 +71,7 @@ class _Planner:
         suspects = [host for host in self._free if self._is_suspect(host)]
         self._match(suspects, [host for host in self._free if host in evidence.good])
         for pair, link in evidence.links.items():
-            in_doubt = link.fault and len(link.trials) == 1 and evidence.good.issuperset(pair)
+            in_doubt = link.fault and len(link.launches) == 1 and evidence.good.issuperset(pair)
             if in_doubt and all(host in self._free for host in pair):
                 self._add(*pair)
         if not evidence.good:

@@ -1,4 +1,4 @@
-"""The verdict on each host and link, from any set of trials."""
+"""The verdict on each host and link, from any set of launches."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,11 +8,11 @@ from ringcheck.model.comparison import format_percent
 from ringcheck.model.findings import NOTHING_TESTED, Evidence, Finding
 from ringcheck.model.fleet import (
     Fleet,
+    FleetLaunch,
     HostStatus,
     HostVerdict,
     LinkVerdict,
     Standards,
-    Trial,
 )
 from ringcheck.model.units import counted, format_busbw
 
@@ -21,9 +21,9 @@ _Ruling = tuple[HostStatus, str, Reading | None]
 
 
 def judge_fleet(
-    hosts: Sequence[str], trials: Sequence[Trial], standards: Standards, measured: str
+    hosts: Sequence[str], launches: Sequence[FleetLaunch], standards: Standards, measured: str
 ) -> Fleet:
-    judge = _Judge(trials, standards)
+    judge = _Judge(launches, standards)
     verdicts, links = tuple(map(judge.host, hosts)), tuple(judge.links())
     return Fleet(
         summary=_summary(verdicts, links) or judge.all_good(len(hosts)),
@@ -33,7 +33,7 @@ def judge_fleet(
         pair_busbw=judge.evidence.pair_busbw,
         hosts=verdicts,
         links=links,
-        trials=tuple(trials),
+        launches=tuple(launches),
     )
 
 
@@ -55,7 +55,7 @@ def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
                 f"below the floor of {floor:g} GB/s",
                 advice="look at what the hosts share: the library, its settings and the fabric",
             )
-    failed = [trial for trial in fleet.trials if trial.ending not in ("ran", "busy")]
+    failed = [launch for launch in fleet.launches if launch.ending not in ("ran", "busy")]
     if failed and len(fleet.hosts) > 2 and not statuses["good"]:
         yield Finding(
             code="no_good_host",
@@ -65,13 +65,13 @@ def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
         )
     good = {verdict.host for verdict in fleet.hosts if verdict.status == "good"}
     faulty = {frozenset(link.hosts) for link in fleet.links}
-    for trial in failed:
-        if good.issuperset(trial.hosts) and frozenset(trial.hosts) not in faulty:
+    for launch in failed:
+        if good.issuperset(launch.hosts) and frozenset(launch.hosts) not in faulty:
             yield Finding(
                 code="failed_once",
                 severity="warning",
-                message=f"{' + '.join(trial.hosts)} failed once and then ran: {trial.reason}",
-                evidence=Evidence(trial.log) if trial.log else None,
+                message=f"{' + '.join(launch.hosts)} failed once and then ran: {launch.reason}",
+                evidence=Evidence(launch.log) if launch.log else None,
             )
     if untested := [verdict.host for verdict in fleet.hosts if verdict.status == "untested"]:
         message = f"no verdict on {_some(untested)}"
@@ -79,10 +79,12 @@ def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
 
 
 class _Judge:
-    def __init__(self, trials: Sequence[Trial], standards: Standards) -> None:
-        self.evidence = FleetEvidence(trials, standards)
+    def __init__(self, launches: Sequence[FleetLaunch], standards: Standards) -> None:
+        self.evidence = FleetEvidence(launches, standards)
         self._standards = standards
-        self._busy = {h: t.reason for t in trials if t.ending == "busy" for h in t.hosts}
+        self._busy = {
+            h: each.reason for each in launches if each.ending == "busy" for h in each.hosts
+        }
         self._bad = self.evidence.bad_alone | self.evidence.blamed
 
     def host(self, host: str) -> HostVerdict:
@@ -100,7 +102,7 @@ class _Judge:
     def links(self) -> Iterator[LinkVerdict]:
         for pair, link in self.evidence.links.items():
             if link.fault and self.evidence.good.issuperset(pair) and not _wrong_once(link):
-                tried = counted(len(link.trials), "trial")
+                tried = counted(len(link.launches), "launch", "launches")
                 evidence = f"{self._show(link)} ({tried}), though each is good with others"
                 job = link.witness.job
                 yield LinkVerdict(hosts=pair, status=link.fault, reason=evidence, job=job)
@@ -138,7 +140,7 @@ class _Judge:
             return "good", "good alone; it had no partner", None
         return (
             "untested",
-            self._busy.get(host) or f"it has no trial{' in a pair' if alone else ''}",
+            self._busy.get(host) or f"it has no launch{' in a pair' if alone else ''}",
             None,
         )
 
@@ -178,7 +180,7 @@ class _Judge:
 
 def _wrong_once(link: Reading) -> bool:
     """Then a host that errs now and again is as likely as the link."""
-    return sum(trial.ending == "wrong_values" for trial in link.trials) == 1
+    return sum(launch.ending == "wrong_values" for launch in link.launches) == 1
 
 
 def _summary(verdicts: Sequence[HostVerdict], links: Sequence[LinkVerdict]) -> str:

@@ -1,23 +1,23 @@
-"""Whether the engine's ranks are the ones that were asked for, and their values right."""
+"""Whether the ranks that started are the ones that were asked for."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ringcheck.bench.engine_setup import EngineSetup
-from ringcheck.model.engine import Hello, Mismatch, Operation
+from ringcheck.bench.setup import EngineSetup
+from ringcheck.model.engine import Hello
 from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import Finding
 from ringcheck.model.machine import Rank
-from ringcheck.model.units import counted, format_size, name_ranks
+from ringcheck.model.units import counted, name_ranks
 
 
 def refuse_idle_gpus(setup: EngineSetup, hellos: Sequence[Hello]) -> None:
     """From a login node, a run on the CPUs would pass for a check of the cluster's GPUs."""
-    node = next((hello.node for hello in hellos if hello.has_gpu), None)
-    if node and setup.assumes_no_gpus:
+    host = next((hello.node for hello in hellos if hello.has_gpu), None)
+    if host and setup.assumes_no_gpus:
         raise UsageError(
-            f"{node} has GPUs, which this host cannot count; set NUM_GPUS to the number on each "
-            "host and choose --engine nccl or rccl, or pass --engine mpi to run on the CPU"
+            f"{host} has GPUs, which this machine cannot count; set NUM_GPUS to the number on "
+            "each host and give --engine nccl or rccl, or give --engine mpi to run on the CPU"
         )
 
 
@@ -108,27 +108,3 @@ def check_world(setup: EngineSetup, world_sizes: Sequence[int]) -> Iterator[Find
             code="missing_ranks",
             message=f"the communicator has {counted(odd, 'rank')}, not {setup.ranks}",
         )
-
-
-def wrong_values(
-    operation: Operation, size: int, in_place: bool, mismatches: Sequence[Mismatch]
-) -> Finding:
-    """Describes the first call of an operation that gave wrong values."""
-    first = mismatches[0]
-    if first.index >= first.length:
-        what = f"wrote past the end of its {counted(first.length, 'element')}"
-    elif first.unwritten:
-        what = f"left element {first.index:,} of {first.length:,} unwritten"
-    else:
-        what = (
-            f"has {first.got} for {first.expected} in element {first.index:,} of {first.length:,}"
-        )
-    ranks = tuple(mismatch.rank for mismatch in mismatches)
-    wrong = counted(sum(mismatch.wrong for mismatch in mismatches), "wrong value")
-    return Finding(
-        code="wrong_values",
-        message=f"{operation.id}, first at {format_size(size)} "
-        f"{'in place' if in_place else 'out of place'}: {wrong} on {name_ranks(ranks)}; "
-        f"rank {first.rank} {what}",
-        ranks=ranks,
-    )

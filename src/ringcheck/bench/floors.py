@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.benchmarks import Benchmark, Row
 from ringcheck.model.engine import Operation
-from ringcheck.model.findings import Finding
+from ringcheck.model.findings import NOTHING_TESTED, Finding
 from ringcheck.model.machine import Gpu
 from ringcheck.model.units import format_busbw, format_size
+
+MOST_ROUNDING = 16  # bytes for each rank, by which a release of nccl-tests may cut a size
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Floor:
 def settle_floors(
     floors: Sequence[Floor], gpus: Sequence[Gpu], family: str | None
 ) -> Iterator[Floor]:
-    """Decides by this host's GPUs. A floor that they leave open waits for the ranks' own."""
+    """Decides by this machine's GPUs. A floor that they leave open waits for the ranks' own."""
     architectures = [family, *(gpu.architecture for gpu in gpus)]
     for floor in floors:
         if floor.holds_on([*architectures, *(gpu.name for gpu in gpus)]):
@@ -51,26 +53,26 @@ def is_of_family(name: str, family: str) -> bool:
 def check_floors(
     floors: Sequence[Floor], case: str, operation: Operation, benchmark: Benchmark
 ) -> Iterator[Finding]:
-    """Judges the median over cycles, out of place."""
+    """Judges the median over cycles, out of place. A floor that cannot be judged denies a pass."""
     for floor in floors:
         if floor.collective != operation.collective or floor.dtype not in (None, operation.dtype):
             continue
         if not floor.holds_on(benchmark.devices):
             if floor.needs_architecture and benchmark.devices:
                 yield Finding(
-                    code="floor_not_checked",
+                    code=NOTHING_TESTED,
                     severity="warning",
                     message=f"{floor.collective} has a floor for {floor.gpu}, "
-                    f"but this host cannot tell the architecture of {benchmark.devices[0]}",
+                    f"but this machine cannot tell the architecture of {benchmark.devices[0]}",
                     advice="give that floor a word of the model's name, or set AMDGPU_FAMILIES",
                 )
             continue
-        size, at = operation.row_bytes(floor.size, benchmark.ranks or 1), format_size(floor.size)
-        cells = [row.out_of_place or row.in_place for row in benchmark.rows if row.bytes == size]
+        at = format_size(floor.size)
+        cells = [row.out_of_place or row.in_place for row in _rows_at(floor, operation, benchmark)]
         measured = [cell.busbw for cell in cells if cell and cell.busbw is not None]
         if not measured:
             yield Finding(
-                code="floor_not_checked",
+                code=NOTHING_TESTED,
                 severity="warning",
                 message=f"{floor.collective} has a floor at {at}, a size that was not measured",
                 advice="choose --min-bytes, --max-bytes and --step-factor so that the sweep has it",
@@ -81,3 +83,10 @@ def check_floors(
                 message=f"{case} reached {format_busbw(busbw)} GB/s at {at}, "
                 f"below its floor of {floor.busbw:g} GB/s",
             )
+
+
+def _rows_at(floor: Floor, operation: Operation, benchmark: Benchmark) -> list[Row]:
+    ranks = benchmark.ranks or 1
+    ours = operation.row_bytes(floor.size, ranks)
+    least = max(floor.size - MOST_ROUNDING * ranks, floor.size // 2 + 1)
+    return [row for row in benchmark.rows if row.bytes == ours or least <= row.bytes <= floor.size]

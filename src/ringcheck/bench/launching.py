@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ringcheck.bench.engine_setup import EngineSetup
 from ringcheck.bench.recorder import SUITE, Recorder
+from ringcheck.bench.setup import EngineSetup
 from ringcheck.explain.diagnose import diagnose
 from ringcheck.model.command import Command
 from ringcheck.model.findings import Finding
@@ -26,7 +26,7 @@ def make_job(
     reproduce: str | None = None,
 ) -> Job:
     variant = recorder.variant
-    env = {**command.env, **(variant.env(folder) if variant else {}), **probe.env}
+    env = {**command.env, **(variant.env if variant else {}), **probe.env}
     if setup.engine != "mpi":
         env |= _debug_env(folder, {**os.environ, **env})
     return Job(

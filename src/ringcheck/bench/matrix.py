@@ -26,12 +26,10 @@ class Matrix:
     floors: tuple[Floor, ...] = ()
 
     def __post_init__(self) -> None:
-        if 0 in (self.min_bytes, self.max_bytes):
-            raise UsageError("--min-bytes and --max-bytes must be at least 1")
         if self.min_bytes and self.max_bytes and self.min_bytes > self.max_bytes:
             raise UsageError(
                 f"--min-bytes ({format_size(self.min_bytes)}) is larger than "
-                f"--max-bytes ({format_size(self.max_bytes)})"
+                f"--max-bytes ({format_size(self.max_bytes)}); lower it, or raise --max-bytes"
             )
 
     def operations(self, collective: str | None = None) -> tuple[Operation, ...]:

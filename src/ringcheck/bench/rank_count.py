@@ -14,7 +14,7 @@ def gpus_per_host(options: LaunchOptions, inventory: GpuInventory) -> int:
     if not inventory.known:
         raise UsageError(
             f"there seem to be GPUs, but they cannot be counted ({'; '.join(inventory.problems)}); "
-            "set NUM_GPUS, or pass --engine mpi to run on the CPU"
+            "set NUM_GPUS to their number"
         )
     return len(inventory.gpus)
 
@@ -26,19 +26,22 @@ def require_gpus(options: LaunchOptions, inventory: GpuInventory) -> int:
         raise UsageError(
             "cannot tell how many GPUs the hosts have; give --ranks, slots or NUM_GPUS"
         )
-    raise UsageError(
-        "no GPU is visible; `ringcheck doctor` says why, and --engine mpi runs on the CPU"
-    )
+    raise UsageError("no GPU is visible, and NCCL and RCCL need one; `ringcheck doctor` says why")
 
 
 def one_rank_a_gpu(options: LaunchOptions, inventory: GpuInventory) -> int:
     """A host's slots count for its GPUs, where a host file gives them."""
-    slots = [host.slots for host in options.target_hosts()] or [None] * (options.nodes or 1)
+    slots = _slots(options)
     unstated = slots.count(None)
     return sum(filter(None, slots)) + (unstated and unstated * require_gpus(options, inventory))
 
 
 def one_rank_a_slot(options: LaunchOptions) -> int:
-    slots = [host.slots for host in options.target_hosts()] or [None] * (options.nodes or 1)
+    slots = _slots(options)
     ranks = sum(count or 1 for count in slots)
     return ranks if any(slots) else max(ranks, FEWEST_RANKS)
+
+
+def _slots(options: LaunchOptions) -> list[int | None]:
+    """Of each host; None where nothing states them."""
+    return [host.slots for host in options.target_hosts()] or [None] * (options.nodes or 1)

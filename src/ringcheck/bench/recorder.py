@@ -1,6 +1,6 @@
 """Puts what a benchmark finds into the record, the same way for either engine."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ringcheck.model import events
 from ringcheck.model.benchmarks import Benchmark, BenchmarkVerdict, Row
-from ringcheck.model.cases import Case, Status
+from ringcheck.model.cases import FAILING, Case, Status
 from ringcheck.model.findings import Finding
 from ringcheck.runner.runner import Runner
 
@@ -16,28 +16,63 @@ SUITE = "bench"
 
 
 @dataclass(frozen=True)
-class Variant:
-    """Makes a benchmark part of a larger plan, which then judges it: a failure may be expected."""
+class VariantTag:
+    """Marks a benchmark as a variant in a larger plan, which judges it: a failure may be meant."""
 
     name: str
-    # Changes to the environment, given the launch's own folder. None unsets.
-    env: Callable[[Path], Mapping[str, str | None]] = lambda _folder: {}
+    env: Mapping[str, str | None] = field(default_factory=dict)  # None unsets
     worker: int = 0
 
 
 @dataclass
 class Outcome:
+    """What one pass through a matrix gave."""
+
     benchmarks: list[Benchmark] = field(default_factory=list)
     cases: list[Case] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # the likely root cause first
     logs: list[Path] = field(default_factory=list)  # of each launch, and its debug files
     exit_status: int | None = None  # of the last launch
 
+    @property
+    def job(self) -> int | None:
+        """Of the first launch."""
+        return next((benchmark.job for benchmark in self.benchmarks), None)
+
+    @property
+    def failure(self) -> str | None:
+        """Why it is no evidence of right values, if it is not."""
+        reasons = [
+            *(finding.message for finding in self.findings if finding.severity == "error"),
+            *(case.reason or case.status for case in self.cases if case.status in FAILING),
+            *(each.reason or each.verdict for each in self.benchmarks if each.verdict != "ok"),
+        ]
+        return reasons[0] if reasons else None
+
+    @property
+    def why_empty(self) -> str | None:
+        """Why it measured nothing, if so."""
+        if any(row.bytes for benchmark in self.benchmarks for row in benchmark.rows):
+            return None
+        return next((case.reason for case in self.cases if case.reason), "nothing was measured")
+
+    def as_case(self, id: str, suite: str) -> Case:
+        """For a larger plan, in which the whole of it is one case."""
+        status: Status = "failed" if self.failure else "skipped" if self.why_empty else "passed"
+        return Case(
+            id=id,
+            suite=suite,
+            status=status,
+            reason=self.failure or self.why_empty,
+            seconds=sum(case.seconds or 0 for case in self.cases) or None,
+            job=self.job,
+        )
+
 
 class Recorder:
     """Of a variant only the rows are recorded; its cases and findings go to the larger plan."""
 
-    def __init__(self, runner: Runner, variant: Variant | None) -> None:
+    def __init__(self, runner: Runner, variant: VariantTag | None) -> None:
         self.runner = runner
         self.variant = variant
         self.outcome = Outcome()

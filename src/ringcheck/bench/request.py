@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from ringcheck.bench.binaries import BinariesBench
-from ringcheck.bench.binaries_setup import set_up_binaries
-from ringcheck.bench.builtin import BuiltinBench
-from ringcheck.bench.engine_setup import EngineChoice, EngineSetup, set_up
-from ringcheck.bench.entries import list_entries
+from ringcheck.bench.binaries.cases import list_cases, require_flags
+from ringcheck.bench.binaries.plan import BinariesBench
+from ringcheck.bench.binaries.setup import set_up_binaries
+from ringcheck.bench.builtin.plan import BuiltinBench
+from ringcheck.bench.builtin.setup import set_up_builtin
 from ringcheck.bench.matrix import Matrix
-from ringcheck.bench.recorder import Outcome, Variant
+from ringcheck.bench.recorder import Outcome, VariantTag
+from ringcheck.bench.setup import EngineChoice, EngineSetup
 from ringcheck.host.gpus import GpuInventory
 from ringcheck.model.command import Command
 from ringcheck.model.errors import UsageError
@@ -29,10 +30,10 @@ class Bench(Protocol):
     @property
     def matrix(self) -> Matrix: ...
 
-    def launches(self) -> Iterator[tuple[tuple[str, ...], Command]]:
+    def commands(self) -> Iterator[tuple[tuple[str, ...], Command]]:
         """The cases of each launch, and the command of one of its processes."""
 
-    async def measure(self, runner: Runner, variant: Variant | None = None) -> Outcome: ...
+    async def measure(self, runner: Runner, variant: VariantTag | None = None) -> Outcome: ...
 
 
 def revised(bench: Bench, **changes: EngineSetup | Matrix) -> Bench:
@@ -51,21 +52,20 @@ class BenchRequest:
 
 
 def prepare(request: BenchRequest, inventory: GpuInventory) -> Bench:
-    """Asks the machine's tools, so call it before the plan runs."""
+    """Asks this machine's tools, so call it before the plan runs."""
     if request.bin_dir is None:
         if request.extra_args:
             raise UsageError("arguments after -- are for nccl-tests binaries; add --bin-dir")
-        setup = set_up(request.choice, request.launch, inventory)
+        setup = set_up_builtin(request.choice, request.launch, inventory)
         return BuiltinBench(_with_defaults(setup, request), request.matrix, request.timeout)
-    entries = list_entries(request.bin_dir, request.matrix)
-    sample = next((entry for entry in entries if not entry.problem), entries[0]).binary
+    cases = list_cases(request.bin_dir, request.matrix)
+    sample = next((case for case in cases if not case.problem), cases[0]).binary
     setup, prefix = set_up_binaries(sample, request.choice, request.launch, inventory)
     setup = _with_defaults(setup, request)
-    bench = BinariesBench(
+    require_flags(cases, request.matrix, setup)
+    return BinariesBench(
         setup, request.matrix, request.timeout, request.bin_dir, prefix, request.extra_args
     )
-    bench.require_flags()
-    return bench
 
 
 def _with_defaults(setup: EngineSetup, request: BenchRequest) -> EngineSetup:

@@ -1,13 +1,12 @@
 """`ringcheck bench --against`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ringcheck.cli.compare_options import BlockOptions, CriteriaOptions
-from ringcheck.model.errors import UsageError
+from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags
 
 if TYPE_CHECKING:
     from ringcheck.bench.request import Bench, BenchRequest
@@ -16,36 +15,24 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AgainstOptions:
+class AgainstFlags:
     against: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE_OR_DIR", help="A baseline library: launch both in turns, compare."
-        ),
+        typer.Option(metavar="FILE_OR_DIR", help="Compare with this library, launched in turns."),
     ] = None
-    blocks: BlockOptions
+    blocks: BlockFlags
 
     def plan(
         self,
         candidate: "Bench",
         request: "BenchRequest",
         inventory: "GpuInventory",
-        criteria: CriteriaOptions,
+        criteria: CriteriaFlags,
     ) -> "AgainstPlan | None":
         if self.against is None:
             return None
-        from ringcheck.bench.request import prepare
-        from ringcheck.experiments.against import AgainstPlan
+        from ringcheck.experiments.against import AgainstPlan, prepare_baseline
 
-        old = replace(
-            request,
-            matrix=replace(request.matrix, floors=()),  # they are for the candidate
-            choice=replace(request.choice, engine=candidate.setup.engine),
-            launch=replace(request.launch, library=self.against.expanduser()),
-        )
-        try:
-            baseline = prepare(old, inventory)
-        except UsageError as error:
-            raise UsageError(str(error).replace("--library", "--against")) from None
+        baseline = prepare_baseline(self.against.expanduser(), candidate, request, inventory)
         blocks = self.blocks
         return AgainstPlan(baseline, candidate, criteria.resolve(), blocks.launches, blocks.seed)

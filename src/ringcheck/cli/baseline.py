@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ringcheck.cli.compare_options import CriteriaOptions
+from ringcheck.cli.compare_options import CriteriaFlags
 from ringcheck.cli.publish_options import PublishFlags
 from ringcheck.model.errors import UsageError
 
@@ -27,10 +27,10 @@ class BaselineOptions:
         ),
     ] = None
 
-    def gated(self, plan: "Plan", criteria: CriteriaOptions, publish: PublishFlags) -> "Plan":
+    def gated(self, plan: "Plan", criteria: CriteriaFlags, publish: PublishFlags) -> "Plan":
         """Called before the work, so that a mistake in the baseline's name costs no run."""
         if not self.baseline:
-            if criteria != CriteriaOptions():
+            if criteria != CriteriaFlags():
                 raise UsageError(
                     "--margin, --sensitivity and --tolerance need --against or --baseline"
                 )

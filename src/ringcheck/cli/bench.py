@@ -1,24 +1,19 @@
 """`ringcheck bench`."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperCommand
 
-from ringcheck.cli.against import AgainstOptions
+from ringcheck.cli.against import AgainstFlags
 from ringcheck.cli.baseline import BaselineOptions
-from ringcheck.cli.bench_options import Collectives, EngineOptions, MatrixOptions
-from ringcheck.cli.compare_options import CriteriaOptions
+from ringcheck.cli.bench_options import Collectives, EngineFlags, MatrixFlags
+from ringcheck.cli.compare_options import CriteriaFlags, Verbose
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import RunFlags
 from ringcheck.cli.settings import Config
 from ringcheck.model.errors import UsageError
-from ringcheck.model.units import counted, format_size
-
-if TYPE_CHECKING:
-    from ringcheck.bench.request import Bench
 
 _EXTRA_ARGS = "extra_args"
 
@@ -37,14 +32,12 @@ def bench(
     *,
     context: typer.Context,
     collectives: Collectives = None,
-    what: MatrixOptions,
-    how: EngineOptions,
-    verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="Print the table of every type and operation.")
-    ] = False,
-    versus: AgainstOptions,
+    what: MatrixFlags,
+    how: EngineFlags,
+    verbose: Verbose = False,
+    against: AgainstFlags,
     gate: BaselineOptions,
-    criteria: CriteriaOptions,
+    criteria: CriteriaFlags,
     run: RunFlags,
     config: Config = None,
 ) -> None:
@@ -52,8 +45,9 @@ def bench(
 
     With --bin-dir, arguments after -- go to the binaries.
     """
+    from ringcheck.bench.config import apply_config
+    from ringcheck.bench.describe import bench_settings, describe_bench
     from ringcheck.bench.request import prepare
-    from ringcheck.cli.bench_config import apply_config
     from ringcheck.cli.execute import describe_run, execute
     from ringcheck.host.gpus import detect_gpus
     from ringcheck.report.console import BenchmarkTables
@@ -62,12 +56,12 @@ def bench(
     inventory = detect_gpus(request.launch.full_env)
     request = apply_config(request, config, inventory)
     prepared = prepare(request, inventory)
-    duel = versus.plan(prepared, request, inventory, criteria)
-    if duel and gate.baseline:
+    comparison = against.plan(prepared, request, inventory, criteria)
+    if comparison and gate.baseline:
         raise UsageError("--against and --baseline each name a baseline; give one of them")
-    plan = duel.run if duel else gate.gated(prepared.measure, criteria, run.publish)
+    plan = comparison.run if comparison else gate.gated(prepared.measure, criteria, run.publish)
     if run.dry_run:
-        print(*describe_bench(prepared), *([duel.describe()] if duel else []), sep="\n")
+        print(*describe_bench(prepared), *([comparison.describe()] if comparison else []), sep="\n")
         return
     settings = {**bench_settings(prepared), "arguments": " ".join(request.extra_args)}
     execute(
@@ -76,30 +70,3 @@ def bench(
         run,
         view=lambda console, progress: BenchmarkTables(console, progress, verbose=verbose),
     )
-
-
-def bench_settings(prepared: "Bench") -> dict[str, Any]:
-    import msgspec
-
-    setup = prepared.setup
-    return {
-        **msgspec.to_builtins(prepared.matrix),
-        "engine": setup.engine,
-        "ranks": setup.ranks,
-        "ranks_per_process": setup.ranks_per_process,
-        "launcher": setup.launcher.name,
-    }
-
-
-def describe_bench(prepared: "Bench") -> Iterator[str]:
-    setup = prepared.setup
-    sizes = prepared.matrix.sizes(setup.default_max_bytes)
-    sharing = " sharing one GPU" if setup.share_gpu else ""
-    yield f"engine   {setup.engine} on {counted(setup.ranks, 'rank')}{sharing}"
-    if setup.library:
-        yield f"library  {setup.library}"
-    yield f"sizes    {len(sizes)}, from {format_size(sizes[0])} to {format_size(sizes[-1])}"
-    for cases, command in prepared.launches():
-        yield from (f"case     {case}" for case in cases)
-        for launched in setup.launcher.wrap(command, setup.placement):
-            yield f"command  {launched.shell_line()}"

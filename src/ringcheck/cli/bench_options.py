@@ -26,7 +26,7 @@ _MOST_RANKS = 1 << 16
 _MOST_COUNT = 2**31 - 1  # nccl-tests reads a larger one as another number
 
 
-def _count(least: int, help: str, most: int = _MOST_COUNT) -> Any:
+def count_option(least: int, help: str, most: int = _MOST_COUNT) -> Any:
     def check(count: int | None) -> int | None:
         if count is not None and not least <= count <= most:
             raise typer.BadParameter(f"give a whole number from {least} to {most:,}")
@@ -35,18 +35,23 @@ def _count(least: int, help: str, most: int = _MOST_COUNT) -> Any:
     return typer.Option(metavar="N", callback=check, help=help)
 
 
-def _size(help: str) -> Any:
-    return typer.Option(metavar="SIZE", parser=options.size, help=help)
+def message_size_option(help: str, *names: str) -> Any:
+    def check(size: int | None) -> int | None:
+        if size == 0:
+            raise typer.BadParameter("give a size of at least 1 byte")
+        return size
+
+    return typer.Option(*names, metavar="SIZE", parser=options.size, callback=check, help=help)
 
 
-def _parse_benchmark(name: str) -> str:
+def parse_benchmark(name: str) -> str:
     """A collective, or any other binary of nccl-tests by its whole name: `hypercube_perf`."""
     if re.fullmatch(r"\w+_perf", name) and not match_collective(name):
         return name.removesuffix("_perf")
     return parse_collective(name)
 
 
-def _checked(parse: Callable[[str], str]) -> Callable[[list[str] | None], list[str] | None]:
+def checked_names(parse: Callable[[str], str]) -> Callable[[list[str] | None], list[str] | None]:
     """Checks names as they are read, so that a mistake in a settings file names that file."""
 
     def check(words: list[str] | None) -> list[str] | None:
@@ -60,42 +65,45 @@ Collectives = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="COLLECTIVE",
-        callback=_checked(_parse_benchmark),
-        help=f"{', '.join(COLLECTIVES)}, or all.  [default: all_reduce]",
+        callback=checked_names(parse_benchmark),
+        help=f"Any of {', '.join(COLLECTIVES)}, or all.  [default: all_reduce]",
     ),
 ]
 
 
 @dataclass(frozen=True, kw_only=True)
-class MatrixOptions:
+class MatrixFlags:
     """What to measure."""
 
-    min_bytes: Annotated[int | None, _size("The first size.  [default: 8]")] = None
+    min_bytes: Annotated[int | None, message_size_option("The smallest size.  [default: 8]")] = None
     max_bytes: Annotated[
-        int | None, _size("No size is larger.  [default: 1G; 4M on a shared GPU; 16M with MPI]")
+        int | None,
+        message_size_option("The largest size.  [default: 1G; 4M on a shared GPU; 16M with MPI]"),
     ] = None
-    step_factor: Annotated[int, _count(2, "Each size is this many times the one before.")] = 2
+    step_factor: Annotated[
+        int, count_option(2, "How many times larger each size is than the last.")
+    ] = 2
     dtype: Annotated[
         list[str] | None,
         typer.Option(
             metavar="TYPES",
-            callback=_checked(parse_dtype),
-            help=f"{', '.join(DTYPES)}, or all.  [default: float]",
+            callback=checked_names(parse_dtype),
+            help=f"Any of {', '.join(DTYPES)}, or all.  [default: float]",
         ),
     ] = None
     op: Annotated[
         list[str] | None,
         typer.Option(
             metavar="OPS",
-            callback=_checked(parse_op),
-            help=f"{', '.join(OPS)}, or all.  [default: sum]",
+            callback=checked_names(parse_op),
+            help=f"Any of {', '.join(OPS)}, or all.  [default: sum]",
         ),
     ] = None
-    iters: Annotated[int, _count(1, "Timed calls at each size.")] = 20
-    warmup_iters: Annotated[int, _count(0, "Calls at each size before any is timed.")] = 1
-    cycles: Annotated[int, _count(1, "Times to run through the sizes.")] = 1
+    iters: Annotated[int, count_option(1, "Timed calls at each size.")] = 20
+    warmup_iters: Annotated[int, count_option(0, "Untimed calls before them.")] = 1
+    cycles: Annotated[int, count_option(1, "Passes through all sizes.")] = 1
     graph_launches: Annotated[
-        int, _count(0, "Capture the calls in a CUDA or HIP graph, and replay it this often.")
+        int, count_option(0, "Capture the calls in a CUDA or HIP graph, and replay it this often.")
     ] = 0
     rank_time: Annotated[
         Literal["average", "slowest", "fastest", "first"],
@@ -108,7 +116,7 @@ class MatrixOptions:
 
         return Matrix(
             collectives=options.parse_names(
-                collectives or ["all_reduce"], _parse_benchmark, COLLECTIVES
+                collectives or ["all_reduce"], parse_benchmark, COLLECTIVES
             ),
             dtypes=options.parse_names(self.dtype or ["float"], parse_dtype, DTYPES),
             ops=options.parse_names(self.op or ["sum"], parse_op, OPS),
@@ -126,7 +134,7 @@ class MatrixOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EngineOptions:
+class EngineFlags:
     """What measures it, and where."""
 
     engine: Annotated[
@@ -140,10 +148,11 @@ class EngineOptions:
         ),
     ] = None
     ranks: Annotated[
-        int | None, _count(1, "How many ranks.  [default: one a GPU, at least 2]", _MOST_RANKS)
+        int | None,
+        count_option(1, "The number of ranks.  [default: one a GPU, at least 2]", _MOST_RANKS),
     ] = None
     ranks_per_process: Annotated[
-        int | None, _count(1, "GPUs that one process drives.  [default: 1]", _MOST_RANKS)
+        int | None, count_option(1, "GPUs that one process drives.  [default: 1]", _MOST_RANKS)
     ] = None
     share_gpu: Annotated[
         bool, typer.Option("--share-gpu", help="Put a host's ranks on one GPU: a functional check.")
@@ -159,8 +168,8 @@ class EngineOptions:
     ] = 180
 
     def request(self, matrix: "Matrix") -> "BenchRequest":
-        from ringcheck.bench.engine_setup import EngineChoice
         from ringcheck.bench.request import BenchRequest
+        from ringcheck.bench.setup import EngineChoice
 
         engine = None if self.engine == "auto" else self.engine
         choice = EngineChoice(engine, self.ranks, self.ranks_per_process or 1, self.share_gpu)

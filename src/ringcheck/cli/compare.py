@@ -1,19 +1,18 @@
 """`ringcheck compare`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from ringcheck.cli import options
-from ringcheck.cli.compare_options import CriteriaOptions
+from ringcheck.cli.compare_options import CriteriaFlags, Verbose
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
 from ringcheck.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from ringcheck.model.comparison import Comparison, Side
     from ringcheck.runner.runner import Runner
 
@@ -42,24 +41,23 @@ def _paths(help: str) -> Any:
 @with_groups
 def compare(
     *,
-    baseline: Annotated[list[str], _paths("Run directories, logs or folders of logs.")],
-    candidate: Annotated[list[str], _paths("The same, of the build to judge.")],
-    criteria: CriteriaOptions,
-    verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="Print every table and list in full.")
-    ] = False,
+    baseline: Annotated[
+        list[str], _paths("The baseline's run directories, logs or folders of logs.")
+    ],
+    candidate: Annotated[list[str], _paths("The same of the candidate.")],
+    criteria: CriteriaFlags,
+    verbose: Verbose = False,
     out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Also write a run directory with reports.")
+        Path | None, typer.Option(metavar="DIR", help="Also write a run directory with reports.")
     ] = None,
     as_json: options.Json = False,
     allow_empty: options.AllowEmpty = False,
     config: Config = None,
 ) -> None:
     """Judge stored launches of a candidate against those of a baseline."""
-    from pathlib import Path
-
     from ringcheck.analysis.comparison import compare_sides
-    from ringcheck.experiments.stored import load_side
+    from ringcheck.experiments.stored import load_side, refuse_to_replace
+    from ringcheck.model.benchmarks import BASELINE, CANDIDATE
     from ringcheck.model.events import FORMAT
     from ringcheck.model.verdict import exit_status
     from ringcheck.report.comparison import comparison_lines
@@ -67,14 +65,13 @@ def compare(
     from ringcheck.report.terminal import make_console, verdict_line
 
     try:
-        sides = load_side("baseline", baseline), load_side("candidate", candidate)
+        sides = load_side(BASELINE, baseline), load_side(CANDIDATE, candidate)
     except UsageError as error:
         raise UsageError(plain(str(error))) from None
     comparison = compare_sides(*sides, criteria.resolve())
     if out is not None:
-        directory = Path(out).expanduser()
-        _refuse_to_overwrite(directory, [*baseline, *candidate])
-        flags = options.RunFlags(out=directory, as_json=as_json, allow_empty=allow_empty)
+        refuse_to_replace(out.expanduser(), [*baseline, *candidate])
+        flags = options.RunFlags(out=out, as_json=as_json, allow_empty=allow_empty)
         _write_run(sides, comparison, flags)
     console = make_console(stderr=as_json)
     for line in comparison_lines(comparison, verbose=verbose):
@@ -86,18 +83,6 @@ def compare(
         document = {"format": FORMAT, "verdict": comparison.verdict, "reason": comparison.reason}
         print_json({**document, "comparisons": [comparison]})
     raise typer.Exit(exit_status(comparison.verdict, allow_empty=allow_empty))
-
-
-def _refuse_to_overwrite(directory: "Path", inputs: list[str]) -> None:
-    from pathlib import Path
-
-    from ringcheck.formats.record import EVENTS_FILE, is_record
-
-    target = directory.resolve()
-    for text in inputs if is_record(directory / EVENTS_FILE) else ():
-        path = Path(text if Path(text).exists() else text.rpartition("@")[0]).resolve()
-        if target.is_relative_to(path) or path.is_relative_to(target):
-            raise UsageError(f"--out would replace a run that is being compared: {directory}")
 
 
 def _write_run(

@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ringcheck.cli.bench_options import count_option
+
 if TYPE_CHECKING:
     from ringcheck.model.comparison import Criteria
 
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Print every table and list in full.")
+]
 
-def percent(text: str) -> float:
-    """The parser of an option that takes a percentage; the value is a fraction."""
+
+def _parse_percent(text: str) -> float:
+    """Gives a fraction."""
     match = re.fullmatch(r"\s*(\d{1,6}(?:\.\d*)?|\.\d+)\s*(%?)\s*", str(text), re.ASCII)
     if not match:
         raise typer.BadParameter(f"{text!r} is not a percentage; write it like 5% or 2.5%")
@@ -21,20 +27,20 @@ def percent(text: str) -> float:
     return value / 100
 
 
-def _percent(help: str) -> Any:
-    return typer.Option(metavar="PERCENT", parser=percent, help=help)
+def percent_option(help: str, **more: Any) -> Any:
+    return typer.Option(metavar="PERCENT", parser=_parse_percent, help=help, **more)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CriteriaOptions:
+class CriteriaFlags:
     margin: Annotated[
-        float | None, _percent("A slowdown counts once shown to be larger.  [default: 2%]")
+        float | None, percent_option("Fail if shown to be slower by more than this.  [default: 2%]")
     ] = None
     sensitivity: Annotated[
-        float | None, _percent("No verdict if noise could hide a slowdown of this much.")
+        float | None, percent_option("Give no verdict if noise could hide a slowdown of this much.")
     ] = None
     tolerance: Annotated[
-        float | None, _percent("A plain threshold in place of the test, for too few launches.")
+        float | None, percent_option("Use this plain threshold in place of the test.")
     ] = None
 
     def resolve(self) -> "Criteria":
@@ -45,10 +51,10 @@ class CriteriaOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BlockOptions:
+class BlockFlags:
     """How often each side is launched, and in what order."""
 
-    launches: Annotated[
-        int, typer.Option(metavar="N", min=1, max=1000, help="Timed launches of each side.")
-    ] = 10
-    seed: Annotated[int, typer.Option(metavar="N", help="Chooses the order of those launches.")] = 0
+    launches: Annotated[int, count_option(1, "Timed launches of each side.", 1000)] = 10
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="The seed for the order of those launches.")
+    ] = 0

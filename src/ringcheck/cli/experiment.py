@@ -3,26 +3,30 @@
 import inspect
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ringcheck.cli.bench_options import EngineOptions, MatrixOptions
-from ringcheck.cli.compare_options import BlockOptions, CriteriaOptions
+from ringcheck.cli.bench_options import (
+    EngineFlags,
+    MatrixFlags,
+    checked_names,
+    count_option,
+    parse_benchmark,
+)
+from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags, Verbose
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import LaunchFlags, RunFlags
 from ringcheck.cli.settings import Config, option_defaults
 from ringcheck.model.errors import UsageError, unknown_name
 
 if TYPE_CHECKING:
-    from ringcheck.experiments.plan import ExperimentPlan
     from ringcheck.model.experiment import Experiment
 
 _SHIPPED = {"graph-search": Path(__file__).parents[1] / "experiments" / "graph-search.yaml"}
-_GROUPS = (MatrixOptions, EngineOptions, LaunchFlags, BlockOptions, CriteriaOptions)
+_GROUPS = (MatrixFlags, EngineFlags, LaunchFlags, BlockFlags, CriteriaFlags)
 _EXPERIMENT = "ringcheck.experiment"
 
 
@@ -36,9 +40,7 @@ def _load(context: typer.Context, name: str) -> str:
     if name in _SHIPPED and not path.is_file():
         path = _SHIPPED[name]
     elif not path.exists():
-        raise UsageError(
-            f"{name}: no such file; the shipped experiments are: {', '.join(_SHIPPED)}"
-        )
+        raise UsageError(f"{name}: no such file; give an experiment file, or {', '.join(_SHIPPED)}")
     loaded = context.meta[_EXPERIMENT] = read_experiment(path)
     fields = {field for group in _GROUPS for field in inspect.signature(group).parameters}
     allowed = sorted(f.replace("_", "-") for f in fields - {"launch"} | {"collectives", "keep_env"})
@@ -71,30 +73,33 @@ def experiment(
         bool, typer.Option("--print", help="Print the file, to copy and edit, and stop.")
     ] = False,
     collectives: Annotated[
-        list[str] | None, typer.Option(metavar="NAMES", help="As for bench.  [default: all_reduce]")
+        list[str] | None,
+        typer.Option(
+            metavar="NAMES",
+            callback=checked_names(parse_benchmark),
+            help="The collectives, as for bench.  [default: all_reduce]",
+        ),
     ] = None,
-    what: MatrixOptions,
-    iterations: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="The same as --iters.")
-    ] = None,
-    how: EngineOptions,
+    what: MatrixFlags,
+    iterations: Annotated[int | None, count_option(1, "The same as --iters.")] = None,
+    how: EngineFlags,
     keep_env: Annotated[
         list[str] | None,
         typer.Option(metavar="NAMES", help="Inherited NCCL_* or RCCL_* variables to keep."),
     ] = None,
-    blocks: BlockOptions,
-    criteria: CriteriaOptions,
+    blocks: BlockFlags,
+    criteria: CriteriaFlags,
     root: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="A tree with the binaries, which also takes the results."),
     ] = None,
     run_id: Annotated[
         str | None,
-        typer.Option(metavar="ID", callback=_check_run_id, help="Names the run. Reuse to resume."),
+        typer.Option(
+            metavar="ID", callback=_check_run_id, help="The run's id. Give it again to resume."
+        ),
     ] = None,
-    verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="Print every table and list in full.")
-    ] = False,
+    verbose: Verbose = False,
     run: RunFlags,
     config: Config = None,
 ) -> None:
@@ -109,57 +114,28 @@ def experiment(
 
     from msgspec import structs
 
-    from ringcheck.cli.bench import bench_settings
     from ringcheck.cli.execute import describe_run, execute
     from ringcheck.experiments.environment import clean
-    from ringcheck.experiments.plan import ExperimentPlan, prepare_arms
+    from ringcheck.experiments.plan import ExperimentPlan, prepare_variants
     from ringcheck.host.gpus import detect_gpus
     from ringcheck.report.experiment import ExperimentView
 
     removed = clean(os.environ, keep_env or ())
+    root = root.expanduser() if root else None
     if root and loaded.root.bin_dir and not how.bin_dir:
         how = replace(how, bin_dir=root / loaded.root.bin_dir)
     request = how.request(replace(what, iters=iterations or what.iters).matrix(collectives))
     inventory = detect_gpus(request.launch.full_env)
-    arms = prepare_arms(loaded, request, inventory, removed)
-    plan = ExperimentPlan(loaded, arms, criteria.resolve(), blocks.launches, blocks.seed, removed)
+    variants = prepare_variants(loaded, request, inventory, removed)
+    plan = ExperimentPlan(
+        loaded, variants, criteria.resolve(), blocks.launches, blocks.seed, removed
+    )
     if run.dry_run:
-        print(*_describe(plan), sep="\n")
+        print(*plan.describe(), sep="\n")
         return
-    settings = {
-        "experiment": loaded.name,
-        **bench_settings(arms[loaded.baseline.name].bench),
-        "bin_dir": str(request.bin_dir) if request.bin_dir else None,
-        "launches": blocks.launches,
-        "seed": blocks.seed,
-        **structs.asdict(plan.criteria),
-        "variables": {name: arm.variables for name, arm in arms.items()},
-    }
+    settings = plan.settings(request.bin_dir)
     info = describe_run("experiment", inventory.gpus, request.launch.env, settings)
     info = structs.replace(info, id=run_id or info.id)
     if root and not run.out:
         run = replace(run, out=root / (loaded.root.out or "") / info.id)
     execute(plan.run, info, run, lambda console, live: ExperimentView(console, live, verbose))
-
-
-def _describe(plan: "ExperimentPlan") -> Iterator[str]:
-    from ringcheck.cli.bench import describe_bench
-    from ringcheck.model.units import counted
-    from ringcheck.report.plain import plain
-
-    baseline = plan.arms[plan.experiment.baseline.name]
-    yield from describe_bench(baseline.bench)
-    if plan.removed:
-        yield f"unset    {' '.join(plan.removed)}"
-    for spec in (plan.experiment.baseline, *plan.experiment.variants):
-        own, shared = plan.arms[spec.name].variables, baseline.variables
-        parts = [
-            f"a probe and {counted(plan.launches, 'launch', 'launches')}"
-            if spec.timed
-            else "a probe",
-            *(f"{name}={value}" for name, value in own.items() if shared.get(name) != value),
-            *([f"library {spec.library}"] if spec.library else []),
-            *(["edited graphs"] if spec.graph else []),
-            *(["an edited topology"] if spec.topology else []),
-        ]
-        yield plain(f"variant  {spec.name}: {', '.join(parts)}")

@@ -5,14 +5,20 @@ from typing import Annotated, Any
 import typer
 
 from ringcheck.cli import options
-from ringcheck.cli.bench_options import EngineOptions, MatrixOptions
-from ringcheck.cli.compare_options import percent
+from ringcheck.cli.bench_options import EngineFlags, MatrixFlags, count_option, message_size_option
+from ringcheck.cli.compare_options import percent_option
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
 from ringcheck.model.collectives import parse_collective
 from ringcheck.model.errors import UsageError
 
 _CYCLES = 3
+
+
+def _check_tolerance(tolerance: float | None) -> float | None:
+    if tolerance is not None and not 0 < tolerance < 1:
+        raise typer.BadParameter("give a percentage between 0% and 100%")
+    return tolerance
 
 
 def _check_floor(floor: float | None) -> float | None:
@@ -29,7 +35,7 @@ def _floor(help: str) -> Any:
 def nodes(
     *,
     logs: Annotated[
-        list[str] | None, typer.Argument(metavar="LOG", help="With --from: files or folders.")
+        list[str] | None, typer.Argument(metavar="LOG", help="Logs or folders of logs, for --from.")
     ] = None,
     from_logs: Annotated[
         bool, typer.Option("--from", help="Judge these nccl-tests logs, and launch nothing.")
@@ -39,40 +45,35 @@ def nodes(
     ] = False,
     tolerance: Annotated[
         float | None,
-        typer.Option(
-            metavar="PERCENT",
-            parser=percent,
-            help="Further below the fleet than this is slow.  [default: 10%]",
+        percent_option(
+            "How far below the fleet a host may be.  [default: 10%]", callback=_check_tolerance
         ),
     ] = None,
     floor: Annotated[float | None, _floor("The least bus bandwidth of a pair.")] = None,
-    floor_alone: Annotated[float | None, _floor("The least of a host alone.")] = None,
+    floor_alone: Annotated[float | None, _floor("The same of a host alone.")] = None,
     collective: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", parser=parse_collective, help="What to measure.  [default: all_reduce]"
+            metavar="NAME",
+            parser=parse_collective,
+            help="The collective to measure.  [default: all_reduce]",
         ),
     ] = None,
     size: Annotated[
-        int | None,
-        options.size_option("The message size.  [default: 1G; 16M with MPI]", "--size"),
+        int | None, message_size_option("The message size.  [default: 1G; 16M with MPI]", "--size")
     ] = None,
-    iters: Annotated[int, typer.Option(metavar="N", min=1, help="Timed calls in a cycle.")] = 20,
-    parallel: Annotated[
-        int, typer.Option(metavar="N", min=1, max=1 << 16, help="The most launches at a time.")
-    ] = 64,
-    how: EngineOptions,
+    iters: Annotated[int, count_option(1, "Timed calls in a cycle.")] = 20,
+    parallel: Annotated[int, count_option(1, "The most launches at a time.", 1 << 16)] = 64,
+    how: EngineFlags,
     run: options.RunFlags,
     config: Config = None,
 ) -> None:
     """Find the bad hosts and links of a host file or a Slurm allocation."""
-    import msgspec
-
     from ringcheck.cli.execute import describe_run, execute
+    from ringcheck.experiments.nodes.benches import prepare_benches
     from ringcheck.experiments.nodes.plan import NodesPlan
-    from ringcheck.experiments.nodes.stored import load_trials
-    from ringcheck.experiments.nodes.trials import prepare_trials
-    from ringcheck.host.gpus import detect_gpus
+    from ringcheck.experiments.nodes.stored import StoredPlan, plan_from_logs
+    from ringcheck.host.gpus import GpuInventory, detect_gpus
     from ringcheck.model.fleet import DEFAULT_TOLERANCE, Standards
     from ringcheck.report.plain import plain
 
@@ -80,33 +81,23 @@ def nodes(
         raise UsageError(
             "logs go with --from, as in `nodes --from logs/`; hosts go in a --hostfile"
         )
-    if tolerance is not None and not 0 < tolerance < 1:
-        raise UsageError("--tolerance must lie between 0% and 100%")
-    if size == 0:
-        raise UsageError("--size must be at least 1")
     standards = Standards(
         tolerance=tolerance or DEFAULT_TOLERANCE, floor=floor, floor_alone=floor_alone
     )
-    settings = msgspec.to_builtins(standards)
+    plan: StoredPlan | NodesPlan
     if logs:
         try:
-            stored = load_trials(logs, standards, collective, size)
+            plan = plan_from_logs(logs, standards, collective, size)
         except UsageError as error:
             raise UsageError(plain(str(error))) from None
-        if run.dry_run:
-            print(f"hosts    {len(stored.hosts):,}\ntrial    {plain(stored.measured)}")
-            return
-        execute(stored.run, describe_run("nodes", (), {}, settings), run)
-
-    cycles = 1 if how.bin_dir else _CYCLES  # older binaries cannot repeat
-    what = MatrixOptions(max_bytes=size, iters=iters, cycles=cycles)
-    request = how.request(what.matrix([collective] if collective else None))
-    inventory = detect_gpus(request.launch.full_env)
-    plan = NodesPlan(prepare_trials(request, inventory), standards, all_pairs, parallel)
+        inventory, env = GpuInventory(), {}
+    else:
+        cycles = 1 if how.bin_dir else _CYCLES  # older binaries cannot repeat
+        what = MatrixFlags(max_bytes=size, iters=iters, cycles=cycles)
+        request = how.request(what.matrix([collective] if collective else None))
+        inventory, env = detect_gpus(request.launch.full_env), dict(request.launch.env)
+        plan = NodesPlan(prepare_benches(request, inventory), standards, all_pairs, parallel)
     if run.dry_run:
         print(*plan.describe(), sep="\n")
         return
-    setup = plan.trials.pair.setup
-    settings |= {"all_pairs": all_pairs, "engine": setup.engine, "launcher": setup.launcher.name}
-    info = describe_run("nodes", inventory.gpus, request.launch.env, settings)
-    execute(plan.run, info, run)
+    execute(plan.run, describe_run("nodes", inventory.gpus, env, plan.settings()), run)

@@ -6,11 +6,19 @@ from typing import Annotated
 import typer
 
 from ringcheck.cli import options
-from ringcheck.cli.bench_options import EngineOptions, MatrixOptions
+from ringcheck.cli.bench_options import EngineFlags, MatrixFlags, checked_names
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
 from ringcheck.model.collectives import parse_collective
 from ringcheck.model.errors import UsageError
+
+
+def _parse_tunable(name: str) -> str:
+    from ringcheck.model.tuning import TUNABLE
+
+    if (collective := parse_collective(name)) not in TUNABLE:
+        raise UsageError(f"{name} has no algorithm to choose; tune one of: {', '.join(TUNABLE)}")
+    return collective
 
 
 @with_groups
@@ -20,7 +28,8 @@ def tune(
         list[str] | None,
         typer.Argument(
             metavar="COLLECTIVE",
-            help="all_reduce, all_gather, reduce_scatter, broadcast, reduce, or all.  "
+            callback=checked_names(_parse_tunable),
+            help="Any of all_reduce, all_gather, reduce_scatter, broadcast, reduce, or all.  "
             "[default: all_reduce]",
         ),
     ] = None,
@@ -32,30 +41,28 @@ def tune(
     ] = 600,
     tuner_plugin: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Then verify the result with this build of the plugin."),
+        typer.Option(metavar="FILE", help="Verify the result with this build of the plugin."),
     ] = None,
-    what: MatrixOptions,
-    how: EngineOptions,
+    what: MatrixFlags,
+    how: EngineFlags,
     run: options.RunFlags,
     config: Config = None,
 ) -> None:
     """Find the best algorithm, protocol and channel count for each size."""
+    from ringcheck.bench.describe import bench_settings
     from ringcheck.bench.request import prepare
-    from ringcheck.cli.bench import bench_settings, describe_bench
     from ringcheck.cli.execute import describe_run, execute
     from ringcheck.experiments.tune.plan import TunePlan
     from ringcheck.host.gpus import detect_gpus
     from ringcheck.model.tuning import TUNABLE
 
-    names = options.parse_names(collectives or ["all_reduce"], parse_collective, TUNABLE)
-    for name in (name for name in names if name not in TUNABLE):
-        raise UsageError(f"{name} has no algorithm to choose; tune one of: {', '.join(TUNABLE)}")
+    names = options.parse_names(collectives or ["all_reduce"], _parse_tunable, TUNABLE)
     request = how.request(what.matrix(list(names)))
     inventory = detect_gpus(request.launch.full_env)
     plugin = tuner_plugin.expanduser() if tuner_plugin else None
     plan = TunePlan(prepare(request, inventory), budget, plugin)
     if run.dry_run:
-        print(*describe_bench(plan.bench), *plan.describe(), sep="\n")
+        print(*plan.describe(), sep="\n")
         return
     settings = {**bench_settings(plan.bench), "budget": budget}
     info = describe_run("tune", inventory.gpus, request.launch.env, settings)

@@ -1,21 +1,38 @@
 """The plan of `bench --against`: two libraries, launched in turns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ringcheck.analysis.comparison import compare_sides
-from ringcheck.bench.recorder import Outcome
-from ringcheck.bench.request import Bench
-from ringcheck.experiments.arm import Arm, failure_of, why_empty
+from ringcheck.bench.request import Bench, BenchRequest, prepare
 from ringcheck.experiments.record import record_comparison
 from ringcheck.experiments.schedule import balanced_blocks
+from ringcheck.experiments.variant import Variant
+from ringcheck.host.gpus import GpuInventory
 from ringcheck.model import events
 from ringcheck.model.benchmarks import BASELINE, CANDIDATE
-from ringcheck.model.cases import Case, Status
 from ringcheck.model.comparison import Criteria
+from ringcheck.model.errors import UsageError
 from ringcheck.model.units import counted
 from ringcheck.runner.runner import Runner
 
 _SUITE = "launches"
+
+
+def prepare_baseline(
+    library: Path, candidate: Bench, request: BenchRequest, inventory: GpuInventory
+) -> Bench:
+    """The candidate's benchmark on another library."""
+    request = replace(
+        request,
+        matrix=replace(request.matrix, floors=()),  # they are for the candidate
+        choice=replace(request.choice, engine=candidate.setup.engine),
+        launch=replace(request.launch, library=library),
+    )
+    try:
+        return prepare(request, inventory)
+    except UsageError as error:
+        raise UsageError(str(error).replace("--library", "--against")) from None
 
 
 @dataclass(frozen=True)
@@ -31,28 +48,18 @@ class AgainstPlan:
         return f"against  {self.baseline.setup.library}: a probe and {each} of each, in turns"
 
     async def run(self, runner: Runner) -> None:
-        baseline, candidate = Arm(BASELINE, self.baseline), Arm(CANDIDATE, self.candidate)
+        baseline, candidate = Variant(BASELINE, self.baseline), Variant(CANDIDATE, self.candidate)
         blocks = balanced_blocks([baseline, candidate], self.launches, self.seed)
         # Each side's probe comes first, and warms up the machine too.
         steps = [(candidate, 0), (baseline, 0)]
-        steps += [(arm, number) for number, block in enumerate(blocks, 1) for arm in block]
-        ids = [f"{arm.name}.{number or 'probe'}" for arm, number in steps]
+        steps += [(variant, number) for number, block in enumerate(blocks, 1) for variant in block]
+        ids = [f"{variant.name}.{number or 'probe'}" for variant, number in steps]
         runner.emit(events.CasesPlanned(suite=_SUITE, ids=tuple(ids)))
-        for id, (arm, number) in zip(ids, steps, strict=True):
-            outcome = await (arm.time(runner) if number else arm.probe(runner, {}))
-            arm.report(runner, outcome)
-            runner.emit(events.CaseEnded(case=_case(id, outcome)))
-            if failure_of(outcome):
+        for id, (variant, number) in zip(ids, steps, strict=True):
+            outcome = await (variant.time(runner) if number else variant.probe(runner))
+            variant.report(runner, outcome)
+            runner.emit(events.CaseEnded(case=outcome.as_case(id, _SUITE)))
+            if outcome.failure:
                 return
         comparison = compare_sides(baseline.side(), candidate.side(), self.criteria, paired=True)
         record_comparison(runner, comparison)
-
-
-def _case(id: str, outcome: Outcome) -> Case:
-    failure, empty = failure_of(outcome), why_empty(outcome)
-    status: Status = "failed" if failure else "skipped" if empty else "passed"
-    seconds = sum(case.seconds or 0 for case in outcome.cases) or None
-    job = next((benchmark.job for benchmark in outcome.benchmarks), None)
-    return Case(
-        id=id, suite=_SUITE, status=status, reason=failure or empty, seconds=seconds, job=job
-    )

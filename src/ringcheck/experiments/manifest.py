@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ringcheck.experiments.arm import Arm
 from ringcheck.experiments.folder import MANIFEST_TITLE
+from ringcheck.experiments.variant import Variant
 from ringcheck.host.conf_files import ConfFile
 from ringcheck.model.events import RunInfo
 from ringcheck.report.plain import plain
 
 
 def render_manifest(
-    run: RunInfo, arms: Sequence[Arm], removed: Sequence[str], conf_files: Sequence[ConfFile]
+    run: RunInfo,
+    variants: Sequence[Variant],
+    removed: Sequence[str],
+    conf_files: Sequence[ConfFile],
 ) -> bytes:
     entries = [
         ("run_id", run.id),
@@ -29,27 +32,29 @@ def render_manifest(
             for file in conf_files
             for setting in file.settings
         ),
-        *(entry for arm in arms for entry in _arm_entries(arm, arms[0])),
+        *(entry for variant in variants for entry in _variant_entries(variant, variants[0])),
     ]
     lines = (plain(f"{key}={_text(value)}").replace("\n", "\\n") for key, value in entries)
     return "\n".join([MANIFEST_TITLE, *lines, ""]).encode()
 
 
-def _arm_entries(arm: Arm, baseline: Arm) -> Iterator[tuple[str, object]]:
+def _variant_entries(variant: Variant, baseline: Variant) -> Iterator[tuple[str, object]]:
     """Of a variant, only what differs from the baseline."""
-    identity, variables = ({}, {}) if arm is baseline else (_identity(baseline), baseline.variables)
-    for key, value in _identity(arm).items():
+    identity, variables = (
+        ({}, {}) if variant is baseline else (_identity(baseline), baseline.variables)
+    )
+    for key, value in _identity(variant).items():
         if value and value != identity.get(key):
-            yield f"{arm.name}.{key}", value
-    for name in (own := arm.variables) | variables:
+            yield f"{variant.name}.{key}", value
+    for name in (own := variant.variables) | variables:
         if own.get(name) != variables.get(name):
-            yield f"{arm.name}.env.{name}", own.get(name, "(unset)")
+            yield f"{variant.name}.env.{name}", own.get(name, "(unset)")
 
 
-def _identity(arm: Arm) -> dict[str, str | None]:
-    versions = (each.library_version for each in arm.launches)
-    version = arm.facts.get("version") or next(versions, None)
-    return {"library": arm.library if arm.probed else None, "library_version": version}
+def _identity(variant: Variant) -> dict[str, str | None]:
+    versions = (each.library_version for each in variant.launches)
+    version = variant.facts.get("version") or next(versions, None)
+    return {"library": variant.library if variant.probed else None, "library_version": version}
 
 
 def _flattened(settings: Mapping[str, object]) -> Iterator[tuple[str, object]]:

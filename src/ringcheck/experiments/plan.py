@@ -3,21 +3,23 @@
 import asyncio
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
 from ringcheck.analysis.comparison import compare_sides
+from ringcheck.bench.describe import bench_settings, describe_bench
 from ringcheck.bench.request import Bench, BenchRequest, prepare
-from ringcheck.experiments.arm import Arm
+from ringcheck.experiments.case import SUITE, VariantCase
 from ringcheck.experiments.environment import conf_files_in_force, stubborn_conf_files
 from ringcheck.experiments.folder import MANIFEST, Folder
 from ringcheck.experiments.manifest import render_manifest
 from ringcheck.experiments.record import record_launches
 from ringcheck.experiments.schedule import balanced_blocks
-from ringcheck.experiments.trial import SUITE, Trial
+from ringcheck.experiments.variant import Variant
 from ringcheck.host.conf_files import ConfFile
 from ringcheck.host.gpus import GpuInventory
 from ringcheck.model import events
@@ -27,16 +29,18 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.experiment import Experiment, VariantSpec
 from ringcheck.model.facts import TIME
 from ringcheck.model.findings import NOTHING_TESTED, Finding
+from ringcheck.model.machine import Machine
 from ringcheck.model.units import counted
 from ringcheck.report.experiment_tables import render_tables
+from ringcheck.report.plain import plain
 from ringcheck.runner.runner import Runner
 
 
-def prepare_arms(
+def prepare_variants(
     experiment: Experiment, request: BenchRequest, inventory: GpuInventory, removed: Sequence[str]
-) -> dict[str, Arm]:
+) -> dict[str, Variant]:
     """The baseline's comes first. `removed` are the variables that the environment has lost."""
-    arms = {}
+    variants = {}
     for spec in (experiment.baseline, *experiment.variants):
         try:
             bench = _prepare(spec, experiment.baseline, request, inventory)
@@ -48,8 +52,8 @@ def prepare_arms(
         env = {name: os.environ.get(name) for name in ("NCCL_CONF_FILE", *removed)}
         env = {name: value for name, value in env.items() if name not in bench.setup.env}
         env |= {name: None for name, value in spec.env.items() if value is None}
-        arms[spec.name] = Arm(spec.name, bench, env)
-    return arms
+        variants[spec.name] = Variant(spec.name, bench, env)
+    return variants
 
 
 def _prepare(
@@ -73,105 +77,140 @@ def _prepare(
 @dataclass(frozen=True)
 class ExperimentPlan:
     experiment: Experiment
-    arms: Mapping[str, Arm]
+    variants: Mapping[str, Variant]
     criteria: Criteria
     launches: int
     seed: int
     removed: Sequence[str]
 
+    @property
+    def _specs(self) -> tuple[VariantSpec, ...]:
+        return self.experiment.baseline, *self.experiment.variants
+
+    @property
+    def _baseline(self) -> Variant:
+        return self.variants[self.experiment.baseline.name]
+
+    def describe(self) -> Iterator[str]:
+        yield from describe_bench(self._baseline.bench)
+        if self.removed:
+            yield f"unset    {' '.join(self.removed)}"
+        launches = counted(self.launches, "launch", "launches")
+        for spec in self._specs:
+            own, shared = self.variants[spec.name].variables, self._baseline.variables
+            parts = [
+                f"a probe and {launches}" if spec.timed else "a probe",
+                *(f"{name}={value}" for name, value in own.items() if shared.get(name) != value),
+                *([f"library {spec.library}"] if spec.library else []),
+                *(["edited graphs"] if spec.graph else []),
+                *(["an edited topology"] if spec.topology else []),
+            ]
+            yield plain(f"variant  {spec.name}: {', '.join(parts)}")
+
+    def settings(self, bin_dir: Path | None) -> dict[str, Any]:
+        return {
+            "experiment": self.experiment.name,
+            **bench_settings(self._baseline.bench),
+            "bin_dir": str(bin_dir) if bin_dir else None,
+            "launches": self.launches,
+            "seed": self.seed,
+            **structs.asdict(self.criteria),
+            "variables": {name: variant.variables for name, variant in self.variants.items()},
+        }
+
     async def run(self, runner: Runner) -> None:
         folder = Folder(runner.directory.path)
-        specs = (self.experiment.baseline, *self.experiment.variants)
-        trials = [Trial(spec, self.arms[spec.name], runner, folder) for spec in specs]
+        specs = self._specs
+        cases = [VariantCase(spec, self.variants[spec.name], runner, folder) for spec in specs]
         runner.emit(events.CasesPlanned(suite=SUITE, ids=tuple(spec.name for spec in specs)))
         try:
-            await self._probe(runner, trials)
-            await self._time(runner, folder, [trial for trial in trials if trial.is_timed])
-            self._conclude(runner, trials)
+            await self._probe(runner, cases)
+            await self._time(runner, folder, [case for case in cases if case.is_timed])
+            self._conclude(runner, cases)
             folder.finish()
         except asyncio.CancelledError:
             runner.report(_note(f"to resume, run the same command with --out {folder.path}"))
             raise
         finally:
-            arms = list(self.arms.values())
-            folder.write(
-                MANIFEST, render_manifest(runner.info, arms, self.removed, _confs(arms[0]))
-            )
-            for name, content in render_tables([trial.record() for trial in trials]).items():
+            variants, confs = list(self.variants.values()), _conf_files(self._baseline)
+            folder.write(MANIFEST, render_manifest(runner.info, variants, self.removed, confs))
+            for name, content in render_tables([case.result() for case in cases]).items():
                 folder.write(name, content)
 
-    async def _probe(self, runner: Runner, trials: Sequence[Trial]) -> None:
-        baseline, *variants = trials
+    async def _probe(self, runner: Runner, cases: Sequence[VariantCase]) -> None:
+        baseline, *others = cases
         await baseline.probe(baseline)
-        for finding in stubborn_conf_files(_confs(baseline.arm), baseline.arm.variables):
+        confs = _conf_files(baseline.variant)
+        for finding in stubborn_conf_files(confs, baseline.variant.variables):
             runner.report(finding)
-        for trial in variants:
+        for case in others:
             if not baseline.is_timed:
-                trial.skipped = "the baseline did not run"
+                case.skipped = "the baseline did not run"
                 continue
-            trial.prepare(baseline)
-            if not trial.skipped:
-                await trial.probe(baseline)
+            case.prepare(baseline)
+            if not case.skipped:
+                await case.probe(baseline)
 
-    async def _time(self, runner: Runner, folder: Folder, trials: Sequence[Trial]) -> None:
-        fingerprint = await asyncio.to_thread(self._fingerprint, runner, trials)
+    async def _time(self, runner: Runner, folder: Folder, cases: Sequence[VariantCase]) -> None:
+        fingerprint = await asyncio.to_thread(_fingerprint, runner.info.machine, self.seed, cases)
         done = folder.resume(fingerprint)[: self.launches]
-        for trial in trials:
-            trial.arm.launches += (b for block in done for b in block.launches[trial.spec.name])
-            record_launches(runner, trial.arm.launches, trial.spec.name)
+        for case in cases:
+            case.variant.launches += (b for block in done for b in block.launches[case.spec.name])
+            record_launches(runner, case.variant.launches, case.spec.name)
         if done:
             taken = counted(len(done), "launch", "launches")
             runner.report(_note(f"resumed: {taken} of each variant came from the interrupted run"))
-        blocks = balanced_blocks(trials, self.launches, self.seed)
+        blocks = balanced_blocks(cases, self.launches, self.seed)
         for number, block in enumerate(blocks[len(done) :], start=len(done) + 1):
             measured = {}
-            for trial in block:
-                if trial.is_timed and trials[0].is_timed:
-                    measured[trial.spec.name] = (await trial.time(number)).benchmarks
+            for case in block:
+                if case.is_timed and cases[0].is_timed:
+                    measured[case.spec.name] = (await case.time(number)).benchmarks
             # A failure stays out of the journal: a resumed run must meet it for itself.
-            if all(trial.is_timed for trial in trials):
+            if all(case.is_timed for case in cases):
                 folder.finish_block(fingerprint, measured)
 
-    def _fingerprint(self, runner: Runner, trials: Sequence[Trial]) -> str:
-        """The probes run afresh each time, so they show whether the library is still the same."""
-        parts: list[object] = [runner.info.machine, self.seed]
-        for trial in trials:
-            arm = trial.arm
-            argvs = [command.argv for _, command in arm.bench.launches()]
-            programs = {word for argv in argvs for word in argv if word.endswith("_perf")}
-            unreported = [] if arm.libraries else [arm.bench.setup.library]
-            digests = [file_sha256(Path(file)) for file in (*sorted(programs), *unreported) if file]
-            edits = trial.spec.graph, trial.spec.topology
-            # A batch job that is queued again gets new values for such as CUDA_CACHE_PATH.
-            variables = {k: v for k, v in arm.variables.items() if "CCL_" in k or "LD_" in k}
-            parts += [arm.name, arm.bench.matrix, arm.bench.setup.placement, argvs, digests]
-            parts += [edits, trial.spec.env, variables, arm.libraries, arm.library, arm.facts]
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()
-
-    def _conclude(self, runner: Runner, trials: Sequence[Trial]) -> None:
-        baseline, *variants = trials
-        for trial in variants:
-            if trial.is_timed and not baseline.is_timed:
-                trial.skipped = "the baseline failed before its launches were done"
-            elif trial.is_timed:
+    def _conclude(self, runner: Runner, cases: Sequence[VariantCase]) -> None:
+        baseline, *others = cases
+        for case in others:
+            if case.is_timed and not baseline.is_timed:
+                case.skipped = "the baseline failed before its launches were done"
+            elif case.is_timed:
                 found = compare_sides(
-                    baseline.arm.side(), trial.arm.side(), self.criteria, paired=True
+                    baseline.variant.side(), case.variant.side(), self.criteria, paired=True
                 )
                 # A variant may well be meant to be slower; its expectations judge that.
-                trial.comparison = structs.replace(found, advisory=True)
-                runner.emit(events.ComparisonMade(comparison=trial.comparison))
-        for trial in trials:
-            runner.emit(events.CaseEnded(case=trial.conclude(baseline)))
-        unsure = [t for t in variants if t.comparison and t.comparison.verdict == "no_verdict"]
-        if all(trial.skipped for trial in variants):
+                case.comparison = structs.replace(found, advisory=True)
+                runner.emit(events.ComparisonMade(comparison=case.comparison))
+        for case in cases:
+            runner.emit(events.CaseEnded(case=case.conclude(baseline)))
+        unsure = [c for c in others if c.comparison and c.comparison.verdict == "no_verdict"]
+        if all(case.skipped for case in others):
             runner.report(_note("no variant could run", NOTHING_TESTED))
         elif self.criteria.sensitivity is not None and unsure and unsure[0].comparison:
             why = f"{unsure[0].spec.name}: {unsure[0].comparison.reason}"
             runner.report(_note(why, NOTHING_TESTED))
 
 
-def _confs(arm: Arm) -> list[ConfFile]:
-    return conf_files_in_force(arm.log, {**os.environ, **arm.variables})
+def _fingerprint(machine: Machine, seed: int, cases: Sequence[VariantCase]) -> str:
+    """The probes run afresh each time, so they show whether the library is still the same."""
+    parts: list[object] = [machine, seed]
+    for case in cases:
+        spec, variant, bench = case.spec, case.variant, case.variant.bench
+        argvs = [command.argv for _, command in bench.commands()]
+        programs = {word for argv in argvs for word in argv if word.endswith("_perf")}
+        unreported = [] if variant.libraries else [bench.setup.library]
+        digests = [file_sha256(Path(file)) for file in (*sorted(programs), *unreported) if file]
+        # A batch job that is queued again gets new values for such as CUDA_CACHE_PATH.
+        variables = {k: v for k, v in variant.variables.items() if "CCL_" in k or "LD_" in k}
+        parts += [spec.name, spec.graph, spec.topology, spec.env, variables]
+        parts += [bench.matrix, bench.setup.placement, argvs, digests]
+        parts += [variant.libraries, variant.library, variant.facts]
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def _conf_files(variant: Variant) -> list[ConfFile]:
+    return conf_files_in_force(variant.log, {**os.environ, **variant.variables})
 
 
 def _note(message: str, code: str = "resume") -> Finding:

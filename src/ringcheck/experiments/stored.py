@@ -12,7 +12,7 @@ from ringcheck.analysis.rules import RULES
 from ringcheck.explain.debug_logs import read_debug_logs
 from ringcheck.explain.files import find_files, is_events_file, read_file
 from ringcheck.formats.record import EVENTS_FILE, is_record, load_run
-from ringcheck.model.benchmarks import CANDIDATE, PROBE_SUFFIX, Benchmark
+from ringcheck.model.benchmarks import BASELINE, CANDIDATE, PROBE_SUFFIX, Benchmark
 from ringcheck.model.comparison import DEFAULT_MARGIN, Comparison, Criteria, Side
 from ringcheck.model.debug_log import Choice, Communicator, DebugLog
 from ringcheck.model.digest import file_sha256
@@ -43,9 +43,7 @@ def compare(
         if value is not None and not 0 <= value < math.inf:
             raise UsageError(f"{value} is not a fraction of 0 or more, like 0.05 for 5%")
     criteria = Criteria(margin=margin, tolerance=tolerance, sensitivity=sensitivity)
-    return compare_sides(
-        load_side("baseline", baseline), load_side("candidate", candidate), criteria
-    )
+    return compare_sides(load_side(BASELINE, baseline), load_side(CANDIDATE, candidate), criteria)
 
 
 def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
@@ -54,9 +52,9 @@ def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
     texts = list(dict.fromkeys(os.fspath(path) for path in listed))
     pile, others = _Pile(), []
     for text in texts:
-        run, _, variant = text.rpartition("@")
-        if run and not Path(text).exists() and is_record(Path(run, EVENTS_FILE)):
-            pile.add_run(Path(run), variant)
+        path, variant = _split_variant(text)
+        if variant is not None:
+            pile.add_run(path, variant)
         else:
             others.append(text)
     for file in _launch_files(find_files(others)):
@@ -71,6 +69,24 @@ def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
             "give run directories, or the output of nccl-tests, rccl-tests or OSU"
         )
     return pile.side(name)
+
+
+def refuse_to_replace(directory: Path, paths: Iterable[str]) -> None:
+    """A new run in `directory` must not take the place of one that is being compared."""
+    target = directory.resolve()
+    for text in paths if is_record(directory / EVENTS_FILE) else ():
+        path = _split_variant(text)[0].resolve()
+        if target.is_relative_to(path) or path.is_relative_to(target):
+            raise UsageError(
+                f"--out would replace {directory}, a run that is being compared; name another"
+            )
+
+
+def _split_variant(text: str) -> tuple[Path, str | None]:
+    run, _, variant = text.rpartition("@")
+    if run and not Path(text).exists() and is_record(Path(run, EVENTS_FILE)):
+        return Path(run), variant
+    return Path(text), None
 
 
 def _launch_files(names: Sequence[str]) -> Iterator[str]:

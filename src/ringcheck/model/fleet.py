@@ -7,13 +7,13 @@ from msgspec import Struct
 DEFAULT_TOLERANCE = 0.10
 
 Fault = Literal["slow", "wrong_values", "hangs", "cannot_start", "fails"]
-# Whether a trial was slow depends on the others. `busy`: the scheduler gave the hosts to another.
+# Whether a launch was slow depends on the others. `busy`: the scheduler gave the hosts to another.
 Ending = Literal["ran", "wrong_values", "hangs", "cannot_start", "fails", "busy"]
 # `unclear`: there is a fault, but it may lie with another host or with the link between them.
 HostStatus = Literal[Fault, "good", "unclear", "untested"]
 
 
-class Trial(Struct, frozen=True, kw_only=True):
+class FleetLaunch(Struct, frozen=True, kw_only=True):
     """One launch on one host or on two."""
 
     hosts: tuple[str, ...]
@@ -65,8 +65,8 @@ class Fleet(Struct, frozen=True, kw_only=True):
     pair_busbw: float | None
     hosts: tuple[HostVerdict, ...]
     links: tuple[LinkVerdict, ...]
-    trials: tuple[Trial, ...]
+    launches: tuple[FleetLaunch, ...]
 
     @property
     def rounds(self) -> int:
-        return max((trial.round or 0 for trial in self.trials), default=0)
+        return max((launch.round or 0 for launch in self.launches), default=0)

@@ -14,7 +14,7 @@ from ringcheck.report.csv import csv_bytes
 
 
 @dataclass(frozen=True, kw_only=True)
-class VariantRecord:
+class VariantResult:
     name: str
     communicator: Communicator | None = None
     graphs: tuple[Graph, ...] = ()  # as the library dumped them
@@ -26,17 +26,17 @@ class VariantRecord:
     exit_status: int | None = None
 
 
-_Records = Sequence[VariantRecord]  # the baseline first
+_Results = Sequence[VariantResult]  # the baseline first
 _Lines = Iterator[Sequence[object]]
 
 _NOT_MEASURED = Measurement(None, None, None, None)
 
 
-def render_tables(records: _Records) -> dict[str, bytes]:
-    return {name: csv_bytes(table(records)) for name, table in _TABLES.items()}
+def render_tables(results: _Results) -> dict[str, bytes]:
+    return {name: csv_bytes(table(results)) for name, table in _TABLES.items()}
 
 
-def _search_summary(records: _Records) -> _Lines:
+def _search_summary(results: _Results) -> _Lines:
     yield (
         *("config", "ring_pattern", "ring_base_channels", "ring_bw_intra_GBs", "ring_bw_inter_GBs"),
         *("ring_type_intra", "ring_same_channels", "tree_pattern", "tree_base_channels"),
@@ -44,18 +44,18 @@ def _search_summary(records: _Records) -> _Lines:
         *("final_p2p_channels", "fallback_warning", "ring_xml_load_line", "tree_xml_id_present"),
         "first_final_ring_order",
     )
-    for record in records:
-        found = record.communicator
+    for result in results:
+        found = result.communicator
         if found and found.ring_search:
             yield (
-                record.name,
+                result.name,
                 *_search_cells(found.ring_search, between_hosts=True),
                 *_search_cells(found.tree_search, between_hosts=False),
                 found.coll_channels,
                 found.p2p_channels,
                 int(found.fallback),
                 int(RING_ID in found.graphs_loaded),
-                int(record.tree_given),
+                int(result.tree_given),
                 format_order(found.first_ring or ()),
             )
 
@@ -68,21 +68,21 @@ def _search_cells(search: Search | None, *, between_hosts: bool) -> Sequence[obj
     return (*start, *inter, search.path_intra, _flag(search.same_channels))
 
 
-def _final_ring_orders(records: _Records) -> _Lines:
+def _final_ring_orders(results: _Results) -> _Lines:
     yield "config", "channel", "printed_total_channels", "rank_order"
-    for record in records:
-        if found := record.communicator:
+    for result in results:
+        if found := result.communicator:
             for channel, order in enumerate(found.rings):
-                yield record.name, channel, found.coll_channels, format_order(order)
+                yield result.name, channel, found.coll_channels, format_order(order)
 
 
-def _resolved_graphs(records: _Records) -> _Lines:
+def _resolved_graphs(results: _Results) -> _Lines:
     yield (
         *("config", "xml_index", "graph_id", "pattern", "channels", "speed_intra_GBs"),
         *("type_intra", "same_channels", "orders"),
     )
-    for record in records:
-        for index, graph in enumerate(record.graphs):
+    for result in results:
+        for index, graph in enumerate(result.graphs):
             orders = (
                 format_order(
                     s.index if s.rank is None else s.rank for s in stops if s.kind == "gpu"
@@ -90,60 +90,60 @@ def _resolved_graphs(records: _Records) -> _Lines:
                 for stops in graph.channels
             )
             cells = _search_cells(graph.search, between_hosts=False)
-            yield record.name, index, graph.id, *cells, "|".join(orders)
+            yield result.name, index, graph.id, *cells, "|".join(orders)
 
 
-def _failure_matrix(records: _Records) -> _Lines:
+def _failure_matrix(results: _Results) -> _Lines:
     yield "case", "exit_status", "signature", "observed"
-    for record in records:
-        if record.signature is not None:
-            yield record.name, record.exit_status, record.signature, int(record.signature_seen)
+    for result in results:
+        if result.signature is not None:
+            yield result.name, result.exit_status, result.signature, int(result.signature_seen)
 
 
-def _raw_measurements(records: _Records) -> _Lines:
-    several = _has_several_series(records)
+def _raw_measurements(results: _Results) -> _Lines:
+    several = _has_several_series(results)
     yield (
         *("config", "replicate", "cycle", "size_bytes", "time_us", "algbw_GBs", "busbw_GBs"),
         *("wrong", "in_place_time_us", "in_place_busbw_GBs", "in_place_wrong"),
         *(["benchmark"] if several else []),
     )
-    for record in records:
+    for result in results:
         replicates: Counter[tuple[str | None, str | None]] = Counter()
-        for launch in record.launches:
+        for launch in result.launches:
             replicates[launch.collective, launch.case] += 1
             for row in launch.rows:
                 apart, in_place = row.out_of_place or _NOT_MEASURED, row.in_place or _NOT_MEASURED
                 series = series_id(launch.collective or "unknown", row.dtype, row.op)
                 yield (
-                    *(record.name, replicates[launch.collective, launch.case], row.cycle),
+                    *(result.name, replicates[launch.collective, launch.case], row.cycle),
                     *(row.bytes, apart.time_us, apart.algbw, apart.busbw, apart.wrong),
                     *(in_place.time_us, in_place.busbw, in_place.wrong),
                     *([series] if several else []),
                 )
 
 
-def _performance_summary(records: _Records) -> _Lines:
-    several = _has_several_series(records)
+def _performance_summary(results: _Results) -> _Lines:
+    several = _has_several_series(results)
     yield (
         *("config", "size_bytes", "samples", "median_time_us", "p95_time_us", "cycle_cv_percent"),
-        *("median_busbw_GBs", f"time_vs_{records[0].name}_percent"),
+        *("median_busbw_GBs", f"time_vs_{results[0].name}_percent"),
         *("launch_change_percent", "interval_low_percent", "interval_high_percent"),
         *(["benchmark"] if several else []),
     )
-    baseline = spreads(records[0].launches)
-    for record in records:
-        curves = record.comparison.curves if record.comparison else ()
+    baseline = spreads(results[0].launches)
+    for result in results:
+        curves = result.comparison.curves if result.comparison else ()
         intervals = {
             (curve.series, size.bytes): (size.ratio, size.low, size.high)
             for curve in curves
             if curve.placement == "out_of_place"
             for size in curve.sizes
         }
-        for key, spread in spreads(record.launches).items():
+        for key, spread in spreads(result.launches).items():
             ratio = spread.median_us / baseline[key].median_us if key in baseline else None
             ratios = ratio, *intervals.get(key, (None, None, None))
             yield (
-                *(record.name, key[1], spread.samples, spread.median_us, spread.p95_us),
+                *(result.name, key[1], spread.samples, spread.median_us, spread.p95_us),
                 None if spread.variation is None else spread.variation * 100,
                 spread.median_busbw,
                 *(None if each is None else (each - 1) * 100 for each in ratios),
@@ -151,8 +151,8 @@ def _performance_summary(records: _Records) -> _Lines:
             )
 
 
-def _has_several_series(records: _Records) -> bool:
-    launches = (launch for record in records for launch in record.launches)
+def _has_several_series(results: _Results) -> bool:
+    launches = (launch for result in results for launch in result.launches)
     return len({(b.collective, row.dtype, row.op) for b in launches for row in b.rows}) > 1
 
 
@@ -160,7 +160,7 @@ def _flag(value: bool | None) -> int | None:
     return None if value is None else int(value)
 
 
-_TABLES: dict[str, Callable[[_Records], _Lines]] = {
+_TABLES: dict[str, Callable[[_Results], _Lines]] = {
     "search_summary.csv": _search_summary,
     "performance_summary.csv": _performance_summary,
     "final_ring_orders.csv": _final_ring_orders,

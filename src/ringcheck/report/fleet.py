@@ -19,7 +19,7 @@ _STYLES = {"good": "", "unclear": "yellow", "untested": "yellow"}
 
 
 def basis(fleet: Fleet) -> str:
-    parts = [fleet.measured, counted(len(fleet.trials), "trial")]
+    parts = [fleet.measured, counted(len(fleet.launches), "launch", "launches")]
     if fleet.rounds:
         parts[-1] += f" in {counted(fleet.rounds, 'round')}"
     typical = (("alone", fleet.alone_busbw), ("in a pair", fleet.pair_busbw))

@@ -1,4 +1,4 @@
-"""The rounds of `ringcheck nodes`, each with its trials side by side."""
+"""The rounds of `ringcheck nodes`, each with its launches side by side."""
 
 import asyncio
 import resource
@@ -6,43 +6,55 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
+from typing import Any
+
+from msgspec.structs import asdict
 
 from ringcheck.analysis.fleet_evidence import FleetEvidence
 from ringcheck.analysis.fleet_rounds import Round, all_pairs, most_rounds, next_round
+from ringcheck.bench.describe import describe_command
+from ringcheck.experiments.nodes.benches import HostBenches
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
-from ringcheck.experiments.nodes.trials import Trials
-from ringcheck.model.fleet import Standards, Trial
+from ringcheck.model.fleet import FleetLaunch, Standards
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
 
-_STRAGGLER_FACTOR = 3  # times what a trial usually takes
+_STRAGGLER_FACTOR = 3  # times what a launch usually takes
 _POLL_SECONDS = 0.2
-_FILES_A_TRIAL, _FILES_OTHERWISE = 8, 64  # beside a socket for each process
+_FILES_A_LAUNCH, _FILES_OTHERWISE = 8, 64  # beside a socket for each process
 
 
 @dataclass(frozen=True)
 class NodesPlan:
-    trials: Trials
+    benches: HostBenches
     standards: Standards
     all_pairs: bool
     parallel: int
 
     def describe(self) -> Iterator[str]:
-        hosts, setup = self.trials.hosts, self.trials.pair.setup
+        hosts, setup = self.benches.hosts, self.benches.pair.setup
         yield f"hosts    {len(hosts):,}, with {setup.engine}"
-        yield f"trial    {self.trials.measured}"
+        yield f"launch   {self.benches.measured}"
         matrix = len(hosts) - 1 + len(hosts) % 2 if self.all_pairs else 0
         yield f"rounds   at most {most_rounds(len(hosts)) + matrix:,}"
         for sample in dict.fromkeys((hosts[:1], hosts[:2])):
-            bench = self.trials.bench_on(sample)
-            for _, command in bench.launches():
-                for launched in bench.setup.launcher.wrap(command, bench.setup.placement):
-                    yield f"command  {launched.shell_line()}"
+            bench = self.benches.bench_on(sample)
+            for _, command in bench.commands():
+                yield from describe_command(bench, command)
+
+    def settings(self) -> dict[str, Any]:
+        setup = self.benches.pair.setup
+        return {
+            **asdict(self.standards),
+            "all_pairs": self.all_pairs,
+            "engine": setup.engine,
+            "launcher": setup.launcher.name,
+        }
 
     async def run(self, runner: Runner) -> None:
-        hosts = self.trials.hosts
+        hosts = self.benches.hosts
         plan_hosts(runner, hosts)
-        rounds = _Rounds(runner, self.trials, Slots(self._workers()))
+        rounds = _Rounds(runner, self.benches, Slots(self._workers()))
         try:
             if self.all_pairs:
                 await self._fill_matrix(rounds)
@@ -57,10 +69,10 @@ class NodesPlan:
             await rounds.finish()
         finally:  # an interrupted run still says what it has seen
             await rounds.stop()
-            record_fleet(runner, hosts, rounds.done, self.standards, self.trials.measured)
+            record_fleet(runner, hosts, rounds.done, self.standards, self.benches.measured)
 
     async def _fill_matrix(self, rounds: "_Rounds") -> None:
-        hosts = self.trials.hosts
+        hosts = self.benches.hosts
         await rounds.play([(host,) for host in hosts])
         await rounds.finish()
         alone = FleetEvidence(rounds.done, self.standards).alone
@@ -70,14 +82,15 @@ class NodesPlan:
             before = len(rounds.done)
             await rounds.play([pair for pair in pairs if stalling.isdisjoint(pair)])
             await rounds.finish()
-            if failed := {h for t in rounds.done[before:] if t.ending != "ran" for h in t.hosts}:
+            failures = (launch for launch in rounds.done[before:] if launch.ending != "ran")
+            if failed := {host for launch in failures for host in launch.hosts}:
                 stalling |= failed & FleetEvidence(rounds.done, self.standards).blamed
 
     def _workers(self) -> int:
         """As many as asked for, if that many files can be open."""
-        each = self.trials.pair.setup.placement.processes + _FILES_A_TRIAL
+        each = self.benches.pair.setup.placement.processes + _FILES_A_LAUNCH
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        needed = min(self.parallel, len(self.trials.hosts)) * each + _FILES_OTHERWISE
+        needed = min(self.parallel, len(self.benches.hosts)) * each + _FILES_OTHERWISE
         if soft < needed:
             soft = min(needed, hard)
             resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
@@ -87,9 +100,9 @@ class NodesPlan:
 class _Rounds:
     """A round does not wait for stragglers: their hosts join again when they are done."""
 
-    def __init__(self, runner: Runner, trials: Trials, slots: Slots) -> None:
-        self._runner, self._trials, self._slots = runner, trials, slots
-        self.done: list[Trial] = []
+    def __init__(self, runner: Runner, benches: HostBenches, slots: Slots) -> None:
+        self._runner, self._benches, self._slots = runner, benches, slots
+        self.done: list[FleetLaunch] = []
         self.played = 0
         self._tasks: dict[tuple[str, ...], asyncio.Task[None]] = {}
         self._began: dict[tuple[str, ...], float] = {}
@@ -100,7 +113,7 @@ class _Rounds:
 
     async def play(self, planned: Round) -> None:
         self.played += 1
-        seconds: list[float] = []  # of this round's trials that ran to their end
+        seconds: list[float] = []  # of this round's launches that ran to their end
         for hosts in planned:
             self._began.pop(hosts, None)
             self._tasks[hosts] = asyncio.ensure_future(self._try(hosts, self.played, seconds))
@@ -127,7 +140,7 @@ class _Rounds:
     async def _try(self, hosts: tuple[str, ...], round: int, seconds: list[float]) -> None:
         async with self._slots.turn(Needs()) as lease:
             began = self._began[hosts] = time.monotonic()
-            trial = await self._trials.run(self._runner, hosts, round, lease.workers[0])
-        self.done.append(trial)
-        if trial.ending == "ran":
+            launch = await self._benches.run(self._runner, hosts, round, lease.workers[0])
+        self.done.append(launch)
+        if launch.ending == "ran":
             seconds.append(time.monotonic() - began)

@@ -6,7 +6,7 @@ from ringcheck.analysis.fleet_verdicts import fleet_findings, judge_fleet
 from ringcheck.formats.record import EXCLUDE_FILE
 from ringcheck.model import events
 from ringcheck.model.cases import Case, Status
-from ringcheck.model.fleet import HostStatus, HostVerdict, LinkVerdict, Standards, Trial
+from ringcheck.model.fleet import FleetLaunch, HostStatus, HostVerdict, LinkVerdict, Standards
 from ringcheck.runner.runner import Runner
 
 _STATUSES: dict[HostStatus, Status] = {
@@ -24,12 +24,12 @@ def plan_hosts(runner: Runner, hosts: Sequence[str]) -> None:
 def record_fleet(
     runner: Runner,
     hosts: Sequence[str],
-    trials: Sequence[Trial],
+    launches: Sequence[FleetLaunch],
     standards: Standards,
     measured: str,
 ) -> None:
     """With a case for each host and each bad link, which is what JUnit readers show."""
-    fleet = judge_fleet(hosts, trials, standards, measured)
+    fleet = judge_fleet(hosts, launches, standards, measured)
     verdicts: list[tuple[str, str, HostVerdict | LinkVerdict]] = [
         *(("hosts", verdict.host, verdict) for verdict in fleet.hosts),
         *(("links", link.name, link) for link in fleet.links),

@@ -1,46 +1,55 @@
-"""`ringcheck nodes --from`: trials from logs that users already have."""
+"""`ringcheck nodes --from`: launches from logs that users already have."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from ringcheck.experiments.nodes.benches import busbw_of
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
-from ringcheck.experiments.nodes.trials import busbw_of
 from ringcheck.explain.files import read_files
 from ringcheck.model.benchmarks import Benchmark, Row
 from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import Finding
-from ringcheck.model.fleet import Standards, Trial
+from ringcheck.model.fleet import FleetLaunch, Standards
 from ringcheck.model.units import counted, format_size
+from ringcheck.report.plain import plain
 from ringcheck.runner.runner import Runner
 
 
 @dataclass
-class StoredTrials:
+class StoredPlan:
     standards: Standards
     measured: str = "no table that ran to its end"
-    trials: list[Trial] = field(default_factory=list)
+    launches: list[FleetLaunch] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     hosts: list[str] = field(default_factory=list)
+
+    def describe(self) -> Iterator[str]:
+        yield f"hosts    {len(self.hosts):,}"
+        yield f"launch   {plain(self.measured)}"
+
+    def settings(self) -> dict[str, Any]:
+        return asdict(self.standards)
 
     async def run(self, runner: Runner) -> None:
         plan_hosts(runner, self.hosts)
         for finding in self.findings:
             runner.report(finding)
-        record_fleet(runner, self.hosts, self.trials, self.standards, self.measured)
+        record_fleet(runner, self.hosts, self.launches, self.standards, self.measured)
 
     def leave_out(self, path: str, why: str) -> None:
         message = f"{path} is left out: {why}"
         self.findings.append(Finding(code="file_left_out", severity="warning", message=message))
 
 
-def load_trials(
+def plan_from_logs(
     paths: Sequence[str], standards: Standards, collective: str | None, size: int | None
-) -> StoredTrials:
-    stored = StoredTrials(standards)
+) -> StoredPlan:
+    stored = StoredPlan(standards)
     tables: list[tuple[str, Benchmark]] = []
     for file in read_files(*paths):
         cause = next((f.message for f in file.findings if f.severity == "error"), None)
@@ -63,7 +72,7 @@ def load_trials(
     return stored
 
 
-def _add(stored: StoredTrials, tables: Sequence[tuple[str, Benchmark]], size: int | None) -> None:
+def _add(stored: StoredPlan, tables: Sequence[tuple[str, Benchmark]], size: int | None) -> None:
     """Only figures of the same work compare, so the work that most tables share counts."""
     shared = Counter(
         work
@@ -79,14 +88,14 @@ def _add(stored: StoredTrials, tables: Sequence[tuple[str, Benchmark]], size: in
     if chosen:
         stored.measured = f"{chosen[1]} of {format_size(chosen[0])}, {counted(chosen[2], 'rank')}"
     for path, table in tables:
-        trial = Trial(hosts=table.hosts, ending="ran", log=path)
+        launch = FleetLaunch(hosts=table.hosts, ending="ran", log=path)
         rows = tuple(row for row in table.rows if _work(table, row) == chosen)
         if table.verdict != "ok":
-            trial = replace(trial, ending="fails", reason=f"{table.reason} ({path})")
+            launch = replace(launch, ending="fails", reason=f"{table.reason} ({path})")
             wrong = table.verdict == "wrong"
-            stored.trials.append(replace(trial, ending="wrong_values") if wrong else trial)
+            stored.launches.append(replace(launch, ending="wrong_values") if wrong else launch)
         elif rows:
-            stored.trials.append(replace(trial, busbw=busbw_of(replace(table, rows=rows))))
+            stored.launches.append(replace(launch, busbw=busbw_of(replace(table, rows=rows))))
         else:
             wanted = stored.measured if chosen else format_size(size) if size else "data"
             stored.leave_out(path, f"it has no row with {wanted}")

@@ -11,16 +11,17 @@ from ringcheck.analysis.samples import collect
 from ringcheck.analysis.tuning_search import FINAL_LAUNCHES, Space, Times
 from ringcheck.bench.recorder import Outcome
 from ringcheck.bench.request import Bench
-from ringcheck.experiments.arm import Arm, failure_of, why_empty
 from ringcheck.experiments.tune.probe import Probe
+from ringcheck.experiments.variant import Variant
 from ringcheck.model import events
-from ringcheck.model.cases import Case, Status
+from ringcheck.model.cases import Case
 from ringcheck.model.tuning import ALGORITHMS, DEFAULT, PROTOCOLS, Setting
 from ringcheck.process.deadline import within
 from ringcheck.runner.runner import Runner
 
 _SUITE = "tune"
 _MOST_CHANNELS = 64
+_NOT_OFFERED = "the library does not offer {} here"
 _UNSUPPORTED = ("no_algorithm", "bad_setting")
 # A rank's own report of them, since NCCL's warning stays in its buffer when the rank is ended.
 _REFUSAL = re.compile(r"o algorithm/protocol available|Unrecognized element token")
@@ -54,12 +55,14 @@ class BenchLab:
     bench: Bench  # of one collective
     deadline: float
     seconds: list[float]  # of launches so far; it starts with a guess
-    _arms: dict[Setting, Arm] = field(default_factory=dict)
+    _variants: dict[Setting, Variant] = field(default_factory=dict)
     _sizes: set[int] = field(default_factory=set)
 
-    def arm(self, setting: Setting) -> Arm:
-        name = f"{self.bench.matrix.collectives[0]} {setting.name}"
-        return self._arms.setdefault(setting, Arm(name, self.bench, dict(setting.variables)))
+    def variant(self, setting: Setting) -> Variant:
+        if setting not in self._variants:
+            name = f"{self.bench.matrix.collectives[0]} {setting.name}"
+            self._variants[setting] = Variant(name, self.bench, dict(setting.variables))
+        return self._variants[setting]
 
     def launches_left(self) -> float:
         return (self.deadline - time.monotonic()) / median(self.seconds)
@@ -67,16 +70,16 @@ class BenchLab:
     def skip_unoffered(self, space: Space) -> None:
         for method in _methods(space.collective):
             if method not in space.methods:
-                self._end(method, "skipped", f"the library does not offer {method.name} here")
+                self._skip(method, _NOT_OFFERED.format(method.name))
 
     async def time(self, setting: Setting, *, final: bool = False) -> Times | None:
         began, usual = time.monotonic(), median(self.seconds)
         # A setting that crawls must not use up the time of the finalists.
         limit = None if final else max(self.deadline - began - FINAL_LAUNCHES * usual, 3 * usual)
         try:
-            outcome = await within(self.arm(setting).time(self.runner), limit)
+            outcome = await within(self.variant(setting).time(self.runner), limit)
         except asyncio.TimeoutError:
-            self._end(setting, "skipped", "it was stopped, to keep within --budget")
+            self._skip(setting, "it was stopped, to keep within --budget")
             return None
         if not self.admit(setting, outcome):
             return None
@@ -84,26 +87,25 @@ class BenchLab:
         times = _times(outcome)
         self._sizes = self._sizes or set(times)
         if not self._sizes <= times.keys():  # its buffers left less memory for the sweep
-            self._end(setting, "skipped", "it did not reach the largest size")
+            self._skip(setting, "it did not reach the largest size")
             return None
         return {size: times[size] for size in self._sizes}
 
     def admit(self, setting: Setting, outcome: Outcome) -> bool:
         """Whether the launch ran, with right values. Either way it goes into the record."""
-        failure, empty = failure_of(outcome), why_empty(outcome)
-        if failure and setting != DEFAULT and _is_unsupported(outcome):
-            self._end(setting, "skipped", f"the library does not offer {setting.name} here")
+        if outcome.failure and setting != DEFAULT and _is_unsupported(outcome):
+            self._skip(setting, _NOT_OFFERED.format(setting.name))
             return False
-        self.arm(setting).report(self.runner, outcome)
-        job = next((benchmark.job for benchmark in outcome.benchmarks), None)
-        status: Status = "failed" if failure else "skipped" if empty else "passed"
-        self._end(setting, status, failure or empty, job)
-        return status == "passed"
+        variant = self.variant(setting)
+        variant.report(self.runner, outcome)
+        self._record(case := outcome.as_case(variant.name, _SUITE))
+        return case.status == "passed"
 
-    def _end(
-        self, setting: Setting, status: Status, reason: str | None, job: int | None = None
-    ) -> None:
-        case = Case(id=self.arm(setting).name, suite=_SUITE, status=status, reason=reason, job=job)
+    def _skip(self, setting: Setting, reason: str) -> None:
+        id = self.variant(setting).name
+        self._record(Case(id=id, suite=_SUITE, status="skipped", reason=reason))
+
+    def _record(self, case: Case) -> None:
         self.runner.emit(events.CasesPlanned(suite=_SUITE, ids=(case.id,)))
         self.runner.emit(events.CaseEnded(case=case))
 

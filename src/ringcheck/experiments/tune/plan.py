@@ -10,11 +10,12 @@ from msgspec import structs
 
 from ringcheck.analysis.tuning_rules import last_resort, rules_for
 from ringcheck.analysis.tuning_search import search
+from ringcheck.bench.describe import describe_bench
 from ringcheck.bench.request import Bench, revised
-from ringcheck.experiments.arm import Arm, failure_of
 from ringcheck.experiments.tune.lab import BenchLab, space_of
 from ringcheck.experiments.tune.probe import Probe, probe
 from ringcheck.experiments.tune.verify import BLOCKS, verify
+from ringcheck.experiments.variant import Variant
 from ringcheck.formats.record import TUNER_FILE
 from ringcheck.formats.tuner import render_tuner_file
 from ringcheck.model import events
@@ -40,7 +41,10 @@ class TunePlan:
     def __post_init__(self) -> None:
         setup, matrix = self.bench.setup, self.bench.matrix
         if setup.engine == "mpi":
-            raise UsageError("tune sets the variables of NCCL and RCCL, and the engine is mpi")
+            raise UsageError(
+                "tune sets the variables of NCCL and RCCL, and the engine is mpi; "
+                "it needs GPUs, and `ringcheck doctor` says which are visible"
+            )
         if setup.ranks == 1:
             raise UsageError("one rank communicates with nobody; give --ranks of 2 or more")
         if len(matrix.dtypes) > 1 or len(matrix.ops) > 1:
@@ -49,6 +53,7 @@ class TunePlan:
             raise UsageError(f"--tuner-plugin: {self.plugin} is not a file; name the plugin's .so")
 
     def describe(self) -> Iterator[str]:
+        yield from describe_bench(self.bench)
         yield f"budget   {self.budget:g} s, shared among the collectives"
         if self.plugin:
             yield f"verify   {2 * BLOCKS + 1} more launches, with and without {self.plugin}"
@@ -57,10 +62,10 @@ class TunePlan:
         began = time.monotonic()
         file = runner.directory.claim(TUNER_FILE).absolute()
         collectives = self.bench.matrix.collectives
-        arm = Arm("default", self.bench)
-        default = await probe(runner, arm)
-        arm.report(runner, default.outcome)
-        if failure_of(default.outcome):
+        variant = Variant("default", self.bench)
+        default = await probe(runner, variant)
+        variant.report(runner, default.outcome)
+        if default.outcome.failure:
             return
         first = time.monotonic() - began
         limit = max(_SURVEY_SHARE * self.budget, _SURVEY_LAUNCHES * first)
@@ -98,17 +103,17 @@ class TunePlan:
         setup, matrix = self.bench.setup, self.bench.matrix
         top = matrix.max_bytes if (matrix.max_bytes or 0) > setup.default_max_bytes else None
         wide = replace(matrix, collectives=TUNABLE, min_bytes=None, max_bytes=top, step_factor=2)
-        arm = Arm("survey", revised(self.bench, matrix=wide))
+        variant = Variant("survey", revised(self.bench, matrix=wide))
         choices: _Choices = {}
         try:
-            seen = await within(probe(runner, arm), limit)
+            seen = await within(probe(runner, variant), limit)
         except asyncio.TimeoutError:
             why = "the launch that would show them was stopped, to keep within --budget"
         else:
-            choices, why = seen.choices, failure_of(seen.outcome) or "the logs do not show them"
+            choices, why = seen.choices, seen.outcome.failure or "the logs do not show them"
             for finding in seen.outcome.findings:
                 if finding.code == "wrong_values":
-                    runner.report(arm.named(finding))
+                    runner.report(variant.named(finding))
         usual = {c: choices.get(c, {}) | default.choices.get(c, {}) for c in TUNABLE}
         if unseen := [c for c in TUNABLE if not choices.get(c)]:
             message = (
@@ -170,7 +175,7 @@ async def _inspect_winners(
     """What each winner really ran at its sizes, since variables leave some choices open."""
     winners: dict[int, Setting] = {}
     for setting in dict.fromkeys(band.setting for band in tuned.bands):
-        seen = await probe(lab.runner, lab.arm(setting))
+        seen = await probe(lab.runner, lab.variant(setting))
         if not lab.admit(setting, seen.outcome):
             bands = tuple(band for band in tuned.bands if band.setting != setting)
             single = None if tuned.single and tuned.single.setting == setting else tuned.single

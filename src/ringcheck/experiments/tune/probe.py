@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ringcheck.bench.recorder import Outcome
-from ringcheck.experiments.arm import Arm
+from ringcheck.experiments.variant import Variant
 from ringcheck.formats.tuner import TuningLog, read_tuning_log, setting_of
 from ringcheck.model.tuning import Setting
 from ringcheck.runner.runner import Runner
@@ -22,15 +22,16 @@ class Probe:
     hosts: int | None
 
 
-async def probe(runner: Runner, arm: Arm) -> Probe:
-    outcome = await arm.probe(runner, {})
+async def probe(runner: Runner, variant: Variant) -> Probe:
+    outcome = await variant.probe(runner)
     ran = {(each.collective, row.bytes) for each in outcome.benchmarks for row in each.rows}
+    ranks = variant.bench.setup.ranks
     choices: dict[str, dict[int, Setting]] = {}
-    for choice in arm.log.choices if arm.log else ():
-        size = choice.bytes * (arm.bench.setup.ranks if choice.collective in _LOGGED_BY_RANK else 1)
+    for choice in variant.log.choices if variant.log else ():
+        size = choice.bytes * (ranks if choice.collective in _LOGGED_BY_RANK else 1)
         if choice.collective and (choice.collective, size) in ran and (how := setting_of(choice)):
             choices.setdefault(choice.collective, {})[size] = how
-    communicator = arm.communicator
+    communicator = variant.communicator
     used = [each.channels or 1 for sizes in choices.values() for each in sizes.values()]
     return Probe(
         outcome,

@@ -6,10 +6,10 @@ from pathlib import Path
 from ringcheck.analysis.comparison import compare_sides
 from ringcheck.analysis.tuning_rules import rule_at
 from ringcheck.bench.request import Bench
-from ringcheck.experiments.arm import Arm, failure_of
 from ringcheck.experiments.record import record_comparison
 from ringcheck.experiments.schedule import balanced_blocks
 from ringcheck.experiments.tune.probe import Probe, probe
+from ringcheck.experiments.variant import Variant
 from ringcheck.model.comparison import Criteria
 from ringcheck.model.findings import Evidence, Finding
 from ringcheck.model.tuning import Setting, Tuning
@@ -22,10 +22,10 @@ BLOCKS = 4
 async def verify(runner: Runner, bench: Bench, tuning: Tuning, plugin: Path, file: Path) -> bool:
     """A plugin that does not load costs no time either, so its own log must show that it did."""
     env = {"NCCL_TUNER_PLUGIN": str(plugin), "NCCL_TUNER_CONFIG_FILE": str(file), **tuning.needs}
-    default, tuned = Arm("default", bench), Arm("tuned", bench, dict(env))
+    default, tuned = Variant("default", bench), Variant("tuned", bench, dict(env))
     seen = await probe(runner, tuned)
     tuned.report(runner, seen.outcome)
-    if failure_of(seen.outcome):
+    if seen.outcome.failure:
         return False
     if problem := _not_loaded(seen, tuning, file) or next(_departures(seen, tuning), None):
         runner.report(
@@ -40,10 +40,10 @@ async def verify(runner: Runner, bench: Bench, tuning: Tuning, plugin: Path, fil
         return False
     default.libraries = tuned.libraries  # the two differ only in variables
     for block in balanced_blocks([default, tuned], BLOCKS, seed=0):
-        for arm in block:
-            outcome = await arm.time(runner)
-            arm.report(runner, outcome)
-            if failure_of(outcome):
+        for variant in block:
+            outcome = await variant.time(runner)
+            variant.report(runner, outcome)
+            if outcome.failure:
                 return False
     comparison = compare_sides(default.side(), tuned.side(), Criteria(), paired=True)
     record_comparison(runner, comparison)

@@ -26,7 +26,7 @@ class HeatMap:
 
 
 def heat_map(fleet: Fleet) -> HeatMap:
-    evidence = FleetEvidence(fleet.trials, fleet.standards)
+    evidence = FleetEvidence(fleet.launches, fleet.standards)
     names = [verdict.host for verdict in fleet.hosts]
     tiles = []
     if len(names) > _MOST_HOSTS:

@@ -3,14 +3,13 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from statistics import fmean
 
-from ringcheck.bench.crew import Crew
-from ringcheck.bench.evidence import wrong_values
+from ringcheck.bench.builtin.crew import Crew
 from ringcheck.bench.matrix import Matrix
 from ringcheck.model import engine
 from ringcheck.model.benchmarks import Measurement, RankTime, Row
 from ringcheck.model.collectives import COLLECTIVES
 from ringcheck.model.findings import Finding
-from ringcheck.model.units import format_size
+from ringcheck.model.units import counted, format_size, name_ranks
 
 _COMBINE: dict[RankTime, Callable[[Sequence[float]], float]] = {
     "first": lambda times: times[0],
@@ -53,5 +52,29 @@ def _first_wrong(
 ) -> Finding | None:
     for in_place, samples in zip((False, True), placements, strict=True):
         if mismatches := [mismatch for sample in samples for mismatch in sample.mismatches]:
-            return wrong_values(operation, size, in_place, mismatches)
+            return _wrong_values(operation, size, in_place, mismatches)
     return None
+
+
+def _wrong_values(
+    operation: engine.Operation, size: int, in_place: bool, mismatches: Sequence[engine.Mismatch]
+) -> Finding:
+    """Describes the first call of an operation that gave wrong values."""
+    first = mismatches[0]
+    if first.index >= first.length:
+        what = f"wrote past the end of its {counted(first.length, 'element')}"
+    elif first.unwritten:
+        what = f"left element {first.index:,} of {first.length:,} unwritten"
+    else:
+        what = (
+            f"has {first.got} for {first.expected} in element {first.index:,} of {first.length:,}"
+        )
+    ranks = tuple(mismatch.rank for mismatch in mismatches)
+    wrong = counted(sum(mismatch.wrong for mismatch in mismatches), "wrong value")
+    return Finding(
+        code="wrong_values",
+        message=f"{operation.id}, first at {format_size(size)} "
+        f"{'in place' if in_place else 'out of place'}: {wrong} on {name_ranks(ranks)}; "
+        f"rank {first.rank} {what}",
+        ranks=ranks,
+    )

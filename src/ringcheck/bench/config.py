@@ -37,7 +37,7 @@ def apply_config(request: BenchRequest, path: Path | None, inventory: GpuInvento
                 f"{path} names rccl-tests binaries; set THEROCK_BIN_DIR or --bin-dir, "
                 "or choose a built-in --engine"
             )
-        choice = replace(request.choice, otherwise="rccl")
+        choice = replace(request.choice, assumed_engine="rccl")
         return replace(request, choice=choice, rccl_defaults={"HSA_FORCE_FINE_GRAIN_PCIE": "1"})
     entries = convert(document.get("floors") or [], list[_FloorEntry], path, "floors")
     floors = [_floor(entry, f"{path}: floors[{index}]") for index, entry in enumerate(entries)]

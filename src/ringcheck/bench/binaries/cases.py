@@ -1,4 +1,4 @@
-"""The invocations of `*_perf` binaries that a matrix comes to, and their arguments."""
+"""The cases that a matrix comes to, one invocation of a `*_perf` binary each, and their flags."""
 
 import os
 import re
@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ringcheck.bench.engine_setup import EngineSetup
 from ringcheck.bench.matrix import Matrix
+from ringcheck.bench.setup import EngineSetup
 from ringcheck.host.tools import run_tool
 from ringcheck.model.errors import UsageError
 
@@ -16,7 +16,7 @@ _RCCL_TYPE_NAMES = {"f8e4m3": "fp8_e4m3", "f8e5m2": "fp8_e5m2"}
 
 
 @dataclass(frozen=True)
-class Entry:
+class BinaryCase:
     binary: Path
     collective: str
     dtype: str
@@ -33,24 +33,35 @@ class Entry:
         return None if os.access(self.binary, os.X_OK) else f"{self.binary} is not executable"
 
 
-def list_entries(folder: Path, matrix: Matrix) -> list[Entry]:
+def list_cases(folder: Path, matrix: Matrix) -> list[BinaryCase]:
     if not folder.is_dir():
         raise UsageError(f"--bin-dir: {folder} is not a folder; name the one with all_reduce_perf")
     return [
-        Entry(folder.absolute() / f"{collective}_perf", collective, dtype, op)
+        BinaryCase(folder.absolute() / f"{collective}_perf", collective, dtype, op)
         for collective in matrix.collectives
         for dtype in matrix.dtypes
         for op in matrix.ops
     ]
 
 
-def probe_flags(binary: Path, env: Mapping[str, str]) -> frozenset[str] | None:
+def require_flags(cases: Sequence[BinaryCase], matrix: Matrix, setup: EngineSetup) -> None:
+    """A binary answers an unknown flag with its usage text and exit status 0."""
+    needed = _optional_flags(matrix)
+    env = {**os.environ, **setup.env, **(setup.injection.by_hand() if setup.injection else {})}
+    for binary in dict.fromkeys(case.binary for case in cases if needed and not case.problem):
+        known = _probe_flags(binary, env)
+        for flag, (ours, _) in needed.items():
+            if known and flag not in known:
+                raise UsageError(f"{binary} has no --{flag}; rebuild it, or drop {ours}")
+
+
+def _probe_flags(binary: Path, env: Mapping[str, str]) -> frozenset[str] | None:
     """The long options in its usage text; None if it printed none. Short ones changed meaning."""
     answer = run_tool(binary, "--help", env=env, timeout=60)
     return frozenset(re.findall(r"--(\w+)", answer.stdout)) if "USAGE" in answer.stdout else None
 
 
-def optional_flags(matrix: Matrix) -> dict[str, tuple[str, int]]:
+def _optional_flags(matrix: Matrix) -> dict[str, tuple[str, int]]:
     """Flags that older builds lack, where the matrix needs them: our option, and the value."""
     timing = matrix.timing
     wanted = {
@@ -61,17 +72,19 @@ def optional_flags(matrix: Matrix) -> dict[str, tuple[str, int]]:
     return {flag: (ours, value) for flag, (ours, value, usual) in wanted.items() if value != usual}
 
 
-def arguments(entry: Entry, matrix: Matrix, setup: EngineSetup, sizes: Sequence[int]) -> list[str]:
+def arguments(
+    case: BinaryCase, matrix: Matrix, setup: EngineSetup, sizes: Sequence[int]
+) -> list[str]:
     names = _RCCL_TYPE_NAMES if setup.engine == "rccl" else {}
     values = {
         "minbytes": sizes[0],
         "maxbytes": sizes[-1],
         "stepfactor": matrix.step_factor,
         "ngpus": setup.ranks_per_process,
-        "datatype": names.get(entry.dtype, entry.dtype),
-        "op": entry.op,
+        "datatype": names.get(case.dtype, case.dtype),
+        "op": case.op,
         "iters": matrix.timing.iters,
         "warmup_iters": matrix.timing.warmup_iters,
-        **{flag: value for flag, (_, value) in optional_flags(matrix).items()},
+        **{flag: value for flag, (_, value) in _optional_flags(matrix).items()},
     }
     return [word for flag, value in values.items() for word in (f"--{flag}", str(value))]

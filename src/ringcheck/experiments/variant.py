@@ -1,18 +1,16 @@
-"""One side of a live comparison: its probe launch and its timed launches."""
+"""A benchmark with changes of its own, beside others: its probe launch and its timed launches."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from msgspec import structs
 
 from ringcheck.analysis.facts import log_facts, main_communicator, telling_facts
-from ringcheck.bench.recorder import Outcome, Variant
+from ringcheck.bench.recorder import Outcome, VariantTag
 from ringcheck.bench.request import Bench, revised
 from ringcheck.explain.debug_logs import read_debug_logs
 from ringcheck.model.benchmarks import PROBE_SUFFIX, Benchmark
-from ringcheck.model.cases import FAILING
 from ringcheck.model.comparison import Side
 from ringcheck.model.debug_log import Communicator, DebugLog
 from ringcheck.model.environment import tuning_variables
@@ -29,7 +27,7 @@ _DEBUG_ENV = {
 
 
 @dataclass
-class Arm:
+class Variant:
     name: str
     bench: Bench
     env: dict[str, str | None] = field(default_factory=dict)  # beyond the benchmark's own
@@ -41,14 +39,14 @@ class Arm:
     libraries: tuple[Library, ...] = ()
     _reported: set[str] = field(default_factory=set)
 
-    async def probe(self, runner: Runner, env: Mapping[str, str]) -> Outcome:
+    async def probe(self, runner: Runner, env: Mapping[str, str] | None = None) -> Outcome:
         """One call at each size, with the debug logging that would disturb a timed launch."""
         matrix = self.bench.matrix
         timing = structs.replace(matrix.timing, iters=1)
         brief = replace(matrix, cycles=1, floors=(), timing=timing)
         bench = revised(self.bench, matrix=brief)
-        variant = Variant(self.name + PROBE_SUFFIX, lambda _: {**self.env, **_DEBUG_ENV, **env})
-        outcome = await bench.measure(runner, variant)
+        tag = VariantTag(self.name + PROBE_SUFFIX, {**self.env, **_DEBUG_ENV, **(env or {})})
+        outcome = await bench.measure(runner, tag)
         self.probed = True
         self.log, communicators = read_debug_logs(outcome.logs)
         self.communicator = main_communicator(communicators)
@@ -61,7 +59,7 @@ class Arm:
         return outcome
 
     async def time(self, runner: Runner) -> Outcome:
-        outcome = await self.bench.measure(runner, Variant(self.name, lambda _: self.env))
+        outcome = await self.bench.measure(runner, VariantTag(self.name, self.env))
         self.launches += outcome.benchmarks
         return outcome
 
@@ -83,7 +81,7 @@ class Arm:
 
     @property
     def library(self) -> str | None:
-        asked: Path | None = self.bench.setup.library
+        asked = self.bench.setup.library
         return ", ".join(each.label for each in self.libraries) or (str(asked) if asked else None)
 
     def side(self) -> Side:
@@ -95,20 +93,3 @@ class Arm:
             variables=self.variables,
             choices=self.log.choices if self.log else (),
         )
-
-
-def failure_of(outcome: Outcome) -> str | None:
-    """Why a launch is no evidence of right values, if it is not."""
-    reasons = [
-        *(finding.message for finding in outcome.findings if finding.severity == "error"),
-        *(case.reason or case.status for case in outcome.cases if case.status in FAILING),
-        *(each.reason or each.verdict for each in outcome.benchmarks if each.verdict != "ok"),
-    ]
-    return reasons[0] if reasons else None
-
-
-def why_empty(outcome: Outcome) -> str | None:
-    """Why a launch measured nothing, if so."""
-    if any(row.bytes for benchmark in outcome.benchmarks for row in benchmark.rows):
-        return None
-    return next((case.reason for case in outcome.cases if case.reason), "nothing was measured")

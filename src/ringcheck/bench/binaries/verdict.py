@@ -3,21 +3,42 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ringcheck.bench.engine_setup import EngineSetup
-from ringcheck.bench.entries import Entry
+from ringcheck.bench.binaries.cases import BinaryCase
 from ringcheck.bench.evidence import check_hosts
+from ringcheck.bench.floors import MOST_ROUNDING
+from ringcheck.bench.setup import EngineSetup
 from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.collectives import COLLECTIVES, NO_OP
+from ringcheck.model.command import describe_exit
 from ringcheck.model.dtypes import match_dtype
+from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.invocations import Invocation
 from ringcheck.model.units import counted, format_size
+from ringcheck.runner.job import Launch
 
 # Extra arguments that change the table. Then only its own header can say what it should hold.
 _RESHAPES = re.compile(r"-[befiNdor]|--(minb|maxb|step|run_c|data|op|root)")
-_MOST_ROUNDING = 16  # bytes for each rank
+
+
+def judge_ending(
+    launch: Launch, invocations: Sequence[Invocation], found: Sequence[Finding]
+) -> Finding | None:
+    """What is wrong with the way it ended, beyond what was `found` in its output."""
+    if len(invocations) > 1 and not invocations[0].separate_job:
+        code, message = "separate_jobs", "it printed several tables"
+    elif any(finding.severity == "error" for finding in found):
+        return None
+    elif launch.status != 0:
+        code, message = "program_failed", f"it {describe_exit(launch.status or -9)}"
+    elif not invocations:
+        code, message = "program_failed", "it printed no table"
+    else:
+        return None
+    return Finding(code=code, message=message, evidence=Evidence(str(launch.log_path)))
 
 
 def find_shortfalls(
-    entry: Entry,
+    case: BinaryCase,
     benchmark: Benchmark,
     setup: EngineSetup,
     planned_sizes: Sequence[int],
@@ -28,19 +49,19 @@ def find_shortfalls(
         yield "missing_ranks", "its output does not say how many ranks ran"
     elif benchmark.ranks < setup.ranks:
         yield "missing_ranks", f"it ran on {counted(benchmark.ranks, 'rank')}, not {setup.ranks}"
-    elif setup.launcher.name != "srun":  # which places ranks itself, on nodes of other names
+    elif setup.launcher.name != "srun":  # which places ranks itself, on hosts of other names
         yield from ((found.code, found.message) for found in check_hosts(setup, benchmark.hosts))
     if any(map(_RESHAPES.match, extra_args)):
         return
-    reduces = entry.collective in COLLECTIVES and COLLECTIVES[entry.collective].reduces
+    reduces = case.collective in COLLECTIVES and COLLECTIVES[case.collective].reduces
     for row in benchmark.rows:
-        if row.dtype and match_dtype(row.dtype) != entry.dtype:
-            yield "other_work", f"it ran {row.dtype}, so this build lacks {entry.dtype}"
+        if row.dtype and match_dtype(row.dtype) != case.dtype:
+            yield "other_work", f"it ran {row.dtype}, so this build lacks {case.dtype}"
             return
-        if reduces and row.op not in (entry.op, NO_OP, None):
-            yield "other_work", f"it ran {row.op}, so this build lacks {entry.op}"
+        if reduces and row.op not in (case.op, NO_OP, None):
+            yield "other_work", f"it ran {row.op}, so this build lacks {case.op}"
             return
-    if missing := _missing_sizes(benchmark, planned_sizes, _MOST_ROUNDING * setup.ranks):
+    if missing := _missing_sizes(benchmark, planned_sizes, MOST_ROUNDING * setup.ranks):
         rows = f"{counted(len(missing), 'row')} of {len(planned_sizes)}"
         yield "truncated", f"it left out {rows}, first at {format_size(missing[0])}"
 

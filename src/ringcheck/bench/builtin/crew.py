@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import msgspec
 
-from ringcheck.bench.engine_setup import EngineSetup
-from ringcheck.bench.suspects import find_suspects, silent_hosts
+from ringcheck.bench.builtin.suspects import find_suspects, silent_hosts
+from ringcheck.bench.setup import EngineSetup
 from ringcheck.model import engine
 from ringcheck.model.cases import Status
 from ringcheck.model.command import describe_exit
@@ -22,7 +22,7 @@ _R = TypeVar("_R", bound=engine.Reply)
 
 START_UP = "start-up"
 
-_LEAST_START_SECONDS = 60  # Python can take long to start from a network file system
+_LEAST_START_SECONDS = 60  # Python and the library may come from a slow network file system
 _SETTLE_SECONDS = 0.5  # for the cause of a failure to arrive after its symptom
 _ANSWER_SECONDS = 3
 
@@ -46,9 +46,10 @@ class Crew:
         self._probe = probe
         self._setup = setup
         self._timeout = timeout
+        self._start_seconds = max(timeout, _LEAST_START_SECONDS)
         self._processes = range(setup.placement.processes)
         self._decoder: msgspec.json.Decoder[engine.Reply] = msgspec.json.Decoder(engine.Reply)
-        self._nodes: dict[int, str] = {}
+        self._hosts: dict[int, str] = {}
 
     async def gather(self) -> list[engine.Hello]:
         """Waits for every process to call in."""
@@ -66,7 +67,7 @@ class Crew:
         statuses = [child.status for child in self._launch.children if child.status is not None]
         why = f"the launch {describe_exit(statuses[0])}" if statuses else "the time for it ran out"
         message = f"{absent} never started: {why}"
-        if silent := silent_hosts(self._setup.placement, self._nodes.values()):
+        if silent := silent_hosts(self._setup.placement, self._hosts.values()):
             message += f"; no word from {', '.join(silent)}"
         raise self._fault("launch_failed", message, quote_log=True)
 
@@ -78,11 +79,12 @@ class Crew:
             message = request(process) if callable(request) else request
             self._hub.send(process, msgspec.json.encode(message))
         replies: dict[int, _R] = {}
-        deadline = _in(self._timeout)
+        limit = self._start_seconds if kind is engine.Loaded else self._timeout
+        deadline = _in(limit)
         while len(replies) < len(self._processes):
             news = await self._receive(deadline)
             if news is None:
-                raise await self._explain_hang(replies.keys(), doing)
+                raise await self._explain_hang(replies.keys(), doing, limit)
             process, reply = news
             if isinstance(reply, kind):
                 replies[process] = reply
@@ -102,8 +104,7 @@ class Crew:
             raise self._fault("rank_died", f"the launch {how} after shutdown")
 
     async def _take_hellos(self, hellos: dict[int, engine.Hello]) -> bool:
-        patience = max(self._timeout, _LEAST_START_SECONDS)
-        deadline = None if self._setup.launcher.queues else _in(patience)
+        deadline = None if self._setup.launcher.queues else _in(self._start_seconds)
         while len(hellos) < len(self._processes):
             news = await self._receive(deadline)
             if news is None:
@@ -120,8 +121,8 @@ class Crew:
                 )
             if self._setup.launcher.name != "srun":  # only srun sets Slurm's name for each node
                 hello = msgspec.structs.replace(hello, node=hello.hostname)
-            hellos[process], self._nodes[process] = hello, hello.node
-            deadline = deadline or _in(patience)
+            hellos[process], self._hosts[process] = hello, hello.node
+            deadline = deadline or _in(self._start_seconds)
         return True
 
     async def _receive(self, deadline: float | None) -> tuple[int, engine.Reply | None] | None:
@@ -154,7 +155,7 @@ class Crew:
         early = doing == START_UP  # then the first words are about the cause
         return self._fault("rank_died", message, [process], status="crashed", quote_log=early)
 
-    async def _explain_hang(self, answered: Iterable[int], doing: str) -> CrewError:
+    async def _explain_hang(self, answered: Iterable[int], doing: str, limit: float) -> CrewError:
         waiting = set(self._processes).difference(answered)
         for process in waiting:
             self._hub.send(process, msgspec.json.encode(engine.Where()))
@@ -175,7 +176,7 @@ class Crew:
             suspects, why = seen.suspects, seen.grounds
         fault = self._fault(
             "hang",
-            f"{self._name(suspects)} hung in {doing}: {why}; no progress for {self._timeout:g} s",
+            f"{self._name(suspects)} hung in {doing}: {why}; no progress for {limit:g} s",
             suspects,
             status="timed_out",
             advice=f"read {seen.stacks_path}; raise --timeout if the step is merely slow",
@@ -185,8 +186,8 @@ class Crew:
 
     def _name(self, processes: Iterable[int]) -> str:
         listed = list(processes)
-        nodes = {self._nodes.get(process) for process in listed} - {None}
-        where = f" on {nodes.pop()}" if self._setup.remote and len(nodes) == 1 else ""
+        hosts = {self._hosts.get(process) for process in listed} - {None}
+        where = f" on {hosts.pop()}" if self._setup.remote and len(hosts) == 1 else ""
         return name_ranks(self._ranks(listed)) + where
 
     def _ranks(self, processes: Iterable[int]) -> tuple[int, ...]:

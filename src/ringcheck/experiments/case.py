@@ -1,11 +1,11 @@
-"""One variant on its way through an experiment: its edited XML, its probe and its verdict."""
+"""A variant as a case of an experiment: its edited XML, its probe and its verdict."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ringcheck.bench.recorder import Outcome
-from ringcheck.experiments.arm import Arm, failure_of, why_empty
 from ringcheck.experiments.folder import Folder
+from ringcheck.experiments.variant import Variant
 from ringcheck.formats.topology import read_graphs
 from ringcheck.formats.xml_edits import (
     CannotApplyError,
@@ -22,7 +22,7 @@ from ringcheck.model.experiment import VariantSpec
 from ringcheck.model.facts import TIME, Facts
 from ringcheck.model.findings import Evidence, Finding
 from ringcheck.model.topology import RING_ID, TREE_ID, Graph
-from ringcheck.report.experiment_tables import VariantRecord
+from ringcheck.report.experiment_tables import VariantResult
 from ringcheck.runner.runner import Runner
 
 SUITE = "experiment"
@@ -31,9 +31,9 @@ _NO_PROOF = "the baseline meets these expectations too, so they do not show that
 
 
 @dataclass
-class Trial:
+class VariantCase:
     spec: VariantSpec
-    arm: Arm
+    variant: Variant
     runner: Runner
     folder: Folder
     skipped: str | None = None  # why
@@ -50,15 +50,15 @@ class Trial:
     def is_timed(self) -> bool:
         return self.spec.timed and not (self.skipped or self.broken)
 
-    def prepare(self, baseline: "Trial") -> None:
+    def prepare(self, baseline: "VariantCase") -> None:
         """Writes this variant's XML from the baseline's dumps, or finds why it cannot apply."""
         try:
             for need in self.spec.needs:
-                if unmet := need.failure(baseline.arm.facts, baseline.arm.facts):
+                if unmet := need.failure(baseline.variant.facts, baseline.variant.facts):
                     raise CannotApplyError(unmet.replace("expected", "it needs"))
             if self.spec.graph:
                 graphs, topology = baseline.dump("graph"), read_dump(baseline.xml("topology"))
-                edit_graphs(graphs, self.spec.graph, topology, self.arm.bench.setup.ranks)
+                edit_graphs(graphs, self.spec.graph, topology, self.variant.bench.setup.ranks)
                 self._give("NCCL_GRAPH_FILE", "graph", graphs)
             if self.spec.topology:
                 edit_topology(topology := baseline.dump("topology"), self.spec.topology)
@@ -76,13 +76,13 @@ class Trial:
             raise CannotApplyError(f"the baseline left no {kind} in {self.xml(kind)}")
         return root
 
-    async def probe(self, baseline: "Trial") -> None:
+    async def probe(self, baseline: "VariantCase") -> None:
         dumps = {"NCCL_GRAPH_DUMP_FILE": str(self.xml("graph"))}
         if self is baseline:
             dumps["NCCL_TOPO_DUMP_FILE"] = str(self.xml("topology"))
-        outcome = self._probe = await self.arm.probe(self.runner, dumps)
+        outcome = self._probe = await self.variant.probe(self.runner, dumps)
         self._probe_log = self.folder.keep_probe(self.spec.name, outcome.logs)
-        self.arm.facts |= self._xml_facts(baseline)
+        self.variant.facts |= self._xml_facts(baseline)
         if self.spec.must_fail is not None:
             self._require_failure(outcome, self.spec.must_fail)
         else:
@@ -91,19 +91,19 @@ class Trial:
             self._check(baseline, timed=False)
 
     async def time(self, number: int) -> Outcome:
-        outcome = await self.arm.time(self.runner)
+        outcome = await self.variant.time(self.runner)
         self.folder.keep_launch(self.spec.name, number, outcome.logs)
         self._require_success(outcome)
         return outcome
 
-    def conclude(self, baseline: "Trial") -> Case:
+    def conclude(self, baseline: "VariantCase") -> Case:
         if self.comparison and self.comparison.verdict != "no_verdict":
             shifts = {change.shift for curve in self.comparison.curves for change in curve.changes}
-            self.arm.facts[TIME] = max(shifts, default="unchanged")  # slower wins over faster
+            self.variant.facts[TIME] = max(shifts, default="unchanged")  # slower wins over faster
         if self.is_timed:
             self._check(baseline, timed=True)
         status: Status = "failed" if self.failures else "skipped" if self.skipped else "passed"
-        held = [f"{e.fact} {self.arm.facts.get(e.fact)}" for e in self.spec.expect]
+        held = [f"{e.fact} {self.variant.facts.get(e.fact)}" for e in self.spec.expect]
         held.insert(0, f"failed with {self.spec.must_fail!r}" if self.spec.must_fail else "ran")
         if status == "passed" and self._proves_nothing(baseline):
             held[-1] += f"; {_NO_PROOF}"
@@ -111,29 +111,29 @@ class Trial:
                 code="trivial_expectation",
                 message=_NO_PROOF,
                 severity="warning",
-                advice="Choose a value that changes something on this machine.",
+                advice="choose a value that changes something on this machine",
             )
-            self.runner.report(self.arm.named(finding))
+            self.runner.report(self.variant.named(finding))
         reason = "; ".join(self.failures) or self.skipped or ", ".join(held)
-        job = next((each.job for each in self._probe.benchmarks), None) if self._probe else None
+        job = self._probe.job if self._probe else None
         return Case(id=self.spec.name, suite=SUITE, status=status, reason=reason, job=job)
 
-    def record(self) -> VariantRecord:
-        return VariantRecord(
+    def result(self) -> VariantResult:
+        return VariantResult(
             name=self.spec.name,
-            communicator=self.arm.communicator,
+            communicator=self.variant.communicator,
             graphs=self._graphs,
             tree_given=TREE_ID in self._given_graphs,
-            launches=tuple(self.arm.launches),
+            launches=tuple(self.variant.launches),
             comparison=self.comparison,
             signature=self.spec.must_fail if self._probe else None,
             signature_seen=self._signature_seen,
             exit_status=self._probe.exit_status if self._probe else None,
         )
 
-    def _proves_nothing(self, baseline: "Trial") -> bool:
+    def _proves_nothing(self, baseline: "VariantCase") -> bool:
         """Whether what should show the effect of a setting or an edit is so without it."""
-        spec, facts = self.spec, baseline.arm.facts | {TIME: "unchanged"}
+        spec, facts = self.spec, baseline.variant.facts | {TIME: "unchanged"}
         changed = spec.env != baseline.spec.env or spec.graph or spec.topology
         if not changed or spec.must_fail or all(each.expects_no_change for each in spec.expect):
             return False
@@ -141,19 +141,19 @@ class Trial:
 
     def _give(self, variable: str, kind: str, root: Element) -> None:
         path = self.folder.write(f"xml/{self.spec.name}.given-{kind}.xml", write_xml(root))
-        self.arm.env[variable] = str(path)
+        self.variant.env[variable] = str(path)
 
-    def _xml_facts(self, baseline: "Trial") -> Facts:
+    def _xml_facts(self, baseline: "VariantCase") -> Facts:
         facts = {}
         if topology := read_dump(baseline.xml("topology")):
             facts["gpus"] = str(len(list(gpu_slots(topology))))
         if dumped := read_dump(self.xml("graph")):
             self._graphs = read_graphs(dumped)
         # The log says `channels loaded` also of a graph that the file lacks.
-        file = self.arm.variables.get("NCCL_GRAPH_FILE")
+        file = self.variant.variables.get("NCCL_GRAPH_FILE")
         if file and (given := read_dump(Path(file))):
             self._given_graphs = frozenset(g.id for g in read_graphs(given) if g.channels)
-        if found := self.arm.communicator:
+        if found := self.variant.communicator:
             searches = {"ring": (RING_ID, found.ring_search), "tree": (TREE_ID, found.tree_search)}
             for name, (id, search) in searches.items():
                 if search:
@@ -163,11 +163,11 @@ class Trial:
 
     def _require_success(self, outcome: Outcome) -> None:
         wanted = any(each.fact == "fallback" for each in self.spec.expect)  # so it is judged there
-        self.arm.report(self.runner, outcome, ("graph_fallback",) if wanted else ())
-        if failure := failure_of(outcome):
+        self.variant.report(self.runner, outcome, ("graph_fallback",) if wanted else ())
+        if failure := outcome.failure:
             self.broken = True
             self.failures.append(failure)
-        elif empty := why_empty(outcome):
+        elif empty := outcome.why_empty:
             self.skipped = empty
 
     def _require_failure(self, outcome: Outcome, signature: str) -> None:
@@ -175,16 +175,16 @@ class Trial:
         self._signature_seen = any(signature in text for text in said) or any(
             _shows(log, signature) for log in outcome.logs
         )
-        if not (failure := failure_of(outcome)):
+        if not (failure := outcome.failure):
             self._fail(f"it should have failed with {signature!r}, but ran to its end")
         elif not self._signature_seen:
             self._fail(f"it should have failed with {signature!r}, but the failure was: {failure}")
 
-    def _check(self, baseline: "Trial", *, timed: bool) -> None:
+    def _check(self, baseline: "VariantCase", *, timed: bool) -> None:
         for expectation in self.spec.expect:
             if (expectation.fact == TIME) != timed:
                 continue
-            if unmet := expectation.failure(self.arm.facts, baseline.arm.facts):
+            if unmet := expectation.failure(self.variant.facts, baseline.variant.facts):
                 why = f" ({self.comparison.reason})" if timed and self.comparison else ""
                 self._fail(unmet + why)
 
@@ -192,7 +192,7 @@ class Trial:
         self.failures.append(message)
         evidence = Evidence(str(self._probe_log))
         finding = Finding(code="expectation_failed", message=message, evidence=evidence)
-        self.runner.report(self.arm.named(finding))
+        self.runner.report(self.variant.named(finding))
 
 
 def _shows(log: Path, text: str) -> bool:

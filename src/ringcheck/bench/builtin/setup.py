@@ -1,7 +1,5 @@
 """Decides what the built-in engine runs on: the library, the ranks and the launcher."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from ringcheck.bench.rank_count import (
@@ -11,68 +9,27 @@ from ringcheck.bench.rank_count import (
     one_rank_a_slot,
     require_gpus,
 )
+from ringcheck.bench.setup import ENGINES, EngineChoice, EngineSetup, requested_library
 from ringcheck.host.gpus import GpuInventory
-from ringcheck.host.libraries import dependency_dirs, find_installed, resolve_library
+from ringcheck.host.libraries import dependency_dirs, find_installed
 from ringcheck.host.mpi import mpi4py_for
 from ringcheck.host.versions import loader_env
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.engine import EngineName
 from ringcheck.model.errors import UsageError
-from ringcheck.model.machine import Vendor
-from ringcheck.model.placement import Placement, place
+from ringcheck.model.placement import place
 from ringcheck.model.units import counted
-from ringcheck.runner.injection import Injection
 from ringcheck.runner.options import LaunchOptions, choose_launcher
 
-ENGINES: dict[Vendor | None, EngineName] = {"nvidia": "nccl", "amd": "rccl"}
 _WHERE_TO_GET: dict[EngineName, str] = {
     "nccl": "pip install nvidia-nccl-cu12 (or -cu13, for a CUDA 13 driver)",
     "rccl": "install ROCm's rccl package or set ROCM_PATH",
 }
-_GPU_MAX_BYTES, _HOST_MAX_BYTES, _SHARED_MAX_BYTES = 1 << 30, 16 << 20, 4 << 20
 
 
-@dataclass(frozen=True)
-class EngineChoice:
-    """What the user asked for. None leaves the choice to ringcheck."""
-
-    engine: EngineName | None = None
-    ranks: int | None = None
-    ranks_per_process: int = 1
-    share_gpu: bool = False
-    otherwise: EngineName = "nccl"  # of binaries that do not show their library
-
-
-@dataclass(frozen=True)
-class EngineSetup:
-    engine: EngineName
-    library: Path | None
-    library_is_required: bool  # the user named it, so no other may serve the calls
-    ranks: int
-    share_gpu: bool
-    launcher: Launcher
-    placement: Placement
-    remote: bool
-    env: Mapping[str, str]  # what each rank needs beyond the inherited environment
-    injection: Injection | None = None  # for binaries; the built-in engine opens the file itself
-    assumes_no_gpus: bool = False  # of other hosts, only because this one shows none
-
-    @property
-    def ranks_per_process(self) -> int:
-        return self.ranks // self.placement.processes
-
-    @property
-    def default_max_bytes(self) -> int:
-        if self.engine == "mpi":
-            return _HOST_MAX_BYTES
-        return _SHARED_MAX_BYTES if self.share_gpu else _GPU_MAX_BYTES
-
-    def ranks_of(self, process: int) -> tuple[int, ...]:
-        first = process * self.ranks_per_process
-        return tuple(range(first, first + self.ranks_per_process))
-
-
-def set_up(choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory) -> EngineSetup:
+def set_up_builtin(
+    choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
+) -> EngineSetup:
     library, kind = requested_library(choice, options)
     engine = kind or _engine_for_hardware(options, inventory)
     env = dict(options.env)
@@ -105,23 +62,7 @@ def set_up(choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
     )
 
 
-def requested_library(
-    choice: EngineChoice, options: LaunchOptions
-) -> tuple[Path | None, EngineName | None]:
-    """The file that --library names, and the engine that it or --engine asks for."""
-    if options.library is None:
-        return None, choice.engine
-    library, kind = resolve_library(options.library, choice.engine)
-    if not (kind or choice.engine):
-        raise UsageError(f"--library: {library} is neither NCCL, RCCL nor MPI, and links to none")
-    if kind and choice.engine and kind != choice.engine:
-        raise UsageError(
-            f"--library names a library for the {kind} engine, not for {choice.engine}"
-        )
-    return library, kind or choice.engine
-
-
-def preload_env(library: Path, options: LaunchOptions) -> dict[str, str]:
+def _preload_env(library: Path, options: LaunchOptions) -> dict[str, str]:
     # LD_PRELOAD splits on spaces; by name, the loader finds it in the folder that comes first.
     name = library.name if " " in str(library) else str(library)
     preload = ":".join(filter(None, (name, options.full_env.get("LD_PRELOAD"))))
@@ -153,7 +94,7 @@ def _gpu_ranks(
         return max(FEWEST_RANKS, choice.ranks_per_process), True
     if ranks > gpus and not choice.share_gpu:
         raise UsageError(
-            f"{counted(ranks, 'rank')} need as many GPUs, but this host shows {gpus}; "
+            f"{counted(ranks, 'rank')} need as many GPUs, but this machine shows {gpus}; "
             "lower --ranks, or add --share-gpu for a functional check"
         )
     return ranks, choice.share_gpu
@@ -175,7 +116,7 @@ def _prepare_mpi(
     if options.launcher == "local" and ranks > 1:
         raise UsageError("--launcher local cannot start MPI ranks; choose openmpi, mpich or srun")
     if library:
-        env |= preload_env(library, options)
+        env |= _preload_env(library, options)
     found, matching = mpi4py_for(None if library else options.flavour, env)
     env |= matching
     if found.problem:

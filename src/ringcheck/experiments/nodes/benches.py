@@ -1,4 +1,4 @@
-"""One launch on one host or two, and what it says of them."""
+"""The benchmarks of a host alone and of a pair, and what a launch of one says of its hosts."""
 
 import math
 import re
@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from ringcheck.analysis.samples import collect
-from ringcheck.bench.recorder import Outcome, Variant
+from ringcheck.bench.recorder import Outcome, VariantTag
 from ringcheck.bench.request import Bench, BenchRequest, prepare, revised
-from ringcheck.experiments.arm import failure_of, why_empty
 from ringcheck.host.gpus import GpuInventory
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.benchmarks import Benchmark
 from ringcheck.model.errors import UsageError
-from ringcheck.model.fleet import Ending, Trial
+from ringcheck.model.fleet import Ending, FleetLaunch
 from ringcheck.model.placement import Host, Placement
 from ringcheck.model.units import counted, format_size
 from ringcheck.runner.runner import Runner
@@ -25,8 +24,8 @@ _LOG_HEAD_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Trials:
-    """Two benchmarks that differ from trial to trial only in their hosts."""
+class HostBenches:
+    """Two benchmarks that differ from launch to launch only in their hosts."""
 
     hosts: tuple[str, ...]
     alone: Bench
@@ -43,26 +42,28 @@ class Trials:
         placement = Placement(processes, tuple((h, processes // len(hosts)) for h in hosts))
         return revised(bench, setup=replace(bench.setup, placement=placement))
 
-    async def run(self, runner: Runner, hosts: tuple[str, ...], round: int, worker: int) -> Trial:
-        variant = Variant(" + ".join(hosts), worker=worker)
+    async def run(
+        self, runner: Runner, hosts: tuple[str, ...], round: int, worker: int
+    ) -> FleetLaunch:
+        variant = VariantTag(" + ".join(hosts), worker=worker)
         try:
             outcome = await self.bench_on(hosts).measure(runner, variant)
         except UsageError as error:  # such as a GPU whose memory is taken, on this host alone
-            return Trial(hosts=hosts, round=round, ending="fails", reason=str(error))
+            return FleetLaunch(hosts=hosts, round=round, ending="fails", reason=str(error))
         ending, reason = _ending(outcome)
         first = next(iter(outcome.benchmarks), None)
-        return Trial(
+        return FleetLaunch(
             hosts=hosts,
             ending=ending,
             busbw=busbw_of(first) if first and ending == "ran" else None,
             reason=reason,
             round=round,
-            job=first.job if first else None,
+            job=outcome.job,
             log=str(outcome.logs[0]) if outcome.logs else None,
         )
 
 
-def prepare_trials(request: BenchRequest, inventory: GpuInventory) -> Trials:
+def prepare_benches(request: BenchRequest, inventory: GpuInventory) -> HostBenches:
     hosts = tuple(host.name for host in request.launch.target_hosts())
     if not hosts and (request.launch.nodes or request.launch.partition):
         raise UsageError(
@@ -105,12 +106,12 @@ def prepare_trials(request: BenchRequest, inventory: GpuInventory) -> Trials:
 
     pair = shaped(fleet, 2 * ranks, 2 * processes, "--overlap")
     if ranks > 1:
-        return Trials(hosts, shaped(fleet, ranks, processes, "--overlap"), pair)
+        return HostBenches(hosts, shaped(fleet, ranks, processes, "--overlap"), pair)
     # One rank would communicate with nobody, so two share the host's one GPU or slot.
     choice = replace(request.choice, ranks=2, share_gpu=setup.engine != "mpi")
     launch = replace(request.launch, hosts=(Host(hosts[0]),))
     doubled = prepare(replace(request, choice=choice, launch=launch), inventory)
-    return Trials(hosts, shaped(doubled, 2, 2, "--overlap", "--overcommit"), pair)
+    return HostBenches(hosts, shaped(doubled, 2, 2, "--overlap", "--overcommit"), pair)
 
 
 def busbw_of(benchmark: Benchmark) -> float | None:
@@ -122,7 +123,7 @@ def busbw_of(benchmark: Benchmark) -> float | None:
 
 
 def _side_by_side(launcher: Launcher, timeout: float, step_args: Sequence[str]) -> Launcher:
-    """Left alone, srun queues for a node that is down, and for what an ended step still holds."""
+    """Left alone, srun queues for a host that is down, and for what an ended step still holds."""
     if launcher.name != "srun":
         return launcher
     seconds = math.ceil(min(timeout / 2, _MOST_WAIT_SECONDS))
@@ -133,7 +134,7 @@ def _side_by_side(launcher: Launcher, timeout: float, step_args: Sequence[str]) 
 
 
 def _ending(outcome: Outcome) -> tuple[Ending, str | None]:
-    reason = failure_of(outcome) or why_empty(outcome)
+    reason = outcome.failure or outcome.why_empty
     if reason is None:
         return "ran", None
     codes = [finding.code for finding in outcome.findings if finding.severity == "error"]
@@ -146,6 +147,6 @@ def _ending(outcome: Outcome) -> tuple[Ending, str | None]:
         return ending, reason
     with outcome.logs[0].open(errors="replace") as log:
         said = _SRUN_SAYS.findall(log.read(_LOG_HEAD_BYTES))
-    if said and said[0].endswith("nodes are busy"):  # of a node that is down it says more before
+    if said and said[0].endswith("nodes are busy"):  # of a host that is down it says more before
         return "busy", "Slurm has given it to another job"
     return ending, f"srun: {said[0]}" if said else reason

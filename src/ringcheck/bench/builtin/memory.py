@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ringcheck.bench.engine_setup import EngineSetup
 from ringcheck.bench.matrix import Matrix
+from ringcheck.bench.setup import EngineSetup
 from ringcheck.host.memory import available_memory
 from ringcheck.model.engine import Connected, Hello
 from ringcheck.model.errors import UsageError

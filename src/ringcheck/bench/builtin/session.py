@@ -1,114 +1,44 @@
-"""The built-in engine's plan: a whole matrix in one launch."""
+"""One launch of the built-in engine, from the ranks' first word to their last."""
 
 import asyncio
-import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from importlib.resources import files
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from ringcheck.bench import evidence
-from ringcheck.bench.crew import START_UP, Crew, CrewError
-from ringcheck.bench.engine_setup import EngineSetup
+from ringcheck.bench.builtin.crew import START_UP, Crew, CrewError
+from ringcheck.bench.builtin.memory import fit_sizes
+from ringcheck.bench.builtin.sweep import sweep
 from ringcheck.bench.floors import check_floors
-from ringcheck.bench.launching import make_job, read_logs
 from ringcheck.bench.matrix import Matrix
-from ringcheck.bench.memory import fit_sizes
-from ringcheck.bench.recorder import Outcome, Recorder, Variant
-from ringcheck.bench.sweep import sweep
-from ringcheck.explain.findings import merge_findings
+from ringcheck.bench.recorder import Recorder
+from ringcheck.bench.setup import EngineSetup
 from ringcheck.model import engine, events
 from ringcheck.model.benchmarks import Benchmark, Row
 from ringcheck.model.cases import Status
-from ringcheck.model.collectives import COLLECTIVES
-from ringcheck.model.command import Command
 from ringcheck.model.digest import file_sha256
-from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import Finding
 from ringcheck.model.machine import Rank
-from ringcheck.model.units import counted
-from ringcheck.runner.hang_evidence import HangProbe
-from ringcheck.runner.hub import Hub
-from ringcheck.runner.job import Job
-from ringcheck.runner.runner import Runner
 
 
-@dataclass(frozen=True)
-class BuiltinBench:
-    setup: EngineSetup
-    matrix: Matrix
-    timeout: float  # for any one step
-
-    def __post_init__(self) -> None:
-        for collective in self.matrix.collectives:
-            if collective not in COLLECTIVES:
-                raise UsageError(f"the built-in engine has no {collective}; add --bin-dir")
-        if self.setup.engine == "mpi" and self.matrix.timing.graph_launches:
-            raise UsageError("--graph-launches needs GPUs, and the engine is mpi")
-
-    def launches(self) -> Iterator[tuple[tuple[str, ...], Command]]:
-        # By path, since `-m` would let files in the working directory shadow modules.
-        argv = (sys.executable, str(files("ringcheck") / "ranks" / "engine"))
-        # NumPy's BLAS would start a thread for each core, in each rank.
-        command = Command(argv, {"OPENBLAS_NUM_THREADS": "1", **self.setup.env})
-        yield tuple(operation.id for operation in self.matrix.operations()), command
-
-    async def measure(self, runner: Runner, variant: Variant | None = None) -> Outcome:
-        setup, recorder = self.setup, Recorder(runner, variant)
-        [(ids, command)] = self.launches()
-        recorder.plan(ids)
-        probe, fault = HangProbe(setup.launcher, setup.env), None
-        async with Hub().listen(setup.launcher, remote=setup.remote) as hub:
-
-            def job(folder: Path) -> Job:
-                return make_job(
-                    recorder,
-                    setup,
-                    Command(command.argv, {**command.env, **hub.env}),
-                    folder,
-                    probe,
-                    name=f"{setup.engine} on {counted(setup.ranks, 'rank')}",
-                    cases=ids,
-                    reproduce=runner.info.command_line,
-                )
-
-            async with runner.launch(job) as launch:
-                session = _Session(
-                    self, recorder, Crew(hub, launch, probe, setup, self.timeout), launch.id
-                )
-                try:
-                    await session.run()
-                except CrewError as error:
-                    fault = error
-                    session.abandon(fault)
-                logged = read_logs(recorder, launch, passed=fault is None)
-        recorder.outcome.exit_status = launch.status
-        # The merge drops what only repeats that something failed.
-        known = [fault.finding, *fault.corroboration] if fault else []
-        recorder.report_all(merge_findings(str(launch.log_path), found=[*known, *logged]))
-        return recorder.outcome
-
-
-class _Session:
-    """One launch, from the ranks' first word to their last."""
-
-    def __init__(self, bench: BuiltinBench, recorder: Recorder, crew: Crew, job: int) -> None:
-        self._setup, self._matrix = bench.setup, bench.matrix
+class Session:
+    def __init__(
+        self, setup: EngineSetup, matrix: Matrix, recorder: Recorder, crew: Crew, job: int
+    ) -> None:
+        self._setup, self._matrix = setup, matrix
         self._recorder = recorder
         self._crew = crew
         self._job = job
-        self._unfinished = list(bench.matrix.collectives)
+        self._unfinished = list(matrix.collectives)
         self._operation: engine.Operation | None = None  # in progress
         self._template = Benchmark(
             collective=None,
             ranks=None,
-            engine=self._setup.engine,
-            shared_gpu=self._setup.share_gpu,
-            timing=self._matrix.timing,
+            engine=setup.engine,
+            shared_gpu=setup.share_gpu,
+            timing=matrix.timing,
             job=job,
         )
 

@@ -5,13 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ringcheck.bench.engine_setup import (
-    ENGINES,
-    EngineChoice,
-    EngineSetup,
-    requested_library,
-)
 from ringcheck.bench.rank_count import FEWEST_RANKS, one_rank_a_gpu
+from ringcheck.bench.setup import ENGINES, EngineChoice, EngineSetup, requested_library
 from ringcheck.host.gpus import GpuInventory
 from ringcheck.host.linking import Linking, read_linking
 from ringcheck.host.tools import NoAnswerError
@@ -36,7 +31,7 @@ def set_up_binaries(
     injection = _injection(library, sample, options) if library else None
     env = dict(options.env)
     linking = read_linking(sample, options.full_env | (injection.by_hand() if injection else {}))
-    engine = kind or _engine_of(linking, inventory) or choice.otherwise
+    engine = kind or _engine_of(linking, inventory) or choice.assumed_engine
     options = _with_own_launcher(options, linking)
     launcher = choose_launcher(options, linking.mpi)
 

@@ -1,0 +1,73 @@
+"""What a benchmark runs on: the library, the ranks and the launcher."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ringcheck.host.libraries import resolve_library
+from ringcheck.launch.launchers import Launcher
+from ringcheck.model.engine import EngineName
+from ringcheck.model.errors import UsageError
+from ringcheck.model.machine import Vendor
+from ringcheck.model.placement import Placement
+from ringcheck.runner.injection import Injection
+from ringcheck.runner.options import LaunchOptions
+
+ENGINES: dict[Vendor | None, EngineName] = {"nvidia": "nccl", "amd": "rccl"}
+_GPU_MAX_BYTES, _HOST_MAX_BYTES, _SHARED_MAX_BYTES = 1 << 30, 16 << 20, 4 << 20
+
+
+@dataclass(frozen=True)
+class EngineChoice:
+    """What the user asked for. None leaves the choice to ringcheck."""
+
+    engine: EngineName | None = None
+    ranks: int | None = None
+    ranks_per_process: int = 1
+    share_gpu: bool = False
+    assumed_engine: EngineName = "nccl"  # of binaries that do not show their library
+
+
+@dataclass(frozen=True)
+class EngineSetup:
+    engine: EngineName
+    library: Path | None
+    library_is_required: bool  # the user named it, so no other may serve the calls
+    ranks: int
+    share_gpu: bool
+    launcher: Launcher
+    placement: Placement
+    remote: bool
+    env: Mapping[str, str]  # what each rank needs beyond the inherited environment
+    injection: Injection | None = None  # for binaries; the built-in engine opens the file itself
+    assumes_no_gpus: bool = False  # of other hosts, only because this machine shows none
+
+    @property
+    def ranks_per_process(self) -> int:
+        return self.ranks // self.placement.processes
+
+    @property
+    def default_max_bytes(self) -> int:
+        if self.engine == "mpi":
+            return _HOST_MAX_BYTES
+        return _SHARED_MAX_BYTES if self.share_gpu else _GPU_MAX_BYTES
+
+    def ranks_of(self, process: int) -> tuple[int, ...]:
+        first = process * self.ranks_per_process
+        return tuple(range(first, first + self.ranks_per_process))
+
+
+def requested_library(
+    choice: EngineChoice, options: LaunchOptions
+) -> tuple[Path | None, EngineName | None]:
+    """The file that --library names, and the engine that it or --engine asks for."""
+    if options.library is None:
+        return None, choice.engine
+    library, kind = resolve_library(options.library, choice.engine)
+    if not (kind or choice.engine):
+        raise UsageError(f"--library: {library} is neither NCCL, RCCL nor MPI, and links to none")
+    if kind and choice.engine and kind != choice.engine:
+        raise UsageError(
+            f"--library names a library for the {kind} engine, not for {choice.engine}"
+        )
+    return library, kind or choice.engine
