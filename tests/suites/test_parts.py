@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from ringcheck.model.command import Command
 from ringcheck.model.machine import Gpu
 from ringcheck.runner.slots import WORKER_CAPS, Needs, Slots, default_workers
+from ringcheck.suites.globs import glob
 from ringcheck.suites.output import MarkScanner
-from ringcheck.suites.suite import Suite, glob
+from ringcheck.suites.suite import Suite
 from ringcheck.suites.worker_env import for_worker
 
 quickly = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))

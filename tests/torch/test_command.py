@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from ringcheck.suites.suite import Test as Listed
+from ringcheck.suites.torch.layout import builtin_env
 from ringcheck.suites.torch.names import resolve
-from ringcheck.suites.torch.scopes import builtin_env
 from support.bench import only_error
 from support.cli import in_process, read_result, ringcheck
 from support.copies import FRESH, SHARED, STALE, install, library, linked_caller

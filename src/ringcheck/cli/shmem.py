@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ringcheck.cli import options
+from ringcheck.cli import options, suites_options
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
 
@@ -18,24 +18,26 @@ class ShmemFlags:
     ]
     kind: Annotated[
         Literal["all", "basic", "collective", "raw"],
-        typer.Argument(metavar="all|basic|collective|raw", case_sensitive=False),
+        typer.Argument(
+            metavar="all|basic|collective|raw", case_sensitive=False, help="The tests to run."
+        ),
     ]
     log_dir: Annotated[Path, typer.Argument(metavar="LOG_DIR", help="Where the log goes.")]
     hosts: Annotated[
         Path | None, typer.Argument(metavar="HOSTFILE", help="The same as --hostfile.")
     ] = None
-    module: Annotated[str, typer.Option(metavar="NAME", help="The bindings.")] = "rocshmem4py"
+    module: Annotated[str, typer.Option(metavar="NAME", help="The module of the bindings.")] = (
+        "rocshmem4py"
+    )
     install: Annotated[
-        bool, typer.Option("--install", help="First install them from the sources, with pip.")
+        bool,
+        typer.Option("--install", help="First install the bindings from the sources, with pip."),
     ] = False
-    python: Annotated[
-        str | None, typer.Option(metavar="EXE", help="The Python that has the bindings.")
-    ] = None
-    ranks: Annotated[int, typer.Option(metavar="N", min=1, max=4096, help="For each test.")] = 2
-    timeout: Annotated[
-        float,
-        typer.Option(metavar="SECONDS", callback=options.check_seconds, help="For each test."),
-    ] = 300
+    python: suites_options.Python = None
+    ranks: Annotated[
+        int, typer.Option(metavar="N", min=1, max=4096, help="Run each test on this many ranks.")
+    ] = 2
+    timeout: Annotated[float, suites_options.timeout_option()] = 300
     grace: options.Grace = None
     launch: options.LaunchFlags
     run: options.RunFlags

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ringcheck.cli import options
+from ringcheck.cli import options, suites_options
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
 
@@ -26,53 +26,56 @@ class SuiteFlags:
     gtest: Annotated[list[Path] | None, _repeatable("FILE", "A GoogleTest executable.")] = None
     catch2: Annotated[list[Path] | None, _repeatable("FILE", "A Catch2 executable.")] = None
     ctest: Annotated[list[Path] | None, _repeatable("DIR", "A CMake build directory.")] = None
-    pytest: Annotated[list[Path] | None, _repeatable("FILE_OR_DIR", "Tests for pytest.")] = None
-    python: Annotated[
-        str | None, typer.Option(metavar="EXE", help="The Python that runs pytest.")
-    ] = None
+    pytest: Annotated[list[Path] | None, _repeatable("FILE_OR_DIR", "Python tests for pytest.")] = (
+        None
+    )
+    python: suites_options.Python = None
     filters: Annotated[
-        list[str] | None, _repeatable("GLOB", "Only tests with such a name.", "--filter")
+        list[str] | None, _repeatable("GLOB", "Run only tests with such a name.", "--filter")
     ] = None
     excludes: Annotated[
-        list[str] | None, _repeatable("GLOB", "No tests with such a name.", "--exclude")
+        list[str] | None, _repeatable("GLOB", "Leave out tests with such a name.", "--exclude")
     ] = None
-    jobs: Annotated[
+    workers: Annotated[
         int | None,
         typer.Option(
-            "--jobs", "-j", metavar="N", min=1, max=4096, help="Workers.  [default: half the CPUs]"
+            "--jobs",
+            "-j",
+            metavar="N",
+            min=1,
+            max=4096,
+            help="The number of workers.  [default: half the CPUs]",
         ),
     ] = None
     worker_caps: Annotated[
         list[str] | None,
         _repeatable(
             "ARCH=N",
-            "The most workers chosen for a GPU architecture, or for 'any'.",
+            "The most workers to choose for a GPU architecture, or for 'any'.",
             "--worker-cap",
         ),
     ] = None
     gpus: Annotated[
-        str | None, typer.Option(metavar="N|all", help="GPUs that each job sees.  [default: 1]")
+        str | None,
+        typer.Option(metavar="N|all", help="The GPUs that each job sees.  [default: one a rank]"),
     ] = None
     jobs_per_gpu: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="Jobs that share a GPU.  [default: workers / GPUs]"),
-    ] = None
-    timeout: Annotated[
-        float | None,
         typer.Option(
-            metavar="SECONDS", callback=options.check_seconds, help="For each test.  [default: 600]"
+            metavar="N", min=1, help="The most jobs on one GPU.  [default: workers / GPUs]"
         ),
     ] = None
-    retries: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="More tries for a test that fails.")
-    ] = None
-    known_failures: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Tests that may fail, with reasons.")
-    ] = None
+    timeout: Annotated[float | None, suites_options.timeout_option("600")] = None
+    retries: suites_options.Retries = 0
+    known_failures: suites_options.KnownFailures = None
     seed: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=0, max=2**63 - 1, envvar="TEST_SHUFFLE_SEED", help="Repeats an order."
+            metavar="N",
+            min=0,
+            max=2**63 - 1,
+            envvar="TEST_SHUFFLE_SEED",
+            help="Shuffle the tests by this seed.",
         ),
     ] = None
     shard: Annotated[
@@ -82,7 +85,8 @@ class SuiteFlags:
         Path | None, typer.Option(metavar="RUN", help="Repeat a run, batch for batch.")
     ] = None
     rerun_failed: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="Run what failed or did not run there.")
+        Path | None,
+        typer.Option(metavar="RUN", help="Run only what failed or did not run in that run."),
     ] = None
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Stream all output, tagged by worker.")
@@ -103,7 +107,7 @@ def run_suites(context: typer.Context, flags: SuiteFlags) -> None:
     from ringcheck.process.child import warm_up
 
     warm_up()  # during the slow import
-    from ringcheck.cli.suites_run import run_tests
+    from ringcheck.cli.suites_run import run
 
     sources = {name: context.get_parameter_source(name) for name in context.params}
-    run_tests(flags, {name for name, how in sources.items() if how and how.name == "COMMANDLINE"})
+    run(flags, {name for name, how in sources.items() if how and how.name == "COMMANDLINE"})

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ringcheck.cli import options
+from ringcheck.cli import options, suites_options
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
 
@@ -29,9 +29,7 @@ class TorchFlags:
         list[str] | None,
         typer.Option(metavar="NAME", help="A test to run, in place of the scope's. Repeatable."),
     ] = None
-    python: Annotated[
-        str | None, typer.Option(metavar="EXE", help="The Python that has PyTorch.")
-    ] = None
+    python: suites_options.Python = None
     pytorch_src: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="A PyTorch tree to use, or a new folder to fetch into."),
@@ -40,34 +38,29 @@ class TorchFlags:
         str | None, typer.Option(metavar="URL", help="A mirror to fetch the tests from.")
     ] = None
     results_log: Annotated[
-        Path, typer.Option(metavar="FILE", help="All output. The summary and XML go beside it.")
+        Path,
+        typer.Option(
+            metavar="FILE", help="The log of all output. The summary and the XML go beside it."
+        ),
     ] = Path("pytorch_c10d_results.log")
     ranks: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=2, max=64, help="Of the builtin scope.  [default: one a GPU]"
+            metavar="N", min=2, max=64, help="The ranks of the builtin scope.  [default: one a GPU]"
         ),
     ] = None
     share_gpu: Annotated[
         bool, typer.Option("--share-gpu", help="Put the builtin scope's ranks on one GPU.")
     ] = False
     gpus: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="GPUs for each test.  [default: all]")
+        int | None,
+        typer.Option(metavar="N", min=1, help="The GPUs that each test sees.  [default: all]"),
     ] = None
     timeout: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SECONDS",
-            callback=options.check_seconds,
-            help="For each test.  [default: 60, all 600, builtin 120]",
-        ),
+        float | None, suites_options.timeout_option("smoke 60, all 600, builtin 120")
     ] = None
-    retries: Annotated[
-        int, typer.Option(metavar="N", min=0, help="More tries for a test that fails.")
-    ] = 0
-    known_failures: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Tests that may fail, with reasons.")
-    ] = None
+    retries: suites_options.Retries = 0
+    known_failures: suites_options.KnownFailures = None
     env: options.Env = None
     run: options.RunFlags
     config: Config = None

@@ -34,7 +34,9 @@ _STYLES: dict[str, str] = {
 class SuitesView:
     """A listener, once `attach` has given it a console."""
 
-    def __init__(self, heading: str) -> None:
+    def __init__(self, heading: str, summary: Callable[[RunResult], str] | None = None) -> None:
+        """A `summary` takes the place of the timings at the end."""
+        self._summary = summary
         self._heading = heading
         self._shown = 0
         self._logs: dict[int | None, str] = {}
@@ -52,6 +54,8 @@ class SuitesView:
                 self._logs[job] = log
             case events.RunStarted():
                 self._print(Text(self._heading, "dim"))
+            case events.RunEnded() if self._summary:
+                self._print(Segments([Segment(f"\n{self._summary(ledger.result())}\n")]))
             case events.RunEnded(refusal=None):
                 if self._shown > _MOST_NAMED:
                     self._print(f"and {self._shown - _MOST_NAMED:,} more in the report")

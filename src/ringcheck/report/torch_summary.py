@@ -1,15 +1,35 @@
-"""The plain summary of a `torch` run."""
+"""The plain summary of a `torch` run, and the files that pipelines expect it in."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from ringcheck.model.cases import FAILING, PASSING, Case
 from ringcheck.model.result import RunResult
 from ringcheck.model.verdict import tally
 from ringcheck.report.figures import libraries_used, verdict_word
+from ringcheck.report.junit import render_junit
 from ringcheck.report.plain import plain
 
 _MOST_ERROR_LINES = 12
+
+
+class SummaryFiles:
+    def __init__(self, folder: Path) -> None:
+        self._text = folder / "pytorch_c10d_summary.txt"
+        self._junit = folder / "pytorch_c10d_results.xml"
+
+    def remove(self) -> None:
+        """An earlier run's must not pass for this one's."""
+        self._text.unlink(missing_ok=True)
+        self._junit.unlink(missing_ok=True)
+
+    def write(self, result: RunResult) -> str:
+        """Returns the summary."""
+        summary = render_summary(result)
+        self._text.write_text(summary, encoding="utf-8")
+        self._junit.write_bytes(render_junit(result))
+        return summary
 
 
 def render_summary(result: RunResult) -> str:

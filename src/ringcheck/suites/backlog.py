@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ringcheck.runner.slots import Lease, Needs, Slots
-from ringcheck.suites.suite import Test, stable_hash
+from ringcheck.suites.selection import stable_hash
+from ringcheck.suites.suite import Test
 from ringcheck.suites.tally import Tally
 from ringcheck.suites.watch import Watch
 

@@ -14,13 +14,12 @@ from ringcheck.runner.runner import Runner
 from ringcheck.suites.backlog import Batch
 from ringcheck.suites.framework import Follower
 from ringcheck.suites.suite import Outcome
+from ringcheck.suites.waiting import doze
 from ringcheck.suites.watch import Watch
 from ringcheck.suites.worker_env import for_worker
 
 # Takes a worker's tag and a chunk of its output. An empty chunk ends a process's output.
 Echo = Callable[[str, bytes], None]
-
-_LONGEST_SLEEP = 3600.0
 
 
 @dataclass(frozen=True)
@@ -86,11 +85,15 @@ class BatchRun:
         self._follower.close(launch.status)
         if fault := watch.close(launch.status, self._framework.failure_statuses):
             last_lines = "\n".join(watch.output().strip().splitlines()[-10:])
-            evidence = Evidence(str(launch.log_path), text=last_lines[-2000:] or None)
-            finding = Finding(code="fault_outside_tests", message=fault, evidence=evidence)
-            runner.report(finding)
+            self._report_fault(
+                fault, Evidence(str(launch.log_path), text=last_lines[-2000:] or None)
+            )
         elif watch.finished:
             self._note_pace(began)
+
+    def _report_fault(self, message: str, evidence: Evidence) -> None:
+        finding = Finding(code="fault_outside_tests", message=message, evidence=evidence)
+        self._shared.runner.report(finding)
 
     def _note_pace(self, began: float) -> None:
         watch = self._watch
@@ -100,18 +103,15 @@ class BatchRun:
 
     async def _supervise(self, launch: Launch) -> None:
         """Until the process ends or overruns a limit."""
-        watch, loop = self._watch, asyncio.get_running_loop()
+        watch = self._watch
         ended = asyncio.ensure_future(launch.wait())
         ended.add_done_callback(lambda _: watch.stirred.set())
         try:
             while not (ended.done() or (self._lingers and watch.finished)):
-                if (left := watch.deadline - time.monotonic()) <= 0:
+                if watch.deadline <= time.monotonic():
                     watch.timed_out = True
                     return
-                alarm = loop.call_later(min(left, _LONGEST_SLEEP), watch.stirred.set)
-                await watch.stirred.wait()
-                alarm.cancel()
-                watch.stirred.clear()
+                await doze(watch.stirred, watch.deadline)
             if ended.done():
                 ended.result()
         finally:

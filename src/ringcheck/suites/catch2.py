@@ -1,6 +1,5 @@
 """Catch2, versions 2 and 3."""
 
-import asyncio
 import html
 import re
 from collections.abc import Sequence
@@ -14,8 +13,10 @@ from ringcheck.formats.listings import (
 )
 from ringcheck.model.command import Command
 from ringcheck.suites.framework import Ask, Follower, Framework
+from ringcheck.suites.globs import glob
 from ringcheck.suites.output import MarkScanner
-from ringcheck.suites.suite import Test, glob
+from ringcheck.suites.suite import Test
+from ringcheck.suites.waiting import all_of
 from ringcheck.suites.watch import Watch
 
 _EXCLUDE_PREFIX = "exclude:"
@@ -60,14 +61,7 @@ class Catch2(Framework):
 
         # Each selector is asked for alone: together, Catch2 would intersect them.
         include, exclude = self.suite.include, self.suite.exclude
-        answers = await asyncio.gather(
-            names(), *map(names, (*include, *exclude)), return_exceptions=True
-        )
-        lists = []
-        for answer in answers:
-            if isinstance(answer, BaseException):
-                raise answer
-            lists.append(answer)
+        lists = await all_of([names(), *map(names, (*include, *exclude))])
         included, excluded = lists[1 : len(include) + 1], lists[len(include) + 1 :]
         for selector, found in zip(include, included, strict=True):
             if not found:

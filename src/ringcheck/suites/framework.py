@@ -8,7 +8,8 @@ from typing import ClassVar, Protocol
 
 from ringcheck.model.command import Command
 from ringcheck.model.errors import UsageError
-from ringcheck.suites.suite import Suite, Test, glob
+from ringcheck.suites.globs import match_globs
+from ringcheck.suites.suite import Suite, Test
 from ringcheck.suites.watch import Watch
 
 
@@ -79,26 +80,6 @@ class Framework(ABC):
         self, tests: Sequence[Test], include: Iterable[str], exclude: Iterable[str]
     ) -> list[Test]:
         chosen, idle = match_globs(tests, include, exclude)
-        if idle and not any(map(hides_tests, tests)):
+        if idle:
             raise self.matched_nothing(idle[0])
         return chosen
-
-
-def hides_tests(test: Test) -> bool:
-    """Whether it stands for tests that could not be listed, and which any pattern may mean."""
-    return test.outcome is not None and test.outcome.status == "failed" and not test.outcome.began
-
-
-def match_globs(
-    tests: Sequence[Test], include: Iterable[str], exclude: Iterable[str]
-) -> tuple[list[Test], list[str]]:
-    """The tests that the patterns leave, and the patterns of `include` that match none."""
-    matches = {
-        pattern: set(filter(glob(pattern).match, (test.id for test in tests)))
-        for pattern in include
-    }
-    wanted = set().union(*matches.values())
-    chosen = [test for test in tests if not matches or test.id in wanted or hides_tests(test)]
-    for unwanted in map(glob, exclude):
-        chosen = [test for test in chosen if not unwanted.match(test.id)]
-    return chosen, [pattern for pattern, ids in matches.items() if not ids]

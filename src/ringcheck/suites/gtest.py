@@ -15,8 +15,9 @@ from ringcheck.suites.output import MarkScanner
 from ringcheck.suites.suite import Outcome, Test
 from ringcheck.suites.watch import Watch
 
+MOST_SEED = 99_999  # gtest folds larger ones
+
 _REPORT = "report.json"
-_MOST_SEED = 99_999
 # Inherited, these would drop tests, repeat them or hide their results.
 _STEERING = (
     *("GTEST_SHARD_INDEX", "GTEST_TOTAL_SHARDS", "GTEST_FILTER", "GTEST_FLAGFILE"),
@@ -57,7 +58,7 @@ class Gtest(Framework):
         flags.write_text(_filter_flag(ids) + "\n", encoding="utf-8")
         return self._command(
             f"--gtest_flagfile={flags}",
-            *("--gtest_shuffle", f"--gtest_random_seed={(seed - 1) % _MOST_SEED + 1}"),
+            *("--gtest_shuffle", f"--gtest_random_seed={(seed - 1) % MOST_SEED + 1}"),
             *("--gtest_color=no", "--gtest_print_time=1", _report_flag(folder)),
         )
 

@@ -1,6 +1,5 @@
 """Asks every suite for its tests. One that cannot answer fails by name, and the others go on."""
 
-import asyncio
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -23,9 +22,10 @@ from ringcheck.suites.gtest import Gtest
 from ringcheck.suites.output import Excerpt
 from ringcheck.suites.pytest import Pytest
 from ringcheck.suites.suite import Suite, Test
+from ringcheck.suites.waiting import all_of
 from ringcheck.suites.worker_env import for_worker
 
-FRAMEWORKS: Mapping[str, type[Framework]] = {
+_FRAMEWORKS: Mapping[str, type[Framework]] = {
     "gtest": Gtest,
     "catch2": Catch2,
     "ctest": Ctest,
@@ -38,15 +38,13 @@ _MOST_BYTES = 64 << 20
 async def list_suites(
     runner: Runner, suites: Sequence[Suite], slots: Slots
 ) -> dict[Framework, list[Test]]:
-    listers = [_Lister(runner, FRAMEWORKS[suite.framework](suite), slots) for suite in suites]
-    answers = await asyncio.gather(*(lister.tests() for lister in listers), return_exceptions=True)
-    listed = {}
-    for lister, answer in zip(listers, answers, strict=True):
-        if isinstance(answer, BaseException):
-            raise answer
-        if answer is not None:
-            listed[lister.framework] = answer
-    return listed
+    listers = [_Lister(runner, _FRAMEWORKS[suite.framework](suite), slots) for suite in suites]
+    answers = await all_of(lister.tests() for lister in listers)
+    return {
+        lister.framework: tests
+        for lister, tests in zip(listers, answers, strict=True)
+        if tests is not None
+    }
 
 
 class _Lister:

@@ -1,66 +1,46 @@
 """What `--replay` and `--rerun-failed` take from an earlier run."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec.structs import replace
 
 from ringcheck.formats.record import load_run
-from ringcheck.launch.launchers import LauncherName
 from ringcheck.model.cases import FAILING, Case
-from ringcheck.model.environment import is_recordable
 from ringcheck.model.errors import UsageError
 from ringcheck.runner.directory import DEFAULT_PARENT
-from ringcheck.runner.injection import Method
 from ringcheck.suites.backlog import Recorded
 from ringcheck.suites.listing import UNLISTED
-from ringcheck.suites.request import Request
+from ringcheck.suites.request import Settings
+from ringcheck.suites.suite import Suite
 
-
-class Settings(Struct, frozen=True, kw_only=True):
-    """The `settings` in the record of a `test` run."""
-
-    request: Request
-    seed: int
-    workers: int
-    jobs_per_gpu: int | None = None
-    retries: int = 0
-    shard: str = "1/1"
-    library: str | None = None
-    inject: Method = "auto"
-    hostfile: str | None = None
-    launcher: LauncherName | Literal["auto"] = "auto"
-    launcher_args: str | None = None
-    partition: str | None = None
-    nodes: int | None = None
-    grace: float | None = None
-    env: dict[str, str | None] = {}  # of --env; None for a value that may be a secret
-
-
-def recordable_env(env: Mapping[str, str]) -> dict[str, str | None]:
-    return {name: value if is_recordable(name) else None for name, value in env.items()}
+_LAUNCHING = ("hostfile", "launcher", "launcher_args", "partition", "nodes", "grace")
+_SCHEDULING = ("seed", "workers", "jobs_per_gpu", "retries")
 
 
 class EarlierRun:
-    def __init__(self, run: Path) -> None:
+    def __init__(self, run: Path, *, replay: bool) -> None:
         """`run` is a run directory, or the id of a run in the default place."""
         run = run.expanduser()
         if not run.exists() and (DEFAULT_PARENT / run).is_dir():
             run = DEFAULT_PARENT / run
-        self._path = run
-        self._result = load_run(run)
+        result = load_run(run)
         try:
-            self.settings = msgspec.convert(self._result.run.settings, Settings)
+            self._settings = msgspec.convert(result.run.settings, Settings)
         except msgspec.ValidationError:
-            raise UsageError(f"{run} is not a run of 'ringcheck test'") from None
+            raise UsageError(f"{run} is not a run of 'ringcheck test'; name one that is") from None
+        self._path, self._replay = run, replay
+        self.tests = _tests(result.cases, failed_only=not replay)
+        self.batches: Recorded = [
+            (job.suite, job.cases) for job in result.jobs if replay and job.suite and job.cases
+        ]
 
     def env(self, given: Mapping[str, str]) -> dict[str, str]:
         """The earlier run's `--env`, under what is given now."""
         env = {}
-        for name, recorded in self.settings.env.items():
+        for name, recorded in self._settings.env.items():
             value = given.get(name, os.environ.get(name) if recorded is None else recorded)
             if value is None:
                 raise UsageError(
@@ -69,20 +49,39 @@ class EarlierRun:
             env[name] = value
         return {**env, **given}
 
-    def batches(self) -> Recorded:
-        return [(job.suite, job.cases) for job in self._result.jobs if job.suite and job.cases]
+    def settings(self, now: Settings, typed: Collection[str], *, same_suites: bool) -> Settings:
+        """The earlier run's, under the options that the command line gives now."""
+        before, kept = self._settings, [*_LAUNCHING, *(_SCHEDULING if self._replay else ())]
+        if before.library and "library" not in typed:
+            kept += ("library", "inject")
+        request = now.request
+        if same_suites:
+            request = replace(
+                before.request,
+                flags=request.flags.over(before.request.flags),
+                python=request.python or before.request.python,
+                known_failures=request.known_failures or before.request.known_failures,
+            )
+        inherited = {name: getattr(before, name) for name in kept if name not in typed}
+        return replace(now, request=request, **inherited)
 
-    def tests(self, *, failed_only: bool) -> dict[str, Collection[str] | None]:
-        """By suite. None stands for all tests of a suite that could not be listed."""
-        tests: dict[str, set[str]] = {}
-        unlisted = []
-        for case in self._result.cases:
-            if _is_unlisted_suite(case):
-                unlisted.append(case.suite)
-            elif not failed_only or case.status in FAILING or case.status == "not_run":
-                tests.setdefault(case.suite, set()).add(case.id)
-        return {**tests, **dict.fromkeys(unlisted)}
+    def narrow(self, suites: Sequence[Suite]) -> list[Suite]:
+        """Those that have tests to repeat."""
+        if absent := self.tests.keys() - {suite.name for suite in suites}:
+            raise UsageError(
+                f"{self._path} has tests of the suite {min(absent)}, which is not among those "
+                "given; name it too, or name no suite"
+            )
+        return [suite for suite in suites if suite.name in self.tests]
 
 
-def _is_unlisted_suite(case: Case) -> bool:
-    return case.id == case.suite and (case.reason or "").startswith(UNLISTED)
+def _tests(cases: Iterable[Case], *, failed_only: bool) -> dict[str, Collection[str] | None]:
+    """By suite. None stands for all tests of a suite that could not be listed."""
+    tests: dict[str, set[str]] = {}
+    unlisted = []
+    for case in cases:
+        if case.id == case.suite and (case.reason or "").startswith(UNLISTED):
+            unlisted.append(case.suite)
+        elif not failed_only or case.status in FAILING or case.status == "not_run":
+            tests.setdefault(case.suite, set()).add(case.id)
+    return {**tests, **dict.fromkeys(unlisted)}

@@ -1,12 +1,13 @@
 """Narrows the listed tests by filters, by an earlier run and to one shard."""
 
+import hashlib
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ringcheck.model.errors import UsageError
-from ringcheck.suites.framework import hides_tests, match_globs
-from ringcheck.suites.suite import GONE, Test, stable_hash
+from ringcheck.suites.globs import match_globs
+from ringcheck.suites.suite import GONE, Test
 
 Listed = Mapping[str, Sequence[Test]]  # by suite
 
@@ -15,6 +16,14 @@ Listed = Mapping[str, Sequence[Test]]  # by suite
 class Shard:
     index: int = 1  # from 1
     count: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
+
+def stable_hash(text: str) -> int:
+    """The same on every host and in every release: shards and seeds rest on it."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big")
 
 
 def parse_shard(text: str | None, env: Mapping[str, str]) -> Shard:
@@ -44,7 +53,7 @@ class Selection:
         for name, tests in listed.items():
             by_id = {test.id: test for test in tests}
             kept, idle_here = match_globs(list(by_id.values()), self.filters, self.excludes)
-            idle &= set() if any(map(hides_tests, kept)) else set(idle_here)
+            idle &= set(idle_here)
             kept = _with_companions(self._named(name, kept, by_id), by_id)
             chosen[name] = self._in_shard(kept, by_id) if self.shard.count > 1 else kept
         if idle and complete:
@@ -63,7 +72,7 @@ class Selection:
         return wanted + [Test(id, GONE) for id in sorted(names) if id not in present]
 
     def _in_shard(self, tests: list[Test], listed: Mapping[str, Test]) -> list[Test]:
-        """By name alone, so that machines agree whatever their histories and their other tests."""
+        """By name alone, so that hosts agree whatever their histories and their other tests."""
         leaders = _leaders(listed)
         return [
             test

@@ -5,13 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from ringcheck.host.gpus import detect_gpus
+from ringcheck.host.libraries import resolve_shmem
 from ringcheck.host.linking import Linking, read_linking
 from ringcheck.host.tools import NoAnswerError, ask, probe
+from ringcheck.model import events
+from ringcheck.model.cases import Case
+from ringcheck.model.command import Command
 from ringcheck.model.errors import UsageError
 from ringcheck.model.units import counted
 from ringcheck.runner.options import LaunchOptions
-from ringcheck.suites.multirank.team import with_team
+from ringcheck.runner.runner import Runner
+from ringcheck.runner.slots import Slots
+from ringcheck.suites.multirank.team import shared_hosts, with_team
+from ringcheck.suites.plan import FIXED_SEED, SuitesPlan, injection_for
 from ringcheck.suites.suite import Suite
 
 Kind = Literal["all", "basic", "collective", "raw"]
@@ -42,9 +48,9 @@ class ShmemRequest:
     grace: float | None
     launch: LaunchOptions
 
-    @property
-    def name(self) -> str:
-        return f"python_{self.kind}_n{self.ranks}"
+
+def suite_name(kind: Kind, ranks: int) -> str:
+    return f"python_{kind}_n{ranks}"
 
 
 def make_suite(request: ShmemRequest) -> Suite:
@@ -66,7 +72,7 @@ def make_suite(request: ShmemRequest) -> Suite:
         **request.launch.env,
     }
     return Suite(
-        name=request.name,
+        name=suite_name(request.kind, request.ranks),
         framework="pytest",
         path=path,
         # In the source directory, the unbuilt package would hide the installed one.
@@ -79,12 +85,29 @@ def make_suite(request: ShmemRequest) -> Suite:
     )
 
 
-def gpu_shortage(request: ShmemRequest) -> str | None:
-    """Only the ranks can count the GPUs of other hosts."""
-    if request.launch.hosts or request.launch.leaves_this_host():
-        return None
-    found = len(detect_gpus(request.launch.full_env).gpus)
-    if found >= request.ranks:
+def make_plan(suite: Suite, request: ShmemRequest) -> SuitesPlan:
+    suites, launch = [_with_launcher(suite, request)], request.launch
+    library = launch.library and resolve_shmem(launch.library)
+    injection = injection_for(suites, library, launch.inject) if library else None
+    return SuitesPlan(suites, Slots(1, hosts=shared_hosts(launch)), FIXED_SEED, injection=injection)
+
+
+def command_line(plan: SuitesPlan) -> str:
+    """Runs the plan's tests without ringcheck."""
+    (suite,) = plan.suites
+    return suite.shell_line(Command((suite.program, "-m", "pytest", str(suite.path)), suite.env))
+
+
+async def skip(suite: Suite, reason: str, runner: Runner) -> None:
+    """The plan where the tests cannot run."""
+    case = Case(id=suite.name, suite=suite.name, status="skipped", reason=reason)
+    runner.emit(events.CasesPlanned(suite=suite.name, ids=(case.id,)))
+    runner.emit(events.CaseEnded(case=case))
+
+
+def gpu_shortage(request: ShmemRequest, found: int) -> str | None:
+    """`found` counts this host's GPUs. Only the ranks can count those of others."""
+    if found >= request.ranks or request.launch.hosts or request.launch.leaves_this_host():
         return None
     return (
         f"it needs {counted(request.ranks, 'GPU')}, and this host has {found}; "
@@ -102,7 +125,7 @@ def install(request: ShmemRequest) -> None:
         ) from None
 
 
-def with_launcher(suite: Suite, request: ShmemRequest) -> Suite:
+def _with_launcher(suite: Suite, request: ShmemRequest) -> Suite:
     linking = _linking(request, suite)
     is_openshmem = bool(linking.find(r"liboshmem\..*"))
     if is_openshmem:

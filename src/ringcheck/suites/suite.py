@@ -1,8 +1,6 @@
 """A suite as the user described it, and its tests as its framework lists them."""
 
-import hashlib
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -107,15 +105,8 @@ class Test(Struct, frozen=True):
     brings: tuple[str, ...] = ()  # these run whenever it does
     lingers: bool = False  # the processes that it leaves serve later tests
 
-
-def glob(pattern: str) -> re.Pattern[str]:
-    """`*` and `?` as in a gtest filter. Brackets are part of many test names, so they are plain."""
-    first, *rest = (re.escape(part).replace(r"\?", ".") for part in pattern.split("*"))
-    # A look-ahead with a back reference never backtracks, so many stars stay cheap.
-    middle = (f"(?=(.*?{part}))(?:\\{n})" for n, part in enumerate(rest[:-1], start=1))
-    return re.compile(first + "".join(middle) + (f".*{rest[-1]}" if rest else "") + r"\Z", re.S)
-
-
-def stable_hash(text: str) -> int:
-    """The same on every machine and in every release: shards and seeds rest on it."""
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big")
+    @property
+    def hides_tests(self) -> bool:
+        """Whether it stands for tests that could not be listed, and which any name may mean."""
+        outcome = self.outcome
+        return outcome is not None and outcome.status == "failed" and not outcome.began

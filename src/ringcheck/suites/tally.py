@@ -13,8 +13,9 @@ from ringcheck.model.command import Command
 from ringcheck.model.findings import Finding
 from ringcheck.runner.runner import Runner
 from ringcheck.suites.framework import Framework
+from ringcheck.suites.globs import glob
 from ringcheck.suites.pace import Pace
-from ringcheck.suites.suite import GONE, Outcome, Test, glob
+from ringcheck.suites.suite import GONE, Outcome, Test
 
 
 class Tally:
@@ -102,10 +103,12 @@ class Tally:
                 )
 
     def rerun_line(self, id: str) -> str:
+        injection = self._runner.injection
         if self.suite.invocation:
-            return Command((*self.suite.invocation, f"--filter={id}")).shell_line()
+            named = (f"--library={injection.path}",) if injection else ()
+            return Command((*self.suite.invocation, *named, f"--filter={id}")).shell_line()
         command = self.framework.rerun(id)
-        library = self._runner.injection.by_hand() if self._runner.injection else {}
+        library = injection.by_hand() if injection else {}
         env = {**self.suite.env, **command.env, **library}
         return self.suite.shell_line(Command(command.argv, env, command.cwd))
 

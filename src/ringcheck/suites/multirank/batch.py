@@ -34,9 +34,7 @@ class RanksBatchRun(BatchRun):
             return
         lockstep.conclude(suspects, grounds)
         if lockstep.faults:
-            evidence = Evidence(str(escorts.job.log_path))
-            message = lockstep.faults[0]
-            runner.report(Finding(code="fault_outside_tests", message=message, evidence=evidence))
+            self._report_fault(lockstep.faults[0], Evidence(str(escorts.job.log_path)))
         elif watch.finished:
             self._note_pace(began)
 

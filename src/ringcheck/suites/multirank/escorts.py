@@ -29,10 +29,10 @@ from ringcheck.runner.slots import Lease
 from ringcheck.suites.framework import Framework
 from ringcheck.suites.multirank.world import Hello, check_hosts, check_world
 from ringcheck.suites.suite import World
+from ringcheck.suites.waiting import doze
 from ringcheck.suites.worker_env import for_worker
 
 _ESCORT = (sys.executable, "-E", "-S", "-B", str(ESCORT))
-_LONGEST_SLEEP = 3600.0
 _DUMP_SECONDS = 0.5
 _LEAVE_SECONDS = 4.0
 # Or Open MPI 4 takes seconds over a launch whose ranks were ended, and blames the wrong one.
@@ -167,13 +167,7 @@ class Escorts:
                 task.result()
             if self.problem or pump.done() or (deadline := advance()) is None or self.problem:
                 return
-            self._stirred.clear()
-            left = min(deadline - time.monotonic(), _LONGEST_SLEEP)
-            alarm = asyncio.get_running_loop().call_later(left, self._stirred.set)
-            try:
-                await self._stirred.wait()
-            finally:
-                alarm.cancel()
+            await doze(self._stirred, deadline)
 
     def _gathered(self, since: float) -> Callable[[], float | None]:
         def advance() -> float | None:

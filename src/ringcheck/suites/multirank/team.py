@@ -15,7 +15,7 @@ _FRAMEWORKS = ("gtest", "pytest")
 
 
 def with_teams(suites: Sequence[Suite], options: LaunchOptions, grace: float | None) -> list[Suite]:
-    """Asks the machine's tools, so call it before the plan runs."""
+    """Asks this machine's tools, so call it before the plan runs."""
     launched = options.leaves_this_host() or options.launcher not in (None, "local")
     return [
         with_team(suite, options, grace)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from ringcheck.host.tools import NoAnswerError, run_tool
+from ringcheck.host.tools import NoAnswerError, run_tool, without
 
 _SECONDS = 900
 _NIGHTLY_WINDOW = timedelta(days=14)
@@ -65,7 +65,7 @@ class Repository:
         self._git("checkout", "--quiet", "--detach", commit)
 
     def _git(self, *args: str) -> str:
-        env = {name: value for name, value in os.environ.items() if name not in _PLACES}
+        env = without(os.environ, *_PLACES)
         env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
         env["LC_ALL"] = "C"
         # Naming .git keeps git from settling for a repository further up.

@@ -5,16 +5,15 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-from ringcheck.host.cgroups import read_text
+from ringcheck.host.system_files import text_if_any
 from ringcheck.model.findings import Finding
-from ringcheck.suites.framework import hides_tests
 from ringcheck.suites.suite import Test
 
 
 def defined_functions(test_file: Path) -> frozenset[str]:
     """Those of the file, and of the sibling that its classes inherit from."""
     files = (test_file, test_file.with_name("test_c10d_common.py"))
-    return frozenset(re.findall(r"\bdef (test\w*)", "\n".join(map(read_text, files))))
+    return frozenset(re.findall(r"\bdef (test\w*)", "\n".join(map(text_if_any, files))))
 
 
 def resolve(
@@ -22,9 +21,10 @@ def resolve(
 ) -> tuple[list[Test], list[Finding]]:
     """The tests that the names mean, and an error for each name that means none."""
     known = {test.id: _names_of(test.id, functions) for test in tests}
-    chosen = [test for test in tests if hides_tests(test) or known[test.id].intersection(names)]
+    chosen = [test for test in tests if test.hides_tests or known[test.id].intersection(names)]
     every = set().union(*known.values())
-    unknown = [] if any(map(hides_tests, tests)) else [name for name in names if name not in every]
+    complete = not any(test.hides_tests for test in tests)
+    unknown = [name for name in names if complete and name not in every]
     return chosen, [_unknown(name, every) for name in dict.fromkeys(unknown)]
 
 

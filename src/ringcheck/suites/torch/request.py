@@ -1,4 +1,4 @@
-"""From what the user asked for to a plan. Asks the machine's tools, so call it before a run."""
+"""From what the user asked for to a plan. Asks this machine's tools, so call it first."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -7,20 +7,22 @@ from pathlib import Path
 
 from ringcheck.formats.profiles import read_known_failures
 from ringcheck.host.libraries import dependency_dirs, resolve_library
+from ringcheck.host.tools import path_list
 from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import Finding
 from ringcheck.model.machine import Gpu
 from ringcheck.runner.injection import PYTHON_STARTUP, Injection, Method, prepare_injection
 from ringcheck.runner.slots import Slots
+from ringcheck.suites.plan import FIXED_SEED
 from ringcheck.suites.suite import Suite
 from ringcheck.suites.torch.install import Install, find_install
+from ringcheck.suites.torch.layout import builtin_env
 from ringcheck.suites.torch.plan import TorchPlan
 from ringcheck.suites.torch.scopes import (
     BUILTIN_FILE,
     SCOPES,
     SUITE_FOLDER,
     ScopeName,
-    builtin_env,
     pytest_arguments,
 )
 from ringcheck.suites.torch.sources import TEST_FILE, find_sources
@@ -41,7 +43,6 @@ class TorchRequest:
     timeout: float | None
     retries: int
     known_failures: Path | None
-    seed: int
     env: Mapping[str, str]
 
 
@@ -103,7 +104,7 @@ def prepare(
     return TorchPlan(
         [suite],
         Slots(len(gpus) // each if each else 1, gpus, jobs_per_gpu=1),
-        request.seed,
+        FIXED_SEED,
         retries=request.retries,
         injection=injection,
         names=request.names or scope.names,
@@ -120,7 +121,7 @@ def _injection(request: TorchRequest, env: Mapping[str, str]) -> Injection | Non
 
 def _python_env(install: Install, env: Mapping[str, str]) -> dict[str, str]:
     # The tests run in another folder, so the user's own entries must not be relative.
-    own = [str(Path(entry).absolute()) for entry in env.get("PYTHONPATH", "").split(":") if entry]
+    own = list(map(str, path_list(env, "PYTHONPATH")))
     if install.has_profiler:
         return {"PYTHONPATH": ":".join([*own, str(SUITE_FOLDER)])}
     path = ":".join([str(PYTHON_STARTUP), *own, str(SUITE_FOLDER)])

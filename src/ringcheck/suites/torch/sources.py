@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ringcheck.host.cgroups import read_text
+from ringcheck.host.system_files import text_if_any
 from ringcheck.host.tools import NoAnswerError
 from ringcheck.model.errors import UsageError
 from ringcheck.model.findings import Finding
@@ -78,7 +78,7 @@ def _as_it_is(install: Install, folder: Path) -> Sources:
     head = Repository(folder).head()
     if head and install.git_version and head.startswith(install.git_version):
         return Sources(folder, head, _OWN_COMMIT)
-    version = read_text(folder / "version.txt").strip()
+    version = text_if_any(folder / "version.txt").strip()
     theirs = f"are at {head[:12]}" if head else "have no known commit"
     message = (
         f"the test sources in {folder} {theirs}{f' ({version[:40]})' if version else ''}, "

@@ -1,0 +1,25 @@
+"""Options that `test`, `shmem` and `torch` share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ringcheck.cli.options import check_seconds
+
+Python = Annotated[
+    str | None,
+    typer.Option(metavar="EXE", help="The Python that runs the tests.  [default: the active one]"),
+]
+Retries = Annotated[
+    int, typer.Option(metavar="N", min=0, help="Try a test that fails up to N more times.")
+]
+KnownFailures = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Tests that may fail, with the reasons.")
+]
+
+
+def timeout_option(default: str = "") -> Any:
+    """`default` describes one that the option cannot show by itself."""
+    help = "The time limit of each test." + (f"  [default: {default}]" if default else "")
+    return typer.Option(metavar="SECONDS", callback=check_seconds, help=help)

@@ -1,0 +1,19 @@
+"""The end of the log of a `shmem` run."""
+
+from ringcheck.model.cases import FAILING
+from ringcheck.model.result import RunResult
+from ringcheck.report.plain import plain
+
+
+def render_summary(suite: str, result: RunResult) -> str:
+    lines = [f"{c.status} {c.id}" + (f": {c.reason}" if c.reason else "") for c in result.cases]
+    lines += [f"{finding.severity}: {finding.message}" for finding in result.findings]
+    return "".join(f"{line}\n" for line in (*lines, last_line(suite, result)) if line)
+
+
+def last_line(suite: str, result: RunResult) -> str | None:
+    """What pipelines look for. A run without a verdict has none."""
+    if result.verdict != "failed":
+        return "PYTHON TESTS PASSED" if result.verdict == "passed" else None
+    names = [c.id for c in result.cases if c.status in FAILING or c.status == "not_run"]
+    return plain(" ".join(["PYTHON TESTS FAILED:", suite, *names])).replace("\n", " ")

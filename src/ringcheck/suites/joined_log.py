@@ -1,0 +1,60 @@
+"""The one log that pipelines expect of `shmem` and `torch`."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from ringcheck.model import events
+from ringcheck.model.errors import UsageError
+from ringcheck.model.ledger import Ledger, Listener
+from ringcheck.model.result import RunResult
+from ringcheck.runner.runner import Plan, Runner
+
+
+class JoinedLog:
+    """The log of each launch as it ends, and then what `conclude` says of the run."""
+
+    _directory: Path
+
+    def __init__(self, path: Path, option: str, conclude: Callable[[RunResult], str]) -> None:
+        """Make it before anything can be refused: an earlier verdict must not pass for this one."""
+        self.result: RunResult | None = None  # once the run has ended
+        self._path = path
+        self._conclude = conclude
+        self._job_logs: dict[int, str] = {}
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(b"")
+        except OSError as error:
+            raise UsageError(
+                f"cannot write to {path}: {error.strerror}; choose another {option}"
+            ) from None
+
+    def write(self, text: str) -> None:
+        with self._path.open("a", encoding="utf-8", errors="backslashreplace") as log:
+            log.write(text)
+
+    async def follow(self, plan: Plan, runner: Runner) -> None:
+        self._directory = runner.directory.path
+        await plan(runner)
+
+    def before(self, view: Listener) -> Listener:
+        """The listener that keeps this log, and then tells the view."""
+
+        def listen(event: events.Event, ledger: Ledger) -> None:
+            match event:
+                case events.JobStarted(job=job, log=log):
+                    self._job_logs[job] = log
+                case events.JobEnded(job=job):
+                    self._append(self._directory / self._job_logs.pop(job))
+                case events.RunEnded():
+                    self.result = ledger.result()
+                    self.write(self._conclude(self.result))
+            view(event, ledger)
+
+        return listen
+
+    def _append(self, path: Path) -> None:
+        with path.open("rb") as source, self._path.open("ab") as log:
+            shutil.copyfileobj(source, log)
+            log.write(b"\n")

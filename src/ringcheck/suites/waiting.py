@@ -1,0 +1,30 @@
+"""Two ways of waiting that asyncio lacks."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Iterable
+from typing import TypeVar
+
+_T = TypeVar("_T")
+_LONGEST_SLEEP = 3600.0  # a deadline may be infinite
+
+
+async def all_of(work: Iterable[Awaitable[_T]]) -> list[_T]:
+    """As `asyncio.gather`, but an error waits for the rest, so that no launch is left running."""
+    results = []
+    for result in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results
+
+
+async def doze(stirred: asyncio.Event, deadline: float) -> None:
+    """Until the event or the deadline at most. It runs once a test, so it makes no task."""
+    seconds = min(deadline - time.monotonic(), _LONGEST_SLEEP)
+    alarm = asyncio.get_running_loop().call_later(seconds, stirred.set)
+    try:
+        await stirred.wait()
+    finally:
+        alarm.cancel()
+        stirred.clear()
