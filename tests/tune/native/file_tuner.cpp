@@ -1,4 +1,4 @@
-// The tuner plugin of the RCCL double. NVIDIA's own is tested on a real GPU.
+// The tuner plugin of the doubles beside it. NVIDIA's own is tested on a real GPU.
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
