@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -86,10 +87,17 @@ def test_a_debug_log_that_ends_in_a_failure_does_not_pass():
             assert explain(debug("Using network IB") + line).verdict == "failed"
 
 
-def test_every_code_has_an_example_and_is_documented():
+def test_every_rule_has_an_example():
     assert {rule.code for rule in RULES} == {code for code, _ in EXAMPLES}
-    manual = (Path(__file__).parents[2] / "docs" / "explain.md").read_text()
-    assert [rule.code for rule in RULES if f"`{rule.code}`" not in manual] == []
+
+
+def test_the_manual_lists_the_codes_of_the_source_and_no_others():
+    root = Path(__file__).parents[2]
+    source = "".join(path.read_text() for path in (root / "src").rglob("*.py"))
+    tables = (root / "docs" / "findings.md").read_text().partition("## Errors")[2]
+    listed = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"(?m)^\| ([^|]*)", tables))))
+    assert {*re.findall(r'\bcode="(\w+)"', source), *(rule.code for rule in RULES)} <= listed
+    assert [code for code in listed if f'"{code}"' not in source] == []
 
 
 def test_the_cause_in_one_ranks_log_comes_before_the_symptom_in_anothers():

@@ -3,7 +3,8 @@ import json
 from pathlib import Path
 
 from ringcheck import read_files
-from support.cli import read_result, ringcheck
+from ringcheck.report.json import render_json
+from support.cli import in_process, read_result, ringcheck
 from support.logs import RECORDED, debug, recorded, table
 
 SECRET = "example-must-not-be-published"
@@ -28,7 +29,7 @@ def test_json_from_standard_input():
 
 
 def test_a_folder_on_the_terminal():
-    shown = ringcheck("explain", RECORDED, expect=1).stdout
+    shown = in_process("explain", RECORDED, expect=1).stdout
     for words in (
         "wrong.log:15: 262144",
         "final channels: 64 collective",
@@ -57,20 +58,20 @@ def test_the_environment_in_json_files_reaches_no_output():
     }
     for name, content in variants.items():
         Path("in", name).write_text(content)
-    for flag in ("--json", "--verbose"):
-        done = ringcheck("explain", "in", flag, expect=1)
+    for run, flag in (ringcheck, "--json"), (in_process, "--verbose"):
+        done = run("explain", "in", flag, expect=1)
         assert SECRET not in done.stdout + done.stderr
 
 
 def test_exit_statuses():
     Path("notes.txt").write_text("nothing of interest\n")
     Path("ok.log.gz").write_bytes(gzip.compress(table().encode()))
-    assert "notes.txt  not recognised" in ringcheck("explain", ".").stdout
-    ringcheck("explain", "notes.txt", expect=3)
-    ringcheck("explain", RECORDED / "junit/gtest_filter_matches_nothing.xml", "--allow-empty")
-    assert "gone.log: no such file" in ringcheck("explain", "gone.log", expect=2).stderr
+    assert "notes.txt  not recognised" in in_process("explain", ".").stdout
+    in_process("explain", "notes.txt", expect=3)
+    in_process("explain", RECORDED / "junit/gtest_filter_matches_nothing.xml", "--allow-empty")
+    assert "gone.log: no such file" in in_process("explain", "gone.log", expect=2).stderr
     Path("bad.xml").write_text('<!DOCTYPE s [<!ENTITY a "b">]><system/>')
-    done = ringcheck("explain", ".", expect=2)
+    done = in_process("explain", ".", expect=2)
     assert "bad.xml: line 1" in done.stderr
     assert "peak 41.94 GB/s" in done.stdout
 
@@ -86,10 +87,10 @@ def test_a_files_text_stays_text():
 
 def test_a_run_directory_is_read_from_its_record():
     ringcheck("bench", "--ranks", 2, "--max-bytes", 64, "--out", "run")
-    found = json.loads(ringcheck("explain", "run", "--json").stdout)["files"]
+    found = json.loads(render_json(read_files("run")))
     (record,) = [file for file in found if file["kind"] != "unknown"]
     assert (record["kind"], record["benchmarks"]) == ("run", read_result("run")["benchmarks"])
     assert read_files("run/result.json")[0].verdict == "passed"
     events = Path("run/events.jsonl")
     events.write_text("".join(events.read_text().splitlines(keepends=True)[:-1]))
-    assert "the record has no end" in ringcheck("explain", "run", expect=1).stdout
+    assert "the record has no end" in in_process("explain", "run", expect=1).stdout

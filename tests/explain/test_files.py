@@ -42,7 +42,7 @@ PASTED_AS = {
     "no hashes": lambda text: text.replace("#", ""),
     "collapsed": lambda text: re.sub(r"(?m)^ +| +$", "", re.sub(" +", " ", text)),
     "tabs": lambda text: re.sub("  +", "\t", text),
-    "no-break spaces": lambda text: text.replace("  ", " \xa0") if "<g" not in text else text,
+    "no-break spaces": lambda text: text.replace(" ", "\xa0"),
 }
 
 

@@ -107,9 +107,9 @@ OSU = """\
 """
 
 
-@pytest.mark.parametrize("text", [OSU, OSU.replace("#", ""), OSU.replace("\n", "\n[1,0]<stdout>:")])
-def test_osu_tables(text):
-    alltoall, rate, barrier = explain(text).benchmarks
+@pytest.mark.parametrize("change", [("", ""), ("#", ""), (" ", "\xa0"), ("\n", "\n[1,0]<stdout>:")])
+def test_osu_tables(change):
+    alltoall, rate, barrier = explain(OSU.replace(*change)).benchmarks
     assert [each.verdict for each in (alltoall, rate, barrier)] == ["ok"] * 3
     assert (alltoall.collective, alltoall.checked, rate.checked) == ("alltoall", True, False)
     assert [(r.bytes, r.dtype, r.out_of_place.time_us) for r in alltoall.rows] == [
@@ -155,6 +155,26 @@ def test_osu_tables_of_openshmem():
     assert [(row.op, row.out_of_place.time_us) for row in atomics.rows] == [("shmem_int_fadd", 2.5)]
 
 
-def test_a_lone_surrogate_in_json_does_not_reach_the_output():
-    text = recorded("perf/wrong.json").replace('"vm"', r'"v\ud800m"')
-    assert explain(text).benchmarks[0].hosts == ("v?m",)
+@pytest.mark.parametrize(
+    ("escaped", "host"),
+    [
+        (r"\ud800", "?"),
+        (r"\\\udc00", "\\?"),
+        (r"\\ud800", r"\ud800"),
+        (r"\ud83d\ude00", "\U0001f600"),
+    ],
+)
+def test_only_a_lone_surrogate_in_json_is_replaced(escaped, host):
+    text = recorded("perf/wrong.json").replace('"vm"', f'"{escaped}"')
+    assert explain(text).benchmarks[0].hosts == (host,)
+
+
+@pytest.mark.parametrize("size", ["-", "9" * 400], ids=["negative", "huge"])
+def test_json_with_an_impossible_size_is_damaged(size):
+    text = recorded("perf/periter.json").replace('"size":', f'"size":{size}', 1)
+    assert codes(explain(text)) == ["unreadable_file"]
+
+
+def test_an_unreadable_rccl_record_is_named_before_the_gap_that_it_leaves():
+    (finding,) = explain(CSV.replace("10.5", "#DIV/0!", 1)).findings
+    assert (finding.message, finding.evidence.line) == ("all_reduce: rows cannot be read", 2)

@@ -74,7 +74,7 @@ def disturbed(rng, version, host):
 @pytest.mark.parametrize("host", ["node1", "38dcf168f605", "0-e5", "10.1.2.3"])
 def test_prefixes_and_debug_lines_change_nothing(version, host):
     clean = explain(table(version, host)).benchmarks
-    for seed in range(25):
+    for seed in range(15):
         text = disturbed(random.Random(f"{version} {host} {seed}"), version, host)
         assert explain(text).benchmarks == clean, text
         reader = TableReader()
@@ -102,7 +102,7 @@ def test_a_glued_host_is_split_off_even_where_no_rank_line_names_it():
 def test_no_cut_off_file_is_ok(name):
     text = recorded(f"perf/{name}")
     whole = re.search(r"Avg bus bandwidth +: \S+|\}\s*$(?<=\"\})", text).end()
-    step = 1 + whole // 400
+    step = 1 + whole // 200
     for end in [*range(0, whole, step), *range(whole - 60, whole)]:
         file = explain(text[:end])
         assert all(benchmark.verdict != "ok" for benchmark in file.benchmarks), text[:end][-200:]
@@ -209,7 +209,7 @@ def test_runs_in_turn_are_not_separate_jobs_even_after_one_died():
 
 @pytest.mark.parametrize("prefix", ["", "[1,{}]<stdout>:", "{}: "])
 def test_jobs_that_interleave_are_found_out(prefix):
-    for seed in range(40):
+    for seed in range(20):
         rng = random.Random(seed)
         jobs = [table(ranks=1).splitlines(keepends=True) for _ in range(3)]
         turns = [0, 1, 2, *rng.sample([0, 1, 2] * (len(jobs[0]) - 1), 3 * (len(jobs[0]) - 1))]

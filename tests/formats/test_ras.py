@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from ringcheck import UsageError
 from support.logs import codes, explain, recorded
 
 STALLED = recorded("ras_stalled.txt")
@@ -49,7 +52,7 @@ def test_json():
         return {"rank": number, "pid": 9, "status": status, "collective_counts": counts}
 
     communicator = {
-        "size": 5,
+        "size": 5.0,  # as a tool may write it again
         "ranks": [rank(0, 9), rank(1, 8, init_state=7), rank(2, 9, async_error=6)],
         "missing_ranks": [rank(3, 0, considered_dead=True)],
     }
@@ -60,3 +63,13 @@ def test_json():
         ("error", (2,)),
         ("missing", (4,)),
     ]
+
+
+@pytest.mark.parametrize(
+    ("communicators", "reason"),
+    [('[{"size": 1000001}]}', "more than 1,000,000 ranks"), ("[" * 200_000, "nested too deeply")],
+    ids=["ranks", "depth"],
+)
+def test_json_past_a_limit_is_refused(communicators, reason):
+    with pytest.raises(UsageError, match=reason):
+        explain('{"nccl_version": "2.28.9", "communicators": ' + communicators)

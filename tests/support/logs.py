@@ -43,6 +43,7 @@ def recorded(name):
 
 
 def explain(content, name="input.log"):
+    Path(name).unlink(missing_ok=True)  # ext4 waits for the disk when a file is overwritten
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return read_files(name)[0]
 

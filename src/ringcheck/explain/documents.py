@@ -26,12 +26,14 @@ from ringcheck.model.invocations import Invocation
 from ringcheck.model.lines import Block
 from ringcheck.model.result import RunResult
 
-_SURROGATE = re.compile(r"(?<!\\)\\u[dD][89a-fA-F]\w\w")  # one that stands alone cannot be printed
+# Half of a surrogate pair cannot be printed. The group takes the escapes that must stay.
+_LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.I)
 
 
 def explain_document(path: str, text: str, document: Document) -> ExplainedFile:
     block = document.within(text)
-    block = Block(block.first, _SURROGATE.sub("?", block.text))
+    if document.form != "xml":
+        block = Block(block.first, _LONE_SURROGATE.sub(lambda found: found[1] or "?", block.text))
     try:
         return _READERS[document.form](path, block)
     except RecursionError:

@@ -6,7 +6,10 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from ringcheck.model.errors import UsageError
 from ringcheck.model.ras import RasProblem, RasReport, RasTrouble
+
+MOST_RANKS = 1_000_000  # over all communicators
 
 _IN_PROGRESS = 7  # ncclInProgress, which is no error
 
@@ -26,7 +29,7 @@ class _JsonRank(Struct):
 
 
 class _JsonCommunicator(Struct):
-    size: Annotated[int, Meta(ge=0, le=1 << 20)]
+    size: Annotated[int, Meta(ge=0)]
     hash: str | None = None
     ranks: list[_JsonRank] = []
     missing_ranks: list[_JsonRank] = []
@@ -39,9 +42,9 @@ class _JsonReport(Struct):
 
 def read_ras_json(document: object) -> RasReport:
     """Raises msgspec.ValidationError for a document of another shape."""
-    report = msgspec.convert(document, _JsonReport)
-    if sum(each.size for each in report.communicators) > 1 << 22:
-        raise msgspec.ValidationError("it lists more ranks than any job has")
+    report = msgspec.convert(document, _JsonReport, strict=False)
+    if sum(each.size for each in report.communicators) > MOST_RANKS:
+        raise UsageError(f"its communicators have more than {MOST_RANKS:,} ranks; leave it out")
     return RasReport(
         version=report.nccl_version,
         communicators=len(report.communicators),

@@ -18,6 +18,7 @@ REPORT_FILES = (RESULT_FILE, "junit.xml", "summary.md", "report.html")
 EXCLUDE_FILE, TUNER_FILE = "exclude.txt", "nccl_tuner.conf"
 
 _OWN_FILES = {"nodes": EXCLUDE_FILE, "tune": TUNER_FILE}
+_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _FIRST_BYTES = b'{"event":"run_started"'
 _RESULT_START = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"verdict":\s*"\w+",\s*"reason"')
 
@@ -85,7 +86,7 @@ def _read_result(path: Path) -> RunResult:
     try:
         _require_known_format(path, content)
         return msgspec.json.decode(content, type=RunResult)
-    except msgspec.DecodeError as error:
+    except _UNDECODABLE as error:
         raise UsageError(f"{path}: not a result: {error}") from None
 
 
@@ -98,7 +99,7 @@ def read_events(path: Path) -> Iterator[Event]:
                     if number == 1:
                         _require_known_format(path, line)
                     yield decoder.decode(line)
-                except msgspec.DecodeError as error:
+                except _UNDECODABLE as error:
                     # A kill can cut the last line short; damage elsewhere must not go unseen.
                     if line.endswith(b"\n"):
                         raise UsageError(f"{path}:{number}: not an event: {error}") from None

@@ -27,7 +27,10 @@ _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27)])
 
 
 def clean(text: str) -> str:
-    """`text` without colour codes, CRs at line ends, NULs, byte order marks and environments."""
+    """`text` without colour codes, CRs at line ends, NULs, byte order marks and environments.
+
+    No-break spaces, which web pages put in, become plain ones.
+    """
     # A search for one character is many times faster than one for several, so it goes first.
     if "\x1b" in text or ("^" in text and "^[" in text):
         text = _TERMINAL_CODE.sub("", text)
@@ -35,7 +38,7 @@ def clean(text: str) -> str:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
     if '"' in text and '"env' in text:
         text = _ENVIRONMENT.sub(r"\1", text)
-    return text.replace("\0", "").replace("\ufeff", "")
+    return text.replace("\0", "").replace("\ufeff", "").replace("\xa0", " ")
 
 
 class TextStream:

@@ -2,10 +2,10 @@
 
 import json
 import re
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ringcheck.formats.numbers import figure
 from ringcheck.formats.perf.draft import Draft, Sweep, require_within_limits
@@ -28,7 +28,7 @@ class _Cell(Struct):
 
 
 class _Result(Struct):
-    size: int
+    size: Annotated[int, Meta(ge=0, le=1 << 62)]
     type: str
     redop: str | None = None
     out_of_place: _Cell | None = None

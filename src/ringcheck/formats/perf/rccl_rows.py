@@ -26,6 +26,7 @@ def read_rccl_csv(text: str, first_line: int = 1) -> list[Invocation]:
 
 def read_rccl_json(text: str, first_line: int = 1) -> list[Invocation]:
     """Takes an array, or one object a line."""
+    require_within_limits(text.count("{") // 2, 1)  # before seconds go into parsing them
     return _invocations(_json_records(text, first_line))
 
 
@@ -100,7 +101,8 @@ def _invocations(records: Iterable[_Record]) -> list[Invocation]:
     for line in unread:
         drafts[0].cannot_read(line)
     for draft in drafts:
-        if len({(bool(row.out_of_place), bool(row.in_place)) for row in draft.rows}) > 1:
+        placements = {(bool(row.out_of_place), bool(row.in_place)) for row in draft.rows}
+        if len(placements) > 1 and not draft.unread:  # which would be the cause
             draft.gap = "a size lacks one of its placements", Line(draft.row_lines[-1])
     return [draft.invocation() for draft in drafts]
 
