@@ -1,14 +1,16 @@
 import os
 import random
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from ringcheck.host import search_paths
 from ringcheck.host.libraries import dependency_dirs, find_installed, resolve_library
-from ringcheck.host.versions import nccl_version
+from ringcheck.host.versions import library_version, nccl_version
 from ringcheck.model.errors import UsageError
+from support.needs import program
 
 NCCL, OTHER_NCCL, MPI = "-DVERSION=22809", "-DVERSION=2708", "-DMPI"
 
@@ -147,6 +149,13 @@ def test_paths_that_are_no_file(tmp_path):
     for name, fault in [("gone", "does not exist"), ("link", "broken link"), ("pipe", "neither")]:
         with pytest.raises(UsageError, match=fault):
             resolve_library(Path(name))
+
+
+def test_open_mpis_shmem_is_not_named_by_its_home_page():
+    compiler = program("oshcc", "libopenmpi-dev")
+    folder = subprocess.check_output([compiler, "--showme:libdirs"], text=True).split()[0]
+    version = library_version(Path(folder, "liboshmem.so"), "shmem", os.environ)
+    assert version.startswith("OpenSHMEM of Open MPI v")
 
 
 def test_a_build_loads_with_the_rocm_beside_it(shared_object):

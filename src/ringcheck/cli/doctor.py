@@ -14,8 +14,10 @@ def doctor(library: options.Library = None, as_json: options.Json = False) -> No
     from ringcheck.host.readiness import judge_jobs
     from ringcheck.report.json import print_json
     from ringcheck.report.terminal import make_console
+    from ringcheck.suites.programs import choose_python
+    from ringcheck.suites.torch.scopes import SCOPES
 
-    checkup = examine(library)
+    checkup = examine(choose_python(None), SCOPES["smoke"].modules, library)
     jobs = judge_jobs(checkup)
     if as_json:
         print_json({"format": _FORMAT, **msgspec.structs.asdict(checkup), "jobs": jobs})

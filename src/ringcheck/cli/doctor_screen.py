@@ -146,6 +146,13 @@ def _slurm(checkup: Checkup) -> Iterator[_Line]:
     yield from _problems(slurm.problem)
 
 
+def _python(checkup: Checkup) -> Iterator[_Line]:
+    python = checkup.python
+    torch = python.torch and f"torch {python.torch}"
+    yield _Line(_listed(python.path, torch, *python.shmem_bindings))
+    yield from _problems(python.problem)
+
+
 def _variables(checkup: Checkup) -> Iterator[_Line]:
     return (_Line(f"{name}={value}") for name, value in checkup.environment.items())
 
@@ -174,6 +181,7 @@ _SECTIONS: dict[str, Callable[[Checkup], Iterator[_Line]]] = {
     "mpi4py": _mpi4py,
     "mpiexec": _launchers,
     "Slurm": _slurm,
+    "Python": _python,
     "Variables": _variables,
     "Files": _conf_files,
 }

@@ -6,10 +6,9 @@ from pathlib import Path
 from ringcheck.formats.gpu_tools import Device, read_amd_smi, read_rocm_smi, read_rocminfo
 from ringcheck.host.survey import Survey, as_gpu, cut_short
 from ringcheck.host.tools import NoAnswerError, ask, find_program, program_dirs, rocm_roots, without
-from ringcheck.host.visibility import Selection, hip_selection, rocr_selection
+from ringcheck.host.visibility import CUDA, HIP, ROCR, Selection, hip_selection, rocr_selection
 
 _DRIVER_NODE = Path("/dev/kfd")
-_ROCR, _HIP, _CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
 
 
 def _ask_rocminfo(program: Path, env: Mapping[str, str]) -> list[Device]:
@@ -37,7 +36,7 @@ def survey(env: Mapping[str, str]) -> Survey:
     for name, list_devices in _TOOLS.items():
         if program := find_program(name, folders):
             try:
-                devices = list_devices(program, without(env, _ROCR, _HIP, _CUDA))
+                devices = list_devices(program, without(env, ROCR, HIP, CUDA))
             except NoAnswerError as error:
                 failures.append(str(error))
             except ValueError as error:
@@ -53,7 +52,7 @@ def survey(env: Mapping[str, str]) -> Survey:
 
 def _layers(env: Mapping[str, str]) -> list[tuple[str, Selection]]:
     """HIP numbers the devices that ROCr leaves, and reads CUDA's variable if its own is unset."""
-    return [(_ROCR, rocr_selection), (_HIP if _HIP in env else _CUDA, hip_selection)]
+    return [(ROCR, rocr_selection), (HIP if HIP in env else CUDA, hip_selection)]
 
 
 def _apply_visibility(

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,20 +16,22 @@ from ringcheck.host.machine import describe_machine
 from ringcheck.host.memory import available_memory
 from ringcheck.host.mpi import REBUILD_MPI4PY, Mpi4py, Mpiexec, find_mpiexecs, probe_mpi4py
 from ringcheck.host.slurm import ask_srun, find_slurm, find_slurm_conf
-from ringcheck.host.tools import NoAnswerError, find_program, program_dirs
+from ringcheck.host.tools import NoAnswerError, find_program, probe, program_dirs
 from ringcheck.host.versions import cuda_driver_version, loader_env, nccl_version
 from ringcheck.model.environment import tuning_variables
 from ringcheck.model.errors import UsageError
 from ringcheck.model.machine import Vendor
 from ringcheck.model.units import format_size
 
+SHMEM_BINDINGS = ("rocshmem4py", "nvshmem", "shmem4py")
+
 _GPU_LIBRARIES: tuple[LibraryKind, ...] = ("nccl", "rccl")
-_PROGRAMS = ("ctest", "pytest", "ssh")
+_PROGRAMS = ("ctest", "git", "ssh")
 _SHM_DIR = Path("/dev/shm")
 _COMFORTABLE_SHM_BYTES = 512 << 20
 
 
-class Host(Struct, frozen=True, kw_only=True):
+class Resources(Struct, frozen=True, kw_only=True):
     hostname: str
     system: str
     cpu_model: str | None
@@ -57,6 +59,17 @@ class FoundLibrary(Struct, frozen=True, kw_only=True):
     problem: str | None = None  # why it does not load
 
 
+class Python(Struct, frozen=True, kw_only=True):
+    """The one that runs tests."""
+
+    path: str
+    torch: str | None = None  # its version
+    torch_uses_gpus: bool | None = None
+    shmem_bindings: tuple[str, ...] = ()
+    missing_modules: tuple[str, ...] = ()  # of those that tests import
+    problem: str | None = None
+
+
 class SlurmState(Struct, frozen=True, kw_only=True):
     srun: Path
     conf: Path | None
@@ -69,7 +82,7 @@ class SlurmState(Struct, frozen=True, kw_only=True):
 
 
 class Checkup(Struct, frozen=True, kw_only=True):
-    host: Host
+    host: Resources
     shared_memory: SharedMemory
     gpu_inventory: GpuInventory
     cuda_driver: CudaDriver | None  # looked at where an NVIDIA GPU is visible
@@ -77,6 +90,7 @@ class Checkup(Struct, frozen=True, kw_only=True):
     mpi4py: Mpi4py
     launchers: tuple[Mpiexec, ...]
     slurm: SlurmState | None
+    python: Python
     programs: dict[str, Path | None]
     environment: dict[str, str]
     conf_files: tuple[ConfFile, ...]
@@ -91,8 +105,11 @@ class Checkup(Struct, frozen=True, kw_only=True):
         return next((one for one in self.launchers if one.flavour == self.mpi4py.flavour), None)
 
 
-def examine(library: Path | None = None) -> Checkup:
-    """Looks at this machine. `library` takes the place of the installed ones of its sort."""
+def examine(python: str, modules: Sequence[str], library: Path | None = None) -> Checkup:
+    """Looks at this machine, and at the `python` whose tests import `modules`.
+
+    `library` takes the place of the installed ones of its kind.
+    """
     env = os.environ
     inventory = detect_gpus(env)
     path, kind = resolve_library(library) if library else (None, None)
@@ -103,7 +120,7 @@ def examine(library: Path | None = None) -> Checkup:
     else:
         libraries = [(k, found) for k in _GPU_LIBRARIES for found in find_installed(k, env)]
     return Checkup(
-        host=_host(),
+        host=_resources(),
         shared_memory=_shared_memory(),
         gpu_inventory=inventory,
         cuda_driver=_cuda_driver(env) if inventory.vendor == "nvidia" else None,
@@ -111,15 +128,16 @@ def examine(library: Path | None = None) -> Checkup:
         mpi4py=_mpi4py_on(path, env) if path and kind == "mpi" else probe_mpi4py(),
         launchers=tuple(find_mpiexecs(env)),
         slurm=_slurm(env),
+        python=_python(python, modules, env),
         programs={name: find_program(name, program_dirs(env)) for name in _PROGRAMS},
         environment=tuning_variables(env),
         conf_files=tuple(read_conf_files(env)),
     )
 
 
-def _host() -> Host:
+def _resources() -> Resources:
     machine = describe_machine(())
-    return Host(
+    return Resources(
         hostname=machine.hostname,
         system=machine.system,
         cpu_model=machine.cpu_model,
@@ -165,6 +183,21 @@ def _mpi4py_on(library: Path, env: Mapping[str, str]) -> Mpi4py:
         return found
     problem = f"mpi4py loads {found.library} in place of {library}; {REBUILD_MPI4PY}"
     return replace(found, problem=problem)
+
+
+def _python(path: str, modules: Sequence[str], env: Mapping[str, str]) -> Python:
+    try:
+        answer = probe("torch_install", *modules, *SHMEM_BINDINGS, env=env, python=path)
+    except NoAnswerError as error:
+        return Python(path=path, problem=str(error))
+    torch, missing = answer.get("version"), answer["missing"]
+    return Python(
+        path=path,
+        torch=torch,
+        torch_uses_gpus=bool(answer["cuda"] or answer["hip"]) if torch else None,
+        shmem_bindings=tuple(name for name in SHMEM_BINDINGS if name not in missing),
+        missing_modules=tuple(name for name in modules if name in missing),
+    )
 
 
 def _slurm(env: Mapping[str, str]) -> SlurmState | None:

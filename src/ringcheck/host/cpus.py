@@ -2,7 +2,8 @@
 
 import os
 
-from ringcheck.host.cgroups import cgroup_dirs, read_numbers
+from ringcheck.host.cgroups import cgroup_dirs
+from ringcheck.host.system_files import read_numbers
 
 
 def usable_cpus() -> int:

@@ -2,7 +2,6 @@
 
 import platform
 import sys
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from ringcheck.model.errors import UsageError
 _MAGIC = b"\x7fELF"
 _ET_DYN = 3
 _DF_1_PIE = 1 << 27
+_DAMAGED = "cut short or damaged; build or copy it again"
 _NOT_ELF = {
     b"!<arch>": "a static archive; name the shared library (.so) instead",
     b"version http": "a Git LFS pointer; fetch the file with `git lfs pull`",
@@ -23,7 +23,6 @@ _NOT_ELF = {
 class SharedObject:
     soname: str | None
     needed: tuple[str, ...]
-    defined: frozenset[str]  # those of the symbols asked about that it defines
 
 
 def is_native_library(path: Path) -> bool:
@@ -34,27 +33,27 @@ def is_native_library(path: Path) -> bool:
         return False
 
 
-def read_shared_object(path: Path, symbols: Iterable[str] = ()) -> SharedObject:
+def read_shared_object(path: Path) -> SharedObject:
     """Raises UsageError unless the file is a whole shared object for this machine."""
     from elftools.elf.elffile import ELFFile
 
     if fault := _fault_in_header(path):
         raise UsageError(f"{path} is {fault}")
-    damaged = UsageError(f"{path} is cut short or damaged; build or copy it again")
+    damaged = UsageError(f"{path} is {_DAMAGED}")
     with path.open("rb") as stream:
         try:
             elf = ELFFile(stream)
             ends = (segment["p_offset"] + segment["p_filesz"] for segment in elf.iter_segments())
             if max(ends, default=0) > path.stat().st_size:
                 raise damaged
-            return _read_dynamic(path, elf, frozenset(symbols))
+            return _read_dynamic(path, elf)
         except UsageError:
             raise
         except Exception as error:  # pyelftools lets all sorts through on a damaged file
             raise damaged from error
 
 
-def _read_dynamic(path: Path, elf: Any, symbols: frozenset[str]) -> SharedObject:
+def _read_dynamic(path: Path, elf: Any) -> SharedObject:
     dynamic = next(elf.iter_segments("PT_DYNAMIC"), None)
     if dynamic is None:
         raise UsageError(f"{path} has no dynamic section; name the library, not its debug file")
@@ -63,11 +62,6 @@ def _read_dynamic(path: Path, elf: Any, symbols: frozenset[str]) -> SharedObject
     return SharedObject(
         soname=next((tag.soname for tag in dynamic.iter_tags("DT_SONAME")), None),
         needed=tuple(tag.needed for tag in dynamic.iter_tags("DT_NEEDED")),
-        defined=frozenset(
-            symbol.name
-            for symbol in (dynamic.iter_symbols() if symbols else ())
-            if symbol.name in symbols and symbol["st_shndx"] != "SHN_UNDEF"
-        ),
     )
 
 
@@ -77,7 +71,7 @@ def _fault_in_header(path: Path) -> str | None:
         known = (what for start, what in _NOT_ELF.items() if header.startswith(start))
         return next(known, "not a shared library (it has no ELF header)")
     if len(header) < len(native):
-        return "cut short or damaged; build or copy it again"
+        return _DAMAGED
     if (header[4:6], header[18:20]) != (native[4:6], native[18:20]):  # class, byte order, machine
         return f"built for another architecture than this machine's {platform.machine()}"
     if int.from_bytes(header[16:18], sys.byteorder) != _ET_DYN:

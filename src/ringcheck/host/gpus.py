@@ -7,21 +7,20 @@ from dataclasses import dataclass
 
 from ringcheck.host import amd, nvidia
 from ringcheck.host.survey import Survey
+from ringcheck.host.visibility import CUDA, HIP, ROCR
 from ringcheck.model.errors import UsageError
 from ringcheck.model.machine import Gpu, Vendor
 
-MOST_GPUS = 1024
-
-_CUDA, _HIP, _ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
+_MOST_GPUS = 1024
 _SURVEYS: dict[Vendor, Callable[[Mapping[str, str]], Survey]] = {
     "nvidia": nvidia.survey,
     "amd": amd.survey,
 }
 # The variables that take selectors, and those that would then filter the devices a second time.
 _VARIABLES: dict[Vendor | None, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "nvidia": ((_CUDA,), ()),
-    "amd": ((_ROCR,), (_HIP, _CUDA)),
-    None: ((_CUDA, _HIP), ()),
+    "nvidia": ((CUDA,), ()),
+    "amd": ((ROCR,), (HIP, CUDA)),
+    None: ((CUDA, HIP), ()),
 }
 
 
@@ -48,7 +47,7 @@ def visibility_env(
     gpus: Sequence[Gpu], env: Mapping[str, str] = os.environ
 ) -> dict[str, str | None]:
     """The changes to `env` that make a child see exactly these devices, in this order."""
-    assigned, cleared = _VARIABLES[gpus[0].vendor] if gpus else ((_CUDA, _HIP, _ROCR), ())
+    assigned, cleared = _VARIABLES[gpus[0].vendor] if gpus else ((CUDA, HIP, ROCR), ())
     changes: dict[str, str | None] = {name: None for name in cleared if name in env}
     changes |= dict.fromkeys(assigned, ",".join(gpu.selector for gpu in gpus))
     if "NUM_GPUS" in env:
@@ -60,9 +59,9 @@ def _read_override(env: Mapping[str, str]) -> int | None:
     text = env.get("NUM_GPUS", "").strip()
     if not text:  # CI systems pass an unset input as an empty value
         return None
-    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) > MOST_GPUS:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) > _MOST_GPUS:
         raise UsageError(
-            f"NUM_GPUS is {text!r}; set it to a whole number from 0 to {MOST_GPUS}, "
+            f"NUM_GPUS is {text!r}; set it to a whole number from 0 to {_MOST_GPUS}, "
             "or unset it to have the GPUs detected"
         )
     return int(text)
@@ -100,5 +99,5 @@ def _override(found: GpuInventory, wanted: int, env: Mapping[str, str]) -> GpuIn
 
 
 def _listed_selectors(env: Mapping[str, str]) -> list[str]:
-    entries = (env.get(_HIP) or env.get(_CUDA, "")).split(",")
+    entries = (env.get(HIP) or env.get(CUDA, "")).split(",")
     return list(dict.fromkeys(filter(None, map(str.strip, entries))))

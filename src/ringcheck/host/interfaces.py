@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-_SUFFIX = r"(?:-[0-9a-f]{8})?\.so(?:\.[0-9]+)*"  # a repaired wheel adds a hash
+FILE_SUFFIX = r"(?:-[0-9a-f]{8})?\.so(?:\.[0-9]+)*"  # a repaired wheel adds a hash
 
 
 @dataclass(frozen=True)
@@ -13,16 +13,16 @@ class Interface:
     text: bytes | None = None  # what a copy holds even when stripped
 
 
-_NCCL = Interface(("nccl",), "ncclAllReduce", f"lib[nr]ccl{_SUFFIX}", b"%s:%d NCCL WARN ")
+_NCCL = Interface(("nccl",), "ncclAllReduce", f"lib[nr]ccl{FILE_SUFFIX}", b"%s:%d NCCL WARN ")
 INTERFACES = {
     "nccl": _NCCL,
     "rccl": _NCCL,
-    "mpi": Interface(("MPI_",), "MPI_Allreduce", f"libmpi(?:ch)?{_SUFFIX}"),
-    "shmem": Interface(("shmem_",), "shmem_barrier_all", f"lib(?:oshmem|sma){_SUFFIX}"),
-    "nvshmem": Interface(("nvshmem",), "nvshmem_barrier_all", f"libnvshmem_host{_SUFFIX}"),
+    "mpi": Interface(("MPI_",), "MPI_Allreduce", f"libmpi(?:ch)?{FILE_SUFFIX}"),
+    "shmem": Interface(("shmem_",), "shmem_barrier_all", f"lib(?:oshmem|sma){FILE_SUFFIX}"),
+    "nvshmem": Interface(("nvshmem",), "nvshmem_barrier_all", f"libnvshmem_host{FILE_SUFFIX}"),
     "rocshmem": Interface(
         ("rocshmem_", "_ZN8rocshmem"),
         "_ZN8rocshmem20rocshmem_barrier_allEv",
-        f"librocshmem{_SUFFIX}",
+        f"librocshmem{FILE_SUFFIX}",
     ),
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from ringcheck.host.elf import is_native_library, read_shared_object
-from ringcheck.host.interfaces import INTERFACES
+from ringcheck.host.interfaces import FILE_SUFFIX, INTERFACES
 from ringcheck.host.search_paths import cached_dirs, default_dirs, package_dirs, python_prefixes
 from ringcheck.host.symbols import exported_functions
 from ringcheck.host.tools import path_list, rocm_roots, version_order
@@ -16,9 +16,8 @@ from ringcheck.model.errors import UsageError
 
 LibraryKind = Literal["nccl", "rccl", "mpi"]
 
-# A repaired wheel adds a hash to the name. Plugins, such as libnccl-net.so, do not match.
-_NAME = re.compile(r"lib(nccl|rccl|mpi|mpich)(?:-[0-9a-f]{8})?\.so(?:\.[0-9]+)*")
 _KINDS: dict[str, LibraryKind] = {"nccl": "nccl", "rccl": "rccl", "mpi": "mpi", "mpich": "mpi"}
+_NAME = re.compile(f"lib({'|'.join(_KINDS)}){FILE_SUFFIX}")  # not plugins, such as libnccl-net.so
 _SHMEMS = [interface for kind, interface in INTERFACES.items() if kind.endswith("shmem")]
 _SHMEM_NAME = re.compile("|".join(interface.file_name for interface in _SHMEMS))
 _WHEEL_FOLDERS = {
@@ -180,11 +179,12 @@ def _identify(path: Path) -> LibraryKind | None:
     for name in (path.name, path.resolve().name, contents.soname or ""):
         if kind := _kind_by_name(name):
             return kind
-    defined = read_shared_object(path, ("ncclAllReduce", "MPI_Allreduce")).defined
-    if "ncclAllReduce" in defined:  # RCCL keeps NCCL's names
+    nccl, mpi = INTERFACES["nccl"].hallmark, INTERFACES["mpi"].hallmark
+    defined = exported_functions(path, (nccl, mpi))
+    if nccl in defined:  # RCCL keeps NCCL's names
         on_rocm = any(name.startswith(("libamdhip64", "librccl")) for name in contents.needed)
         return "rccl" if on_rocm else "nccl"
-    if defined:
+    if mpi in defined:
         return "mpi"
     if any(exported_functions(path, shmem.prefixes) for shmem in _SHMEMS):
         return None  # it links to MPI or NCCL as their user, not as a wrapper

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from ringcheck.host.cgroups import read_text
 from ringcheck.host.cpus import usable_cpus
+from ringcheck.host.system_files import text_if_any
 from ringcheck.host.tools import rocm_roots
 from ringcheck.model.machine import Gpu, Machine
 
 
 def describe_machine(gpus: Sequence[Gpu]) -> Machine:
-    cpuinfo = read_text(Path("/proc/cpuinfo"))
+    cpuinfo = text_if_any(Path("/proc/cpuinfo"))
     model = re.search(r"^(?:model name|cpu)\s*: *(\S.*)$", cpuinfo, re.M)
     return Machine(
         hostname=platform.node(),
@@ -38,7 +38,7 @@ def _rocm_version() -> str | None:
     """With the build number, where ROCm states one."""
     names = ("version-rocm", "version")
     files = (root / ".info" / name for root in rocm_roots(os.environ) for name in names)
-    return next(filter(None, (read_text(file).strip() for file in files)), None)
+    return next(filter(None, (text_if_any(file).strip() for file in files)), None)
 
 
 def _system() -> str:

@@ -4,7 +4,8 @@ import re
 
 import psutil
 
-from ringcheck.host.cgroups import cgroup_dirs, read_numbers, read_text
+from ringcheck.host.cgroups import cgroup_dirs
+from ringcheck.host.system_files import read_numbers, text_if_any
 
 
 def available_memory() -> int:
@@ -14,7 +15,8 @@ def available_memory() -> int:
         names = ("memory.max", "memory.high", "memory.limit_in_bytes")
         if limits := read_numbers(*(group / name for name in names)):
             used = sum(read_numbers(group / "memory.current", group / "memory.usage_in_bytes"))
-            room.append(min(limits) - max(used - _file_cache(read_text(group / "memory.stat")), 0))
+            cached = _file_cache(text_if_any(group / "memory.stat"))
+            room.append(min(limits) - max(used - cached, 0))
     return max(min(room), 0)
 
 

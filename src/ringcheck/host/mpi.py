@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Literal
 
 from ringcheck.host.tools import NoAnswerError, find_program, probe, program_dirs, run_tool
+from ringcheck.host.versions import version_in
 
 MpiFlavour = Literal["openmpi", "mpich"]
 FLAVOUR_NAMES: dict[MpiFlavour, str] = {"openmpi": "Open MPI", "mpich": "MPICH"}
@@ -72,10 +73,9 @@ def probe_mpi4py(
         )
     if "error" in answer:
         return Mpi4py(problem=_explain(answer["error"]), package_version=answer["mpi4py"])
-    banner = answer["banner"].strip("\0 \n")
     return Mpi4py(
-        flavour=_flavour(banner),
-        version=" ".join(re.split(r"[,\n]", banner)[0].replace("Version:", "").split()) or None,
+        flavour=_flavour(answer["banner"]),
+        version=version_in(answer["banner"]),
         library=Path(answer["path"]) if answer["path"] else None,
         package_version=answer["mpi4py"],
     )

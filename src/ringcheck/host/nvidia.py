@@ -8,17 +8,16 @@ from typing import Any
 from ringcheck.formats.gpu_tools import Device
 from ringcheck.host.survey import Survey, as_gpu, cut_short
 from ringcheck.host.tools import NoAnswerError, probe, without
-from ringcheck.host.visibility import cuda_selection
+from ringcheck.host.visibility import CUDA, cuda_selection
 
 _DEVICE_NODES = Path("/dev")
-_VARIABLE = "CUDA_VISIBLE_DEVICES"
 
 
 def survey(env: Mapping[str, str]) -> Survey:
     import pynvml
 
     problems: list[str] = []
-    value = env.get(_VARIABLE)
+    value = env.get(CUDA)
     try:
         cards = _read_nvml(pynvml, problems)
     except pynvml.NVMLError as error:
@@ -36,7 +35,7 @@ def survey(env: Mapping[str, str]) -> Survey:
     present = len(devices)
     if value is not None:
         devices = [devices[i] for i in cuda_selection(value, [device.uuid for device in devices])]
-        problems += cut_short(_VARIABLE, value, len(devices), present)
+        problems += cut_short(CUDA, value, len(devices), present)
     # A UUID means the same device whatever CUDA_DEVICE_ORDER says.
     visible = tuple(as_gpu(device, "nvidia", str(device.uuid)) for device in devices)
     return Survey("NVML", present, visible, tuple(problems))
@@ -97,7 +96,7 @@ def _in_cuda_order(
     if env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or len({d.name for d in devices}) < 2:
         return devices
     try:
-        order = probe("cuda_order", env=without(env, _VARIABLE))["uuids"]
+        order = probe("cuda_order", env=without(env, CUDA))["uuids"]
     except NoAnswerError as error:
         problems.append(
             f"the GPUs differ and CUDA did not say how it numbers them ({error}); "

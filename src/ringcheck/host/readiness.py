@@ -1,10 +1,11 @@
 """What each job needs of a machine, and the cure for whatever is missing."""
 
+import shlex
 from collections.abc import Callable
 
 from msgspec import Struct
 
-from ringcheck.host.checkup import Checkup
+from ringcheck.host.checkup import SHMEM_BINDINGS, Checkup
 from ringcheck.host.mpi import FLAVOUR_NAMES, SRUN_PLUGINS
 from ringcheck.model.units import counted
 
@@ -18,6 +19,7 @@ class Readiness(Struct, frozen=True, kw_only=True):
 
 Need = Callable[[Checkup], str | None]  # says what is missing, if anything is
 
+_SHMEM_RANKS = 2  # without --ranks
 _LIBRARY_CURES = {
     "nvidia": ("NCCL", "pip install nvidia-nccl-cu12 (or -cu13)"),
     "amd": ("RCCL", "install ROCm's rccl package or set ROCM_PATH"),
@@ -98,6 +100,50 @@ def _slurm_can_launch(checkup: Checkup, *, in_allocation: bool) -> bool:
     return bool(slurm.job_id or (slurm.conf and not in_allocation))
 
 
+def _any_launcher(checkup: Checkup) -> str | None:
+    if checkup.launchers or _slurm_can_launch(checkup, in_allocation=False):
+        return None
+    return "there is no mpiexec and no working Slurm; install the MPI that your library uses"
+
+
+def _gpus_for_shmem(checkup: Checkup) -> str | None:
+    if (found := len(checkup.gpu_inventory.gpus)) >= _SHMEM_RANKS:
+        return None
+    return (
+        f"it needs {_SHMEM_RANKS} GPUs, and this host shows {found}; "
+        "give a host file, or set NUM_GPUS if the library needs none"
+    )
+
+
+def _python(checkup: Checkup) -> str | None:
+    python = checkup.python
+    return python.problem and f"{python.problem}; repair it, or name another --python"
+
+
+def _modules(*only: str) -> Need:
+    def need(checkup: Checkup) -> str | None:
+        python = checkup.python
+        missing = [name for name in python.missing_modules if name in only or not only]
+        command = shlex.join([python.path, "-m", "pip", "install", *missing])
+        return f"the tests need {', '.join(missing)}; run: {command}" if missing else None
+
+    return need
+
+
+def _torch(checkup: Checkup) -> str | None:
+    python = checkup.python
+    if python.problem or python.torch_uses_gpus:
+        return None
+    found = f"torch {python.torch} is built for the CPU" if python.torch else "no PyTorch was found"
+    return f"{found}; install a build for CUDA or ROCm, or name another --python"
+
+
+def _shmem_bindings(checkup: Checkup) -> str | None:
+    if checkup.python.problem or checkup.python.shmem_bindings:
+        return None
+    return f"none of {', '.join(SHMEM_BINDINGS)} was found; add --install, or name another --python"
+
+
 def _program(name: str, cure: str) -> Need:
     return lambda checkup: None if checkup.programs[name] else f"{name} was not found; {cure}"
 
@@ -107,7 +153,13 @@ _JOBS: tuple[tuple[str, str, tuple[Need, ...]], ...] = (
     ("bench_mpi", "bench on MPI", (_mpi4py, _matching_launcher)),
     ("several_hosts", "several hosts", (_remote_launcher,)),
     ("test_ctest", "test with CTest", (_program("ctest", "install CMake"),)),
-    ("test_pytest", "test with pytest", (_program("pytest", "pip install pytest"),)),
+    ("test_pytest", "test with pytest", (_python, _modules("pytest"))),
+    ("torch", "torch on GPUs", (_gpu, _python, _torch, _modules(), _program("git", "install it"))),
+    (
+        "shmem",
+        "shmem",
+        (_gpus_for_shmem, _python, _shmem_bindings, _modules("pytest"), _any_launcher),
+    ),
 )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ringcheck.host.cgroups import read_text
+from ringcheck.host.system_files import text_if_any
 from ringcheck.host.tools import NoAnswerError, ask, find_program, path_list
 
 _LOADER_CACHE = Path("/etc/ld.so.cache")
@@ -24,7 +24,7 @@ def default_dirs() -> list[Path]:
 def cached_dirs(stem: str) -> list[Path]:
     """Where the loader's cache has a library such as `libnccl`. Its paths are plain C strings."""
     pattern = re.compile(rf"/.*/{stem}\.so[.0-9]*")
-    strings = read_text(_LOADER_CACHE).split("\0")
+    strings = text_if_any(_LOADER_CACHE).split("\0")
     return [Path(text).parent for text in strings if pattern.fullmatch(text)]
 
 

@@ -21,10 +21,16 @@ def library_version(library: Path, kind: str, env: Mapping[str, str]) -> str | N
     if kind in ("nccl", "rccl"):
         with suppress(NoAnswerError):  # the other probe tells whether it loads at all
             return f"{kind.upper()} {nccl_version(library, env)}"
-    answer = probe("library_banner", str(library), env=_probe_env(library, env))
+    answer = probe("library_banner", str(library), kind, env=_probe_env(library, env))
     if "error" in answer:
         raise NoAnswerError(answer["error"])
-    return " ".join(re.split(r"[,\n]", answer["banner"])[0].split()) or None
+    return version_in(answer["banner"])
+
+
+def version_in(banner: str) -> str | None:
+    """`MPICH 4.3.0`, of the many lines that such a library says of itself."""
+    first = re.split(r"[,\n]", banner.strip("\0 \n"))[0]
+    return " ".join(first.replace("Version:", "").split()) or None
 
 
 def cuda_driver_version(env: Mapping[str, str]) -> str:

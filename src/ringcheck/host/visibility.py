@@ -7,6 +7,8 @@ returns the positions of the devices that stay visible.
 import re
 from collections.abc import Callable, Sequence
 
+CUDA, HIP, ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
+
 Uuids = Sequence[str | None]
 Selection = Callable[[str, Uuids], list[int]]
 

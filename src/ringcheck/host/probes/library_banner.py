@@ -1,22 +1,30 @@
-"""Loads the library in argv[1], and prints what MPI or OpenSHMEM says of itself, if it is one."""
+"""Loads the library in argv[1], of the kind in argv[2], and prints what it says of itself."""
 
 import ctypes
 import json
 import sys
 
 
-def describe(path: str) -> dict[str, str]:
+def describe(path: str, kind: str) -> dict[str, str]:
     try:
         library = ctypes.CDLL(path)
     except OSError as error:
         return {"error": str(error).removeprefix(f"{path}: ")}
+    if kind == "mpi":
+        return {"banner": text_from(library, "MPI_Get_library_version")}
+    name = text_from(library, f"{kind}_info_get_name")
+    if "://" in name:  # Open MPI's OpenSHMEM gives only its home page
+        mpi = text_from(library, "MPI_Get_library_version")
+        name = f"OpenSHMEM of {mpi}" if mpi else ""
+    return {"banner": name}
+
+
+def text_from(library: ctypes.CDLL, function: str) -> str:
     text = ctypes.create_string_buffer(1 << 16)
-    for name in ("shmem_info_get_name", "nvshmem_info_get_name", "MPI_Get_library_version"):
-        if hasattr(library, name):
-            library[name](text, ctypes.byref(ctypes.c_int()))
-            break
-    return {"banner": text.value.decode(errors="replace")}
+    if hasattr(library, function):
+        library[function](text, ctypes.byref(ctypes.c_int()))
+    return text.value.decode(errors="replace")
 
 
 if __name__ == "__main__":
-    print("\n" + json.dumps({"probe": describe(sys.argv[1])}))
+    print("\n" + json.dumps({"probe": describe(*sys.argv[1:])}))
