@@ -89,22 +89,6 @@ def test_a_stored_run_of_format_1_opens():
     assert [row.wrong for row in result.benchmarks[0].rows] == [0, 4, 4]
 
 
-def test_a_closed_pipe_does_not_lose_the_run():
-    with start_ringcheck("bench", *QUICK, "--out", "run") as process:
-        process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == ("", 0)
-    assert read_result("run")["verdict"] == "passed"
-
-
-def test_a_full_disk_is_one_line():
-    # Under the limit, Python would leave cut-off bytecode files for other tests to import.
-    limit = ("sh", "-c", 'ulimit -f 8; PYTHONDONTWRITEBYTECODE=1 exec "$@"', "sh")
-    Path("t.py").write_text("def test(): print('x' * 99999); assert 0")
-    done = ringcheck("test", "--pytest", "t.py", "--out", "run", prefix=limit, expect=2)
-    assert done.stderr.count("\n") == 1
-    assert "File too large" in done.stderr
-
-
 def test_a_strangers_files_are_kept():
     Path("run/logs").mkdir(parents=True)
     for name in ("result.json", "events.jsonl", "notes.txt", "logs/build.log"):

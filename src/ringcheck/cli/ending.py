@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
 from rich.console import Console
 
 from ringcheck.model.result import RunResult
-from ringcheck.publish.delivery import DeliveryError
 from ringcheck.report.console import closing_lines
 from ringcheck.report.html import compile_common_templates
 from ringcheck.report.json import print_json
+from ringcheck.report.terminal import print_lines, warning_line
 from ringcheck.store.database import StoreError
 from ringcheck.store.runs import store_run
 
@@ -17,16 +18,22 @@ def prepare() -> None:
     compile_common_templates()
 
 
-def remember(result: RunResult, _directory: Path) -> None:
-    """A sender, so that a history that is out of use gets only a warning."""
+def remember(result: RunResult) -> bool:
+    """A history that is out of use gets only a warning."""
     try:
         store_run(result)
     except StoreError as error:
-        raise DeliveryError(f"this run is not in the history: {error}") from None
+        print_lines([warning_line(f"this run is not in the history: {error}")], stderr=True)
+        return False
+    return True
 
 
-def show(result: RunResult, directory: Path, console: Console, *, as_json: bool) -> None:
-    for line in closing_lines(result, directory):
+def show(
+    result: RunResult, directory: Path, console: Console, *, as_json: bool, remembered: bool
+) -> None:
+    # A home that cannot be written has had its warning.
+    findings = (f for f in result.findings if remembered or f.code != "durations_not_kept")
+    for line in closing_lines(replace(result, findings=tuple(findings)), directory):
         console.print(line)
     if as_json:
         print_json(result)

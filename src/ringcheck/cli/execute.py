@@ -60,6 +60,7 @@ def execute(
     senders = make_senders(flags.publish)
     directory = RunDirectory(flags.out.expanduser() if flags.out else DEFAULT_PARENT / info.id)
     console = make_console(stderr=flags.as_json)
+    errors: list[Exception] = []  # they wait until the result has been stored, shown and sent
 
     def write_reports_at_end(event: events.Event, ledger: Ledger) -> None:
         if isinstance(event, events.RunStarted):
@@ -67,24 +68,27 @@ def execute(
         elif isinstance(event, events.RunEnded):
             from ringcheck.report.files import write_reports
 
-            write_reports(ledger.result(), directory.path)
+            try:
+                write_reports(ledger.result(), directory.path)
+            except OSError as error:
+                errors.append(error)
 
-    refusal = None
     with Progress(make_console(stderr=True)) as progress:
         listeners: list[Listener] = [write_reports_at_end, progress, view(console, progress)]
         runner = Runner(directory, info, listeners)
         try:
             result = runner.run(plan)
-        except UsageError as error:  # whoever waits for a nightly run should hear of that too
-            refusal, result = error, runner.ledger.result()
+        except (UsageError, OSError) as error:
+            errors.insert(0, error)
+            result = runner.ledger.result()
     from ringcheck.cli import ending
 
-    deliver([ending.remember], result, directory.path)
-    if refusal is None:
-        ending.show(result, directory.path, console, as_json=flags.as_json)
+    remembered = ending.remember(result)
+    if not any(isinstance(error, UsageError) for error in errors):  # whose message says it all
+        ending.show(result, directory.path, console, as_json=flags.as_json, remembered=remembered)
     deliver(senders, result, directory.path)
-    if refusal:
-        raise refusal
+    if errors:
+        raise errors[0]
     raise typer.Exit(
         exit_status(result.verdict, signal=result.signal, allow_empty=flags.allow_empty)
     )

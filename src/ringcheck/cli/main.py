@@ -1,56 +1,32 @@
-"""The `ringcheck` command: its subcommands, and how errors become exit statuses."""
+"""The `ringcheck` command, and how errors become exit statuses."""
 
 import gc
-import os
-import signal
+import re
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
-from ringcheck.cli.bench import BenchCommand, bench
-from ringcheck.cli.compare import CompareCommand, compare
-from ringcheck.cli.doctor import doctor
-from ringcheck.cli.experiment import experiment
-from ringcheck.cli.explain import explain
-from ringcheck.cli.history import history
-from ringcheck.cli.nodes import nodes
-from ringcheck.cli.publish import publish
+from ringcheck.cli.commands import CommandGroup
+from ringcheck.cli.completion import mend_bash_words
 from ringcheck.cli.publish_options import refuse_stray_urls
-from ringcheck.cli.report import report
-from ringcheck.cli.serve import serve
-from ringcheck.cli.shmem import shmem
-from ringcheck.cli.test import run_suites
-from ringcheck.cli.torch import run_torch
-from ringcheck.cli.tune import tune
+from ringcheck.cli.streams import open_missing_streams, steady_streams
+from ringcheck.host.os_errors import describe_os_error
 from ringcheck.model.errors import UsageError
 from ringcheck.publish.github import in_actions
 from ringcheck.publish.log_guard import guard_output
 
 app = typer.Typer(
+    cls=CommandGroup,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # plain help starts twice as fast
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command(cls=BenchCommand, short_help="Measure collectives and check their values.")(bench)
-app.command("test", short_help="Run gtest, Catch2, CTest and pytest suites.")(run_suites)
-app.command(short_help="Run the Python tests of a SHMEM library.")(shmem)
-app.command("torch", short_help="Run PyTorch's c10d tests on your build.")(run_torch)
-app.command(short_help="Run variants of a benchmark side by side.")(experiment)
-app.command(short_help="Find the best settings for each size.")(tune)
-app.command(short_help="Find the bad hosts and links of a cluster.")(nodes)
-app.command(cls=CompareCommand, short_help="Judge a candidate against a baseline.")(compare)
-app.command(short_help="Read logs, tables and XML, and say what they show.")(explain)
-app.command(short_help="Rebuild or merge the reports of runs.")(report)
-app.command(short_help="Send a run to chat, mail or a results server.")(publish)
-app.command(short_help="Host the history for CI runners and people.")(serve)
-app.command(short_help="Show what this machine has, and what it lacks.")(doctor)
-app.add_typer(history, name="history")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(context: typer.Context, asked: bool) -> None:
+    if asked and not context.resilient_parsing:  # as during completion
         from importlib.metadata import version
 
         print(f"ringcheck {version('ringcheck')}")
@@ -72,28 +48,50 @@ def _root(
     """
 
 
-def main() -> None:
+def main() -> NoReturn:
     gc.set_threshold(50_000)  # imports and results make many objects and little garbage
+    open_missing_streams()
+    mend_bash_words()
     if in_actions():
         guard_output()
+    with steady_streams() as stdout:
+        status = _run()
+        gc.freeze()  # or the last collections delay the exit by 0.1 s
+        stdout.flush()
+        match stdout.failures:
+            case [BrokenPipeError(), *_]:  # the reader chose to leave, as `head` does
+                _say("standard output was closed early, so the rest was not printed")
+            case [error, *_]:
+                error.filename = "standard output"
+                status = _refuse(describe_os_error(error))
+    sys.exit(status)
+
+
+def _run() -> int | str | None:
     try:
-        try:
-            refuse_stray_urls(sys.argv)
-            app(prog_name="ringcheck")
-        finally:
-            gc.freeze()  # or the last collections delay the exit by 0.1 s
-            sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
-        sys.exit(128 + signal.SIGPIPE)
-    except (UsageError, OSError) as error:
-        from ringcheck.model.verdict import EXIT_USAGE
+        refuse_stray_urls(sys.argv)
+        app(prog_name="ringcheck")
+    except SystemExit as ended:
+        return ended.code
+    except UsageError as error:
+        return _refuse(str(error))
+    except OSError as error:
+        return _refuse(describe_os_error(error))
+    except RuntimeError as error:
+        if str(error) != "Could not determine home directory.":  # of Path.expanduser
+            raise
+        path = next((word for word in sys.argv if re.match(r"(--.*=)?~", word)), "a path with ~")
+        return _refuse(f"{path}: there is no such home directory; give the whole path")
+    return 0
 
-        print(f"ringcheck: {_describe(error)}", file=sys.stderr)
-        sys.exit(EXIT_USAGE)
+
+def _refuse(message: str) -> int:
+    from ringcheck.model.verdict import EXIT_USAGE
+
+    _say(message)
+    return EXIT_USAGE
 
 
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error)
+def _say(message: str) -> None:
+    sys.stdout.flush()  # so that it comes last where both streams go to one place
+    print(f"ringcheck: {message}", file=sys.stderr, flush=True)

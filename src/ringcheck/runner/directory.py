@@ -6,6 +6,7 @@ import re
 import secrets
 import shutil
 from datetime import datetime
+from io import FileIO
 from itertools import count
 from pathlib import Path
 
@@ -40,13 +41,7 @@ class RunDirectory:
             ) from None
 
     def append(self, line: bytes) -> None:
-        """Unbuffered, so that what happened is on file even after `kill -9`."""
-        rest = memoryview(line)
-        try:
-            while rest:
-                rest = rest[os.write(self._events.fileno(), rest) :]
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, self._events.name) from None
+        append_all(self._events, line)
 
     def close(self) -> None:
         self._events.close()
@@ -58,9 +53,12 @@ class RunDirectory:
         return path
 
     def log_path(self, job: int, name: str) -> Path:
-        """A job's log. Other files of the job go in a folder of this name, ending in `.d`."""
         safe_name = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII)[:_MOST_NAME_LENGTH]
         return self.path / _LOGS / f"{job:04}-{safe_name}.log"
+
+    def job_folder(self, job: int, name: str) -> Path:
+        """The place for a job's other files. A later run removes it, as it does the logs."""
+        return self.log_path(job, name).with_suffix(".d").absolute()
 
     def _lock(self) -> None:
         try:
@@ -82,6 +80,16 @@ class RunDirectory:
             if os.path.lexists(path):
                 remove(path)
         self._events.truncate(0)
+
+
+def append_all(file: FileIO, data: bytes) -> None:
+    """Unbuffered, so that what happened is on file even after `kill -9`. Errors name the file."""
+    rest = memoryview(data)
+    try:
+        while rest:
+            rest = rest[os.write(file.fileno(), rest) :]
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, file.name) from None
 
 
 def _remove(path: Path) -> None:

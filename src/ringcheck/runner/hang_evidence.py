@@ -34,6 +34,7 @@ class HangEvidence:
     suspects: list[int]  # processes, by their index in the job; empty if the stacks cannot tell
     grounds: str | None
     ras_findings: list[Finding]
+    stacks: Sequence[Stack]
 
 
 class HangProbe:
@@ -80,7 +81,7 @@ class HangProbe:
         stacks = await asyncio.gather(*map(stack_of, sorted({*local, *dumps, *(doing or ())})))
         path = folder / "stacks.txt"
         path.write_text("\n".join(_describe(stacks, doing or {}, ranks_of)), errors="replace")
-        return HangEvidence(path, *odd_ones_out(stacks), findings)
+        return HangEvidence(path, *odd_ones_out(stacks), findings, stacks)
 
     async def _ask_ras(self, path: Path) -> list[Finding]:
         report = await ras.ask_status(self._ras_port) if self._ras_port else None

@@ -3,6 +3,8 @@
 from collections import deque
 from pathlib import Path
 
+from ringcheck.runner.directory import append_all
+
 HEAD_BYTES = 32 << 20
 TAIL_BYTES = 1 << 20
 
@@ -12,18 +14,18 @@ class JobLog:
 
     def __init__(self, path: Path, header: str) -> None:
         self.path = path
-        self._file = path.open("xb")
+        self._file = path.open("xb", buffering=0)
         self._room = HEAD_BYTES
         self._tail: deque[bytes] = deque()
         self._tail_bytes = 0
         self._dropped = 0
-        self._append(header.encode(errors="surrogateescape"))
+        append_all(self._file, header.encode(errors="surrogateescape"))
 
     def write(self, chunk: bytes) -> None:
         head, rest = chunk[: self._room], chunk[self._room :]
         if head:
             self._room -= len(head)
-            self._append(head)
+            append_all(self._file, head)
         if rest:
             self._tail.append(rest)
             self._tail_bytes += len(rest)
@@ -35,12 +37,7 @@ class JobLog:
     def close(self) -> None:
         with self._file:
             if self._dropped:
-                self._append(f"\n[ringcheck left out {self._dropped:,} bytes here]\n".encode())
-            self._append(b"".join(self._tail))
-
-    def _append(self, data: bytes) -> None:
-        try:
-            self._file.write(data)
-            self._file.flush()
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self.path)) from None
+                append_all(
+                    self._file, f"\n[ringcheck left out {self._dropped:,} bytes here]\n".encode()
+                )
+            append_all(self._file, b"".join(self._tail))

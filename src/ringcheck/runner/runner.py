@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from ringcheck.host.os_errors import describe_os_error
 from ringcheck.model import events
 from ringcheck.model.cases import PASSING
 from ringcheck.model.errors import UsageError
@@ -44,20 +45,26 @@ class Runner:
         self._began = time.monotonic()
         self._job_ids = count(1)
         self._benchmark_indices = count()
+        self._work: asyncio.Future[object] | None = None
+        self._signal: int | None = None
+        self._error: UsageError | OSError | None = None  # the first that ended the run
+        self._is_recording = True
 
     def run(self, plan: Plan) -> RunResult:
-        """Runs the plan to its end. A `UsageError` from it is recorded, then raised again."""
+        """Runs the plan to its end. A `UsageError` or `OSError` is recorded, then raised."""
         try:
             asyncio.run(self._run(plan))
         finally:
             for custody in self._custodies.values():
                 custody.close()
             self.directory.close()
+        if self._error:
+            raise self._error
         return self.ledger.result()
 
     def emit(self, event: events.Event) -> None:
         event, line = _encode(event, type(event))
-        self.directory.append(line + b"\n")
+        self._record(line + b"\n")
         self.ledger.add(event)
         for listener in self._listeners:
             listener(event, self.ledger)
@@ -79,7 +86,7 @@ class Runner:
         id = next(self._job_ids)
         folder = None
         if not isinstance(job, Job):
-            folder = self.directory.log_path(id, "files").with_suffix(".d").absolute()
+            folder = self.directory.job_folder(id, "files")
             folder.mkdir()
             job = job(folder)
         custody = self._custody(job.injection or self.injection, id)
@@ -104,9 +111,27 @@ class Runner:
                 launch.proof = await custody.examine(id)
                 self.emit(events.RanksStarted(job=id, ranks=tuple(launch.proof.ranks)))
 
+    def _record(self, line: bytes) -> None:
+        """A full disk ends the plan. The ledger goes on, so that the result can still be shown."""
+        try:
+            if self._is_recording:
+                self.directory.append(line)
+        except OSError as error:
+            self._is_recording = False  # more lines behind a part of one would spoil the record
+            self._cancel()
+            self._error = self._error or error
+
+    def _cancel(self) -> None:
+        if self._work and not (self._signal or self._error):  # twice would cut the clean-up short
+            self._work.cancel()
+
+    def _interrupt(self, number: int) -> None:
+        self._cancel()
+        self._signal = self._signal or number
+
     def _custody(self, injection: Injection | None, job: int) -> Custody | None:
         if injection and injection not in self._custodies:
-            folder = self.directory.log_path(job, "library").with_suffix(".d").absolute()
+            folder = self.directory.job_folder(job, "library")
             self._custodies[injection] = Custody(injection, folder)
         return self._custodies[injection] if injection else None
 
@@ -130,31 +155,30 @@ class Runner:
         )
 
     async def _run(self, plan: Plan) -> None:
-        work = asyncio.ensure_future(plan(self))
-        received: list[int] = []
-
-        def interrupt(number: int) -> None:
-            if not received:  # a second signal must not cut the clean-up short
-                work.cancel()
-            received.append(number)
-
         numbers = [signal.SIGINT, signal.SIGTERM]
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
             numbers.append(signal.SIGHUP)
         for number in numbers:
-            asyncio.get_running_loop().add_signal_handler(number, interrupt, int(number))
+            asyncio.get_running_loop().add_signal_handler(number, self._interrupt, int(number))
 
+        self._work = asyncio.ensure_future(plan(self))
         self.emit(events.RunStarted(format=events.FORMAT, run=self.info))
+        ended_by = None
         try:
-            await work
-        except asyncio.CancelledError:
-            self.emit(events.RunEnded(at=self._elapsed(), signal=received[0]))
-        except UsageError as error:
-            self.emit(events.RunEnded(at=self._elapsed(), refusal=str(error)))
-            raise
-        else:
+            await self._work
             self._judge_library()
-            self.emit(events.RunEnded(at=self._elapsed()))
+        except asyncio.CancelledError:
+            if not (self._signal or self._error):
+                raise
+            ended_by = self._signal
+        except (UsageError, OSError) as error:
+            self._error = self._error or error
+        self.emit(events.RunEnded(at=self._elapsed(), signal=ended_by, refusal=self._refusal()))
+
+    def _refusal(self) -> str | None:
+        if isinstance(self._error, OSError):
+            return describe_os_error(self._error)
+        return str(self._error) if self._error else None
 
     def _elapsed(self) -> float:
         return round(time.monotonic() - self._began, 4)

@@ -177,6 +177,10 @@ def _end_as(status: int) -> NoReturn:
     os._exit(status)  # with a sanitizer preloaded, Python's own leaks would change the status
 
 
+def _describe(error: OSError) -> str:
+    return ": ".join(filter(None, (error.filename, error.strerror)))
+
+
 def _give_up(message: str) -> NoReturn:
     """With a signal, since a test may be expected to exit with any status."""
     print(f"ringcheck: {message}", file=sys.stderr, flush=True)
@@ -188,14 +192,14 @@ def main(orders: str, reports: str, *argv: str) -> NoReturn:
         Path(reports).mkdir(exist_ok=True)
         told = json.loads(Path(orders).read_text())
     except OSError as error:
-        _give_up(f"{_HOST} cannot use the run directory ({error}); choose a shared --out")
+        _give_up(f"{_HOST} cannot use {reports}: {error.strerror}; choose a shared --out")
     try:
         with tempfile.TemporaryDirectory(
             prefix="ringcheck-", ignore_cleanup_errors=True
         ) as scratch:
             status = _Witness(told, Path(reports), Path(scratch)).run(list(argv))
     except OSError as error:
-        _give_up(f"cannot run {argv[0]} on {_HOST}: {error}")
+        _give_up(f"cannot run {argv[0]} on {_HOST}: {_describe(error)}")
     _end_as(status)
 
 

@@ -1,6 +1,7 @@
 """Follows the files that glibc's loader writes under LD_DEBUG, one for each process."""
 
 import ctypes
+import errno
 import os
 import re
 import shutil
@@ -60,11 +61,19 @@ class LoaderLogs:
 
     def read(self, *, also_ended: bool) -> None:
         """A fork writes to its parent's log, so that of an ended process may still grow."""
+        self._require_room()
         for name in os.listdir(self._folder):  # noqa: PTH208 (there may be thousands)
             log = self._logs[name]
             if also_ended or not log.ended:
                 log.ended = not Path("/proc", name.rpartition(".")[2]).exists()
                 self._read(name, log)
+
+    def _require_room(self) -> None:
+        """The loader drops what it cannot write, and that may be a call to the wrong library."""
+        disk = os.statvfs(self._folder)
+        if disk.f_blocks and not (disk.f_bavail if os.geteuid() else disk.f_bfree):
+            cure = "its temporary folder is full; free some space, or set TMPDIR"
+            raise OSError(errno.ENOSPC, cure)
 
     def _read(self, name: str, log: _Log) -> None:
         offset = log.offset

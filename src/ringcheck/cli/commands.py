@@ -1,0 +1,72 @@
+"""The subcommands. Each is imported and built when it is asked for, which keeps start-up quick."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import typer
+from typer.core import TyperGroup
+
+
+class _Entry(NamedTuple):
+    """Its names are in the module of `cli` that is named after the command."""
+
+    function: str  # or a Typer with commands of its own
+    summary: str
+    command_class: str | None = None
+
+
+_COMMANDS = {
+    "bench": _Entry("bench", "Measure collectives and check their values.", "BenchCommand"),
+    "test": _Entry("run_suites", "Run gtest, Catch2, CTest and pytest suites."),
+    "shmem": _Entry("shmem", "Run the Python tests of a SHMEM library."),
+    "torch": _Entry("run_torch", "Run PyTorch's c10d tests on your build."),
+    "experiment": _Entry("experiment", "Run variants of a benchmark side by side."),
+    "tune": _Entry("tune", "Find the best settings for each size."),
+    "nodes": _Entry("nodes", "Find the bad hosts and links of a cluster."),
+    "compare": _Entry("compare", "Judge a candidate against a baseline.", "CompareCommand"),
+    "explain": _Entry("explain", "Read logs, tables and XML, and say what they show."),
+    "report": _Entry("report", "Rebuild or merge the reports of runs."),
+    "history": _Entry("history", "Show stored runs, their trends and flaky tests."),
+    "publish": _Entry("publish", "Send a run to chat, mail or a results server."),
+    "serve": _Entry("serve", "Host the history for CI runners and people."),
+    "doctor": _Entry("doctor", "Show what this machine has, and what it lacks."),
+}
+
+
+@functools.cache
+def _build(name: str) -> Any:
+    entry = _COMMANDS[name]
+    module = import_module(f"ringcheck.cli.{name}")
+    function = getattr(module, entry.function)
+    holder = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
+    if isinstance(function, typer.Typer):
+        holder.add_typer(function, name=name, short_help=entry.summary)
+    else:
+        command_class = getattr(module, entry.command_class) if entry.command_class else None
+        holder.command(name, cls=command_class, short_help=entry.summary)(function)
+    return typer.main.get_group(holder).commands[name]
+
+
+class _Commands(Mapping[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        return _build(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_COMMANDS)
+
+    def __len__(self) -> int:
+        return len(_COMMANDS)
+
+
+class CommandGroup(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**{**settings, "commands": _Commands()})
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, entry.summary) for name, entry in _COMMANDS.items()])
