@@ -3,49 +3,75 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+import typer
 from msgspec.structs import replace
+from typer.testing import CliRunner
 
+from ringcheck.cli.baseline import BaselineOptions
+from ringcheck.cli.compare_options import CriteriaFlags
+from ringcheck.cli.execute import describe_run, execute
+from ringcheck.cli.main import app
+from ringcheck.cli.options import RunFlags
+from ringcheck.report.plain import one_line
 from ringcheck.store.runs import store_run
-from support.bench import bench
-from support.cli import ringcheck
-from support.history import HOSTILE, make_run
-from support.libraries import faulty_mpi
+from support.cli import in_process, read_result
+from support.history import make_run
 from support.logs import RECORDED
-
-ONE_SIZE = ("--min-bytes", "4K", "--max-bytes", "4K", "--iters", 1, "--warmup-iters", 1)
+from support.records import HOSTILE, case, sweep
 
 
 def history(*args, **options):
-    return ringcheck("history", *args, **options)
+    return in_process("history", *args, **options)
 
 
-def test_a_slower_library_fails_against_the_local_history_and_a_named_run():
-    first = bench(*ONE_SIZE, "--baseline", "last-good")
-    assert [finding["code"] for finding in first["findings"]].count("no_baseline") == 1
+def history_json(*args):
+    return json.loads(CliRunner().invoke(app, ["history", *args, "--json"]).stdout)
+
+
+def bench(baseline=None, scale=1, expect=0):
+    """With given times. The same with real ones is in test_server.py."""
+
+    async def measure(runner):
+        for event in (*sweep(scale=scale), case("all_reduce_float_sum")):
+            runner.emit(event)
+
+    flags = RunFlags(out=Path("run"))
+    plan = BaselineOptions(baseline=baseline).gated(measure, CriteriaFlags(), flags.publish)
+    with pytest.raises(typer.Exit) as ended:
+        execute(plan, describe_run("bench", (), {}, {}), flags)
+    assert ended.value.exit_code == expect
+    return read_result("run")
+
+
+def test_a_slower_run_fails_against_the_local_history_a_pin_and_a_named_run():
+    first = bench("last-good")
+    assert [finding["code"] for finding in first["findings"]] == ["no_baseline"]
     id = first["run"]["id"]
     assert id in history("pin", "run").stdout
-    slow = (*ONE_SIZE, "--library", faulty_mpi(), "--env", "FAULT=slow")
-    second = bench(*slow, "--baseline", "last-good", expect=1)
+    second = bench("last-good", scale=2, expect=1)
     assert second["reason"].startswith(f"against pinned run {id}, all_reduce_float_sum is")
     assert "<failure" in Path("run/junit.xml").read_text()
-    assert "did not pass" in ringcheck("bench", "--baseline", "run", expect=2).stderr
-    assert bench(*slow, "--baseline", id, expect=1)["reason"].startswith(f"against run {id}")
-    runs = json.loads(history("--json").stdout)["runs"]
-    assert [(run["verdict"], run["pinned"]) for run in runs] == [
+    assert "did not pass" in in_process("bench", "--baseline", "run", expect=2).stderr
+    assert bench(id, scale=2, expect=1)["reason"].startswith(f"against run {id}")
+    assert [(run["verdict"], run["pinned"]) for run in history_json()["runs"]] == [
         *[("failed", False)] * 2,
         ("passed", True),
     ]
     assert history("import", "run").stdout == "imported 0 runs; 1 already stored\n"
+    for said in ("is no longer pinned", "was not pinned"):
+        assert history("unpin", id).stdout == f"{id} {said}\n"
 
 
-def test_a_home_that_cannot_be_written_only_warns():
+def test_a_home_that_cannot_be_written_only_warns(monkeypatch, capsys):
     Path("file").touch()
-    done = ringcheck("bench", *ONE_SIZE, env={"RINGCHECK_HOME": "file/home"})
-    assert "warning this run is not in the history" in done.stderr
+    monkeypatch.setenv("RINGCHECK_HOME", "file/home")
+    bench()
+    assert "warning this run is not in the history" in capsys.readouterr().err
 
 
 def test_a_baseline_that_does_not_exist_is_refused_before_the_run():
-    assert "--baseline takes last-good" in ringcheck("bench", "--baseline", "x", expect=2).stderr
+    assert "--baseline takes last-good" in in_process("bench", "--baseline", "x", expect=2).stderr
     assert not Path("ringcheck-runs").exists()
 
 
@@ -56,7 +82,7 @@ def test_logs_are_imported_once_and_dated_by_their_files():
     shutil.copy("old/one_rank.log", "old/same.log")
     done = history("import", "old")
     assert done.stdout == "imported 3 runs; 1 already stored; 1 file without results\n"
-    [trend] = json.loads(history("trend", "--json").stdout)["trends"]
+    [trend] = history_json("trend")["trends"]
     assert [point["started"] for point in trend["points"]] == ["2023-11-14T22:13:20Z"]
     assert history("prune", "--older-than", 30).stdout == "deleted 3 runs\n"
 
@@ -78,7 +104,7 @@ def test_the_views_name_the_change_and_keep_text_as_text():
     assert len(listed.splitlines()) == 2
     assert "3 sizes from 1 KiB to 1 GiB" in changes
     for text in (listed, trend, flaky):
-        assert r"\x00 | =cmd() [bold] ::error::x" in text
+        assert one_line(HOSTILE)[:90] in text
     assert "'all_reduce_float_sum'" in history("trend", "all_reduse_float", expect=2).stderr
 
 

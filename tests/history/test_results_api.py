@@ -146,6 +146,17 @@ def test_an_upload_that_the_server_finds_invalid_holds_up_no_other(rock):
     assert rock.upload(make_run()) == "uploaded to 127.0.0.1"
 
 
+def test_a_damaged_upload_is_set_aside_but_a_newer_one_is_kept(rock):
+    rock.upload(make_run())
+    [folder] = (ringcheck_home() / "uploads").iterdir()
+    (folder / "1.json").write_text('{"format": 1, "payl')
+    (folder / "2.json").write_text('{"format": 2, "other": "keys"}')
+    for message in ("1.json is damaged", "2.json has format 2; upgrade"):
+        with pytest.raises(DeliveryError, match=message):
+            ResultsUploader(rock.api).send_queue()
+    assert {"1.damaged", "2.json"} < {path.name for path in folder.iterdir()}
+
+
 def test_the_fallback_is_used_and_a_home_is_not_needed(rock, monkeypatch):
     Path("file").touch()
     monkeypatch.setenv("RINGCHECK_HOME", "file/home")

@@ -3,6 +3,7 @@ import contextlib
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -10,7 +11,6 @@ import jsonschema
 import msgspec
 import pytest
 from msgspec.structs import replace
-from selenium.webdriver import ActionChains
 
 from ringcheck.publish.results_payload import make_payload
 from ringcheck.server.access import Access, find_token
@@ -19,21 +19,24 @@ from ringcheck.store.home import ringcheck_home
 from ringcheck.store.runs import list_runs, store_run
 from ringcheck.store.trends import list_series
 from support.bench import bench
-from support.browser import chromium, complaints
-from support.cli import in_process, ringcheck, wait_until
-from support.history import HOSTILE, TOKEN, make_run, serving
-from support.libraries import faulty_mpi
-from support.records import case, sweep, write_run
+from support.cli import in_process, wait_until
+from support.history import BEARER, TOKEN, make_run, serving
+from support.libraries import slow_mpi
+from support.records import HOSTILE, case, sweep, write_run
 
 RESULTS, RUNS = "/api/v1/rock-ci-results", "/api/v1/runs"
-BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+@cache
+def application(open_to_read):
+    return make_app(Access(TOKEN, open_to_read), 100_000)
 
 
 def call(method, path, *, open_to_read=True, headers=BEARER, **options):
     """Asks the application in this process."""
 
     async def request():
-        transport = httpx.ASGITransport(make_app(Access(TOKEN, open_to_read), 100_000))
+        transport = httpx.ASGITransport(application(open_to_read))
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
             return await client.request(method, path, headers=headers, **options)
 
@@ -44,15 +47,19 @@ def as_json(result):
     return json.loads(msgspec.json.encode(result))
 
 
-def test_a_runner_with_an_empty_home_fails_against_the_servers_baseline():
-    options = ("--min-bytes", "4K", "--max-bytes", "4K", "--iters", 1, "--baseline", "last-good")
+def test_a_runner_with_an_empty_home_fails_against_the_servers_baseline(monkeypatch):
+    # A lone rank waits for no other, so its time stays short on a busy machine.
+    options = ("--ranks", 1, "--min-bytes", "4K", "--max-bytes", "4K", "--baseline", "last-good")
+    options += ("--iters", 1, "--warmup-iters", 0)
     with serving("server-home") as server:
         env = {"BENCHMARK_DB_URL": server.url, "API_KEY": TOKEN}
         first = bench(*options, env=env)
-        slow = ("--library", faulty_mpi(), "--env", "FAULT=slow")
+        slow = ("--library", slow_mpi())
         second = bench(*options, *slow, env={**env, "RINGCHECK_HOME": "empty"}, expect=1)
         assert second["reason"].startswith(f"against run {first['run']['id']}, all_reduce_float")
-        ringcheck("publish", "run", env=env)  # from a home that does not know that it was sent
+        monkeypatch.setenv("API_KEY", TOKEN)
+        # From a home that does not know that it was sent.
+        assert "uploaded to" in in_process("publish", "run", "--results-url", server.url).stderr
         runs = server.get(RUNS).json()["runs"]
         assert [run["verdict"] for run in runs] == ["failed", "passed"]
         assert server.get(f"{RUNS}/{runs[0]['id']}").json() == second
@@ -181,8 +188,8 @@ def test_pages_show_the_change_and_keep_text_as_text():
     series = call("GET", "/trends").text.partition('href="trends/')[2][:16]
     pages = [call("GET", path).text for path in ("/", "/trends", f"/trends/{series}?size=1000000")]
     for page in pages:
-        assert "&lt;script&gt;alert" in page
-        assert not any(raw in page for raw in ("<script>alert", "\x00", "\x1b"))
+        assert "&lt;script&gt;window" in page
+        assert not any(raw in page for raw in ("<script>window", "\x00", "\x1b"))
     assert "50% slower at 1 MiB" in pages[2]
 
 
@@ -200,19 +207,3 @@ def test_the_openapi_description_fits_what_is_sent_and_answered():
         check(call("GET", path).json(), route["get"]["responses"]["200"])
         with pytest.raises(jsonschema.ValidationError):
             check({}, route["post"]["requestBody"])
-
-
-def test_a_browser_gets_from_the_trend_to_a_runs_report():
-    results = [make_run(library_version=HOSTILE) for _ in range(5)]
-    for result in results:
-        store_run(result)
-    with serving(ringcheck_home()) as server, chromium() as browser:
-        browser.get(server.url)
-        browser.find_element("link text", "Trends").click()
-        browser.find_element("link text", "all_reduce_float_sum").click()
-        plot = browser.find_element("css selector", ".plot canvas")
-        ActionChains(browser).move_to_element(plot).perform()
-        assert "<script>alert(1)" in browser.find_element("id", "pointed").text
-        ActionChains(browser).click().perform()
-        wait_until(lambda: results[2].run.id in browser.title)
-        assert [line for line in complaints(browser) if "favicon" not in line] == []

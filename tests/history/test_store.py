@@ -10,15 +10,16 @@ from msgspec.structs import replace
 
 from ringcheck.model.benchmarks import Timing
 from ringcheck.model.errors import UsageError
-from ringcheck.store import runs
+from ringcheck.store import flaky, runs
 from ringcheck.store.baselines import pin_run
 from ringcheck.store.database import StoreError
 from ringcheck.store.flaky import find_flaky_tests
 from ringcheck.store.history import HISTORY
-from ringcheck.store.runs import list_runs, load_stored_run, prune_runs, store_run
+from ringcheck.store.runs import NoSuchRun, list_runs, load_stored_run, prune_runs, store_run
 from ringcheck.store.series import keyed_series
 from ringcheck.store.trends import changes_by_run, list_series, load_trend
-from support.history import HOSTILE, SIZES, make_run
+from support.history import SIZES, make_run
+from support.records import HOSTILE
 
 FORK = multiprocessing.get_context("fork")
 
@@ -45,6 +46,15 @@ def test_two_runs_with_one_id_are_both_kept():
     stored = [store_run(result).id for result in (first, second, second)]
     assert stored[0] != stored[1] == stored[2]
     assert load_stored_run(stored[1]) == second
+
+
+def test_any_id_is_found_and_an_argument_that_is_not_utf8_finds_nothing():
+    result = make_run()
+    result = replace(result, run=replace(result.run, id="zoë's\\run"))
+    assert load_stored_run(store_run(result).id) == result
+    assert list_runs(limit=9, command="\udcff") == []
+    with pytest.raises(NoSuchRun):
+        load_stored_run("\udcff")
 
 
 def test_reading_makes_no_file():
@@ -192,6 +202,18 @@ def test_a_change_names_its_run_its_sizes_and_the_libraries():
     change = changes[0]
     assert (change.first_after.run, change.ratio) == (results[6].run.id, pytest.approx(1.3))
     assert (change.last_before.library, change.first_after.library) == ("2.28.3", "2.30.7")
+
+
+def test_a_run_that_is_pruned_while_flaky_tests_are_sought_is_passed_over(monkeypatch):
+    for _ in range(2):
+        store_run(make_run(cases={"test": "flaky"}))
+
+    def prune_first(runs):
+        prune_runs(before=None, keep=1)
+        return reversed(runs)
+
+    monkeypatch.setattr(flaky, "reversed", prune_first, raising=False)
+    assert [test.runs for test in find_flaky_tests(50)] == [1]
 
 
 def test_a_test_that_broke_and_was_mended_is_not_flaky():

@@ -37,6 +37,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.fixture(autouse=True)
+def quick_pytest(monkeypatch):
+    """For the suites that these tests run."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
 @pytest.fixture
 def hook(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")

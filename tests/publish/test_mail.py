@@ -1,18 +1,20 @@
+import asyncio
 import email.policy
-import socket
 import ssl
+import threading
 import time
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
 import trustme
-from aiosmtpd.controller import Controller
-from aiosmtpd.smtp import AuthResult
+from aiosmtpd.smtp import SMTP, AuthResult
 
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.mail import make_mailer
-from support.cli import ringcheck
+from support.cli import in_process
 from support.records import case, hostile_run, write_run
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data", "ignore:Requiring AUTH")
@@ -39,6 +41,28 @@ class Inbox:
         return "250 OK"
 
 
+@contextmanager
+def listening(protocol):
+    """aiosmtpd's own controller cannot take a free port."""
+    started = Future()
+
+    async def listen():
+        stop = Future()
+        server = await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", 0)
+        with closing(server):
+            started.set_result((server.sockets[0].getsockname()[1], stop))
+            await asyncio.wrap_future(stop)
+
+    thread = threading.Thread(target=asyncio.run, args=(listen(),))
+    thread.start()
+    port, stop = started.result(60)
+    try:
+        yield port
+    finally:
+        stop.set_result(None)
+        thread.join()
+
+
 @pytest.fixture
 def serve(monkeypatch):
     authority = trustme.CA()
@@ -54,26 +78,19 @@ def serve(monkeypatch):
         if name:
             tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
             authority.issue_cert(name).configure_cert(tls)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        server = Controller(
+        session = partial(
+            SMTP,
             inbox,
-            "127.0.0.1",
-            port,
-            ready_timeout=60,
-            server_hostname="mail.invalid",
+            hostname="mail.invalid",
             tls_context=tls,
             require_starttls=bool(tls),
             auth_require_tls=bool(tls),
             auth_required=True,
             authenticator=inbox.authenticate,
         )
-        server.start()
-        inbox.server = f"127.0.0.1:{port}"
-        try:
+        with listening(session) as port:
+            inbox.server = f"127.0.0.1:{port}"
             yield inbox
-        finally:
-            server.stop()
 
     return serve
 
@@ -87,7 +104,7 @@ def test_mail_goes_over_starttls_with_a_login_and_text_makes_no_header(serve):
     hostile_run("run")
     with serve() as inbox:
         Path("ringcheck.yaml").write_text(f"publish:\n  smtp-server: {inbox.server}\n")
-        done = ringcheck("publish", "run", "--notify-email", "b@b.invalid, c@c.invalid")
+        done = in_process("publish", "run", "--notify-email", "b@b.invalid, c@c.invalid")
     assert "mailed to b@b.invalid, c@c.invalid" in done.stderr
     [envelope] = inbox.envelopes
     assert (envelope.mail_from, envelope.rcpt_tos) == (

@@ -16,6 +16,7 @@ from ringcheck.publish.http import Patience, send
 from ringcheck.report.plain import one_line
 from ringcheck.store.runs import list_runs
 from support.cli import in_process, ringcheck
+from support.frameworks import gtest_binary
 from support.records import HOSTILE, case, hostile_run, write_run
 
 LINK = "https://github.invalid/o/r/actions/runs/7"
@@ -119,8 +120,7 @@ def test_the_publish_section_serves_every_command_and_can_ask_for_failures_only(
     write_run("passed", case("a"))
     in_process("publish", "passed")
     assert hook.received == []
-    Path("test_bad.py").write_text("def test_bad(): assert False\n")
-    ringcheck("test", "--pytest", "test_bad.py", expect=1)
+    in_process("test", "--gtest", gtest_binary(), "--filter", "Faults.Fails", expect=1)
     assert hook.messages()[0]["text"].startswith("FAILED")
 
 

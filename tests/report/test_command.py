@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import shutil
@@ -9,29 +10,27 @@ import pytest
 
 from ringcheck.formats.record import REPORT_FILES
 from support.cli import in_process, read_result, ringcheck, start_ringcheck, wait_until
-from support.needs import ROOT
+from support.frameworks import gtest_binary
+from support.logs import RECORDED
 from support.records import case, write_run
-
-RECORDED = ROOT / "tests" / "recorded"
 
 
 def test_real_shards_are_rebuilt_merged_and_missed():
-    Path("test_many.py").write_text("".join(f"def test_{n}(): pass\n" for n in range(8)))
+    tests = ("--gtest", gtest_binary(), "--filter", "Many/*")
     for index in (1, 2):
-        ringcheck(
-            "test", "--pytest", "test_many.py", "--shard", f"{index}/2", "--out", f"s/{index}"
-        )
+        in_process("test", *tests, "--shard", f"{index}/2", "--out", f"s/{index}")
     paths = [Path("s/1", name) for name in REPORT_FILES]
     written = [path.read_bytes() for path in paths]
     for path in paths:
         path.unlink()
-    assert "FAILED: shard 2 of 2 is missing" in ringcheck("report", "s/1", expect=1).stdout
+    assert "FAILED: shard 2 of 2 is missing" in in_process("report", "s/1", expect=1).stdout
     assert [path.read_bytes() for path in paths] == written
 
-    ringcheck("report", "s", "--out", "s/all")
-    assert read_result("s/all")["reason"] == "2 shards, 8 cases: 8 passed"
-    assert len(json.loads(ringcheck("report", "s", "--json").stdout)["cases"]) == 8
-    assert ringcheck("report", "s/all", "--format", "junit").stdout.count("<testcase") == 8
+    in_process("report", "s", "--out", "s/all")
+    assert read_result("s/all")["reason"] == "2 shards, 12 cases: 12 passed"
+    assert len(json.loads(ringcheck("report", "s", "--json").stdout)["cases"]) == 12
+    in_process("report", "s/all", "--format", "junit", "-o", "all")
+    assert Path("all").read_text().count("<testcase") == 12
 
 
 def test_a_killed_run_gets_reports_with_the_last_words_of_what_was_running():
@@ -39,22 +38,28 @@ def test_a_killed_run_gets_reports_with_the_last_words_of_what_was_running():
         "import time\ndef test_hangs():\n    print('waiting for', 'rank 3', flush=True)\n"
         "    time.sleep(100)\n"
     )
-    with start_ringcheck("test", "--pytest", "test_hang.py", "--out", "run") as process:
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}  # it starts sooner
+    with start_ringcheck("test", "--pytest", "test_hang.py", "--out", "run", env=env) as process:
         try:
             logs = Path("run/logs")
-            wait_until(lambda: any("for rank 3" in log.read_text() for log in logs.glob("*.log")))
+            wait_until(
+                lambda: any("for rank 3" in log.read_text() for log in logs.glob("*.log")), 90
+            )
         finally:
             process.kill()
     shutil.move("run", "elsewhere")
-    assert "INTERRUPTED" in ringcheck("report", "elsewhere", expect=1).stdout
+    assert "INTERRUPTED" in in_process("report", "elsewhere", expect=1).stdout
     assert [case["status"] for case in read_result("elsewhere")["cases"]] == ["not_run"]
     assert "waiting for rank 3" in Path("elsewhere/report.html").read_text()
     assert 'errors="1"' in Path("elsewhere/junit.xml").read_text()
 
 
-def test_raw_logs_give_a_result_that_names_them():
+def test_raw_logs_give_a_result_that_names_them(monkeypatch):
     log = RECORDED / "perf" / "wrong.log"
-    ringcheck("report", log, "-", "-o", "new/r.json", input="nothing known\n", expect=1)
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(b"nothing known\n")))
+    )
+    in_process("report", log, "-", "-o", "new/r.json", expect=1)
     result = json.loads(Path("new/r.json").read_text())
     assert [each["verdict"] for each in result["benchmarks"]] == ["wrong"]
     assert [job["log"] for job in result["jobs"]] == [str(log)]
@@ -82,8 +87,9 @@ def test_mistakes_are_refused_and_lose_nothing(args, message):
 def test_output_goes_through_a_pipe_and_does_not_replace_it():
     write_run("run", case("a"))
     os.mkfifo("pipe")
-    with start_ringcheck("report", "run", "--format", "csv", "-o", "pipe"):
-        assert Path("pipe").read_text().splitlines()[1] == "a,unit,passed,,"
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        in_process("report", "run", "--format", "csv", "-o", "pipe")
+        assert pipe.read().splitlines()[1] == "a,unit,passed,,"
     assert Path("pipe").is_fifo()
 
 

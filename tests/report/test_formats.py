@@ -1,5 +1,7 @@
 import csv
 import io
+import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 from markdown_it import MarkdownIt
@@ -7,6 +9,7 @@ from markdown_it import MarkdownIt
 from ringcheck.model.benchmarks import Measurement, Row
 from ringcheck.model.events import RowMeasured
 from ringcheck.report.files import render
+from ringcheck.report.json import render_json
 from ringcheck.report.logs import Logs
 from ringcheck.report.plain import one_line, plain
 from support.records import HOSTILE, case, hostile_run, sweep, write_run
@@ -54,6 +57,11 @@ def test_csv_has_a_line_for_each_size_and_for_each_other_case():
         ("not_run", "", ""),
     ]
     assert float(lines[0]["out_of_place_time_us"]) == 10.01024
+
+
+def test_json_takes_a_file_name_that_is_not_utf8():
+    for name in ("zoë", "\udcff"):
+        assert json.loads(render_json({"path": Path(name)})) == {"path": name}
 
 
 def test_text_has_no_control_characters():

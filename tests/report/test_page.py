@@ -1,10 +1,13 @@
-"""report.html in a real browser."""
+"""report.html and the server's pages in a real browser."""
 
 import json
 import shutil
+import socket
+import threading
 from pathlib import Path
 
 import pytest
+import uvicorn
 from msgspec.structs import replace
 from selenium.webdriver import ActionChains
 
@@ -12,14 +15,23 @@ from ringcheck.analysis.comparison import compare_sides
 from ringcheck.model import events
 from ringcheck.model.comparison import Criteria, Side
 from ringcheck.model.machine import Library, Rank
-from ringcheck.report.files import write_reports
+from ringcheck.report.html import render_html
+from ringcheck.report.logs import Logs
+from ringcheck.report.markdown import render_markdown
 from ringcheck.report.plain import plain
 from ringcheck.report.sources import Sources
+from ringcheck.server.access import Access
+from ringcheck.server.app import make_app
+from ringcheck.store.runs import store_run
 from support.browser import chromium, complaints
-from support.needs import ROOT
+from support.cli import wait_until
+from support.history import TOKEN, make_run
+from support.logs import RECORDED
 from support.records import HOSTILE, case, hostile_run, job, sweep, write_run
 
-ONE_HOST = ROOT / "tests" / "recorded" / "nccl2.30_one_host"
+pytestmark = pytest.mark.xdist_group("browser")  # so that only one is started
+
+ONE_HOST = RECORDED / "nccl2.30_one_host"
 # How many pixels of a canvas have the first line's colour.
 INK = """
 const {width, height} = arguments[0];
@@ -33,8 +45,11 @@ class Page:
         self.driver = driver
 
     def show(self, result, logs=None):
-        write_reports(result, Path("run"), logs)
-        self.driver.get(Path("run/report.html").absolute().as_uri())
+        if logs is None:
+            logs = Logs()
+            logs.add_run(result, Path("run"))
+        Path("report.html").write_bytes(render_html(result, logs))
+        self.driver.get(Path("report.html").absolute().as_uri())
 
     def all(self, selector):
         return self.driver.find_elements("css selector", selector)
@@ -61,6 +76,19 @@ def page(browser):
     assert complaints(browser) == []
 
 
+@pytest.fixture
+def server_url():
+    app = make_app(Access(TOKEN, open_to_read=True), 0)
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread.start()
+        yield url
+        server.should_exit = server.force_exit = True
+        thread.join()
+
+
 def test_text_stays_text(page):
     page.show(hostile_run("run", link="javascript:window.hit=1"))
     page.click("#benchmarks summary")
@@ -84,7 +112,7 @@ def test_charts_are_drawn_and_tell_their_figures(page):
     bandwidth, latency = page.all("figure")
     assert {"1 KiB", "1 MiB", "1", "10"} <= set(bandwidth.text.split("\n"))
     plot = latency.find_element("css selector", ".plot")
-    ActionChains(page.driver).move_to_element_with_offset(plot, 220, 0).perform()
+    ActionChains(page.driver, duration=0).move_to_element_with_offset(plot, 220, 0).perform()
     assert "out of place 20.49" in latency.text
     assert "at 1 MiB" in latency.text
     page.click("figure button")
@@ -102,7 +130,8 @@ def test_a_comparison_shows_the_baseline_and_intervals(page):
         return Side(name=name, launches=result.benchmarks)
 
     comparison = compare_sides(side("old", 1), side("new", 1.3), Criteria())
-    page.show(write_run("run", events.ComparisonMade(comparison=comparison)))
+    result = write_run("run", events.ComparisonMade(comparison=comparison))
+    page.show(result)
     assert page.texts("#comparison summary .tag") == ["slower", "slower"]
     bandwidth, _, change = page.all("figure")[:3]
     assert bandwidth.text.endswith("old\nnew")
@@ -110,7 +139,7 @@ def test_a_comparison_shows_the_baseline_and_intervals(page):
     [line] = json.loads(change.get_attribute("data-chart"))["lines"]
     low, middle, high = line["points"]["1024"]
     assert 25 < low < middle == 30 < high < 35
-    assert "new against old" in Path("run/summary.md").read_text()
+    assert b"new against old" in render_markdown(result)
 
 
 def test_fifty_thousand_cases_sort_and_filter_in_a_small_page(page):
@@ -131,7 +160,7 @@ def test_fifty_thousand_cases_sort_and_filter_in_a_small_page(page):
     assert page.texts(names) == ["Ring.Case31337"]
     assert len(page.texts(".timeline i.failed")) == 1
     assert page.driver.execute_script("return document.querySelectorAll('*').length") < 3000
-    assert "Dygraph" not in Path("run/report.html").read_text()
+    assert "Dygraph" not in Path("report.html").read_text()
 
 
 def test_output_is_shown_rank_by_rank_but_a_listing_is_not(page):
@@ -191,3 +220,17 @@ def test_links_between_gpus_are_drawn_once_and_dead_ones_stand_out(page):
     page.show(result, sources.logs(result))
     assert page.texts(".link:not(.down)") == ["GPU 0 to GPU 1: NVLink x2"]
     assert page.texts(".link.down") == ["GPU 0 to GPU 2: NVLink x0"]
+
+
+def test_the_server_s_trend_leads_to_a_run_s_report(page, server_url):
+    results = [make_run(library_version=HOSTILE) for _ in range(5)]
+    for result in results:
+        store_run(result)
+    browser = page.driver
+    browser.get(server_url)
+    browser.find_element("link text", "Trends").click()
+    browser.find_element("link text", "all_reduce_float_sum").click()
+    ActionChains(browser, duration=0).move_to_element(page.all(".plot canvas")[0]).perform()
+    assert "<script>window.hit=1" in page.texts("#pointed")[0]
+    ActionChains(browser).click().perform()
+    wait_until(lambda: results[2].run.id in browser.title)

@@ -1,4 +1,4 @@
-"""Headless Chromium, for pages on disk."""
+"""Headless Chromium, for pages on disk and on loopback."""
 
 import os
 from contextlib import contextmanager
@@ -29,4 +29,5 @@ def chromium():
 
 def complaints(driver):
     """Script errors, and whatever the page's own policy had to block."""
-    return [entry["message"] for entry in driver.get_log("browser")]
+    messages = (entry["message"] for entry in driver.get_log("browser"))
+    return [message for message in messages if "favicon" not in message]

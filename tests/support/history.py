@@ -15,7 +15,7 @@ from support.cli import start_ringcheck
 
 SIZES = (1 << 10, 1 << 20, 1 << 30)
 TOKEN = "a-token-for-tests"
-HOSTILE = "<script>alert(1)</script> ]]> \x00 | =cmd() \x1b[31m [bold]\n::error::x"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 _numbers = count()
 
@@ -68,15 +68,14 @@ def make_run(
 
 
 @contextmanager
-def serving(home, *args, token=TOKEN):
+def serving(home):
     """A client with the token; its `process` is the server's, and its `url` the address."""
-    env = {"RINGCHECK_HOME": home, "API_KEY": token}
-    with start_ringcheck("serve", "--port", 0, *args, env=env) as process:
+    env = {"RINGCHECK_HOME": home, "API_KEY": TOKEN}
+    with start_ringcheck("serve", "--port", 0, env=env) as process:
         try:
             url = process.stdout.readline().strip()
             assert url, process.stderr.read()
-            headers = {"Authorization": f"Bearer {token}"} if token else {}
-            with httpx.Client(base_url=url, headers=headers, timeout=120) as client:
+            with httpx.Client(base_url=url, headers=BEARER, timeout=120) as client:
                 client.process, client.url = process, url
                 yield client
         finally:

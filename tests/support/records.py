@@ -14,7 +14,7 @@ from ringcheck.model.findings import Evidence, Finding
 from ringcheck.model.machine import Machine
 
 HOSTILE = (
-    "=cmd()|' <script>window.hit=1</script><img src=x onerror=hit=1> ]]> \x00 | `a` **b**"
+    "=cmd()|' [bold] <script>window.hit=1</script><img src=x onerror=hit=1> ]]> \x00 | `a` **b**"
     " [c](http://d.invalid) <!channel> =?utf-8?q?=0ABcc:_x?= ##[error]e\r\nBcc: f@g.invalid\n"
     "::error::h\n```\n# i \x1b[31m\u2028"
 )
