@@ -21,7 +21,7 @@ def test_sizes_are_binary(text):
     assert parse_size(text) == 1 << 30
 
 
-@pytest.mark.parametrize("text", ["", "G", "-1", "1.5", "1,024", "1e3", "1GG", "9" * 30])
+@pytest.mark.parametrize("text", ["", "G", "-1", "1.5", "1,024", "1e3", "1GG", "9" * 19])
 def test_what_is_no_size(text):
     with pytest.raises(UsageError):
         parse_size(text)

@@ -6,8 +6,10 @@ from datetime import date
 from pathlib import Path
 
 import pytest
+from typer.main import get_group
 
 from ringcheck import UsageError
+from ringcheck.cli.main import app
 from ringcheck.formats.experiment import read_experiment
 from ringcheck.formats.hostfile import read_hostfile
 from ringcheck.formats.profiles import KnownFailure, read_known_failures, read_profile
@@ -132,13 +134,18 @@ def test_rccl_json_in_any_spelling(monkeypatch):
         ("bench: {out: ~no-such-user/runs}", "bench.out: '~no-such-user/runs' is in no user's"),
         ("bench:\n  env:\n    A:\n", "bench.env: give A one value"),
         ("bench: {max-bytes: 1.000}", "not a whole number of bytes"),
-        ("doctor: {json: true}", "doctor: this command reads no settings"),
         ("Floors: {collective: gather, size: 1G}", "floors[0]: add the key 'busbw'"),
     ],
 )
 def test_a_mistake_in_the_settings(text, message):
     write("ringcheck.yaml", text)
     assert message in planned(expect=2)
+
+
+def test_a_command_has_a_section_only_if_it_reads_it():
+    for name, command in get_group(app).commands.items():
+        write("ringcheck.yaml", f"{name}:")
+        planned(expect=0 if any(each.name == "config" for each in command.params) else 2)
 
 
 def test_settings_that_would_not_be_read_whole_are_refused():
@@ -166,8 +173,13 @@ def test_a_host_is_one_host_in_any_case():
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("a:8 slots=4", "given twice"), ("a slots=9999999", "from 1 to"), ("a\n" * 200_000, "lines")],
-    ids=range(3),
+    [
+        ("a:8 slots=4", "given twice"),
+        ("a slots=9999999", "from 1 to"),
+        ("a\n" * 200_000, "lines"),
+        ("a:4096\n" * 300, "limit of 1,048,576 slots"),
+    ],
+    ids=range(4),
 )
 def test_a_mistake_in_a_host_file(text, message):
     with pytest.raises(UsageError, match=message):

@@ -1,6 +1,7 @@
 """ringcheck.yaml: a section named after a command gives defaults for its options."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,8 @@ from ringcheck.model.errors import UsageError, unknown_name
 DEFAULT_FILE = Path("ringcheck.yaml")
 
 _DATA_SECTIONS = ("floors", "profiles")  # the others hold a command's options
-_PATH_METAVARS = ("DIR", "FILE", "PATH...")  # by their endings
+_WITHOUT_SETTINGS = ("doctor", "explain", "history")  # asking each command would import it
+_PATH_METAVAR = re.compile(r"(\w+_)?DIR|(HOST)?FILE|PATH\.\.\.")
 
 
 def _load(context: typer.Context, path: Path | None) -> Path | None:
@@ -31,11 +33,14 @@ def _load(context: typer.Context, path: Path | None) -> Path | None:
         settings = therock.bench_options(document, path, os.environ)
         context.default_map = option_defaults(context, path, settings)
         return path
-    _check_sections(context, path, document)
+    root: Any = context.find_root().command
+    sections = [name for name in (*root.commands, *_DATA_SECTIONS) if name not in _WITHOUT_SETTINGS]
+    if unknown := [key for key in document if key not in sections]:
+        raise UsageError(f"{path}: {unknown_name('section', unknown[0], sections)}")
     # The section `publish` also serves every command that has its options.
-    names = ["publish", command] if _has_option(context.command, "notify_on") else [command]
+    publishes = any(parameter.name == "notify_on" for parameter in context.command.params)
     defaults: dict[str, Any] = {}
-    for name in names:
+    for name in ["publish", command] if publishes else [command]:
         section = convert(document.get(name) or {}, dict[str, Any], path, name)
         settings = {key: (f"{name}.{key}", value) for key, value in section.items()}
         defaults |= option_defaults(context, path, settings)
@@ -49,24 +54,6 @@ def _default_file() -> Path | None:
     if (near_miss := DEFAULT_FILE.with_suffix(".yml")).exists():
         raise UsageError(f"{near_miss} would be ignored; rename it to {DEFAULT_FILE}")
     return None
-
-
-def _check_sections(context: typer.Context, path: Path, document: dict[str, Any]) -> None:
-    root: Any = context.find_root().command
-    commands = root.list_commands(context)
-    for key in document:
-        if key in _DATA_SECTIONS:
-            continue
-        if key not in commands:
-            raise UsageError(
-                f"{path}: {unknown_name('section', key, [*commands, *_DATA_SECTIONS])}"
-            )
-        if not _has_option(root.get_command(context, key), "config"):
-            raise UsageError(f"{path}: {key}: this command reads no settings; remove the section")
-
-
-def _has_option(command: Any, name: str) -> bool:
-    return any(parameter.name == name for parameter in command.params)
 
 
 Config = Annotated[
@@ -115,7 +102,7 @@ def _as_arguments(value: Any, parameter: Any, folder: Path) -> str | list[str] |
     metavar = parameter.metavar or ""
     if metavar == "EXE" and isinstance(value, str) and "/" in value:  # a bare name is on PATH
         return str(path_from(folder.absolute(), value))
-    is_path = metavar.endswith(_PATH_METAVARS)
+    is_path = _PATH_METAVAR.fullmatch(metavar)
     if value is None and not is_path:
         return None
     if isinstance(value, dict) and "=" in metavar:

@@ -18,6 +18,7 @@ _SETTING = re.compile(r"([\w-]+)\s*=\s*(\S+)")
 _SLOT_KEYS = ("slots", "count", "cpu", "max_slots")  # the first one present counts
 _MOST_LINE_LENGTH = 1000
 _MOST_SLOTS = 4096  # on one line
+_MOST_SLOTS_IN_ALL = 1 << 20
 
 
 def read_hostfile(path: Path) -> tuple[Host, ...]:
@@ -37,6 +38,8 @@ def read_hostfile(path: Path) -> tuple[Host, ...]:
             hosts[host.name.lower()] = host
     if not hosts:
         raise UsageError(f"{path} names no host; write one a line, like 'node1 slots=8'")
+    if sum(host.slots or 1 for host in hosts.values()) > _MOST_SLOTS_IN_ALL:
+        raise UsageError(f"{path} has more than the limit of {_MOST_SLOTS_IN_ALL:,} slots")
     return tuple(hosts.values())
 
 

@@ -58,20 +58,22 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path, is_json: b
     mark = error.problem_mark
     number = mark.line if mark else 0
     line = "".join(text.split("\n")[number : number + 1])
-    problem = " ".join(filter(None, (error.context, error.problem)))
+    problem = error.problem or ""
     if "nesting depth" in problem:  # libyaml's own limit, met as it looks ahead
         cure = f"it is nested deeper than the limit of {MOST_DEPTH} levels"
     elif _PASTED_MARK.search(line):
         cure = "type its quotes and dashes again as plain ones"
+    elif line.startswith(("```", "---")):
+        cure = "the file must be one document, with nothing around it"
     elif is_json:
         cure = "check the commas, quotes and brackets up to there"
     elif re.match(r" *\t", line):
         cure = "indent with spaces, not tabs"
-    elif "alias" in problem:
+    elif "alias" in f"{error.context} {problem}":
         cure = "put quotes around a value that begins with '*'"
     else:
         cure = "check the indentation, and put quotes around a value with punctuation"
-    return f"{path}:{number + 1}: not valid {'JSON' if is_json else 'YAML'} ({problem}); {cure}"
+    return f"{path}:{number + 1}: not valid {'JSON' if is_json else 'YAML'}; {cure} ({problem})"
 
 
 def _refuse_large(text: str, path: Path) -> None:
