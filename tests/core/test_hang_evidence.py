@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ringcheck.analysis.stacks import odd_ones_out
+from ringcheck.analysis.stacks import common_place, odd_ones_out
 from ringcheck.explain.findings import merge_findings
 from ringcheck.host import stacks
 from ringcheck.launch.launchers import Launcher
@@ -36,6 +36,16 @@ def test_the_process_outside_the_library_is_the_odd_one():
     assert odd_ones_out([*polling, stack(1, 8, "MPI_Bcast")])[0] == [1]
     assert odd_ones_out(polling) == ([], None)
     assert odd_ones_out([polling[0], stack(1, 8, "MPI_Bcast")]) == ([], None)
+
+
+def test_ranks_that_hang_alike_are_placed_by_the_library_s_own_line():
+    calls = Frame("MPI_Allreduce", "ring.c:39", False), Frame("PMPI_Recv", "libmpi.so.12", False)
+    inside = Stack(0, (*stack(0, 9).frames, *calls))
+    assert common_place([inside, inside]) == "in MPI_Allreduce (ring.c:39)"
+    assert common_place([stack(0, 9, "MPI_Barrier", "poll")]) == "in MPI_Barrier"
+    assert common_place([stack(0, 9)]) == "in test_ring (t.py:9)"
+    assert common_place([inside, stack(1, 9)]) is None
+    assert common_place([Stack(0)]) is None
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,17 @@ def odd_ones_out(stacks: Sequence[Stack]) -> tuple[list[int], str | None]:
     return [s.process for s in odd], f"in {_where(odd[0])}, while others are in {_where(usual[0])}"
 
 
+def common_place(stacks: Sequence[Stack]) -> str | None:
+    """Where all these stand, if in one place: by a line of the library, where it has lines."""
+    places = {_source_line(stack) or _where(stack) for stack in stacks if stack.frames}
+    return f"in {places.pop()}" if len(places) == 1 else None
+
+
+def _source_line(stack: Stack) -> str | None:
+    known = (f for f in reversed(stack.frames) if _is_call(f) and re.search(r":\d+$", f.place))
+    return next((f"{frame.function} ({frame.place})" for frame in known), None)
+
+
 def _library_call(stack: Stack) -> Frame | None:
     """The innermost of the wrappers and entry points by which it came into the library."""
     calls = takewhile(_is_call, dropwhile(lambda frame: not _is_call(frame), stack.frames))

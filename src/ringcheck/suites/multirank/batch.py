@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ringcheck.analysis.stacks import common_place
 from ringcheck.model.findings import Evidence, Finding
 from ringcheck.model.units import name_ranks
 from ringcheck.runner.job import Job
@@ -47,10 +48,12 @@ class RanksBatchRun(BatchRun):
         cleared = set(lockstep.finishers())
         named = [rank for rank in evidence.suspects if rank not in cleared]
         suspects, grounds = (named, evidence.grounds) if named else (lockstep.overdue, None)
+        grounds = grounds or common_place([s for s in evidence.stacks if s.process in suspects])
         what = f"{name_ranks(suspects)} hung in {doing[lockstep.overdue[0]]}"
         hang = Finding(
             code="hang",
             message=f"{what}: {grounds}" if grounds else what,
+            advice="read the stacks; raise --timeout if the test is merely slow",
             ranks=tuple(suspects),
             evidence=Evidence(str(evidence.stacks_path)),
         )
