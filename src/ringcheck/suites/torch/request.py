@@ -138,6 +138,15 @@ def _notes_on(install: Install, gpus: Sequence[Gpu], injection: Injection | None
                 advice="see `ringcheck doctor`, or leave --library out to test PyTorch alone",
             )
         )
+    if injection is None and not (gpus and (install.cuda or install.hip)):
+        findings.append(
+            Finding(
+                code="no_library",
+                severity="warning",
+                message="PyTorch runs on the CPU here, so this tests no NCCL, RCCL or MPI",
+                advice="on a host with GPUs, name a build of NCCL or RCCL with --library",
+            )
+        )
     if gpus and not (install.cuda or install.hip):
         message = f"torch {install.version} is built for the CPU, so it cannot use the GPUs"
         findings.append(Finding(code="cpu_torch", severity="warning", message=message))
