@@ -75,6 +75,10 @@ def test_a_baseline_that_does_not_exist_is_refused_before_the_run():
     assert not Path("ringcheck-runs").exists()
 
 
+def test_an_option_before_a_subcommand_is_refused_and_not_ignored():
+    assert "put the options after 'flaky'" in history("--last", 20, "flaky", expect=2).stderr
+
+
 def test_logs_are_imported_once_and_dated_by_their_files():
     Path("old").mkdir()
     for name in ("perf/one_rank.log", "perf/wrong.log", "perf/usage.log", "junit/gtest.xml"):

@@ -23,20 +23,18 @@ SeriesPattern = Annotated[
         metavar="SERIES", help="The start of a name like all_reduce_float_sum, or a pattern."
     ),
 ]
-Last = Annotated[
-    int,
-    typer.Option(metavar="N", min=1, max=_MOST, help="Look at the N newest runs."),
-]
+_LAST = typer.Option(metavar="N", min=1, max=_MOST, help="Look at the N newest runs.")
+Last = Annotated[int, _LAST]
 
 
 @history.callback(invoke_without_command=True)
 def _without_subcommand(
-    context: typer.Context, last: Last = _LISTED, as_json: options.Json = False
+    context: typer.Context, last: Annotated[int | None, _LAST] = None, as_json: options.Json = False
 ) -> None:
     """Show stored runs, their trends and flaky tests. Alone, it lists the newest runs."""
     if context.invoked_subcommand is None:
-        list_(last, as_json=as_json)
-    elif as_json or last != _LISTED:
+        list_(last or _LISTED, as_json=as_json)
+    elif as_json or last:
         raise UsageError(f"put the options after {context.invoked_subcommand!r}")
 
 
@@ -93,7 +91,7 @@ def trend(
 
 @history.command()
 def changes(series: SeriesPattern = "*", last: Last = 100, as_json: options.Json = False) -> None:
-    """Name the runs in which a size became slower or faster for good."""
+    """Name the runs in which a time changed and stayed so."""
     from ringcheck.report.history import change_line, series_heading
     from ringcheck.report.terminal import print_lines
     from ringcheck.store.trends import changes_by_run

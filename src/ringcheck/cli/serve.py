@@ -37,4 +37,4 @@ def serve(
         raise UsageError(
             f"the server needs {error.name}; run `pip install 'ringcheck[server]'`"
         ) from None
-    run_server(host, port, max_body or _MAX_BODY)
+    run_server(host, port, _MAX_BODY if max_body is None else max_body)

@@ -28,11 +28,6 @@ class _Console(Console):
         is_plain = locale.nl_langinfo(locale.CODESET) == "ANSI_X3.4-1968"
         return "ascii" if is_plain else super().encoding
 
-    def on_broken_pipe(self) -> None:
-        """A reader that has left, such as `head`, is no reason to lose the run."""
-        self.quiet = True
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
-
 
 def make_console(stderr: bool = False) -> Console:
     """A console that reads no markup, and breaks no line that a person may want to copy."""
