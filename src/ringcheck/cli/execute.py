@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timezone
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
@@ -50,6 +51,10 @@ def describe_run(
     )
 
 
+def run_directory(info: events.RunInfo, flags: RunFlags) -> Path:
+    return flags.out.expanduser() if flags.out else DEFAULT_PARENT / info.id
+
+
 def execute(
     plan: Plan,
     info: events.RunInfo,
@@ -58,7 +63,7 @@ def execute(
 ) -> NoReturn:
     """`view` makes the listener that shows this command's results while it runs."""
     senders = make_senders(flags.publish)
-    directory = RunDirectory(flags.out.expanduser() if flags.out else DEFAULT_PARENT / info.id)
+    directory = RunDirectory(run_directory(info, flags))
     console = make_console(stderr=flags.as_json)
     errors: list[Exception] = []  # they wait until the result has been stored, shown and sent
 

@@ -58,7 +58,8 @@ def report(
     if chosen is None:
         if out is None:
             _rebuild(sources)
-        print_lines(result_lines(result))
+        own = (part.directory for part in sources.runs if part.result.run.id == result.run.id)
+        print_lines(result_lines(result, next(own, Path())))
     else:
         content = render(chosen, result, logs)
         if output:

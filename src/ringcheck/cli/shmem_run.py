@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from ringcheck.cli.execute import describe_run, execute
+from ringcheck.cli.execute import describe_run, execute, run_directory
 from ringcheck.cli.shmem import ShmemFlags
 from ringcheck.cli.suites_dry_run import dry_run
 from ringcheck.host.gpus import detect_gpus
@@ -38,7 +38,7 @@ def run(flags: ShmemFlags) -> NoReturn:
             shmem.install(request)
         plan = testing = shmem.make_plan(suite, request)
         log.write(f"{shmem.command_line(testing)}\n\n")
-    view = SuitesView(name)
+    view = SuitesView(name, run_directory(info, flags.run))
     try:
         execute(
             partial(log.follow, plan), info, flags.run, lambda *to: log.before(view.attach(*to))

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import msgspec
 
-from ringcheck.cli.execute import describe_run, execute
+from ringcheck.cli.execute import describe_run, execute, run_directory
 from ringcheck.cli.options import LaunchFlags, parse_env
 from ringcheck.cli.settings import DEFAULT_FILE
 from ringcheck.cli.suites_dry_run import dry_run
@@ -53,7 +53,7 @@ def run(flags: SuiteFlags, typed: Collection[str]) -> NoReturn:
     info = describe_run("test", gpus, env, msgspec.to_builtins(settings))
     if flags.run.dry_run:
         dry_run(plan, info, flags.run)
-    view = SuitesView(_heading(plan))
+    view = SuitesView(_heading(plan), run_directory(info, flags.run))
     execute(replace(plan, echo=view.echo) if flags.verbose else plan, info, flags.run, view.attach)
 
 

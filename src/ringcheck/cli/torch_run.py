@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import typer
 
-from ringcheck.cli.execute import describe_run, execute
+from ringcheck.cli.execute import describe_run, execute, run_directory
 from ringcheck.cli.options import parse_env, parse_names
 from ringcheck.cli.suites_dry_run import dry_run
 from ringcheck.cli.torch import TorchFlags
@@ -50,7 +50,7 @@ def run(flags: TorchFlags) -> NoReturn:
     except (UsageError, OSError) as error:
         plan = partial(_refuse, str(error))
     info = describe_run("torch", gpus, env, facts)
-    view = SuitesView("PyTorch c10d tests", render_summary)
+    view = SuitesView("PyTorch c10d tests", run_directory(info, flags.run), render_summary)
     execute(partial(log.follow, plan), info, flags.run, lambda *to: log.before(view.attach(*to)))
 
 

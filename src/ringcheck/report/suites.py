@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from statistics import fmean
 
 from rich.console import Console
@@ -34,10 +35,13 @@ _STYLES: dict[str, str] = {
 class SuitesView:
     """A listener, once `attach` has given it a console."""
 
-    def __init__(self, heading: str, summary: Callable[[RunResult], str] | None = None) -> None:
+    def __init__(
+        self, heading: str, directory: Path, summary: Callable[[RunResult], str] | None = None
+    ) -> None:
         """A `summary` takes the place of the timings at the end."""
         self._summary = summary
         self._heading = heading
+        self._directory = directory
         self._shown = 0
         self._logs: dict[int | None, str] = {}
         self._open_lines: dict[str, bytes] = {}
@@ -51,7 +55,7 @@ class SuitesView:
             case events.CaseEnded(case) if case.status in _STYLES:
                 self._show(case)
             case events.JobStarted(job=job, log=log):
-                self._logs[job] = log
+                self._logs[job] = str(self._directory / log)
             case events.RunStarted():
                 self._print(Text(self._heading, "dim"))
             case events.RunEnded() if self._summary:

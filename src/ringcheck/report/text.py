@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from pathlib import Path
 
 from rich.console import Console, RenderableType
 
@@ -19,13 +20,14 @@ _MOST_NAMED = 200
 _WIDTH = 120
 
 
-def result_lines(result: RunResult) -> Iterator[RenderableType]:
+def result_lines(result: RunResult, directory: Path = Path()) -> Iterator[RenderableType]:
+    """The paths of its logs count from `directory`."""
     all_series = split_series(each for each in result.benchmarks if each.variant is None)
     if len(all_series) > _MOST_TABLES:
         all_series = [series for series in all_series if series.wrong][:_MOST_TABLES]
     for series in all_series:
         yield from (SeriesTable(series), "")
-    logs = {job.id: job.log for job in result.jobs}
+    logs = {job.id: str(directory / job.log) for job in result.jobs}
     failed = failures(result)
     for index, case in enumerate(failed[:_MOST_NAMED]):
         yield case_text(case, logs.get(case.job or 0), in_full=index < _MOST_IN_FULL)
