@@ -114,8 +114,23 @@ def _remarks(comparison: Comparison) -> Iterator[tuple[str, str, list[str]]]:
     changes = [(curve, change) for curve in comparison.curves for change in curve.changes]
     for shift, style in _STYLES.items():
         yield shift, style, [describe_change(*pair) for pair in changes if pair[1].shift == shift]
-    yield "differs", "bold", list(map(difference_text, comparison.differences))
+    library = next((each for each in comparison.differences if each.name == "library"), None)
+    news = (each for each in comparison.differences if not (library and _repeats(each, library)))
+    yield "differs", "bold", list(map(difference_text, news))
     yield "not compared", "yellow", list(comparison.notes)
+
+
+def _repeats(variable: Difference, library: Difference) -> bool:
+    """Whether a variable of the loader differs only in leading to each side's library."""
+    (old, _, old_rest), (new, _, new_rest) = (
+        (value or "").partition(":") for value in (variable.baseline, variable.candidate)
+    )
+    return (
+        variable.name in ("LD_LIBRARY_PATH", "LD_PRELOAD")
+        and bool(old and new and old_rest == new_rest)
+        and (library.baseline or "").startswith(old)
+        and (library.candidate or "").startswith(new)
+    )
 
 
 def _worst_ratio(curve: Curve) -> float:

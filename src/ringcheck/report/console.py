@@ -16,6 +16,7 @@ from ringcheck.model.units import counted, format_seconds, name_ranks
 from ringcheck.report.comparison import comparison_lines
 from ringcheck.report.figures import libraries_used
 from ringcheck.report.fleet import fleet_lines
+from ringcheck.report.next_steps import next_steps
 from ringcheck.report.plain import plain
 from ringcheck.report.progress import Progress
 from ringcheck.report.tables import SeriesTable, finding_lines, summary_table
@@ -85,6 +86,7 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
     took = f" ({format_seconds(result.seconds)})" if result.seconds is not None else ""
     if directory is not None:
         yield _labelled("results", f"{directory}{took}")
+    yield from next_steps(result, directory)
     yield verdict_line(result.verdict, result.reason)
 
 

@@ -1,0 +1,65 @@
+"""What a failed run says just above its verdict, where it stays on the screen."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rich.text import Text
+
+from ringcheck.model.cases import Case
+from ringcheck.model.result import RunResult
+from ringcheck.model.units import counted
+from ringcheck.report.figures import failures
+from ringcheck.report.plain import one_line, plain
+
+_MOST_RECALLED = 3
+_MOST_LENGTH = 150  # with its label, two rows of a terminal
+
+
+def next_steps(result: RunResult, directory: Path | None) -> Iterator[Text]:
+    """Without a `directory`, the result is a merged or copied one, which cannot be repeated."""
+    if result.verdict != "failed":
+        return
+    # Only tests have a command of their own. The verdict's reason tells of other cases.
+    tests = [case for case in failures(result) if case.rerun]
+    yield from map(_recall, tests[:_MOST_RECALLED])
+    if more := len(tests[_MOST_RECALLED:]):
+        yield Text(f"and {counted(more, 'more test')}", style="dim")
+    if directory is not None and (advice := _advice(result, directory, tests)):
+        yield Text.assemble(("next", "bold"), f" {plain(advice)}")
+
+
+def _recall(case: Case) -> Text:
+    reason = (case.reason or "").partition("\n")[0]
+    text = one_line(f"{case.id}: {reason}" if reason else case.id, _MOST_LENGTH)
+    return Text.assemble((case.status.replace("_", " "), "red"), f" {text}")
+
+
+def _advice(result: RunResult, directory: Path, failed_tests: Sequence[Case]) -> str | None:
+    if failed_tests and result.run.command == "test":
+        return f"after a fix, run: ringcheck test --rerun-failed {shlex.quote(str(directory))}"
+    if failed_tests:
+        return f"see each failure, and a command that reruns it, in {directory / 'report.html'}"
+    return _bench_advice(result) if result.run.command == "bench" else None
+
+
+def _bench_advice(result: RunResult) -> str | None:
+    rows = (row for benchmark in result.benchmarks for row in benchmark.rows)
+    if wrong := next((row for row in rows if row.wrong), None):
+        return f"to repeat just the first wrong size, add {_only(wrong.bytes)}"
+    slower = [
+        size
+        for comparison in result.comparisons
+        if comparison.verdict == "failed" and not comparison.advisory
+        for curve in comparison.curves
+        for size in curve.sizes
+        if size.shift == "slower"
+    ]
+    if not slower:
+        return None
+    worst = _only(max(slower, key=lambda size: size.ratio).bytes)
+    return f"look at what changed since the baseline; to measure just the worst size, add {worst}"
+
+
+def _only(size: int) -> str:
+    return f"--min-bytes {size} --max-bytes {size}"
