@@ -148,3 +148,9 @@ def test_a_dip_is_named_with_its_row():
 def test_one_slow_placement_or_a_plateau_is_no_dip():
     assert explain(table().replace("200.00", "900.00", 1)).findings == ()
     assert explain(table(times=(100.0, 420.0, 1700.0))).findings == ()
+
+
+def test_a_line_that_fails_a_table_and_matches_a_rule_is_told_once():
+    cut = table().partition("# Out of bounds")[0]
+    file = explain(cut + "srun: error: node1: task 0: Exited with exit code 1\n")
+    assert (file.benchmarks[0].verdict, codes(file)) == ("failed", ["program_failed"])

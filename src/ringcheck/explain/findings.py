@@ -10,7 +10,7 @@ from ringcheck.model.invocations import Invocation
 
 MOST_OF_A_CODE = 20
 
-# These hold for a file as a whole, however many runs it has.
+# These hold for a file as a whole, however many benchmarks it has.
 _ONCE = ("separate_jobs", "single_rank", "not_checked", "shared_gpu", "cpu_time", "sizes_reduced")
 # These only say that something went wrong, so they yield to a finding that says what.
 _VAGUE = ("program_failed", "init_unfinished")
@@ -28,15 +28,19 @@ def merge_findings(
         counts[finding.code] += 1
         return counts[finding.code] <= (1 if finding.code in _ONCE else MOST_OF_A_CODE)
 
-    of_runs = [f for each in invocations for f in run_findings(each, path) if admit(f)]
+    of_tables = [f for each in invocations for f in run_findings(each, path) if admit(f)]
     others = list(filter(admit, found))
     if any(map(_is_witnessed_death, others)):
         others = [finding for finding in others if finding.code not in _SYMPTOMS]
     diagnosed = any(f.severity == "error" and f.code not in _VAGUE for f in others)
-    first = [finding for finding in of_runs if finding.code in FIRST_CODES]
-    last = [f for f in of_runs if f not in first and not (diagnosed and f.code == "program_failed")]
+    first = [finding for finding in of_tables if finding.code in FIRST_CODES]
+    last = [
+        f for f in of_tables if f not in first and not (diagnosed and f.code == "program_failed")
+    ]
     if diagnosed or first:
         others = [finding for finding in others if finding.code not in _VAGUE]
+    told = {(finding.code, finding.evidence) for finding in others}
+    last = [finding for finding in last if (finding.code, finding.evidence) not in told]
     notes = [
         Finding(
             code="not_all_listed",
