@@ -1,22 +1,31 @@
 """Stacks and status reports of a hung job."""
 
 import asyncio
+import ctypes
 import os
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from ringcheck.analysis.stacks import common_place, odd_ones_out
 from ringcheck.explain.findings import merge_findings
-from ringcheck.host import stacks
+from ringcheck.host import ras, stacks
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.findings import Finding
 from ringcheck.model.stacks import Frame, Stack
 from ringcheck.runner.hang_evidence import HangProbe
+from support.cli import wait_until
 from support.needs import ROOT, program
+
+
+def let_debuggers_in():
+    """Under Yama, a user who is not root may otherwise trace only descendants."""
+    pr_set_ptracer, anyone = 0x59616D61, ctypes.c_ulong(-1)
+    ctypes.CDLL(None).prctl(pr_set_ptracer, anyone, 0, 0, 0)
 
 
 def stack(process, line, *native):
@@ -57,8 +66,10 @@ def test_ranks_that_hang_alike_are_placed_by_the_library_s_own_line():
 )
 def test_real_debuggers(command, expected):
     program("gdb", "gdb")
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes, preexec_fn=let_debuggers_in) as process:
         process.stdout.readline()
+        wait_until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_SLEEPING)
         frames, problem = asyncio.run(stacks.read_stack(process.pid))
         process.kill()
     assert problem is None
@@ -72,7 +83,7 @@ def test_a_stopped_process_gives_its_python_stack_without_gdb(monkeypatch):
         "def halt(): os.kill(os.getpid(), signal.SIGSTOP)\n"
         "halt()"
     )
-    with subprocess.Popen([sys.executable, "-c", script]) as process:
+    with subprocess.Popen([sys.executable, "-c", script], preexec_fn=let_debuggers_in) as process:
         os.waitpid(process.pid, os.WUNTRACED)
         frames, _ = asyncio.run(stacks.read_stack(process.pid))
         process.kill()
@@ -86,8 +97,9 @@ def test_symptoms_yield_to_the_rank_that_died():
     assert merge_findings("log", found=[symptom]) == (symptom,)
 
 
-def test_ras_is_asked_again_when_the_stuck_process_takes_the_call():
+def test_ras_is_asked_again_when_the_stuck_process_takes_the_call(monkeypatch):
     """The server stands in for a GPU job; its report is a recorded one."""
+    monkeypatch.setattr(ras, "_GREETING_SECONDS", 0.2)
     report = (ROOT / "tests" / "recorded" / "ras_stalled.txt").read_bytes()
     calls = []
 

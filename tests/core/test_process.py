@@ -80,9 +80,20 @@ def test_stopping_one_command_spares_another():
 
 def test_a_command_that_ignores_sigterm_is_killed(monkeypatch):
     monkeypatch.setattr("ringcheck.process.child.GRACE_SECONDS", 0.1)
-    done = capture(shell("trap '' TERM; echo $$; while :; do sleep 1; done"), timeout=1)
-    assert done.problem == "sh did not finish in 1 s"
-    assert not is_alive(int(done.stdout))
+
+    async def run():
+        output = asyncio.Queue()
+        child = await Child.start(shell("trap '' TERM; echo; exec sleep 300"), output.put_nowait)
+        await output.get()
+        assert await child.stop() == -signal.SIGKILL
+        assert not is_alive(child.pid)
+
+    asyncio.run(run())
+
+
+def test_a_command_that_takes_too_long():
+    done = capture(shell("exec sleep 300"), timeout=0.05)
+    assert (done.problem, done.status) == ("sh did not finish in 0.05 s", None)
 
 
 def test_a_kill_of_our_whole_process_group_ends_the_family():

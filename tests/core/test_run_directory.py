@@ -16,11 +16,11 @@ from ringcheck import UsageError, load_run
 from ringcheck.model.result import RunResult
 from ringcheck.runner import log
 from ringcheck.runner.directory import RunDirectory
-from support.bench import bench
-from support.cli import is_alive, read_result, ringcheck, start_ringcheck, wait_until
+from support.cli import in_process, is_alive, read_result, ringcheck, start_ringcheck, wait_until
 from support.needs import ROOT
 
 QUICK = ("--max-bytes", 16, "--iters", 1)
+FORMAT_1 = Path(__file__).with_name("format_1")
 SCHEMA = ROOT / "docs" / "result.schema.json"
 
 
@@ -52,13 +52,15 @@ def test_a_signal_leaves_a_partial_report_and_no_process(number):
 
 
 def test_after_kill_9_the_rows_remain_and_an_earlier_pass_does_not():
-    bench(*QUICK)
-    Path("run/events.jsonl").write_text(Path("run/events.jsonl").read_text().partition("\n")[0])
+    Path("run").mkdir()
+    Path("run/events.jsonl").write_text((FORMAT_1 / "events.jsonl").read_text().partition("\n")[0])
+    Path("run/result.json").write_text('{"verdict": "passed"}')
     with endless_run() as (process, pids):
-        assert "another ringcheck is writing" in ringcheck("bench", "--out", "run", expect=2).stderr
+        refused = in_process("bench", "--out", "run", expect=2)
+        assert "another ringcheck is writing" in refused.stderr
         process.kill()
     wait_until(lambda: not any(map(is_alive, pids)))
-    assert not Path("run/result.json").exists()
+    assert not list(Path("run").glob("result.json*"))
     with Path("run/events.jsonl").open("a") as events:
         events.write('{"event":"row_meas')
     result = load_run("run")
@@ -84,7 +86,7 @@ def test_the_published_schema_is_current():
 
 
 def test_a_stored_run_of_format_1_opens():
-    result = load_run(Path(__file__).with_name("format_1"))
+    result = load_run(FORMAT_1)
     assert (result.verdict, result.findings[0].code) == ("failed", "wrong_values")
     assert [row.wrong for row in result.benchmarks[0].rows] == [0, 4, 4]
 
@@ -119,7 +121,7 @@ def test_a_file_in_the_way():
     ],
 )
 def test_a_record_that_cannot_be_trusted_is_refused(change, message):
-    text = Path(__file__).with_name("format_1").joinpath("events.jsonl").read_text()
+    text = (FORMAT_1 / "events.jsonl").read_text()
     Path("events.jsonl").write_text(change(text))
     with pytest.raises(UsageError, match=message):
         load_run(".")

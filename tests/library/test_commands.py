@@ -7,14 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from support.bench import bench, only_error
+from support.bench import bench, bench_here, only_error
 from support.cli import in_process, read_result
-from support.copies import FRESH, STALE, install, library, linked_caller, static_caller
+from support.copies import FRESH, RPATH, STALE, install, library, linked_caller, static_caller
 from support.libraries import faulty_mpi
-from support.needs import ROOT
+from support.needs import ROOT, program
 from support.slurm import slurm_cluster
 
-RPATH = "-Wl,--disable-new-dtags"
 TABLE = (ROOT / "tests" / "recorded" / "perf" / "wrong.log").read_text()
 TABLE = TABLE.partition("\n .. vm")[0].replace("       6", "       0").replace("8 FAILED", "0 OK")
 SWEEP = ("--bin-dir", "bin", "--min-bytes", "4K", "--max-bytes", "2M", "--step-factor", 8)
@@ -30,19 +29,28 @@ def pytest_file(body):
     return "--pytest", "test_it.py"
 
 
+def ctest_folder(*argv):
+    """Much quicker to start than pytest."""
+    program("ctest", "cmake")
+    Path("build").mkdir()
+    words = " ".join(f"[[{word}]]" for word in argv)
+    Path("build/CTestTestfile.cmake").write_text(f"add_test(it {words})")
+    return "--ctest", "build"
+
+
 def run_test(*args, expect=0):
     done = in_process("test", *args, "--out", "run", expect=expect)
     return done.stdout, read_result("run")
 
 
-def bench_on(program, *args, **options):
-    """With a binary that runs the program on each rank, then prints a right table."""
+def bench_on(caller, *args, run=bench_here, **options):
+    """With a binary that runs the caller on each rank, then prints a right table."""
     script = Path("bin/all_reduce_perf")
     script.parent.mkdir(exist_ok=True)
     table = f'[ "$SLURM_PROCID" = 1 ] || printf %s {shlex.quote(TABLE)}'
-    script.write_text(f"#!/bin/sh\n{program} >/dev/null\n{table}\n")
+    script.write_text(f"#!/bin/sh\n{caller} >/dev/null\n{table}\n")
     script.chmod(0o755)
-    return bench(*SWEEP, "--ranks", 2, "--library", library(FRESH), *args, **options)
+    return run(*SWEEP, "--ranks", 2, "--library", library(FRESH), *args, **options)
 
 
 def test_a_process_that_a_test_spawns_is_proven_in_every_report():
@@ -55,11 +63,16 @@ def test_a_process_that_a_test_spawns_is_proven_in_every_report():
     assert f"library {fresh} (NCCL 2.30.7, sha256 {digest[:12]}" in stdout
     for report in ("summary.md", "report.html"):
         assert digest in Path("run", report).read_text()
+
+
+def test_a_replay_uses_the_library():
+    caller = linked_caller(library(STALE), RPATH)
+    run_test(*ctest_folder("sh", "-c", f"{caller} | grep {FRESH}"), "--library", library(FRESH))
     in_process("test", "--replay", "run")  # it would fail on the stale copy
 
 
 def test_passing_tests_on_the_wrong_copy_fail_the_run():
-    suite = pytest_file(f"subprocess.check_call(['{linked_caller(library(STALE), RPATH)}'])")
+    suite = ctest_folder(linked_caller(library(STALE), RPATH))
     _, result = run_test(*suite, "--library", library(FRESH), "--inject", "none", expect=1)
     assert [case["status"] for case in result["cases"]] == ["passed"]
     assert only_error(result)["code"] == "wrong_library"
@@ -67,12 +80,12 @@ def test_passing_tests_on_the_wrong_copy_fail_the_run():
 
 
 def test_tests_that_never_use_the_library_do_not_pass():
-    _, result = run_test(*pytest_file("pass"), "--library", library(FRESH), expect=1)
+    _, result = run_test(*ctest_folder("true"), "--library", library(FRESH), expect=1)
     assert only_error(result)["code"] == "library_unused"
 
 
 def test_the_rerun_line_of_a_failure_uses_the_library():
-    suite = pytest_file(f"assert not subprocess.check_output(['{linked_caller(library(STALE))}'])")
+    suite = ctest_folder("sh", "-c", f"{linked_caller(library(STALE))}; false")
     _, result = run_test(*suite, "--library", library(FRESH), expect=1)
     again = subprocess.run(result["cases"][0]["rerun"], shell=True, capture_output=True, text=True)
     assert f"served by {FRESH}" in again.stdout
@@ -108,9 +121,10 @@ def test_bench_proves_the_library_of_the_users_binaries():
 @pytest.mark.xdist_group("slurm")
 def test_a_rank_on_another_host_that_gets_another_copy_is_named():
     caller = linked_caller(library(STALE), RPATH)
-    program = f'[ "$SLURM_PROCID" = 1 ] && unset LD_PRELOAD; {caller}'
+    script = f'[ "$SLURM_PROCID" = 1 ] && unset LD_PRELOAD; {caller}'
     with slurm_cluster(2) as cluster:
-        result = bench_on(program, "--launcher", "srun", expect=1, **cluster.inside("--nodes", 2))
+        inside = cluster.inside("--nodes", 2)
+        result = bench_on(script, "--launcher", "srun", run=bench, expect=1, **inside)
     assert f"on n2) is bound to {library(STALE)}" in only_error(result)["message"]
     used = [rank["libraries"][0]["path"] for rank in result["jobs"][0]["ranks"]]
     assert used == [str(library(FRESH)), str(library(STALE))]

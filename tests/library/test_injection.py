@@ -27,6 +27,8 @@ from support.build import compiled
 from support.copies import (
     FRESH,
     NATIVE,
+    RPATH,
+    RUNPATH,
     SHARED,
     STALE,
     install,
@@ -36,8 +38,8 @@ from support.copies import (
     static_caller,
 )
 from support.libraries import faulty_nccl
+from support.needs import missing
 
-RPATH, RUNPATH = "-Wl,--disable-new-dtags", "-Wl,--enable-new-dtags"
 LINGER = "-DLINGER=1500000"  # microseconds: many of the witness's surveys
 
 
@@ -55,19 +57,28 @@ class Seen:
 
 
 def launch(
-    *argv, on=None, method="auto", env=None, launcher="local", ranks=1, limit=60, pythons=()
+    *argv,
+    on=None,
+    method="auto",
+    env=None,
+    launcher="local",
+    ranks=1,
+    pythons=(),
+    behind=(),
+    stop_at=None,
 ):
     env = {name: str(value) for name, value in (env or {}).items()}
     known = {"programs": [Path(argv[0])], "pythons": pythons}
     injection = prepare_injection(on or library(FRESH), method, {**os.environ, **env}, **known)
-    command = Command(tuple(map(str, argv)), env)
+    command = Command((*behind, *map(str, argv)), env, program_at=len(behind))
     commands = choose_launcher(LaunchOptions(launcher=launcher)).wrap(command, place(ranks))
     output, seen = bytearray(), []
 
     async def plan(runner):
         job = Job("job", commands, suite="suite", injection=injection)
         async with runner.launch(job, output.extend) as started:
-            await started.wait(limit)
+            while not await started.wait(0.05) and not (stop_at and stop_at in output):
+                pass
         findings = started.proof.verdicts(injection, must_serve=True)
         seen.append(Seen(output.decode(), started.status, started.proof.ranks, findings))
 
@@ -322,10 +333,21 @@ def test_a_signal_to_a_programs_own_group_comes_once():
 
 def test_a_hung_program_is_still_proven_and_leaves_no_files():
     Path("tmp").mkdir()
-    script = f"trap '' TERM; {linked_caller(library(STALE))}; exec sleep 100"
-    seen = launch("sh", "-c", script, env={"TMPDIR": Path("tmp").absolute()}, limit=1.5)
+    script = f"trap '' TERM; {linked_caller(library(STALE))}; echo hung; exec sleep 100"
+    seen = launch("sh", "-c", script, env={"TMPDIR": Path("tmp").absolute()}, stop_at=b"hung")
     assert_served(seen)
     assert (seen.status, list(Path("tmp").iterdir())) == (-signal.SIGKILL, [])
+
+
+def test_a_full_temporary_folder_cannot_hide_a_call_to_another_copy():
+    Path("tmp").mkdir()
+    small_disk = ("unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=2m a tmp && exec "$@"', "")
+    if subprocess.run([*small_disk, "true"], capture_output=True).returncode:
+        missing("a small disk for tests needs a mount namespace")
+    caller = linked_caller(library(STALE), RPATH)
+    script = f"{caller}; while :; do cat /dev/zero >> tmp/all; env -u LD_PRELOAD {caller}; done"
+    seen = launch("sh", "-c", script, env={"TMPDIR": Path("tmp").absolute()}, behind=small_disk)
+    assert (seen.status, "temporary folder is full" in seen.output) == (-signal.SIGABRT, True)
 
 
 def test_the_stack_of_a_hung_rank_is_its_own_and_not_the_witnesss():

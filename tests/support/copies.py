@@ -9,6 +9,7 @@ from support.needs import ROOT
 NATIVE = ROOT / "tests" / "library" / "native"
 FRESH, STALE = 23007, 22809  # what ncclGetVersion and ncclAllReduce return
 SHARED = ("-shared", "-fPIC")
+RPATH, RUNPATH = "-Wl,--disable-new-dtags", "-Wl,--enable-new-dtags"
 
 
 def library(version, *flags, name="libnccl.so.2"):
