@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ringcheck.bench.floors import is_of_family
-from support.bench import bench, only_error
+from support.bench import bench, bench_here, only_error
 from support.build import compiled
 from support.cli import in_process, read_result, ringcheck
 from support.libraries import faulty_nccl, real_nccl
@@ -31,7 +31,7 @@ def binary(name, output, then="exit 0"):
     path.chmod(0o755)
 
 
-def test_each_entry_fails_by_name_and_the_rest_still_runs():
+def test_each_case_fails_by_name_and_the_rest_still_runs():
     rows = RIGHT.splitlines(keepends=True)
     binary("all_reduce", WRONG, "exit 7")
     binary("all_gather", (RECORDED / "usage.log").read_text())
@@ -84,34 +84,35 @@ def test_floors_hold_on_gpus_that_only_the_ranks_see():
           - {collective: all_reduce, size: 2M, busbw: 300, gpu: sm_90}
         """
     )
-    findings = bench(*SWEEP, "--ranks", 2, expect=1)["findings"]
-    below, unjudged = (finding for finding in findings if "floor" in finding["code"])
+    findings = bench_here(*SWEEP, "--ranks", 2, expect=1)["findings"]
+    below, unjudged = (finding for finding in findings if "floor" in finding["message"])
     assert "below its floor of 200 GB/s" in below["message"]
+    assert unjudged["code"] == "nothing_tested"
     assert "cannot tell the architecture of NVIDIA H200" in unjudged["message"]
 
 
 def test_a_failure_gets_the_findings_of_explain():
     binary("all_reduce", (RECORDED / "dupgpu.log").read_text(), "exit 3")
-    result = bench(*SWEEP, "--ranks", 2, expect=1)
+    result = bench_here(*SWEEP, "--ranks", 2, expect=1)
     assert result["findings"][0]["code"] == "duplicate_gpu"
 
 
 def test_a_hang_keeps_its_rows():
     binary("all_reduce", RIGHT[: RIGHT.index("      262144")], "exec sleep 100")
-    result = bench(*SWEEP, "--ranks", 2, "--timeout", 2, expect=1)
+    result = bench_here(*SWEEP, "--ranks", 2, "--timeout", 2, expect=1)
     assert result["cases"][0]["status"] == "timed_out"
     assert len(result["benchmarks"][0]["rows"]) == 2
 
 
 def test_a_binary_without_mpi_under_a_launcher_is_separate_jobs():
     binary("all_reduce", (RECORDED / "one_rank.log").read_text())
-    result = bench(*SWEEP, "--ranks", 2, "--launcher", "mpich", expect=1)
+    result = bench_here(*SWEEP, "--ranks", 2, "--launcher", "mpich", expect=1)
     assert result["findings"][0]["code"] == "separate_jobs"
 
 
 def test_debug_lines_go_to_a_file_of_their_own():
     binary("all_reduce", RIGHT, 'echo "$NCCL_DEBUG" > "$NCCL_DEBUG_FILE"')
-    bench(*SWEEP, "--ranks", 2, "--env", "NCCL_DEBUG=INFO")
+    bench_here(*SWEEP, "--ranks", 2, "--env", "NCCL_DEBUG=INFO")
     [file] = Path("run/logs").glob("*/*%h.%p*")
     assert file.read_text() == "INFO\n"
 
@@ -120,6 +121,12 @@ def test_a_flag_that_the_build_lacks_is_refused():
     binary("all_reduce", RIGHT)
     refused = in_process("bench", *SWEEP, "--ranks", 2, "--cycles", 2, expect=2)
     assert "has no --run_cycles; rebuild it, or drop --cycles" in refused.stderr
+
+
+def test_without_a_gpu_no_other_engine_is_offered():
+    binary("all_reduce", RIGHT)
+    refused = in_process("bench", *SWEEP, expect=2).stderr
+    assert ("no GPU is visible" in refused, "--engine" in refused) == (True, False)
 
 
 def test_the_launcher_matches_the_mpi_of_the_binary(monkeypatch):

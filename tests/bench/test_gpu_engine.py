@@ -7,14 +7,15 @@ import pytest
 
 from support.bench import (
     AROUND_THE_FAULT,
+    HANG_TIMEOUT,
     WRONG_VALUES,
     assert_all_right,
     assert_caught,
     assert_rank_named,
-    bench,
+    bench_here,
     only_error,
+    run_here,
 )
-from support.cli import ringcheck
 from support.libraries import rccl_double
 
 FEW_SIZES = ("--min-bytes", 200, "--max-bytes", "8K", "--step-factor", 32, "--iters", 2)
@@ -26,7 +27,7 @@ def devices(result):
 
 
 def test_every_collective_type_and_operation(rccl):
-    result = bench("all", "--dtype", "all", "--op", "all", "--ranks", 3, *rccl, *ONE_CALL)
+    result = bench_here("all", "--dtype", "all", "--op", "all", "--ranks", 3, *rccl, *ONE_CALL)
     assert_all_right(result, 3)
     assert result["benchmarks"][0]["library_version"] == "RCCL 2.21.5"
     skipped = {case["id"] for case in result["cases"] if case["status"] == "skipped"}
@@ -39,7 +40,7 @@ def test_every_collective_type_and_operation(rccl):
 
 
 def test_by_default_each_gpu_gets_a_process_and_the_library_is_found(rccl):
-    result = bench(*FEW_SIZES, env={"LD_LIBRARY_PATH": rccl[1].parent})
+    result = bench_here(*FEW_SIZES, env={"LD_LIBRARY_PATH": rccl[1].parent})
     assert_all_right(result, 4, ("all_reduce",))
     pids, buses = zip(*devices(result), strict=True)
     assert len(set(pids)) == len(set(buses)) == 4
@@ -47,7 +48,7 @@ def test_by_default_each_gpu_gets_a_process_and_the_library_is_found(rccl):
 
 
 def test_one_gpu_is_shared_by_two_ranks(rccl):
-    result = bench(*rccl, *FEW_SIZES, env={"NUM_GPUS": 1})
+    result = bench_here(*rccl, *FEW_SIZES, env={"NUM_GPUS": 1})
     assert_all_right(result, 2, ("all_reduce",))
     assert len({bus for _, bus in devices(result)}) == 1
     assert "functional check" in result["reason"]
@@ -56,7 +57,7 @@ def test_one_gpu_is_shared_by_two_ranks(rccl):
 @pytest.mark.parametrize("graphs", [0, 2])
 def test_two_ranks_a_process_on_a_library_without_rooted_collectives(rccl, graphs):
     library = ("--library", rccl_double("-DWITHOUT_ROOTED"))
-    result = bench(
+    result = bench_here(
         "all", *library, "--ranks-per-process", 2, "--graph-launches", graphs, *FEW_SIZES
     )
     assert_all_right(result, 4)
@@ -65,22 +66,31 @@ def test_two_ranks_a_process_on_a_library_without_rooted_collectives(rccl, graph
 
 
 def test_values_are_checked_through_the_graph(rccl):
-    result = bench(
-        *rccl, *ONE_CALL, "--graph-launches", 1, env={"DOUBLE_SKIPS_GRAPHS": 1}, expect=1
+    result = bench_here(
+        *rccl,
+        *ONE_CALL,
+        "--graph-launches",
+        1,
+        env={"DOUBLE_SKIPS_GRAPHS": 1, "NUM_GPUS": 2},
+        expect=1,
     )
     assert "unwritten" in result["reason"]
 
 
 @pytest.mark.parametrize("fault", WRONG_VALUES)
 def test_a_faulty_library_is_caught(faulty_rccl, fault):
-    assert_caught(bench(*faulty_rccl, *AROUND_THE_FAULT, env={"FAULT": fault}, expect=1), fault)
+    assert_caught(
+        bench_here(*faulty_rccl, *AROUND_THE_FAULT, env={"FAULT": fault}, expect=1), fault
+    )
 
 
 @pytest.mark.parametrize(
     ("fault", "code"), [("crash", "rank_died"), ("hang", "hang"), ("error", "rank_error")]
 )
 def test_a_fallen_rank_is_named(faulty_rccl, fault, code):
-    result = bench(*faulty_rccl, *AROUND_THE_FAULT, "--timeout", 5, env={"FAULT": fault}, expect=1)
+    result = bench_here(
+        *faulty_rccl, *AROUND_THE_FAULT, *HANG_TIMEOUT, env={"FAULT": fault}, expect=1
+    )
     assert_rank_named(result, code)
 
 
@@ -93,20 +103,21 @@ def test_a_fallen_rank_is_named(faulty_rccl, fault, code):
     ],
 )
 def test_right_values_alone_are_no_pass(faulty_rccl, fault, reason):
-    assert bench(*faulty_rccl, *ONE_CALL, env={"FAULT": fault}, expect=1)["reason"] == reason
+    assert bench_here(*faulty_rccl, *ONE_CALL, env={"FAULT": fault}, expect=1)["reason"] == reason
 
 
 def test_fewer_gpus_than_believed(rccl):
-    finding = only_error(bench(*rccl, env={"DOUBLE_GPUS": 3}, expect=1))
+    finding = only_error(bench_here(*rccl, env={"DOUBLE_GPUS": 3}, expect=1))
     assert (finding["code"], finding["ranks"]) == ("duplicate_gpu", [0, 3])
 
 
 def test_little_memory_cuts_the_default_sweep_and_refuses_the_users(rccl):
+    one_process = ("--ranks-per-process", 2)
     env = {"DOUBLE_FREE_BYTES": (512 << 20) + 5000, "NUM_GPUS": 2}
-    result = bench(*rccl, "--iters", 1, env=env)
+    result = bench_here(*rccl, "--iters", 1, *one_process, env=env)
     assert result["benchmarks"][0]["rows"][-1]["bytes"] == 2048
     assert "the sweep ends at 2 KiB" in result["findings"][0]["message"]
-    refused = ringcheck("bench", *rccl, "--max-bytes", "4K", env=env, expect=2)
+    refused = run_here("bench", *rccl, "--max-bytes", "4K", *one_process, env=env, expect=2)
     assert "messages of 4 KiB do not fit" in refused.stderr
 
 
@@ -114,10 +125,11 @@ def test_a_build_tree_is_searched(rccl):
     library = Path("build tree/rccl/lib/librccl.so.1")
     library.parent.mkdir(parents=True)
     shutil.copy(rccl[1], library)
-    result = bench("--library", "build tree", "--ranks", 2, *ONE_CALL)
+    result = bench_here("--library", "build tree", "--ranks", 2, *ONE_CALL)
     assert result["jobs"][0]["ranks"][1]["libraries"][0]["path"] == str(library.resolve())
 
 
 def test_a_library_that_is_too_old(rccl):
-    result = bench(*rccl, "--ranks", 2, env={"DOUBLE_VERSION": 2804}, expect=1)
+    no_time = ("--timeout", 1e-3)  # which does not hold for loading the library
+    result = bench_here(*rccl, "--ranks", 2, *no_time, env={"DOUBLE_VERSION": 2804}, expect=1)
     assert "is RCCL 2.8.4; the engine needs 2.10 or newer" in result["reason"]

@@ -10,12 +10,14 @@ import pytest
 
 from support.bench import (
     AROUND_THE_FAULT,
+    HANG_TIMEOUT,
     WRONG_VALUES,
     assert_all_right,
     assert_caught,
     assert_rank_named,
-    bench,
+    bench_here,
     only_error,
+    run_here,
 )
 from support.cli import read_result, ringcheck
 from support.libraries import faulty_mpi
@@ -46,9 +48,8 @@ def test_with_no_arguments_and_no_mpiexec_on_path():
 
 
 def test_a_whole_matrix_runs_in_one_launch():
-    result = bench(
-        "all", "--dtype", "all", "--op", "all", "--ranks", 3, *FEW_SIZES, "--max-bytes", "20K"
-    )
+    two_sizes = ("--max-bytes", "20K", "--step-factor", 2500, "--iters", 1, "--warmup-iters", 0)
+    result = bench_here("all", "--dtype", "all", "--op", "all", "--ranks", 3, *two_sizes)
     assert_all_right(result, 3)
     assert len(result["jobs"]) == 1
     cases = {case["id"]: (case["status"], case["reason"]) for case in result["cases"]}
@@ -60,7 +61,9 @@ def test_a_whole_matrix_runs_in_one_launch():
 def test_open_mpi_gets_its_own_library():
     program("mpirun.openmpi", "openmpi-bin")
     Path("hosts").write_text("localhost slots=2\n")
-    result = bench("all", "--launcher", "openmpi", "--hostfile", "hosts", "--cycles", 2, *FEW_SIZES)
+    result = bench_here(
+        "all", "--launcher", "openmpi", "--hostfile", "hosts", "--cycles", 2, *FEW_SIZES
+    )
     assert_all_right(result, 2)
     assert result["benchmarks"][0]["library_version"].startswith("Open MPI")
     assert [row["cycle"] for row in result["benchmarks"][0]["rows"]] == [0] * 4 + [1] * 4
@@ -68,7 +71,7 @@ def test_open_mpi_gets_its_own_library():
 
 @pytest.mark.parametrize("fault", WRONG_VALUES)
 def test_a_faulty_library_is_caught(fault):
-    result = bench(
+    result = bench_here(
         "--library", faulty_mpi(), *AROUND_THE_FAULT, "--env", f"FAULT={fault}", expect=1
     )
     assert_caught(result, fault)
@@ -80,7 +83,7 @@ def test_a_faulty_library_is_caught(fault):
 )
 def test_a_fallen_rank_is_named_and_the_rest_accounted_for(fault, code):
     arguments = ("all_reduce", "gather", "--library", faulty_mpi(), *AROUND_THE_FAULT)
-    result = bench(*arguments, "--timeout", 5, env={"FAULT": fault}, expect=1)
+    result = bench_here(*arguments, *HANG_TIMEOUT, env={"FAULT": fault}, expect=1)
     assert_rank_named(result, code)
     assert result["cases"][1]["status"] == "not_run"
     assert (result["benchmarks"][1]["verdict"], result["benchmarks"][1]["rows"]) == ("failed", [])
@@ -88,8 +91,8 @@ def test_a_fallen_rank_is_named_and_the_rest_accounted_for(fault, code):
 
 def test_a_rank_that_spins_is_told_from_the_others_by_its_stack():
     program("gdb", "gdb")  # py-spy alone fails on some builds of Python
-    arguments = ("--library", faulty_mpi(), "--ranks", 3, *AROUND_THE_FAULT, "--timeout", 5)
-    assert_rank_named(bench(*arguments, env={"FAULT": "spin"}, expect=1), "hang")
+    arguments = ("--library", faulty_mpi(), "--ranks", 3, *AROUND_THE_FAULT, *HANG_TIMEOUT)
+    assert_rank_named(bench_here(*arguments, env={"FAULT": "spin"}, expect=1), "hang")
     [stacks] = Path("run/logs").glob("*/stacks.txt")
     odd, usual = stacks.read_text().strip().split("\n\n")
     assert odd.startswith("rank 1:\n  (all_reduce_float_sum at 4 KiB, calling the library)")
@@ -99,8 +102,8 @@ def test_a_rank_that_spins_is_told_from_the_others_by_its_stack():
 
 def test_mpi_is_not_slowed_by_asking_for_multiple_threads():
     arguments = ("--library", faulty_mpi(), *AROUND_THE_FAULT, "--env", "FAULT=refuses_threads")
-    assert_all_right(bench(*arguments), 2, ("all_reduce",))
-    asked = bench(*arguments, "--env", "MPI4PY_RC_THREAD_LEVEL=multiple", expect=1)
+    assert_all_right(bench_here(*arguments), 2, ("all_reduce",))
+    asked = bench_here(*arguments, "--env", "MPI4PY_RC_THREAD_LEVEL=multiple", expect=1)
     assert only_error(asked)["code"] == "wrong_values"
 
 
@@ -108,14 +111,16 @@ def test_a_library_that_serves_no_call_does_not_pass():
     library = Path("with space", "libfaulty.so")
     library.parent.mkdir()
     shutil.copy(faulty_mpi(), library)
-    assert only_error(bench("gather", "--library", library, expect=1))["code"] == "wrong_library"
-    result = bench("gather", "all_reduce", "--library", library, *FEW_SIZES)
+    assert (
+        only_error(bench_here("gather", "--library", library, expect=1))["code"] == "wrong_library"
+    )
+    result = bench_here("gather", "all_reduce", "--library", library, *FEW_SIZES)
     assert [finding["code"] for finding in result["findings"]] == ["partial_library"]
 
 
 def test_the_launcher_of_another_mpi_fails():
     program("mpirun.openmpi", "openmpi-bin")
-    result = bench("--launcher", "mpich", "--env", "MPI4PY_LIBMPI=libmpi.so.40", expect=1)
+    result = bench_here("--launcher", "mpich", "--env", "MPI4PY_LIBMPI=libmpi.so.40", expect=1)
     assert result["benchmarks"][0]["rows"] == []
     assert only_error(result)["code"] == "separate_jobs"
 
@@ -123,11 +128,14 @@ def test_the_launcher_of_another_mpi_fails():
 def test_fewer_ranks_than_asked_for_fail():
     program("mpirun.openmpi", "openmpi-bin")
     arguments = ("--ranks", 3, "--launcher", "openmpi", "--launcher-args", "-n 2")
-    assert only_error(bench(*arguments, expect=1))["code"] in ("missing_ranks", "launch_failed")
+    assert only_error(bench_here(*arguments, expect=1))["code"] in (
+        "missing_ranks",
+        "launch_failed",
+    )
 
 
 def test_a_launcher_that_fails_is_quoted():
-    result = bench("--launcher-args", "--no-such-flag", expect=1)
+    result = bench_here("--launcher-args", "--no-such-flag", expect=1)
     assert "ranks 0-1 never started" in result["reason"]
     assert "no-such-flag" in only_error(result)["evidence"]["text"]
 
@@ -135,13 +143,13 @@ def test_a_launcher_that_fails_is_quoted():
 def test_nothing_measured_is_no_verdict():
     done = ringcheck("bench", "--dtype", "bf16", "--json", expect=3)
     assert json.loads(done.stdout)["benchmarks"] == []
-    result = bench("all_gather", "--max-bytes", 16, "--allow-empty")
+    result = bench_here("all_gather", "--max-bytes", 16, "--allow-empty")
     assert result["verdict"] == "no_verdict"
     assert "rounds down to 0 bytes" in result["cases"][0]["reason"]
 
 
 def test_a_size_beyond_the_memory_is_refused():
-    done = ringcheck("bench", "--max-bytes", "512T", "--out", "run", expect=2)
+    done = run_here("bench", "--max-bytes", "512T", "--out", "run", expect=2)
     assert "messages of 512 TiB do not fit" in done.stderr
     assert read_result("run")["verdict"] == "no_verdict"
 

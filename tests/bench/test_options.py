@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from support.bench import bench
+from ringcheck.bench.floors import Floor, check_floors
+from ringcheck.model.benchmarks import Benchmark, Measurement, Row
+from ringcheck.model.engine import Operation
+from support.bench import bench_here
 from support.cli import in_process
 
 RCCL_JSON = {
@@ -85,6 +88,7 @@ def test_flags_win_over_the_settings_file():
         ("bench: {iters: many}", "bench.iters"),
         ("bench: {iters: [1, 2]}", "bench.iters: expected one value"),
         ("bench: {dtype: flaot}", "bench.dtype: unknown data type"),
+        ("bench: {min-bytes: 0}", "bench.min-bytes: give a size of at least 1"),
         ("bench: [", "not valid YAML"),
         ("floors: [{collective: all_reduce, size: 1G, busbv: 1}]", "did you mean 'busbw'?"),
         (
@@ -111,7 +115,7 @@ def test_floors_hold_for_their_collective_size_and_family():
         """
     )
     sizes = ("--min-bytes", "64K", "--max-bytes", "64K", "--iters", 1)
-    result = bench(
+    result = bench_here(
         "all_reduce", "gather", *sizes, env={"AMDGPU_FAMILIES": "gfx94X-dcgpu"}, expect=1
     )
     assert [case["status"] for case in result["cases"]] == ["failed", "passed"]
@@ -120,6 +124,21 @@ def test_floors_hold_for_their_collective_size_and_family():
         "nothing_tested",
     ]
     assert "at 64 KiB, below its floor of 1e+06 GB/s" in result["reason"]
+
+
+def test_a_floor_at_a_size_that_was_not_measured_denies_the_pass():
+    Path("ringcheck.yaml").write_text("floors: [{collective: all_reduce, size: 8G, busbw: 1}]")
+    result = bench_here("--max-bytes", 8, "--iters", 1, expect=3)
+    assert result["reason"].startswith("all_reduce has a floor at 8 GiB, a size that was not")
+
+
+@pytest.mark.parametrize(("size", "code"), [(1020, "below_floor"), (512, "nothing_tested")])
+def test_a_floor_holds_however_a_binary_rounds_its_size(size, code):
+    row = Row(size, "float", "none", 0, Measurement(1, 1, 1, 0), None)
+    table = Benchmark(collective="all_gather", ranks=3, rows=(row,))
+    operation = Operation("all_gather", "float", "none")
+    [finding] = check_floors([Floor("all_gather", 1024, 2)], "it", operation, table)
+    assert finding.code == code
 
 
 def test_rccl_json(monkeypatch):

@@ -11,7 +11,7 @@ import pytest
 from ringcheck import UsageError, compare, load_run
 from ringcheck.model.events import FindingMade
 from ringcheck.model.findings import Finding
-from support.bench import bench
+from support.bench import bench_here
 from support.cli import in_process, ringcheck
 from support.experiments import launches, statuses
 from support.libraries import faulty_mpi, slow_mpi
@@ -52,10 +52,10 @@ def test_logs_are_compared_and_what_differs_is_shown():
     assert "differs coll channels: 64 -> 4" in done.stderr
     assert "differs NCCL_MAX_NCHANNELS: unset -> 4" in done.stderr
 
-    ringcheck("compare", "--baseline", "old", "--candidate", "new", "--out", "run", expect=1)
+    in_process("compare", "--baseline", "old", "--candidate", "new", "--out", "run", expect=1)
     assert load_run("run").comparisons[0].reason == comparison["reason"]
     assert "slower at 4 KiB" in Path("run/junit.xml").read_text()
-    refused = ringcheck(
+    refused = in_process(
         "compare", "--baseline", "old", "--candidate", "run", "--out", "run", expect=2
     )
     assert "would replace" in refused.stderr
@@ -64,11 +64,11 @@ def test_logs_are_compared_and_what_differs_is_shown():
 def test_one_log_against_one_needs_a_tolerance():
     [old], [new] = write_logs("old", launches(1, seed=1)), write_logs("new", launches(1, seed=2))
     both = ("compare", "--baseline", old, "--candidate", new)
-    assert "128 KiB" in ringcheck(*both, expect=3).stdout
-    assert "no size is more than 5% slower" in ringcheck(*both, "--tolerance", "5%").stdout
+    assert "128 KiB" in in_process(*both, expect=3).stdout
+    assert "no size is more than 5% slower" in in_process(*both, "--tolerance", "5%").stdout
     piped = ("compare", "--baseline", old, "--candidate", "/dev/stdin", "--tolerance", "5")
     ringcheck(*piped, input=new.read_text())
-    assert "0.05% or 5%" in ringcheck(*both, "--tolerance", "0.05", expect=2).stderr
+    assert "0.05% or 5%" in in_process(*both, "--tolerance", "0.05", expect=2).stderr
 
 
 def test_copies_of_one_launch_count_once():
@@ -131,7 +131,7 @@ def test_osu_bandwidth_tables_are_compared():
 def test_a_slower_build_of_a_real_library_is_caught():
     # The plain threshold makes this hold on a busy machine too.
     flags = ("--against", MPICH, "--launches", 2, "--tolerance", "100%", *ONE_CALL)
-    result = bench("--library", slow_mpi(), *flags, expect=1)
+    result = bench_here("--library", slow_mpi(), *flags, expect=1)
     assert "slower at 4 KiB" in result["reason"]
     order = [each["variant"] for each in result["benchmarks"][2:]]
     assert order == order[::-1]
@@ -144,6 +144,6 @@ def test_a_slower_build_of_a_real_library_is_caught():
 
 def test_wrong_values_end_a_live_comparison_at_once():
     flags = ("--library", faulty_mpi(), "--against", MPICH, *ONE_CALL)
-    result = bench(*flags, env={"FAULT": "untouched"}, expect=1)
+    result = bench_here(*flags, env={"FAULT": "untouched"}, expect=1)
     assert result["reason"].startswith("candidate: ")
     assert (len(result["jobs"]), result["comparisons"]) == (1, [])

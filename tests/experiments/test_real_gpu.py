@@ -1,16 +1,13 @@
 """Experiments on real NCCL, with four ranks of one process on one GPU."""
 
-import os
 from pathlib import Path
 
 import pytest
 
-from ringcheck.host.libraries import find_installed
-from ringcheck.host.versions import nccl_version
 from support.bench import bench
 from support.cli import read_result, ringcheck
 from support.experiments import statuses, table
-from support.libraries import real_nccl
+from support.libraries import nccl_that_shares_a_gpu
 
 pytestmark = pytest.mark.gpu
 
@@ -19,11 +16,7 @@ TOGETHER = ("--share-gpu", "--ranks", 4, "--ranks-per-process", 4, "--timeout", 
 
 @pytest.fixture
 def nccl():
-    real_nccl()
-    for path in find_installed("nccl"):
-        if tuple(map(int, nccl_version(path, os.environ).split("."))) >= (2, 30, 3):
-            return path
-    return pytest.skip("no GPU with NCCL 2.30.3 or newer")
+    return nccl_that_shares_a_gpu()
 
 
 def test_the_whole_graph_search_study(nccl):

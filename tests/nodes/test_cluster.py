@@ -12,15 +12,18 @@ from support.slurm import slurm_cluster
 pytestmark = pytest.mark.xdist_group("slurm")
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def cluster():
-    with slurm_cluster(5) as running:
+    """Each test breaks a node that the other does not use."""
+    with slurm_cluster(6) as running:
         yield running
 
 
 def nodes(where, faults, *arguments, expect=1):
     library = before_rccl_double(Path(__file__).with_name("native") / "uneven_rccl.cpp")
-    quick = ("--library", library, "--size", "4K", "--iters", 1, "--tolerance", "65%")
+    # A slowed call takes 100 ms, and the floor is at 90. Load would spoil a ratio to the fleet.
+    standards = ("--floor", 4096 / 0.09 / 1e9, "--tolerance", "99.99%")
+    quick = ("--library", library, "--size", "4K", "--iters", 1, *standards)
     env = {**where["env"], "NUM_GPUS": 1, **faults}
     done = ringcheck(
         "nodes", *quick, *arguments, "--out", "run", prefix=where["prefix"], env=env, expect=expect
@@ -45,11 +48,11 @@ def unplug(cluster, node):
 
 
 def test_a_slow_and_an_unreachable_node_of_an_allocation(cluster):
-    fewer = ringcheck("nodes", "--nodes", 3, "--dry-run", **cluster.inside("--nodes", 4))
+    fewer = ringcheck("nodes", "--nodes", 3, "--dry-run", **cluster.inside("--nodelist", "n[1-4]"))
     assert fewer.stdout.startswith("hosts    3,")
 
     unplug(cluster, "n4")
-    shown, fleet, hosts = nodes(cluster.inside("--nodes", 5), {"SLOW_NETWORK": "n2"})
+    shown, fleet, hosts = nodes(cluster.inside("--nodelist", "n[1-5]"), {"SLOW_NETWORK": "n2"})
 
     assert statuses(hosts) == ["good", "slow", "good", "cannot_start", "good"]
     assert "with good partners" in hosts["n2"]["reason"]
@@ -67,15 +70,20 @@ def test_a_slow_and_an_unreachable_node_of_an_allocation(cluster):
 
 
 def test_nodes_that_are_down_wrong_or_taken_outside_an_allocation(cluster):
-    cluster.run("scontrol", "update", "nodename=n3", "state=down", "reason=test")
-    cluster.run("sbatch", "--exclusive", "--nodelist=n4", "--wrap=sleep 600")
+    def running():
+        return cluster.run(
+            "squeue", "--noheader", "--states=pending,running", "-o%i"
+        ).stdout.split()
+
+    cluster.run("scontrol", "update", "nodename=n6", "state=down", "reason=test")
+    cluster.run("sbatch", "--exclusive", "--nodelist=n3", "--wrap=sleep 600")
     wait_until(lambda: cluster.run("squeue", "--noheader", "--states=running").stdout)
-    Path("hosts").write_text("n1\nn2\nn3\nn4\n")
+    Path("hosts").write_text("n1\nn2\nn3\nn6\n")
     arguments = ("--hostfile", "hosts", "--launcher", "srun", "--launcher-args=--immediate=4")
     _, _, hosts = nodes(cluster.inside(), {"WRONG_VALUES": "n2"}, *arguments)
 
-    assert statuses(hosts) == ["good", "wrong_values", "cannot_start", "untested"]
-    assert "down, drained or reserved" in hosts["n3"]["reason"]
-    assert Path("run/exclude.txt").read_text() == "n2,n3\n"
-    wait_until(lambda: len(cluster.jobs()) == 1)
-    cluster.run("scancel", *cluster.jobs())
+    assert statuses(hosts) == ["good", "wrong_values", "untested", "cannot_start"]
+    assert "down, drained or reserved" in hosts["n6"]["reason"]
+    assert Path("run/exclude.txt").read_text() == "n2,n6\n"
+    wait_until(lambda: len(running()) == 1)
+    cluster.run("scancel", *running())

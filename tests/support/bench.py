@@ -1,6 +1,9 @@
 """Runs `ringcheck bench` and picks its result apart."""
 
-from support.cli import read_result, ringcheck
+import os
+from unittest import mock
+
+from support.cli import in_process, read_result, ringcheck
 
 NINE = (
     *("all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce"),
@@ -8,6 +11,7 @@ NINE = (
 )
 # The faulty libraries go wrong from 4 KiB up.
 AROUND_THE_FAULT = ("--min-bytes", "2K", "--max-bytes", "8K", "--iters", 2)
+HANG_TIMEOUT = ("--timeout", 3)  # which the steps before a hang must meet on a busy machine too
 WRONG_VALUES = {
     "dropped_tail": "left element 1,023 of 1,024 unwritten",
     "swapped_blocks": "in element 0 of 1,024",
@@ -19,6 +23,17 @@ WRONG_VALUES = {
 
 def bench(*args, **options):
     ringcheck("bench", "--out", "run", *args, **options)
+    return read_result("run")
+
+
+def run_here(*args, env=None, expect=0):
+    """Saves the start of a Python. Whatever it does to the environment is undone."""
+    with mock.patch.dict(os.environ, {name: str(value) for name, value in (env or {}).items()}):
+        return in_process(*args, expect=expect)
+
+
+def bench_here(*args, **options):
+    run_here("bench", "--out", "run", *args, **options)
     return read_result("run")
 
 

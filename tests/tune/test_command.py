@@ -79,7 +79,9 @@ def test_a_winner_is_found_among_wrong_and_unsupported_settings(binaries):
 
 
 def test_the_engine_tells_a_refused_setting_from_a_wrong_one(library):
-    how = EngineFlags(ranks_per_process=2, launch=LaunchFlags(library=library, env=["LL_IS_WRONG=1"]))
+    how = EngineFlags(
+        ranks_per_process=2, launch=LaunchFlags(library=library, env=["LL_IS_WRONG=1"])
+    )
     matrix = MatrixFlags(min_bytes=4096, max_bytes=4096, iters=1).matrix(None)
     bench = prepare(how.request(matrix), detect_gpus())
 

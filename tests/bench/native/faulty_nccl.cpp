@@ -13,7 +13,6 @@ int ncclBroadcast(const float*, float*, size_t, int, int, void*, void*);
 
 int ncclCommInitRank(void** comm, int ranks, UniqueId id, int rank) {
   own_rank = rank;
-  if (fault() == "hang_at_start") maybe_fall(rank, "hang");
   return NEXT(ncclCommInitRank)(comm, ranks, id, rank);
 }
 

@@ -16,12 +16,13 @@ struct ihipGraph { std::vector<Work> nodes; };
 struct hipGraphExec { std::vector<Work> nodes; };
 struct ihipStream_t {
   std::mutex mutex;
-  std::condition_variable changed;
+  std::condition_variable changed, drained;
   std::deque<Work> queue;
   ihipGraph* capture = nullptr;
 
   void drain() {
     for (std::unique_lock lock(mutex);; queue.pop_front()) {
+      if (queue.empty()) drained.notify_all();
       changed.wait(lock, [&] { return !queue.empty(); });
       Work work = queue.front();
       lock.unlock();
@@ -96,13 +97,15 @@ hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned) {
   return hipSuccess;
 }
 hipError_t hipStreamQuery(hipStream_t stream) {
-  std::lock_guard lock(stream->mutex);
+  std::unique_lock lock(stream->mutex);
   if (stream->capture) return hipErrorInvalidValue;
-  return stream->queue.empty() ? hipSuccess : hipErrorNotReady;
+  // This GPU runs on the CPUs, which a caller that polls must leave to it.
+  auto idle = [&] { return stream->queue.empty(); };
+  return stream->drained.wait_for(lock, std::chrono::milliseconds(1), idle) ? hipSuccess : hipErrorNotReady;
 }
 hipError_t hipStreamSynchronize(hipStream_t stream) {
   hipError_t state;
-  while ((state = hipStreamQuery(stream)) == hipErrorNotReady) std::this_thread::yield();
+  while ((state = hipStreamQuery(stream)) == hipErrorNotReady) continue;
   return state;
 }
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {

@@ -12,7 +12,7 @@ extern "C" int ncclAllReduce(void* in, void* out, size_t count, int type, int op
   static auto real = reinterpret_cast<decltype(&ncclAllReduce)>(dlsym(RTLD_NEXT, "ncclAllReduce"));
   if (count >= 1024) {
     bool in_a_pair = variable("SLURM_STEP_NUM_NODES") == "2";
-    usleep(named_in("SLOW_NETWORK") && in_a_pair ? 150000 : 20000);  // far above any noise
+    if (named_in("SLOW_NETWORK") && in_a_pair) usleep(100000);
     count -= named_in("WRONG_VALUES");
   }
   return real(in, out, count, type, op, comm, stream);

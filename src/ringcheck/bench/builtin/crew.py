@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -148,12 +149,19 @@ class Crew:
                 alike = [process for process, error in errors.items() if error == first]
                 return self._fault("rank_error", f"{self._name(alike)} in {doing}: {first}", alike)
             process, reply = news
-        await self._launch.wait(_SETTLE_SECONDS)  # lets the last words reach the log
-        own = self._setup.launcher.name == "local" and self._launch.children[process].status
-        how = describe_exit(own) if own else "died"
-        message = f"{self._name([process])} {how} in {doing}"
+        message = f"{self._name([process])} {await self._how_it_died(process)} in {doing}"
         early = doing == START_UP  # then the first words are about the cause
         return self._fault("rank_died", message, [process], status="crashed", quote_log=early)
+
+    async def _how_it_died(self, process: int) -> str:
+        """Also lets its last words reach the log."""
+        status = None
+        if self._setup.launcher.name == "local":  # only then is each process a child of its own
+            with suppress(asyncio.TimeoutError):
+                status = await within(self._launch.children[process].wait(), _ANSWER_SECONDS)
+        else:
+            await self._launch.wait(_SETTLE_SECONDS)
+        return describe_exit(status) if status else "died"
 
     async def _explain_hang(self, answered: Iterable[int], doing: str, limit: float) -> CrewError:
         waiting = set(self._processes).difference(answered)
