@@ -24,11 +24,11 @@ Out = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would run, and stop.")]
 AllowEmpty = Annotated[
-    bool, typer.Option("--allow-empty", help="Exit with 0 where there is no verdict.")
+    bool, typer.Option("--allow-empty", help="Exit with status 0 where there is no verdict.")
 ]
 Hostfile = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="Hosts to run on: 'node1 slots=8' or 'node1:8' a line."),
+    typer.Option(metavar="FILE", help="Hosts to run on, one a line: 'host1 slots=8' or 'host1:8'."),
 ]
 Launcher = Annotated[
     LauncherChoice, typer.Option(case_sensitive=False, help="What starts the ranks.")
@@ -40,7 +40,7 @@ Partition = Annotated[
     str | None, typer.Option(metavar="NAME", help="The Slurm partition that srun takes nodes from.")
 ]
 Nodes = Annotated[
-    int | None, typer.Option(metavar="N", min=1, max=100_000, help="Nodes for srun to obtain.")
+    int | None, typer.Option(metavar="N", min=1, max=100_000, help="How many nodes srun obtains.")
 ]
 Library = Annotated[
     Path | None,
@@ -84,14 +84,14 @@ class LaunchFlags:
         try:
             args = tuple(shlex.split(self.launcher_args or ""))
         except ValueError as error:
-            raise UsageError(f"--launcher-args: {error}") from None
+            raise UsageError(f"--launcher-args: {error}; quote as in a shell") from None
         launcher = None if self.launcher == "auto" else self.launcher
         if self.partition or self.nodes:
             if launcher not in (None, "srun"):
                 raise UsageError(f"--partition and --nodes need --launcher srun, not {launcher}")
             launcher = "srun"
         if self.nodes and self.hostfile:
-            raise UsageError("give --nodes or a host file, not both")
+            raise UsageError("give --nodes or --hostfile, not both")
         return LaunchOptions(
             hosts=read_hostfile(self.hostfile.expanduser()) if self.hostfile else (),
             launcher=launcher,
