@@ -1,0 +1,48 @@
+# Each target is one step of .github/workflows/check.yml. `make` runs them until one fails.
+MPICC ?= mpicc
+CFLAGS ?= -O2 -g -Wall -Wextra
+LAST_GOOD := last-good/libring.so
+AGAINST = $(if $(wildcard $(LAST_GOOD)),--against $(LAST_GOOD) --sensitivity 10%)
+HAS_TORCH := $(shell python3 -c 'import importlib.util as u; print(u.find_spec("torch") and 1 or "")')
+
+# A step that ends before it has a result leaves a folder without a record, which fails `report`.
+BEGIN = @rm -rf results/$@ && mkdir -p results/$@
+
+.NOTPARALLEL:
+.PHONY: all build unit ranks torch no-torch bench report notify keep
+
+all: build unit ranks $(if $(HAS_TORCH),torch,no-torch) bench report notify keep
+
+# FAULT=NAME builds a copy of the source with faults/NAME.patch.
+build:
+	@rm -rf build results report && mkdir build
+	$(if $(FAULT),patch -s -o build/ring.c src/ring.c faults/$(FAULT).patch)
+	$(MPICC) $(CFLAGS) -shared -fPIC $(if $(FAULT),build,src)/ring.c -o build/libring.so
+
+unit ranks:
+	$(BEGIN)
+	ringcheck test $@ --out results/$@ $(ARGS)
+
+torch:
+	$(BEGIN)
+	ringcheck torch --out results/$@ --results-log results/$@/c10d.log $(ARGS)
+
+no-torch:
+	@echo "The torch step is left out: PyTorch is not installed."
+
+# Where noise could hide a slowdown of 10%, there is no verdict and the step fails.
+bench:
+	$(BEGIN)
+	@test -e $(LAST_GOOD) || echo "There is no $(LAST_GOOD) yet, so speed is not judged."
+	ringcheck bench $(AGAINST) --out results/$@ $(ARGS)
+
+report:
+	ringcheck report $(addsuffix /events.jsonl,$(wildcard results/*)) --out report --output report/report.txt
+
+notify:
+	ringcheck publish report
+
+# Makes this build the one that later builds are measured against.
+keep:
+	@test ! -e build/ring.c || { echo "A build with a planted fault is never kept."; exit 1; }
+	mkdir -p $(dir $(LAST_GOOD)) && cp build/libring.so $(LAST_GOOD)

@@ -1,0 +1,1 @@
+from publish.conftest import hook, quick_pytest  # noqa: F401
