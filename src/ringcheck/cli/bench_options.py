@@ -27,6 +27,8 @@ _MOST_COUNT = 2**31 - 1  # nccl-tests reads a larger one as another number
 
 
 def count_option(least: int, help: str, most: int = _MOST_COUNT) -> Any:
+    """Typer's own `min` and `max` would put `1<=x<=2147483647` into the help."""
+
     def check(count: int | None) -> int | None:
         if count is not None and not least <= count <= most:
             raise typer.BadParameter(f"give a whole number from {least} to {most:,}")

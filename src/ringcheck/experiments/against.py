@@ -50,7 +50,7 @@ class AgainstPlan:
     async def run(self, runner: Runner) -> None:
         baseline, candidate = Variant(BASELINE, self.baseline), Variant(CANDIDATE, self.candidate)
         blocks = balanced_blocks([baseline, candidate], self.launches, self.seed)
-        # Each side's probe comes first, and warms up the machine too.
+        # Each side's probe comes first, and warms up the hardware too.
         steps = [(candidate, 0), (baseline, 0)]
         steps += [(variant, number) for number, block in enumerate(blocks, 1) for variant in block]
         ids = [f"{variant.name}.{number or 'probe'}" for variant, number in steps]
