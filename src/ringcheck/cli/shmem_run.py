@@ -10,12 +10,12 @@ from ringcheck.cli.execute import describe_run, execute, run_directory
 from ringcheck.cli.shmem import ShmemFlags
 from ringcheck.cli.suites_dry_run import dry_run
 from ringcheck.host.gpus import detect_gpus
+from ringcheck.report.joined_log import JoinedLog
 from ringcheck.report.plain import plain
 from ringcheck.report.shmem_summary import last_line, render_summary
 from ringcheck.report.suites import SuitesView
 from ringcheck.runner.runner import Plan
 from ringcheck.suites import shmem
-from ringcheck.suites.joined_log import JoinedLog
 from ringcheck.suites.programs import choose_python
 
 
@@ -38,11 +38,10 @@ def run(flags: ShmemFlags) -> NoReturn:
             shmem.install(request)
         plan = testing = shmem.make_plan(suite, request)
         log.write(f"{shmem.command_line(testing)}\n\n")
-    view = SuitesView(name, run_directory(info, flags.run))
+    directory = run_directory(info, flags.run)
+    view = SuitesView(name, directory)
     try:
-        execute(
-            partial(log.follow, plan), info, flags.run, lambda *to: log.before(view.attach(*to))
-        )
+        execute(plan, info, flags.run, lambda *to: log.before(view.attach(*to), directory))
     finally:
         if log.result and (line := last_line(name, log.result)):
             print(line, file=sys.stderr if flags.run.as_json else sys.stdout)

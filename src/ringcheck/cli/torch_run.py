@@ -17,13 +17,13 @@ from ringcheck.host.gpus import detect_gpus
 from ringcheck.model.errors import UsageError
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.github import set_output
+from ringcheck.report.joined_log import JoinedLog
 from ringcheck.report.json import print_json
 from ringcheck.report.plain import plain
 from ringcheck.report.suites import SuitesView
 from ringcheck.report.terminal import make_console
 from ringcheck.report.torch_summary import SummaryFiles, render_summary
 from ringcheck.runner.runner import Plan, Runner
-from ringcheck.suites.joined_log import JoinedLog
 from ringcheck.suites.programs import choose_python
 from ringcheck.suites.torch.request import TorchRequest, discover, prepare
 
@@ -50,8 +50,9 @@ def run(flags: TorchFlags) -> NoReturn:
     except (UsageError, OSError) as error:
         plan = partial(_refuse, str(error))
     info = describe_run("torch", gpus, env, facts)
-    view = SuitesView("PyTorch c10d tests", run_directory(info, flags.run), render_summary)
-    execute(partial(log.follow, plan), info, flags.run, lambda *to: log.before(view.attach(*to)))
+    directory = run_directory(info, flags.run)
+    view = SuitesView("PyTorch c10d tests", directory, render_summary)
+    execute(plan, info, flags.run, lambda *to: log.before(view.attach(*to), directory))
 
 
 def _start_log(path: Path) -> JoinedLog:

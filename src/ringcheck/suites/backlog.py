@@ -141,7 +141,7 @@ class Backlog:
 
     def _share(self, pool: _Pool, running: Sequence[Batch]) -> float:
         width = self._slots.capacity(pool.needs)
-        if width == 1 and pool.tally.suite.team:  # a second launch could even nothing out
+        if width == 1:  # a second process could even nothing out
             return math.inf
         pools: Iterable[_Pool] = self._pools.values()
         if width < self._slots.workers:  # short of GPUs, it competes only for those

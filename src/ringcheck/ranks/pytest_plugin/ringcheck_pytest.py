@@ -87,6 +87,7 @@ class _Reporter:
 class _Lister(_Reporter):
     def __init__(self, path: Path) -> None:
         super().__init__()
+        gc.disable()  # collections would take a third of the time that importing PyTorch does
         self._omitted = json.loads(path.with_suffix(".omit").read_text())
         self._path = path
         self._tests: list[dict[str, Any]] = []

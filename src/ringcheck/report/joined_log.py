@@ -8,13 +8,10 @@ from ringcheck.model import events
 from ringcheck.model.errors import UsageError
 from ringcheck.model.ledger import Ledger, Listener
 from ringcheck.model.result import RunResult
-from ringcheck.runner.runner import Plan, Runner
 
 
 class JoinedLog:
     """The log of each launch as it ends, and then what `conclude` says of the run."""
-
-    _directory: Path
 
     def __init__(self, path: Path, option: str, conclude: Callable[[RunResult], str]) -> None:
         """Make it before anything can be refused: an earlier verdict must not pass for this one."""
@@ -34,11 +31,7 @@ class JoinedLog:
         with self._path.open("a", encoding="utf-8", errors="backslashreplace") as log:
             log.write(text)
 
-    async def follow(self, plan: Plan, runner: Runner) -> None:
-        self._directory = runner.directory.path
-        await plan(runner)
-
-    def before(self, view: Listener) -> Listener:
+    def before(self, view: Listener, run_directory: Path) -> Listener:
         """The listener that keeps this log, and then tells the view."""
 
         def listen(event: events.Event, ledger: Ledger) -> None:
@@ -46,7 +39,7 @@ class JoinedLog:
                 case events.JobStarted(job=job, log=log):
                     self._job_logs[job] = log
                 case events.JobEnded(job=job):
-                    self._append(self._directory / self._job_logs.pop(job))
+                    self._append(run_directory / self._job_logs.pop(job))
                 case events.RunEnded():
                     self.result = ledger.result()
                     self.write(self._conclude(self.result))
