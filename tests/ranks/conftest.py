@@ -1,17 +1,17 @@
 import pytest
 
 from support.cli import is_alive
-from support.frameworks import noted_pids
+from support.frameworks import noted_pids, prepare_fixtures
 
 
 @pytest.fixture(autouse=True)
-def journal_file(tmp_path, monkeypatch):
-    monkeypatch.setenv("JOURNAL", str(tmp_path / "journal"))
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # each launch starts sooner
+def prepared(tmp_path, monkeypatch):
+    prepare_fixtures(tmp_path, monkeypatch)
+    monkeypatch.setenv("OMPI_MCA_pml", "ob1")  # or each launch searches a second for networks
     monkeypatch.setenv("OMPI_MCA_mpi_yield_when_idle", "1")  # there may be fewer cores than ranks
 
 
 @pytest.fixture(autouse=True)
-def no_process_remains(journal_file):
+def no_process_remains(prepared):
     yield
     assert not list(filter(is_alive, noted_pids()))

@@ -1,15 +1,20 @@
-"""Only rank 1 goes wrong, on real MPIs."""
+"""Only rank 1 goes wrong. Each fault meets both frameworks and both MPIs, in some pairing."""
 
 from pathlib import Path
 
 import pytest
 
 from support.frameworks import Run, noted_pids
+from support.needs import program
 from support.ranks import faulty_tests, mpi_flags, mpi_gtest, write_tests
 
-QUICKLY = ("--ranks", 2, "--grace", 0.3, "--seed", 1)
-HANG_LIMIT = ("--timeout", 3)
-ALL_FINISH = ("*_fails_after", "*_all_*")
+SEED = ("--seed", 50)  # innocent tests come between the faults, and need no launch after the last
+QUICKLY = ("--ranks", 2, "--grace", 0.1, *SEED)
+TEST = "test_faults.py::test_"
+
+
+def only(*names):
+    return [f"--filter=*{name}" for name in ("nnocent*", *names)]
 
 
 def assert_charged(run, id, status, *words):
@@ -25,77 +30,72 @@ def assert_innocent(run, count):
     assert noted_pids()
 
 
-@pytest.mark.parametrize("mpi", ["mpich", "openmpi"])
-def test_pytest(mpi):
-    others = [f"--exclude={glob}" for glob in ("*_extra_*", *ALL_FINISH)]
-    flags = (*QUICKLY, *HANG_LIMIT, *mpi_flags(mpi), *others)
-    run = Run("--pytest", faulty_tests(), *flags, expect=1)
+def assert_aborted(case):
+    """The rank's exit, its message and the launcher's kill race. The kill singles nobody out."""
+    ways = ("rank 1: it called MPI_Abort", "rank 1: the process exited with status 7")
+    assert case["status"] == "crashed"
+    assert case["reason"].startswith((*ways, "ranks 0-1: the process was lost"))
+
+
+def test_pytest_on_open_mpi():
+    chosen = only("fails_before", "skips", "segfaults", "hangs")
+    run = Run("--pytest", faulty_tests(), *QUICKLY, *mpi_flags("openmpi"), *chosen, expect=1)
     assert_innocent(run, 6)
-    test = "test_faults.py::test_"
-    early = assert_charged(run, f"{test}fails_before", "failed", "too early", "rank 0 had not")
+    early = assert_charged(run, f"{TEST}fails_before", "failed", "too early", "rank 0 had not")
     assert early["output"].startswith("--- rank 1 ---")
     assert "in all_ranks_here" in early["output"].partition("--- rank 0 ---")[2]
     assert "pluggy" not in early["output"]
     assert "mpiexec" in early["rerun"]
-    assert_charged(run, f"{test}skips", "skipped", "no device")
-    assert_charged(run, f"{test}segfaults", "crashed", "SIGSEGV")
-    assert_charged(run, f"{test}hangs", "timed_out")
+    assert_charged(run, f"{TEST}skips", "skipped", "no device")
+    assert_charged(run, f"{TEST}segfaults", "crashed", "SIGSEGV")
+    assert_charged(run, f"{TEST}hangs", "timed_out")
     assert run.findings.keys() == {"hang"}
     assert run.findings["hang"]["ranks"] == [1]
     assert "test_hangs" in Path("run", run.findings["hang"]["evidence"]["path"]).read_text()
 
 
-@pytest.mark.parametrize("mpi", ["mpich", "openmpi"])
-def test_ranks_that_all_finish_a_test_wait_out_no_grace_period(mpi):
-    chosen = [f"--filter={glob}" for glob in ("*innocent*", *ALL_FINISH)]
-    flags = ("--ranks", 2, "--grace", 3600, "--seed", 1, *mpi_flags(mpi), *chosen)
-    run = Run("--pytest", faulty_tests(), *flags, expect=1)
+def test_ranks_that_all_finish_a_test_wait_out_no_grace_period():
+    flags = ("--ranks", 2, "--grace", 3600, *SEED, *mpi_flags("mpich"))
+    run = Run("--pytest", faulty_tests(), *flags, *only("fails_after", "_all_*"), expect=1)
     assert_innocent(run, 6)
-    test = "test_faults.py::test_"
-    assert_charged(run, f"{test}fails_after", "failed", "too late", "rank 0 passed")
-    assert run.cases[f"{test}all_skip"]["reason"] == "nobody can"
-    assert run.cases[f"{test}all_fail"]["reason"] == "ranks 0-1: ValueError: everywhere"
+    assert_charged(run, f"{TEST}fails_after", "failed", "too late", "rank 0 passed")
+    assert run.cases[f"{TEST}all_skip"]["reason"] == "nobody can"
+    assert run.cases[f"{TEST}all_fail"]["reason"] == "ranks 0-1: ValueError: everywhere"
 
 
-@pytest.mark.parametrize("mpi", ["mpich", "openmpi5"])
-def test_a_rank_that_leaves_is_reported_long_before_the_timeout(mpi):
-    chosen = ("--filter", "*_extra_*", "--filter", "*innocent*")
-    run = Run("--pytest", faulty_tests(), *QUICKLY, *mpi_flags(mpi), *chosen, expect=1)
+def test_a_rank_that_leaves_is_reported_long_before_the_timeout():
+    chosen = only("exits", "aborts", "never_tears_down")
+    run = Run("--pytest", faulty_tests(), *QUICKLY, *mpi_flags("openmpi5"), *chosen, expect=1)
     assert_innocent(run, 6)
-    test = "test_faults.py::test_extra_"
-    assert_charged(run, f"{test}exits", "crashed", "status 0")
-    # Hydra may kill the job before the message of MPI_Abort is out. Then nobody is singled out.
-    aborted = run.cases[f"{test}aborts"]
-    assert aborted["status"] == "crashed"
-    assert aborted["reason"].startswith(
-        ("rank 1: it called MPI_Abort", "ranks 0-1: the process was lost")
-    )
-    assert_charged(run, f"{test}never_tears_down", "failed", "too early")
+    assert_charged(run, f"{TEST}exits", "crashed", "status 0")
+    assert_aborted(run.cases[f"{TEST}aborts"])
+    assert_charged(run, f"{TEST}never_tears_down", "failed", "too early")
 
 
 def test_gtest_on_open_mpi():
-    chosen = ("--filter", "Innocent.*", "--filter", "*Before")
-    run = Run("--gtest", mpi_gtest("openmpi"), *QUICKLY, *chosen, expect=1)
+    run = Run("--gtest", mpi_gtest("openmpi"), *QUICKLY, *only("Before", "After"), expect=1)
     assert_innocent(run, 4)
     assert_charged(run, "Guilty.FailsBefore", "failed", "too early", "rank 0 had not finished")
+    assert_charged(run, "Guilty.FailsAfter", "failed", "too late")
 
 
 def test_gtest_on_mpich():
-    run = Run("--gtest", mpi_gtest("mpich"), *QUICKLY, *HANG_LIMIT, expect=1)
+    program("gdb", "gdb")
+    run = Run("--gtest", mpi_gtest("mpich"), *QUICKLY, expect=1)
     assert_innocent(run, 4)
     assert_charged(run, "Guilty.FailsBefore", "failed", "too early", "rank 0 had not finished")
     assert_charged(run, "Guilty.FailsAfter", "failed", "too late")
     assert_charged(run, "Guilty.Skips", "skipped", "no device")
     assert_charged(run, "Guilty.Segfaults", "crashed", "SIGSEGV")
     assert_charged(run, "Guilty.Hangs", "timed_out")
+    assert_aborted(run.cases["Guilty.Aborts"])
     assert_charged(run, "Unprepared.A", "failed", "no fixture")
     assert_charged(run, "Unprepared.B", "failed", "no fixture")
 
 
 def test_a_gtest_rank_that_prints_nothing_still_counts():
     silent = ("--gtest", mpi_gtest("mpich"), *QUICKLY, "--env", "ONLY_RANK_0_PRINTS=1")
-    chosen = ("--filter", "Innocent.*", "--filter", "*After", "--filter", "*Segfaults")
-    run = Run(*silent, *chosen, expect=1)
+    run = Run(*silent, *only("After", "Segfaults"), expect=1)
     assert_innocent(run, 4)
     assert_charged(run, "Guilty.FailsAfter", "failed", "too late")
     assert_charged(run, "Guilty.Segfaults", "crashed", "SIGSEGV")
@@ -136,12 +136,13 @@ def test_a_rank_that_is_lost_before_its_start_is_heard_puts_no_blame_on_the_othe
     write_tests(
         "t/conftest.py",
         """
-import os, time, pytest
+import os, pathlib, time, pytest
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_logstart(nodeid):
     if os.environ["RINGCHECK_RANK"] == "1":
-        while not os.path.exists("begun"):
-            time.sleep(0.05)
+        logs = list(pathlib.Path("run/logs").glob("*.log"))
+        while not any("[rank 0] begun" in log.read_text() for log in logs):
+            time.sleep(0.01)
         os.kill(os.getppid(), 9)  # its escort, as a launcher does
         time.sleep(60)
 """,
@@ -151,7 +152,7 @@ def pytest_runtest_logstart(nodeid):
         """
 import time
 def test_waits():
-    time.sleep(0.5), open("begun", "w").close(), time.sleep(60)
+    print("begun"), time.sleep(60)
 """,
     )
     run = Run("--pytest", "t", *QUICKLY, "--launcher", "mpich", expect=1)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support.frameworks import Run, journal, refusal
+from support.frameworks import Run, gtest_binary, journal, refusal
 from support.libraries import faulty_mpi
 from support.ranks import mpi_gtest, write_tests
 
@@ -28,30 +28,27 @@ def test_sum():
 """
 
 
-def test_each_count_of_ranks_runs_each_test_on_all_ranks_before_the_next():
-    tests = write_tests("a/test_turns.py", NOTES_ITS_TURN)
-    run = Run("--pytest", tests, "--ranks", "2,3", "--launcher", "local", "-j", 1, out="a/../run")
+def test_each_count_of_ranks_is_a_suite():
+    chosen = ("--gtest", gtest_binary(), "--filter", "Many/*/1?")
+    run = Run(*chosen, "--ranks", "2,3", "--launcher", "local", "-j", 1)
     suites = [case["suite"] for case in run.result["cases"]]
-    assert sorted(suites) == ["test_turns.py on 2 ranks"] * 3 + ["test_turns.py on 3 ranks"] * 3
-    notes = journal()
-    assert len(notes) == 15
-    assert notes == sorted(notes, key=notes.index)
+    assert sorted(suites) == ["ring_tests on 2 ranks"] * 2 + ["ring_tests on 3 ranks"] * 2
+    assert len(journal()) == 10
 
 
-def test_worlds_of_one_rank_fail_in_pytest_and_a_repeat_keeps_the_launcher():
+def test_worlds_of_one_rank_fail_in_pytest():
     tests = write_tests("test_sum.py", IMPORTS_MPI_LATE)
     run = Run("--pytest", tests, "--ranks", 2, "--launcher", "local", expect=1)
-    again = Run("--rerun-failed", "run", expect=1, out="again")
-    for each in (run, again):
-        assert each.statuses == {"test_sum.py::test_sum": "failed"}
-        assert "local started 2 separate jobs" in each.findings["separate_jobs"]["message"]
+    assert run.statuses == {"test_sum.py::test_sum": "failed"}
+    assert "local started 2 separate jobs" in run.findings["separate_jobs"]["message"]
 
 
 @pytest.mark.parametrize(("mpi", "launcher"), [("mpich", "openmpi"), ("openmpi", "mpich")])
-def test_worlds_of_one_rank_fail_in_gtest(mpi, launcher):
+def test_worlds_of_one_rank_fail_in_gtest_and_a_repeat_keeps_the_launcher(mpi, launcher):
     run = Run("--gtest", mpi_gtest(mpi), "--ranks", 2, "--launcher", launcher, expect=1)
-    assert "which cannot join it" in run.findings["separate_jobs"]["message"]
-    assert set(run.statuses.values()) == {"failed"}
+    for each in (run, Run("--rerun-failed", "run", expect=1, out="again")):
+        assert "which cannot join it" in each.findings["separate_jobs"]["message"]
+        assert set(each.statuses.values()) == {"failed"}
 
 
 @pytest.mark.parametrize(
@@ -62,9 +59,12 @@ def test_a_launcher_that_starts_another_job_is_caught(arguments, code):
     assert Run("--gtest", mpi_gtest("openmpi"), *flags, expect=1).findings.keys() == {code}
 
 
-def test_the_named_library_serves_every_rank():
-    tests, library = write_tests("test_sum.py", IMPORTS_MPI_LATE), faulty_mpi()
-    run = Run("--pytest", tests, "--ranks", 2, "--library", library)
+def test_all_ranks_run_each_test_before_the_next_and_on_the_named_library():
+    tests, library = write_tests("a/test_it.py", NOTES_ITS_TURN + IMPORTS_MPI_LATE), faulty_mpi()
+    run = Run("--pytest", tests, "--ranks", 2, "--library", library, "-j", 1, out="a/../run")
+    notes = journal()
+    assert len(notes) == 6
+    assert notes == sorted(notes, key=notes.index)
     served = {
         rank["rank"]
         for rank in run.result["jobs"][-1]["ranks"]

@@ -7,7 +7,7 @@ import pytest
 from support.bench import bench
 from support.cli import read_result, ringcheck, start_ringcheck, wait_until
 from support.frameworks import noted_pids
-from support.ranks import faulty_tests, mpi_gtest, write_tests
+from support.ranks import mpi_gtest, write_tests
 from support.slurm import slurm_cluster
 
 pytestmark = pytest.mark.xdist_group("ranks on slurm")
@@ -23,7 +23,7 @@ def test_side_by_side(n):
 
 
 @pytest.fixture
-def no_process_remains(journal_file):
+def no_process_remains(prepared):
     """The nodes have process ids of their own, so the tests ask Slurm."""
 
 
@@ -43,17 +43,17 @@ def hosts(job):
 
 
 def test_two_ranks_span_an_allocation(cluster):
-    chosen = ("--filter", "*innocent*", "--filter", "*fails_before", "--grace", 0.3)
+    chosen = ("--filter", "Innocent.*", "--filter", "*Before", "--grace", 0.1)
     inside = cluster.inside("--nodes", 2)
-    result = run("--pytest", faulty_tests(), "--ranks", 2, *chosen, expect=1, **inside)
+    result = run("--gtest", mpi_gtest("mpich"), "--ranks", 2, *chosen, expect=1, **inside)
     failed = [case for case in result["cases"] if case["status"] != "passed"]
-    assert (len(result["cases"]), [case["reason"][:7] for case in failed]) == (7, ["rank 1:"])
+    assert (len(result["cases"]), [case["reason"][:7] for case in failed]) == (5, ["rank 1:"])
     assert all(hosts(job) == ["n1", "n2"] for job in result["jobs"])
 
 
 def test_jobs_of_one_rank_run_side_by_side(cluster):
     tests = write_tests("test_pair.py", WAITS_FOR_THE_OTHER_NODE)
-    result = run("--pytest", tests, "--timeout", 30, **cluster.inside("--nodes", 2))
+    result = run("--pytest", tests, **cluster.inside("--nodes", 2))
     assert sorted(hosts(job) for job in result["jobs"] if job["cases"]) == [["n1"], ["n2"]]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ringcheck.host.libraries import find_installed
-from support.cli import in_process, read_result, ringcheck
+from support.cli import in_process, read_result
 from support.needs import missing
 from support.ranks import write_tests
 
@@ -53,7 +53,9 @@ USERS = {"UCX_ROCM_IPC_SIGPOOL_MAX_ELEMS": 99, "LD_LIBRARY_PATH": "/nowhere", "O
 
 
 @pytest.fixture(autouse=True)
-def sources():
+def sources(monkeypatch):
+    for name, value in {**USERS, "NUM_GPUS": 2}.items():
+        monkeypatch.setenv(name, str(value))
     write_tests("src/tests/test_basic.py", PUTS)
     write_tests("src/tests/test_collective.py", FAILS)
 
@@ -61,27 +63,21 @@ def sources():
 def openshmem(kind, *more, **options):
     if not importlib.util.find_spec("shmem4py"):
         missing("shmem4py is not installed")
-    flags = ("--module", "shmem4py", "--python", sys.executable, "--grace", 0.3, "--out", "run")
-    done = ringcheck(
-        "shmem", "src", kind, "a/logs", *flags, *more, env={**USERS, "NUM_GPUS": 2}, **options
-    )
+    flags = ("--module", "shmem4py", "--python", sys.executable, "--grace", 0.1, "--out", "run")
+    done = in_process("shmem", "src", kind, "a/logs", *flags, *more, **options)
     return done.stdout.splitlines(), Path(f"a/logs/python_{kind}_n2.log").read_text().splitlines()
 
 
-def test_a_pass():
-    stdout, log = openshmem("basic")
-    assert stdout[-1] == log[-1] == "PYTHON TESTS PASSED"
-    assert all(words in log[0] for words in ("oshrun -n 2", "--map-by numa", "test_basic.py"))
-    assert len(read_result("run")["cases"]) == 2
-
-
-def test_a_folder_s_shmem_library_serves_though_it_links_to_the_mpi_beside_it():
+def test_a_pass_on_a_folder_s_shmem_library_though_it_links_to_the_mpi_beside_it():
     folders = (mpi.parent for mpi in find_installed("mpi"))
     installed = next((path for folder in folders for path in folder.glob("liboshmem.so.40")), None)
     Path("lib").mkdir()
     library = Path(shutil.copy(installed or missing("Open MPI has no OpenSHMEM"), "lib")).resolve()
     Path("lib/libmpi.so.40").symlink_to(installed.with_name("libmpi.so.40"))
-    openshmem("basic", "--library", "lib")
+    stdout, log = openshmem("basic", "--library", "lib")
+    assert stdout[-1] == log[-1] == "PYTHON TESTS PASSED"
+    assert all(words in log[0] for words in ("oshrun -n 2", "--map-by numa", "test_basic.py"))
+    assert len(read_result("run")["cases"]) == 2
     ranks = read_result("run")["jobs"][-1]["ranks"]
     assert [rank["libraries"][0]["path"] for rank in ranks] == [str(library)] * 2
 
@@ -101,20 +97,22 @@ def test_too_few_gpus_is_no_verdict(monkeypatch):
         assert "PYTHON TESTS" not in text
 
 
-def test_what_is_missing_is_named(monkeypatch):
-    monkeypatch.setenv("NUM_GPUS", "2")
+def test_what_is_missing_is_named_and_no_earlier_pass_remains():
+    log = Path(write_tests("logs/python_raw_n2.log", "PYTHON TESTS PASSED\n"))
     assert "test_smoke.py" in in_process("shmem", "src", "raw", "logs", expect=2).stderr
+    assert not log.read_text()
     refusal = in_process("shmem", "src", "basic", "logs", expect=2).stderr
     assert "no module rocshmem4py; add --install" in refusal
 
 
-def test_install():
+def test_install(monkeypatch):
     write_tests("src/backend.py", BUILDS_ITSELF)
     system = 'requires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
     write_tests("src/pyproject.toml", f"[build-system]\n{system}")
     write_tests("src/tests/test_smoke.py", "def test_import():\n    import bindings\n")
     Path("site").mkdir()
-    env = {"NUM_GPUS": 2, "PIP_TARGET": "site", "PIP_NO_INDEX": 1, "PYTHONPATH": "site"}
-    flags = ("--module", "bindings", "--install", "--python", sys.executable)
-    done = ringcheck("shmem", "src", "raw", "logs", *flags, env=env)
+    for name, value in {"PIP_TARGET": "site", "PIP_NO_INDEX": "1", "PYTHONPATH": "site"}.items():
+        monkeypatch.setenv(name, value)
+    flags = ("--module", "bindings", "--install", "--python", sys.executable, "--ranks", 1)
+    done = in_process("shmem", "src", "raw", "logs", *flags)
     assert done.stdout.endswith("PYTHON TESTS PASSED\n")

@@ -1,5 +1,7 @@
 import pytest
 
+from support.frameworks import prepare_fixtures
+
 _WOULD_HIDE_FAULTS = (
     *("TEST_SHUFFLE_SEED", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
     *("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "PYTHONUNBUFFERED"),
@@ -7,7 +9,7 @@ _WOULD_HIDE_FAULTS = (
 
 
 @pytest.fixture(autouse=True)
-def journal_file(tmp_path, monkeypatch):
-    monkeypatch.setenv("JOURNAL", str(tmp_path / "journal"))
+def prepared(tmp_path, monkeypatch):
+    prepare_fixtures(tmp_path, monkeypatch)
     for name in _WOULD_HIDE_FAULTS:
         monkeypatch.delenv(name, raising=False)

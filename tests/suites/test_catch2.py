@@ -27,17 +27,19 @@ def profile(binary, include, exclude=()):
     return "p", "."
 
 
-@pytest.mark.parametrize("workers", [1, 20])
-def test_each_fault_is_charged_to_its_test_and_the_rest_runs(binary, workers):
-    run = Run(*profile(binary, ["[faults]", "[fine]"], ["hangs"]), "-j", workers, expect=1)
+@pytest.mark.parametrize(("age", "workers"), [("system", 1), ("new", 1), ("new", 20)])
+def test_each_fault_is_charged_to_its_test_and_the_rest_runs(age, workers):
+    run = Run(*profile(catch2_binary(age), ["[faults]", "[fine]"]), "-j", workers, expect=1)
 
     assert run.statuses == {
         **dict.fromkeys(["passes", "may fail", "leaves a daemon"], "passed"),
         **dict.fromkeys(["fails", "prints bad bytes"], "failed"),
         **dict.fromkeys(["segfaults", "exits"], "crashed"),
+        "hangs": "timed_out",
     }
     assert not run.findings
     assert "SIGSEGV" in run.cases["segfaults"]["reason"]
+    assert "<" not in run.cases["hangs"]["output"]
     failure = run.cases["fails"]
     assert failure["reason"].endswith("CHECK 1 + 1 == 3 is 2 == 3")
     assert failure["output"].splitlines()[:3] == [
@@ -84,10 +86,3 @@ def test_a_suite_that_only_skips_denies_the_run_its_pass():
     assert run.cases["skips"]["reason"] == "no device"
     assert run.findings.keys() == {"nothing_tested"}
     Run("p", ".", "--allow-empty")
-
-
-def test_a_hang_shows_no_markup(binary):
-    run = Run(*profile(binary, ["hangs"]), "--timeout", 0.5, expect=1)
-    assert run.statuses == {"hangs": "timed_out"}
-    assert "<" not in run.cases["hangs"]["output"]
-    assert not any(map(is_alive, noted_pids()))

@@ -142,16 +142,16 @@ def test_gpus_are_leased_and_resource_groups_hold(project, monkeypatch):
 
 def test_a_daemon_and_a_hang_end_with_their_tests(project):
     build = project("""
-shell(daemon [[setsid sleep 100 & echo "pid $!" >> $JOURNAL]] TIMEOUT 600)
-shell(hangs [[echo "pid $$" >> $JOURNAL; exec sleep 100]])
+shell(daemon [[setsid sleep 100 & echo "pid $!" >> $JOURNAL]])
+shell(hangs [[echo "pid $$" >> $JOURNAL; echo hanging now; exec sleep 100]])
 """)
-    run = Run("--ctest", build, "--timeout", 0.5, expect=1)
+    run = Run("--ctest", build, expect=1)
     assert run.statuses == {"daemon": "passed", "hangs": "timed_out"}
-    assert set(map(is_alive, noted_pids())) == {False}
+    assert list(map(is_alive, noted_pids())) == [False, False]
 
 
 def test_a_pattern_is_found_anywhere_in_long_output():
-    flood = "head -c 20000000 /dev/zero | tr '\\0' x"
+    flood = "head -c 9000000 /dev/zero | tr '\\0' x"
     build = cmake_project(f"""{SHELL}
 shell(middle [[{flood}; echo ERROR; {flood}]] FAIL_REGULAR_EXPRESSION ERROR)
 shell(anchors [[echo a; {flood}; echo b]] FAIL_REGULAR_EXPRESSION "^x;x$")

@@ -6,7 +6,16 @@ from xml.etree import ElementTree
 import pytest
 
 from support.cli import is_alive
-from support.frameworks import AGES, Run, gtest_binary, journal, listed, noted_pids, refusal
+from support.frameworks import (
+    AGES,
+    FIXTURES,
+    Run,
+    gtest_binary,
+    journal,
+    listed,
+    noted_pids,
+    refusal,
+)
 from support.needs import missing
 
 FINE = [f"Many/Fine.Passes/{number}" for number in range(12)]
@@ -18,10 +27,10 @@ def binary(request):
     return gtest_binary(request.param)
 
 
-@pytest.mark.parametrize("workers", [1, 40])
-def test_each_fault_is_charged_to_its_test_and_the_rest_runs(binary, workers):
-    others = ("--exclude=Odd.*", "--exclude=Isolated.*", "--exclude=*Hangs")
-    run = Run("--gtest", binary, *others, "-j", workers, expect=1)
+@pytest.mark.parametrize(("age", "workers"), [("system", 1), ("new", 1), ("system", 40)])
+def test_each_fault_is_charged_to_its_test_and_the_rest_runs(age, workers):
+    others = ("--exclude=Odd.*", "--exclude=Isolated.*")
+    run = Run("--gtest", gtest_binary(age), *others, "-j", workers, expect=1)
 
     assert run.statuses == {
         **dict.fromkeys([*FINE, *SHARED, "Faults.LeavesADaemon"], "passed"),
@@ -30,6 +39,7 @@ def test_each_fault_is_charged_to_its_test_and_the_rest_runs(binary, workers):
         ),
         **dict.fromkeys(["Faults.Segfaults", "Faults.Exits"], "crashed"),
         **dict.fromkeys(["Faults.Skips", "Faults.DISABLED_Off"], "skipped"),
+        "Faults.Hangs": "timed_out",
     }
     assert "SIGSEGV" in run.cases["Faults.Segfaults"]["reason"]
     assert "status 0" in run.cases["Faults.Exits"]["reason"]
@@ -47,13 +57,6 @@ def test_each_fault_is_charged_to_its_test_and_the_rest_runs(binary, workers):
 
     again = subprocess.run(failure["rerun"], shell=True, capture_output=True, text=True)
     assert (again.returncode, again.stdout.count("[ RUN ")) == (1, 1)
-
-
-def test_a_hang_costs_only_its_test(binary):
-    filters = ("--filter", "Many/*", "--filter", "*Hangs")
-    run = Run("--gtest", binary, *filters, "--timeout", 2, "-j", 1, expect=1)
-    assert run.statuses == dict.fromkeys(FINE, "passed") | {"Faults.Hangs": "timed_out"}
-    assert not any(map(is_alive, noted_pids()))
 
 
 @pytest.mark.parametrize(
@@ -78,11 +81,9 @@ def test_a_bad_global_set_up_is_no_pass(binary, fault, status, exit_status):
     [("assert", "failed"), ("segfault", "crashed"), ("hang", "timed_out")],
 )
 def test_a_bad_suite_set_up_costs_only_that_suite(binary, fault, status, monkeypatch):
-    limit = 3 if fault == "hang" else 600
-    monkeypatch.setattr("ringcheck.suites.suite.LEAST_SET_UP_SECONDS", 1)
     monkeypatch.setenv("FAULT", f"suite {fault}")
     filters = ("--filter", "Many/*", "--filter", "Shared.*")
-    run = Run("--gtest", binary, *filters, "--timeout", limit, "-j", 1, expect=1)
+    run = Run("--gtest", binary, *filters, "-j", 1, expect=1)
     assert run.statuses == dict.fromkeys(FINE, "passed") | dict.fromkeys(SHARED, status)
 
 
@@ -109,9 +110,11 @@ def test_a_program_without_the_default_printer_is_judged_by_its_report(binary, m
     assert Run("--gtest", binary, filters[0], expect=1).statuses == {"Shared.One": "not_run"}
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3, 4])
-def test_a_test_that_runs_itself_in_a_child_gets_the_parent_s_result(binary, seed):
-    run = Run("--gtest", binary, "--filter=Isolated.*", "-j", 1, "--seed", seed, expect=1)
+@pytest.mark.parametrize(("age", "seed"), [("system", 1), ("new", 2), ("system", 3), ("new", 4)])
+def test_a_test_that_runs_itself_in_a_child_gets_the_parent_s_result(age, seed):
+    run = Run(
+        "--gtest", gtest_binary(age), "--filter=Isolated.*", "-j", 1, "--seed", seed, expect=1
+    )
     assert run.statuses == {
         "Isolated.ChildFails": "passed",
         "Isolated.ChildDies": "passed",
@@ -157,9 +160,8 @@ def test_googletest_s_samples_give_the_results_of_a_direct_run():
     folder = Path("/usr/src/googletest/googletest/samples")
     if not folder.is_dir():
         missing("googletest's samples are not installed (package googletest)")
-    sources = [folder / f"sample{n}_unittest.cc" for n in range(1, 9)]
-    sources += [folder / f"sample{n}.cc" for n in (1, 2, 4)]
-    samples = gtest_binary("system", "samples", sources, "-lgtest_main")
+    sources = [FIXTURES / "samples.cc"]
+    samples = gtest_binary("system", "samples", sources, f"-I{folder}", "-lgtest_main")
     subprocess.run([samples, "--gtest_output=json:direct.json"], check=True, capture_output=True)
     direct = {
         f"{suite['name']}.{test['name']}": "failed" if "failures" in test else "passed"

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from ringcheck.model.command import Command
 from ringcheck.model.machine import Gpu
-from ringcheck.runner.slots import WORKER_CAPS, Needs, Slots, default_workers
+from ringcheck.runner.slots import Needs, Slots, default_workers
 from ringcheck.suites.globs import glob
 from ringcheck.suites.output import MarkScanner
+from ringcheck.suites.request import parse_worker_caps
 from ringcheck.suites.suite import Suite
 from ringcheck.suites.worker_env import for_worker
 
@@ -26,16 +27,16 @@ def gpus(count, architecture="gfx942"):
 @pytest.mark.parametrize(
     ("cpus", "architecture", "caps", "workers"),
     [
-        (1, "gfx942", {}, 1),
-        (32, "gfx942", {}, 16),
-        (256, "gfx942", {}, 48),
-        (256, "gfx1201", {}, 8),
-        (256, "gfx1201", {"gfx1201": 12}, 12),
-        (256, "gfx942", {"any": 100}, 100),
+        (1, "gfx942", [], 1),
+        (32, "gfx942", [], 16),
+        (256, "gfx942", [], 48),
+        (256, "gfx1201", [], 8),
+        (256, "gfx1201", ["GFX1201 = 12"], 12),
+        (256, "gfx942", ["any=100"], 100),
     ],
 )
 def test_default_workers(cpus, architecture, caps, workers):
-    assert default_workers(cpus, gpus(1, architecture), {**WORKER_CAPS, **caps}) == workers
+    assert default_workers(cpus, gpus(1, architecture), parse_worker_caps(caps)) == workers
 
 
 def test_only_amd_workers_redirect_compiler_logs():

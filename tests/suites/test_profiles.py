@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from support.copies import FRESH, library
 from support.frameworks import Run, catch2_binary, cmake_project, gtest_binary, listed, refusal
 
 # In the form of rocRoller's test-profiles.yaml.
@@ -108,9 +109,9 @@ def test_other_mistakes_offer_the_cure(build):
 
 
 def test_a_suite_s_timeout_beats_the_settings_and_a_flag_beats_both(build):
-    write_suite("include: [Faults.Hangs], timeout: 0.2", above="test: {timeout: 100}")
-    assert Run("p", expect=1).cases["Faults.Hangs"]["reason"] == "did not finish in 0.2 s"
-    assert "0.3 s" in Run("p", "--timeout", 0.3, expect=1).cases["Faults.Hangs"]["reason"]
+    write_suite("include: [Odd.HangsSilently], timeout: 0.1", above="test: {timeout: 100}")
+    assert Run("p", expect=1).cases["Odd.HangsSilently"]["reason"] == "did not finish in 0.1 s"
+    assert "0.2 s" in Run("p", "--timeout", 0.2, expect=1).cases["Odd.HangsSilently"]["reason"]
 
 
 def test_a_suite_s_environment_reaches_its_tests_and_its_rerun_command_but_not_the_record(build):
@@ -121,6 +122,14 @@ def test_a_suite_s_environment_reaches_its_tests_and_its_rerun_command_but_not_t
 
     again = Run(*shlex.split(run.cases["Faults.Fails"]["rerun"])[2:], expect=1)
     assert again.statuses == {"Faults.Fails": "failed"}
+
+
+def test_a_rerun_through_the_profile_keeps_library_ranks_and_variables(build):
+    write_suite("include: [Faults.Fails], env: {TOKEN: hunter2}")
+    flags = {f"--library={library(FRESH)}", "--ranks=1", "--env=NCCL_DEBUG=WARN"}
+    rerun = Run("p", *flags, "--env", "KEY=hunter3", expect=1).cases["Faults.Fails"]["rerun"]
+    assert flags <= set(shlex.split(rerun))
+    assert "hunter" not in rerun
 
 
 def test_a_suite_that_needs_more_gpus_than_there_are_has_no_verdict(build):

@@ -39,6 +39,7 @@ def test_segfaults():
 
 def test_hangs():
     note("pid %d" % os.getpid())
+    print("hanging now")
     time.sleep(100)
 
 def test_exits():
@@ -72,25 +73,22 @@ class Old(unittest.TestCase):
 """
 
 
-@pytest.fixture(params=["ours", "3.8 without ringcheck"])
-def python(request):
-    return sys.executable if request.param == "ours" else old_python()
-
-
 def write(**files):
     for name, text in files.items():
         Path("src").mkdir(exist_ok=True)
         Path("src", f"{name}.py").write_text(text)
 
 
+@pytest.mark.parametrize("python", ["ours", "3.8 without ringcheck"])
 def test_each_fault_is_charged_to_its_test_and_the_rest_runs(python):
+    python = sys.executable if python == "ours" else old_python()
     write(
         test_it=FAULTS,
         test_broken="import absent_module",
         test_skipped="import pytest; pytest.importorskip('absent_module')",
     )
     before = set(Path().rglob("*"))
-    run = Run("--pytest", "src", "--python", python, "-j", 2, "--exclude", "*hangs*", expect=1)
+    run = Run("--pytest", "src", "--python", python, "-j", 1, expect=1)
 
     statuses = {id.removeprefix("src/test_it.py::"): status for id, status in run.statuses.items()}
     passing = [name for name in statuses if name.startswith("test_passes[")]
@@ -101,6 +99,7 @@ def test_each_fault_is_charged_to_its_test_and_the_rest_runs(python):
         **dict.fromkeys([*failing, "Old::test_subtests", "src/test_broken.py"], "failed"),
         **dict.fromkeys(["test_segfaults", "test_exits", "test_stops_pytest"], "crashed"),
         **dict.fromkeys(["test_skips", "src/test_skipped.py"], "skipped"),
+        "test_hangs": "timed_out",
         "test_xfails": "known_failure",
     }
     assert not run.findings
@@ -109,24 +108,16 @@ def test_each_fault_is_charged_to_its_test_and_the_rest_runs(python):
     assert case["test_fails"]["reason"] == "assert (1 + 1) == 3"
     assert "last words" in case["test_segfaults"]["output"]
     assert "absent_module" in case["src/test_broken.py"]["reason"]
-    assert list(map(is_alive, noted_pids())) == [False]
+    assert "in test_hangs" in case["test_hangs"]["output"]
+    assert list(map(is_alive, noted_pids())) == [False, False]
     made = {path.parts[0] for path in set(Path().rglob("*")) - before}
     assert made == {"run", "journal", "ringcheck-home"}
     again = subprocess.run(case["test_fails"]["rerun"], shell=True, capture_output=True, text=True)
     assert " 1 failed in " in again.stdout
 
 
-def test_a_hang_shows_its_stack(python):
-    write(test_it=FAULTS)
-    run = Run("--pytest", "src", "--python", python, "--filter=*hangs", "--timeout", 2, expect=1)
-    (case,) = run.cases.values()
-    assert case["status"] == "timed_out"
-    assert "in test_hangs" in case["output"]
-    assert list(map(is_alive, noted_pids())) == [False]
-
-
 def test_a_project_s_own_options_lose_no_result():
-    Path("pytest.ini").write_text("[pytest]\naddopts = -x -v -n 2\n")
+    Path("pytest.ini").write_text("[pytest]\naddopts = -p xdist.plugin -x -v -n 2\n")
     note = "import os\nprint('{}', file=open(os.environ['JOURNAL'], 'a'), flush=True)\n"
     write(
         test_a=note.format("a")
@@ -172,5 +163,5 @@ def test_a_listing_sees_as_many_gpus_as_the_tests_will(monkeypatch):
         "@pytest.mark.parametrize('gpu', range(count))\n"
         "def test_on(gpu): pass"
     )
-    assert list(Run("--pytest", "src", "--gpus", 2).statuses.values()) == ["passed"] * 2
+    assert list(Run("--pytest", "src", "--gpus", 2, "-j", 1).statuses.values()) == ["passed"] * 2
     assert len(listed("--pytest", "src")) == 1

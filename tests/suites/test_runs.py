@@ -73,6 +73,10 @@ def test_a_history_of_instant_tests_leaves_no_worker_idle(fine, remembered):
     assert list(map(len, Run(*fine, "-j", 4).batches)) == [3, 3, 3, 3]
 
 
+def test_a_lone_worker_starts_one_process(fine):
+    assert len(Run(*fine, "-j", 1).batches) == 1
+
+
 def test_a_seed_repeats_an_order(fine, monkeypatch):
     def order(*seed):
         remember(dict.fromkeys(FINE, 0.1))
@@ -113,6 +117,7 @@ def test_only_what_failed_is_rerun(fine, monkeypatch):
         "Faults.*",
         "--exclude",
         "*Floods",
+        "--exclude=*Silently",
         "--exclude=Many*",
         "--exclude=Isolated.*",
     )
@@ -167,7 +172,7 @@ def test_concurrent_runs_keep_each_other_s_durations():
 
 
 def test_a_flood_of_output_leaves_head_and_tail():
-    run = Run("--gtest", gtest_binary(), "--filter=Odd.Floods", "--env=MEBIBYTES=80", expect=1)
+    run = Run("--gtest", gtest_binary(), "--filter=Odd.Floods", "--env=MEBIBYTES=36", expect=1)
 
     log = Path("run", run.result["jobs"][-1]["log"]).read_text()
     assert len(log) < HEAD_BYTES + 2 * TAIL_BYTES

@@ -9,12 +9,32 @@ from typer.testing import CliRunner
 
 from ringcheck.cli.main import app
 from ringcheck.model.errors import UsageError
+from ringcheck.suites.watch import Watch
 from support.build import compiled
 from support.cli import read_result
 from support.needs import ROOT, missing, program
 
 FIXTURES = ROOT / "tests" / "suites" / "fixtures"
 AGES = ("system", "new")
+
+
+def prepare_fixtures(folder, monkeypatch):
+    """Gives the fixtures their journal, and makes their launches quick and their hangs short.
+
+    A short --timeout would also hit innocent tests on a busy machine. So limits stay long, and
+    run out as soon as a fixture prints that it hangs.
+    """
+    monkeypatch.setenv("JOURNAL", str(folder / "journal"))
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    add_output = Watch.add_output
+
+    def notice_hang(watch, data):
+        add_output(watch, data)
+        if b"hanging now" in data:
+            watch.since -= watch.deadline - watch.since
+            watch.stirred.set()
+
+    monkeypatch.setattr(Watch, "add_output", notice_hang)
 
 
 def _prefix(variable, default, what):

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from support.cli import wait_until
 from support.needs import missing, program
 
@@ -71,11 +73,13 @@ class Cluster:
 
 @contextmanager
 def slurm_cluster(size):
+    if os.geteuid():
+        pytest.skip("a Slurm cluster needs root")
     for name, package in (("slurmctld", "slurm-wlm"), ("munged", "munge"), ("ip", "iproute2")):
         program(name, package)
     namespaces = ("unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc")
     if subprocess.run([*namespaces, "true"], capture_output=True).returncode:
-        missing("a Slurm cluster for tests needs root, to make namespaces")
+        missing("a Slurm cluster needs namespaces, which this machine does not allow")
     nodes, host = tuple(f"n{index + 1}" for index in range(size)), socket.gethostname()
     with tempfile.TemporaryDirectory(prefix="slurm-") as name:
         folder = Path(name)

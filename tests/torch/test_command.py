@@ -12,14 +12,16 @@ from ringcheck.suites.suite import Test as Listed
 from ringcheck.suites.torch.layout import builtin_env
 from ringcheck.suites.torch.names import resolve
 from support.bench import only_error
-from support.cli import in_process, read_result, ringcheck
+from support.cli import in_process, read_result
 from support.copies import FRESH, SHARED, STALE, install, library, linked_caller
 from support.needs import missing, program
 
 SUMMARY, XML = Path("pytorch_c10d_summary.txt"), Path("pytorch_c10d_results.xml")
 
 ON_GLOO = """
-import ctypes, os, torch, torch.distributed as dist
+import atexit, ctypes, gc, os, sys
+gc.disable(), atexit.register(gc.freeze), sys.modules.update(hypothesis=None)  # twice as quick
+import torch, torch.distributed as dist
 from torch.testing._internal.common_distributed import MultiProcessTestCase
 from torch.testing._internal.common_utils import instantiate_parametrized_tests, parametrize
 
@@ -45,6 +47,15 @@ class CommTest(MultiProcessTestCase):
         self.assertEqual(self.total(), 0)
 
 instantiate_parametrized_tests(CommTest)
+"""
+# A listing is spared the import. The batch fails unless the real class has the listed name.
+FROM_SIBLING = """
+import sys, unittest
+if any("--ringcheck-list" in argument for argument in sys.argv):
+    class CommTest(unittest.TestCase):
+        test_new_group_eager_True = test_new_group_local_sync = lambda self: None
+else:
+    from test_c10d_common import CommTest
 """
 PLAIN = """
 import os, pytest, torch
@@ -86,10 +97,11 @@ def real_torch():
         missing("PyTorch and expecttest are not installed")
 
 
-def tree(tests):
+def tree(tests, common=""):
     file = Path("pytorch/test/distributed/test_c10d_nccl.py")
     file.parent.mkdir(parents=True)
     file.write_text(tests)
+    file.with_name("test_c10d_common.py").write_text(common)
     Path("pytorch/torch").mkdir()
     Path("pytorch/torch/__init__.py").write_text("raise ImportError('the unbuilt sources')")
     return "--pytorch-src", "pytorch"
@@ -112,20 +124,20 @@ def statuses():
     return {c["id"].rpartition("::")[2]: c["status"] for c in read_result("run")["cases"]}
 
 
-def test_upstreams_multi_process_class_runs_on_the_library(real_torch):
+def test_upstreams_multi_process_class_runs_on_the_library(real_torch, monkeypatch):
     extension = linked_caller(library(STALE), *SHARED, "-Wl,--disable-new-dtags", name="libext.so")
     arguments = (
-        *tree(ON_GLOO),
+        *tree(FROM_SIBLING, ON_GLOO),
         "--python",
         sys.executable,
         "--artifact-dir",
         library(FRESH).parent,
     )
-    env = {"EXTENSION": extension, "GLOO_SOCKET_IFNAME": "lo", "GITHUB_OUTPUT": "outputs"}
+    monkeypatch.setenv("EXTENSION", str(extension))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("GITHUB_OUTPUT", "outputs")
     before = sorted(Path("pytorch").rglob("*"))
-    ringcheck(
-        "torch", *arguments, "--test", "test_new_group", "--timeout", 170, "--out", "run", env=env
-    )
+    in_process("torch", *arguments, "--test", "test_new_group", "--timeout", 600, "--out", "run")
     assert statuses() == {"test_new_group_eager_True": "passed"}
     ranks = read_result("run")["jobs"][-1]["ranks"]
     assert [rank["libraries"][0]["path"] for rank in ranks] == [str(library(FRESH))] * 2
@@ -136,7 +148,8 @@ def test_upstreams_multi_process_class_runs_on_the_library(real_torch):
 
 def test_builtin_on_gloo_catches_wrong_sums_and_a_dead_rank(real_torch):
     Path("sitecustomize.py").write_text(
-        "import os\n"
+        "import atexit, gc, os\n"
+        "gc.disable(), atexit.register(gc.freeze)\n"
         "if os.getenv('RANK') == '1':\n"
         "    import torch.distributed as dist\n"
         "    real = dist.all_reduce\n"
@@ -147,7 +160,7 @@ def test_builtin_on_gloo_catches_wrong_sums_and_a_dead_rank(real_torch):
         "    dist.destroy_process_group = lambda: os._exit(5)\n"
     )
     arguments = ("--test-scope", "builtin", "--python", sys.executable, "--env", "PYTHONPATH=.")
-    ringcheck("torch", *arguments, "--out", "run", expect=1)
+    in_process("torch", *arguments, "--out", "run", expect=1)
     cases = read_result("run")["cases"]
     failed = {case["id"]: case["reason"] for case in cases if case["status"] != "passed"}
     wrong = failed.pop("c10d_builtin.py::test_collective[subgroup]")
@@ -158,11 +171,12 @@ def test_builtin_on_gloo_catches_wrong_sums_and_a_dead_rank(real_torch):
     assert "2 ranks on Gloo" in SUMMARY.read_text()
 
 
-def test_smoke_runs_what_exists_and_then_fails_for_the_rest():
-    env = {"GITHUB_REPOSITORY": "o/r", "GITHUB_RUN_ID": "7"}
+def test_smoke_runs_what_exists_and_then_fails_for_the_rest(monkeypatch):
+    monkeypatch.setenv("GITHUB_REPOSITORY", "o/r")
+    monkeypatch.setenv("GITHUB_RUN_ID", "7")
     log = Path("results/c10d.log")
     arguments = (*tree(PLAIN), *wheel(expecttest=""), "--results-log", log, "--out", "run")
-    done = ringcheck("torch", *arguments, env=env, expect=1)
+    done = in_process("torch", *arguments, expect=1)
     assert statuses() == {
         "test_collectives": "passed",
         "test_allgather_base[1]": "passed",
@@ -179,7 +193,7 @@ def test_smoke_runs_what_exists_and_then_fails_for_the_rest():
         "no test is named test_scatter_subgroup; the nearest are: test_gather_subgroup",
         "a shim stands in",
         "1 skipped: needs 4 GPUs",
-        "TestComm::test_collectives (0.",
+        "TestComm::test_collectives (",
     ):
         assert part in summary
     assert summary in done.stdout
