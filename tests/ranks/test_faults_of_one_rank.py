@@ -143,8 +143,7 @@ def pytest_runtest_logstart(nodeid):
         logs = list(pathlib.Path("run/logs").glob("*.log"))
         while not any("[rank 0] begun" in log.read_text() for log in logs):
             time.sleep(0.01)
-        os.kill(os.getppid(), 9)  # its escort, as a launcher does
-        time.sleep(60)
+        os.killpg(0, 9)  # with its escort, as a launcher does
 """,
     )
     write_tests(

@@ -54,6 +54,7 @@ USERS = {"UCX_ROCM_IPC_SIGPOOL_MAX_ELEMS": 99, "LD_LIBRARY_PATH": "/nowhere", "O
 
 @pytest.fixture(autouse=True)
 def sources(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # idle threads spin, on cores that ranks need
     for name, value in {**USERS, "NUM_GPUS": 2}.items():
         monkeypatch.setenv(name, str(value))
     write_tests("src/tests/test_basic.py", PUTS)

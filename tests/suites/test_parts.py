@@ -12,9 +12,11 @@ from ringcheck.model.command import Command
 from ringcheck.model.machine import Gpu
 from ringcheck.runner.slots import Needs, Slots, default_workers
 from ringcheck.suites.globs import glob
+from ringcheck.suites.multirank.agreement import check_order
 from ringcheck.suites.output import MarkScanner
 from ringcheck.suites.request import parse_worker_caps
 from ringcheck.suites.suite import Suite
+from ringcheck.suites.suite import Test as Listed
 from ringcheck.suites.worker_env import for_worker
 
 quickly = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -60,6 +62,11 @@ def test_leases_spread_over_gpus_up_to_their_limit():
     slots.release(leases[1])
     assert slots.lease(Needs(gpus=2)) is None
     assert slots.lease(one) == leases[1]
+
+
+def test_a_rank_that_collects_a_test_twice_is_named():
+    finding = check_order("s", [[Listed("a")], [Listed("a"), Listed("a")]])
+    assert "rank 1 has a where rank 0 has no test" in finding.message
 
 
 @quickly

@@ -1,4 +1,4 @@
-"""What holds across batches, runs and machines."""
+"""What holds across batches, runs and hosts."""
 
 import os
 import shutil
@@ -15,7 +15,15 @@ from ringcheck import load_run
 from ringcheck.runner.log import HEAD_BYTES, TAIL_BYTES
 from ringcheck.store.durations import Durations, load_durations, save_durations
 from support.cli import is_alive, start_ringcheck, wait_until
-from support.frameworks import Run, gtest_binary, journal, listed, noted_pids, refusal
+from support.frameworks import (
+    Run,
+    catch2_binary,
+    gtest_binary,
+    journal,
+    listed,
+    noted_pids,
+    refusal,
+)
 
 FINE = [f"Many/Fine.Passes/{number}" for number in range(12)]
 
@@ -127,6 +135,19 @@ def test_only_what_failed_is_rerun(fine, monkeypatch):
         ("late", id) for id in (*odd, "Shared.One", "Shared.Two")
     }
     assert not Run(*again, expect=3).cases
+
+
+def test_a_repeat_may_move_to_other_hosts():
+    def repeat(*flags):
+        settings = Run("--replay", "run", *flags).result["run"]["settings"]
+        return settings["launcher"], bool(settings["hostfile"]), settings["nodes"]
+
+    Path("hosts").write_text("localhost\n")
+    Run("--catch2", catch2_binary(), "--filter", "passes", "--nodes", 2)  # it stays on this host
+    assert repeat("--launcher", "local") == ("local", False, None)
+    assert repeat("--hostfile", "hosts") == ("local", True, None)
+    assert repeat("--nodes", 3) == ("auto", False, 3)
+    assert repeat("--hostfile", "hosts") == ("auto", True, None)
 
 
 def test_a_test_that_passes_on_retry_is_flaky(fine):

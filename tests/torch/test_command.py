@@ -89,6 +89,7 @@ class NCCLTraceTestDumpOnTimeout(__import__("unittest").TestCase):
 def confined(monkeypatch):
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # ours take a second to load
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # idle threads spin, on cores that ranks need
 
 
 @pytest.fixture

@@ -25,7 +25,8 @@ from ringcheck.report.terminal import make_console
 from ringcheck.report.torch_summary import SummaryFiles, render_summary
 from ringcheck.runner.runner import Plan, Runner
 from ringcheck.suites.programs import choose_python
-from ringcheck.suites.torch.request import TorchRequest, discover, prepare
+from ringcheck.suites.torch.discovery import discover
+from ringcheck.suites.torch.request import TorchRequest, prepare
 
 _DISCOVERY_FORMAT = 1
 

@@ -5,12 +5,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ringcheck.formats.listings import (
-    ListingError,
+from ringcheck.formats.catch2 import (
+    read_attributes,
     read_catch2_listing,
     read_catch2_names,
     read_catch2_version,
+    read_test_report,
 )
+from ringcheck.formats.listings import ListingError
 from ringcheck.model.command import Command
 from ringcheck.suites.framework import Ask, Follower, Framework
 from ringcheck.suites.globs import glob
@@ -24,14 +26,6 @@ _MARK = re.compile(
     rb'<(?:TestCase name="([^"\n]*)"(?: [\w-]+="[^"\n]*")*>|OverallResult ([^>\n]*)>'
     rb"|/(TestCase|Catch|Catch2TestRun)>)"
 )
-_ELEMENT = re.compile(
-    r"<(Expression|Failure|Exception|FatalErrorCondition|Skip|Info|Warning|StdOut|StdErr)"
-    r"((?: [\w-]+=\"[^\"]*\")*)(?:/>|>(.*?)</\1>)|<Section name=\"([^\"]*)\""
-    r"[^>]*>|</(?:Section|OverallResult|Group|Catch|Catch2TestRun)>|<OverallResults[^>]*>",
-    re.S,
-)
-_ATTRIBUTE = re.compile(r'([\w-]+)="([^"]*)"')
-_FAULTS = ("Expression", "Failure", "Exception", "FatalErrorCondition")
 
 
 class Catch2(Framework):
@@ -113,35 +107,13 @@ def _quote(pattern: str) -> str:
     return '"' + re.sub(r'[\\",]', r"\\\g<0>", pattern) + '"'
 
 
-def _readable(xml: str) -> tuple[str, dict[str, str]]:
-    """A test's part of the report as text, and the first message of each kind of element."""
-    messages: dict[str, str] = {}
-
-    def render(element: re.Match[str]) -> str:
-        kind, attributes = element[1], dict(_ATTRIBUTE.findall(element[2] or ""))
-        if kind is None:
-            return f"\0section: {html.unescape(element[4])}\0" if element[4] else "\0"
-        body = re.sub(r"</Original>\s*<Expanded>", " is ", element[3] or "")
-        text = html.unescape(re.sub(r"<[^>]*>", "", body)).strip()
-        if kind in _FAULTS:
-            place = f"{Path(attributes.get('filename', '')).name}:{attributes.get('line', '')}"
-            text = " ".join([f"{place}:", attributes.get("type", ""), text])
-            text = " ".join(text.split())
-        messages.setdefault("fault" if kind in _FAULTS else kind, text[:500])
-        return f"\0{text}\0"
-
-    # NUL stands where the report's own indentation is to go.
-    text = _ELEMENT.sub(render, xml.replace("\0", "\\x00"))
-    return "\n".join(filter(None, map(str.strip, text.split("\0")))), messages
-
-
 class _Follower:
     def __init__(self, watch: Watch) -> None:
         self._watch = watch
         self._scanner = MarkScanner(_MARK, self._take_mark, watch.add_output)
         self.feed = self._scanner.feed
         self._result: dict[str, str] = {}
-        watch.render = lambda xml: _readable(xml)[0]
+        watch.render = lambda xml: read_test_report(xml)[0]
 
     def close(self, status: int | None) -> None:
         self._scanner.flush()
@@ -156,7 +128,7 @@ class _Follower:
             self._result = {}
             watch.start(html.unescape(name.decode(errors="replace")))
         elif result is not None:
-            self._result = dict(_ATTRIBUTE.findall(result.decode(errors="replace")))
+            self._result = read_attributes(result.decode(errors="replace"))
         elif closed == b"TestCase" and self._result:
             self._end_test()
         elif closed and watch.running is None:
@@ -170,10 +142,10 @@ class _Follower:
         xml = watch.raw_output()
         if "<FatalErrorCondition" in xml:
             fatal = xml[xml.index("<FatalErrorCondition") :]
-            watch.end("crashed", _readable(fatal)[1].get("fault"), seconds)
+            watch.end("crashed", read_test_report(fatal)[1].get("fault"), seconds)
         elif result.get("success") != "true":
-            watch.end("failed", _readable(xml)[1].get("fault"), seconds)
+            watch.end("failed", read_test_report(xml)[1].get("fault"), seconds)
         elif result.get("skips", "0") != "0":
-            watch.end("skipped", _readable(xml)[1].get("Skip") or None, seconds)
+            watch.end("skipped", read_test_report(xml)[1].get("Skip") or None, seconds)
         else:
             watch.end("passed", seconds=seconds)

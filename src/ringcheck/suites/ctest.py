@@ -7,12 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ringcheck.formats.listings import (
-    CtestProperties,
-    CtestTest,
-    ListingError,
-    read_ctest_listing,
-)
+from ringcheck.formats.ctest import CtestProperties, CtestTest, read_ctest_listing
+from ringcheck.formats.listings import ListingError
 from ringcheck.model.command import Command
 from ringcheck.runner.slots import Needs
 from ringcheck.suites.ctest_rules import LINGER, PassRules, RulesFollower, environment_changes

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from ringcheck.formats.listings import CtestProperties, ListingError, cmake_regex
+from ringcheck.formats.ctest import CtestProperties, cmake_regex
+from ringcheck.formats.listings import ListingError
 from ringcheck.model.cases import Status
 from ringcheck.model.command import describe_exit
 from ringcheck.suites.output import MarkScanner

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ringcheck.formats.listings import ListingError, read_gtest_listing, read_gtest_results
+from ringcheck.formats.gtest import read_gtest_listing, read_gtest_results
+from ringcheck.formats.listings import ListingError
 from ringcheck.model.cases import Status
 from ringcheck.model.command import Command
 from ringcheck.suites.framework import Ask, Follower, Framework

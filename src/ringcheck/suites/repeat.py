@@ -1,7 +1,7 @@
 """What `--replay` and `--rerun-failed` take from an earlier run."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -62,7 +62,8 @@ class EarlierRun:
                 python=request.python or before.request.python,
                 known_failures=request.known_failures or before.request.known_failures,
             )
-        inherited = {name: getattr(before, name) for name in kept if name not in typed}
+        replaced = {*typed, *_ruled_out(now, typed)}
+        inherited = {name: getattr(before, name) for name in kept if name not in replaced}
         return replace(now, request=request, **inherited)
 
     def narrow(self, suites: Sequence[Suite]) -> list[Suite]:
@@ -73,6 +74,18 @@ class EarlierRun:
                 "given; name it too, or name no suite"
             )
         return [suite for suite in suites if suite.name in self.tests]
+
+
+def _ruled_out(now: Settings, typed: Collection[str]) -> Iterator[str]:
+    """Options that would be refused beside the typed ones, though the user cannot unsay them."""
+    if "launcher" in typed and now.launcher not in ("auto", "srun"):
+        yield from ("partition", "nodes")
+    if "hostfile" in typed:
+        yield "nodes"
+    if "nodes" in typed:
+        yield "hostfile"
+    if "nodes" in typed or "partition" in typed:
+        yield "launcher"
 
 
 def _tests(cases: Iterable[Case], *, failed_only: bool) -> dict[str, Collection[str] | None]:

@@ -1,18 +1,18 @@
 """Lists a suite on all of its ranks, since what they collect may depend on the job."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from ringcheck.formats.listings import ListingError
 from ringcheck.model.command import Command, describe_exit
-from ringcheck.model.findings import Finding
 from ringcheck.model.units import name_ranks
 from ringcheck.runner.job import Job
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Lease
 from ringcheck.suites.framework import Answer, Framework
+from ringcheck.suites.multirank.agreement import check_order, merge_lists
 from ringcheck.suites.multirank.escorts import Escorts
 from ringcheck.suites.multirank.merge import merge
 from ringcheck.suites.suite import Outcome, Test
@@ -41,9 +41,13 @@ class RanksLister:
                 ]
             except _StuckError:
                 self._framework.leave_out.update(self._uneven)
-                left_out += (Test(id, self._merge(by)) for id, by in self._uneven.items())
+                left_out += (
+                    Test(id, merge(by, {}, self._suite.ranks)) for id, by in self._uneven.items()
+                )
             else:
-                return left_out + self._compare(lists)
+                if disorder := check_order(self._suite.name, lists):
+                    self._runner.report(disorder)
+                return left_out + merge_lists(lists)
 
     async def _ask(
         self, rank: int, command: Callable[[Path], Command], *, any_status: bool = False
@@ -117,43 +121,3 @@ class RanksLister:
                 files.setdefault(id, {})[rank] = outcome
         fresh = files.keys() - self._framework.leave_out
         return {id: by for id, by in files.items() if id in fresh and len(by) < len(self._ranks)}
-
-    def _compare(self, lists: Sequence[Sequence[Test]]) -> list[Test]:
-        holders: dict[str, dict[int, Test]] = {}
-        for rank, tests in enumerate(lists):
-            for test in tests:
-                holders.setdefault(test.id, {})[rank] = test
-        unloaded = {id for id, by in holders.items() if any(t.outcome for t in by.values())}
-        merged = []
-        for id, by in holders.items():
-            if outcomes := {rank: test.outcome for rank, test in by.items() if test.outcome}:
-                merged.append(Test(id, self._merge(outcomes)))
-            elif len(by) == len(lists):
-                merged.append(by[0])
-            elif not any(id.startswith((f"{file}::", f"{file}/")) for file in unloaded):
-                lacking = name_ranks(rank for rank in self._ranks if rank not in by)
-                reason = f"the ranks collect different tests: {lacking} did not collect this one"
-                merged.append(Test(id, Outcome("failed", reason)))
-        self._compare_orders(
-            [[t.id for t in tests if len(holders[t.id]) == len(lists)] for tests in lists]
-        )
-        return merged
-
-    def _compare_orders(self, orders: Sequence[Sequence[str]]) -> None:
-        if odd := [rank for rank, order in enumerate(orders) if order != orders[0]]:
-            ours, theirs = next(
-                p for p in zip(orders[0], orders[odd[0]], strict=False) if p[0] != p[1]
-            )
-            self._runner.report(
-                Finding(
-                    code="ranks_collect_differently",
-                    message=f"{name_ranks(odd)} collected {self._suite.name} in another order: "
-                    f"rank {odd[0]} has {theirs} where rank 0 has {ours}",
-                    advice="ringcheck ran them in one order, but a bare launcher would pair "
-                    "different tests; look for parameters from a set, and for plugins that shuffle",
-                    ranks=tuple(odd),
-                )
-            )
-
-    def _merge(self, outcomes: dict[int, Outcome]) -> Outcome:
-        return merge(outcomes, {}, len(self._ranks))

@@ -107,7 +107,7 @@ class Lockstep:
         """The ranks that are past the point where the overdue ones are."""
         return [rank.number for rank in self._speakers() if rank.number not in self.overdue]
 
-    def conclude(self, suspects: Collection[int] = (), grounds: str | None = None) -> None:
+    def conclude(self, suspects: Collection[int], grounds: str | None) -> None:
         """After the launch. At least one test is settled then, so that the rest makes progress."""
         if self.overdue:
             self._charge_hang(suspects or self.overdue, grounds)
