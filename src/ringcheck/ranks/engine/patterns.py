@@ -9,8 +9,8 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ringcheck.model.dtypes import DTYPES
@@ -44,7 +44,15 @@ class Pattern:
 
 def numpy_type(dtype: str) -> np.dtype[np.generic]:
     name = DTYPES[dtype].numpy_name
-    return np.dtype(getattr(ml_dtypes, name, name))
+    return np.dtype(getattr(_home_of(name), name))
+
+
+def _home_of(type_name: str) -> Any:
+    if hasattr(np, type_name):
+        return np
+    import ml_dtypes  # late: it takes most of a second
+
+    return ml_dtypes
 
 
 @functools.lru_cache(maxsize=64)
@@ -76,14 +84,17 @@ class _Reduction:
         self._is_unsigned = self._type.kind == "u"
         # The largest magnitude up to which the type holds every whole number.
         if self._is_float:
-            self._limit = 2 ** min(int(ml_dtypes.finfo(self._type).nmant) + 1, 40)
+            self._limit = 2 ** min(int(self._float_limits().nmant) + 1, 40)
         else:
-            self._limit = min(int(ml_dtypes.iinfo(self._type).max), 2**62)
+            self._limit = min(int(np.iinfo(self._type.name).max), 2**62)
         self._contributors = min(ranks, self._limit // 2)
         if op == "avg" and self._is_float:  # few enough that a lost share outweighs the rounding
             self._contributors = min(ranks, max(1, math.isqrt(self._limit) // 2 - 2))
         self._common = _draws(_COMMON)
         self._signs = 1 if self._is_unsigned else 1 - 2 * (self._common >> 60 & 1)
+
+    def _float_limits(self) -> Any:
+        return _home_of(self._type.name).finfo(self._type)
 
     def share(self, rank: int) -> Array:
         turn = (np.arange(PERIOD) + rank) % self._ranks
@@ -141,7 +152,7 @@ class _Reduction:
         """NCCL multiplies each share by a rounded 1/ranks, and rounds each product and sum."""
         scale = float(np.array(1 / self._ranks).astype(self._type))
         relative = abs(scale * self._ranks - 1) + 1.2 * self._contributors / self._limit
-        underflow = self._contributors * float(ml_dtypes.finfo(self._type).smallest_subnormal) / 2
+        underflow = self._contributors * float(self._float_limits().smallest_subnormal) / 2
         return np.asarray(mean * relative + underflow)
 
 
