@@ -28,3 +28,10 @@ def isolated(request, tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("NUM_GPUS", "0")
+
+
+@pytest.fixture(autouse=True)
+def no_version_manager(monkeypatch):
+    """Each search for copies would run pyenv's `python3`, which takes longer than the test."""
+    folders = os.environ["PATH"].split(":")
+    monkeypatch.setenv("PATH", ":".join(name for name in folders if not name.endswith("/shims")))

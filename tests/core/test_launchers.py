@@ -27,7 +27,9 @@ def test_each_rank_gets_its_index_and_the_variables(name):
         program("mpirun.openmpi", "openmpi-bin")
     launcher = choose_launcher(LaunchOptions(launcher=name))
     script = f'echo "<${launcher.rank_variable}/${launcher.size_variable} $V $LD_LIBRARY_PATH>"'
-    command = Command(("sh", "-c", script), {"V": AWKWARD, "LD_LIBRARY_PATH": "/my libs"})
+    shell = Path("a=sh").absolute()  # which `env` would take for a variable
+    shell.symlink_to("/bin/sh")
+    command = Command((str(shell), "-c", script), {"V": AWKWARD, "LD_LIBRARY_PATH": "/my libs"})
     output = "".join(capture(each, 60).stdout for each in launcher.wrap(command, Placement(3)))
     for rank in range(3):
         assert f"<{rank}/3 {AWKWARD} /my libs>" in output

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from ringcheck.host import versions
@@ -19,10 +17,3 @@ def each_library_is_asked_once(monkeypatch):
         return _ANSWERS[key]
 
     monkeypatch.setattr(versions, "probe", remembered)
-
-
-@pytest.fixture(autouse=True)
-def no_version_manager(monkeypatch):
-    """Each search for copies would run pyenv's `python3`, which takes longer than the test."""
-    folders = os.environ["PATH"].split(":")
-    monkeypatch.setenv("PATH", ":".join(name for name in folders if not name.endswith("/shims")))

@@ -3,10 +3,14 @@
 import functools
 from collections.abc import Iterator, Mapping
 from importlib import import_module
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import typer
 from typer.core import TyperGroup
+
+from ringcheck.cli.settings import PATH_METAVAR
+from ringcheck.model.errors import UsageError
 
 
 class _Entry(NamedTuple):
@@ -60,12 +64,27 @@ class _Commands(Mapping[str, Any]):
         return len(_COMMANDS)
 
 
+def _refuse_empty_paths(parameters: list[Any], args: list[str]) -> None:
+    """An unset shell variable leaves one, and it would stand for the working directory."""
+    empty = {flag for flag, value in pairwise(args) if not value}
+    empty |= {word[:-1] for word in args if word.endswith("=")}
+    for parameter in parameters:
+        if PATH_METAVAR.fullmatch(parameter.metavar or "") and (flags := empty & {*parameter.opts}):
+            raise UsageError(f"{min(flags)} has an empty value; give a path, or leave it out")
+
+
 class CommandGroup(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**{**settings, "commands": _Commands()})
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_COMMANDS)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_empty_paths(command.params, rest)
+        return name, command, rest
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Commands"):

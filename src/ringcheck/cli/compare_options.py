@@ -18,7 +18,9 @@ Verbose = Annotated[
 
 def _parse_percent(text: str) -> float:
     """Gives a fraction."""
-    match = re.fullmatch(r"\s*(\d{1,6}(?:\.\d*)?|\.\d+)\s*(%?)\s*", str(text), re.ASCII)
+    match = re.fullmatch(
+        r"\s*(\d{1,6}(?:\.\d*)?|\.\d+)\s*(%?)\s*", " ".join(str(text).split()), re.ASCII
+    )
     if not match:
         raise typer.BadParameter(f"{text!r} is not a percentage; write it like 5% or 2.5%")
     value = float(match[1])

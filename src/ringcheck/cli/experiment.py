@@ -20,7 +20,7 @@ from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags, Verbose
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import LaunchFlags, RunFlags
 from ringcheck.cli.settings import Config, option_defaults
-from ringcheck.model.errors import UsageError, unknown_name
+from ringcheck.model.errors import UsageError
 
 if TYPE_CHECKING:
     from ringcheck.model.experiment import Experiment
@@ -35,6 +35,7 @@ def _load(context: typer.Context, name: str) -> str:
     if context.resilient_parsing:
         return name
     from ringcheck.formats.experiment import read_experiment
+    from ringcheck.formats.fields import located, match_keys
 
     path = Path(name).expanduser()
     if name in _SHIPPED and not path.is_file():
@@ -44,9 +45,8 @@ def _load(context: typer.Context, name: str) -> str:
     loaded = context.meta[_EXPERIMENT] = read_experiment(path)
     fields = {field for group in _GROUPS for field in inspect.signature(group).parameters}
     allowed = sorted(f.replace("_", "-") for f in fields - {"launch"} | {"collectives", "keep_env"})
-    for key in loaded.benchmark:
-        if key.lower().replace("_", "-") not in allowed:
-            raise UsageError(f"{path}: benchmark: {unknown_name('key', key, allowed)}")
+    with located(path, "benchmark"):
+        match_keys(loaded.benchmark, allowed)
     settings = {key: (f"benchmark.{key}", value) for key, value in loaded.benchmark.items()}
     defaults = option_defaults(context, path, settings)
     context.default_map = {**(context.default_map or {}), **defaults}

@@ -50,8 +50,21 @@ Inject = Annotated[
     Literal["auto", "preload", "overlay", "none"],
     typer.Option(case_sensitive=False, help="How --library takes the place of other copies."),
 ]
+
+
+def _check_env(context: typer.Context, assignments: list[str] | None) -> list[str] | None:
+    """Flags add to the variables of the settings. A mistake there names that file."""
+    if context.resilient_parsing:
+        return assignments
+    env = parse_env([*(context.default_map or {}).get("env", ()), *(assignments or ())])
+    return [f"{name}={value}" for name, value in env.items()] or None
+
+
 Env = Annotated[
-    list[str] | None, typer.Option(metavar="K=V", help="Set a variable for the work. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        metavar="K=V", callback=_check_env, help="Set a variable for the work. Repeatable."
+    ),
 ]
 
 
@@ -110,6 +123,8 @@ def parse_env(assignments: list[str] | None) -> dict[str, str]:
         name, equals, value = assignment.partition("=")
         if not (equals and name.isidentifier() and name.isascii()):
             raise UsageError(f"--env takes NAME=VALUE, like NCCL_DEBUG=INFO, not {name!r}")
+        if value.startswith(tuple("\u2018\u201c\u201e")):
+            raise UsageError(f"--env {name}: its quotes are typographic; type plain ones")
         env[name] = value
     return env
 

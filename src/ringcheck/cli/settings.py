@@ -13,7 +13,7 @@ DEFAULT_FILE = Path("ringcheck.yaml")
 
 _DATA_SECTIONS = ("floors", "profiles")  # the others hold a command's options
 _WITHOUT_SETTINGS = ("doctor", "explain", "history")  # asking each command would import it
-_PATH_METAVAR = re.compile(r"(\w+_)?DIR|(HOST)?FILE|PATH\.\.\.")
+PATH_METAVAR = re.compile(r"(\w+_)?DIR|(HOST)?FILE|PATH\.\.\.")
 
 
 def _load(context: typer.Context, path: Path | None) -> Path | None:
@@ -102,7 +102,7 @@ def _as_arguments(value: Any, parameter: Any, folder: Path) -> str | list[str] |
     metavar = parameter.metavar or ""
     if metavar == "EXE" and isinstance(value, str) and "/" in value:  # a bare name is on PATH
         return str(path_from(folder.absolute(), value))
-    is_path = _PATH_METAVAR.fullmatch(metavar)
+    is_path = PATH_METAVAR.fullmatch(metavar)
     if value is None and not is_path:
         return None
     if isinstance(value, dict) and "=" in metavar:

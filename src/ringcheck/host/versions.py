@@ -45,6 +45,14 @@ def loader_env(library: Path, env: Mapping[str, str]) -> dict[str, str]:
     return {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
 
 
+def preload_env(library: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """The change to `env` under which the library comes before any other."""
+    # LD_PRELOAD splits on spaces; by name, the loader finds it in the folder that comes first.
+    name = library.name if " " in str(library) else str(library)
+    preload = ":".join(filter(None, (name, env.get("LD_PRELOAD"))))
+    return {**loader_env(library, env), "LD_PRELOAD": preload}
+
+
 def _probe_env(library: Path, env: Mapping[str, str]) -> dict[str, str]:
     """A build with AddressSanitizer must load in a plain Python too, which leaks."""
     asan = {"ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}

@@ -102,6 +102,8 @@ def _through(launcher: Launcher, options: list[str], command: Command) -> tuple[
     loader = [
         f"{name}={command.env[name] or ''}" for name in _LOADER_VARIABLES if name in command.env
     ]
+    if loader and "=" in command.argv[0]:  # env would take the program for a variable
+        loader += ["sh", "-c", 'exec "$@"', "sh"]
     argv = (launcher.program, *options, *launcher.args, *(["env", *loader] if loader else []))
     env = _without_loader_variables(command)
     return (Command((*argv, *command.argv), env, command.cwd, len(argv) + command.program_at),)

@@ -17,7 +17,7 @@ from ringcheck.host.linking import read_linking
 from ringcheck.host.overlay import build_overlay, find_replacements
 from ringcheck.host.symbols import exported_functions
 from ringcheck.host.tools import NoAnswerError, ask
-from ringcheck.host.versions import library_version, loader_env
+from ringcheck.host.versions import library_version, loader_env, preload_env
 from ringcheck.model.command import Command
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError
@@ -90,10 +90,7 @@ class Injection:
 
     def by_hand(self) -> dict[str, str]:
         """The variables that come nearest to it in a shell."""
-        if self.method == "none":
-            return {}
-        preload = ":".join(filter(None, (str(self.path), self.env.get("LD_PRELOAD"))))
-        return {**loader_env(self.path, self.env), "LD_PRELOAD": preload}
+        return {} if self.method == "none" else preload_env(self.path, self.env)
 
 
 def prepare_injection(

@@ -13,7 +13,7 @@ from ringcheck.bench.setup import ENGINES, EngineChoice, EngineSetup, requested_
 from ringcheck.host.gpus import GpuInventory
 from ringcheck.host.libraries import dependency_dirs, find_installed
 from ringcheck.host.mpi import mpi4py_for
-from ringcheck.host.versions import loader_env
+from ringcheck.host.versions import loader_env, preload_env
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.engine import EngineName
 from ringcheck.model.errors import UsageError
@@ -63,10 +63,12 @@ def set_up_builtin(
 
 
 def _preload_env(library: Path, options: LaunchOptions) -> dict[str, str]:
-    # LD_PRELOAD splits on spaces; by name, the loader finds it in the folder that comes first.
-    name = library.name if " " in str(library) else str(library)
-    preload = ":".join(filter(None, (name, options.full_env.get("LD_PRELOAD"))))
-    return {**loader_env(library, options.full_env), "LD_PRELOAD": preload}
+    if " " in library.name or set(str(library)) & set(":;"):
+        raise UsageError(
+            f"--library: the loader cannot preload {library}; "
+            "give it a name without spaces, in a path without ':' or ';'"
+        )
+    return preload_env(library, options.full_env)
 
 
 def _engine_for_hardware(options: LaunchOptions, inventory: GpuInventory) -> EngineName:

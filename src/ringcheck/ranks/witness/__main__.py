@@ -193,9 +193,11 @@ def main(orders: str, reports: str, *argv: str) -> NoReturn:
         told = json.loads(Path(orders).read_text())
     except OSError as error:
         _give_up(f"{_HOST} cannot use {reports}: {error.strerror}; choose a shared --out")
+    # Links in it stand for paths that LD_PRELOAD cannot hold, so it must not be such a path.
+    parent = "/tmp" if set(tempfile.gettempdir()) & set(" :;") else None
     try:
         with tempfile.TemporaryDirectory(
-            prefix="ringcheck-", ignore_cleanup_errors=True
+            prefix="ringcheck-", dir=parent, ignore_cleanup_errors=True
         ) as scratch:
             status = _Witness(told, Path(reports), Path(scratch)).run(list(argv))
     except OSError as error:
