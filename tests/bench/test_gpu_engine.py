@@ -107,8 +107,8 @@ def test_right_values_alone_are_no_pass(faulty_rccl, fault, reason):
 
 
 def test_fewer_gpus_than_believed(rccl):
-    finding = only_error(bench_here(*rccl, env={"DOUBLE_GPUS": 3}, expect=1))
-    assert (finding["code"], finding["ranks"]) == ("duplicate_gpu", [0, 3])
+    finding = only_error(bench_here(*rccl, env={"DOUBLE_GPUS": 2, "NUM_GPUS": 3}, expect=1))
+    assert (finding["code"], finding["ranks"]) == ("duplicate_gpu", [0, 2])
 
 
 def test_little_memory_cuts_the_default_sweep_and_refuses_the_users(rccl):

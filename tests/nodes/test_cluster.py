@@ -14,8 +14,9 @@ pytestmark = pytest.mark.xdist_group("slurm")
 
 @pytest.fixture(scope="module")
 def cluster():
-    """Each test breaks a node that the other does not use."""
+    """n6 is down. Only the last test uses n4, which it breaks for good."""
     with slurm_cluster(6) as running:
+        running.run("scontrol", "update", "nodename=n6", "state=down", "reason=test")
         yield running
 
 
@@ -47,10 +48,28 @@ def unplug(cluster, node):
     daemon.kill()
 
 
+def test_nodes_that_are_down_wrong_or_taken_outside_an_allocation(cluster):
+    def jobs(states="pending,running"):
+        return cluster.run("squeue", "--noheader", f"--states={states}", "-o%i").stdout.split()
+
+    cluster.run("sbatch", "--exclusive", "--nodelist=n3", "--wrap=sleep 600")
+    wait_until(lambda: jobs("running"))
+    Path("hosts").write_text("n1\nn2\nn3\nn6\n")
+    arguments = ("--hostfile", "hosts", "--launcher", "srun", "--launcher-args=--immediate=4")
+    _, _, hosts = nodes(cluster.inside(), {"WRONG_VALUES": "n2"}, *arguments)
+
+    assert statuses(hosts) == ["good", "wrong_values", "untested", "cannot_start"]
+    assert "down, drained or reserved" in hosts["n6"]["reason"]
+    assert Path("run/exclude.txt").read_text() == "n2,n6\n"
+    wait_until(lambda: len(jobs()) == 1)
+    cluster.run("scancel", *jobs())
+
+
 def test_a_slow_and_an_unreachable_node_of_an_allocation(cluster):
     fewer = ringcheck("nodes", "--nodes", 3, "--dry-run", **cluster.inside("--nodelist", "n[1-4]"))
     assert fewer.stdout.startswith("hosts    3,")
 
+    wait_until(lambda: not cluster.jobs())  # a job that is still ending would hold n4 for good
     unplug(cluster, "n4")
     shown, fleet, hosts = nodes(cluster.inside("--nodelist", "n[1-5]"), {"SLOW_NETWORK": "n2"})
 
@@ -67,23 +86,3 @@ def test_a_slow_and_an_unreachable_node_of_an_allocation(cluster):
     assert Path("run/exclude.txt").read_text() == "n2,n4\n"
     offer = cluster.run("sbatch", "--test-only", "-N3", "--exclude=run/exclude.txt", "--wrap=true")
     assert "on nodes n[1,3,5]" in offer.stderr
-
-
-def test_nodes_that_are_down_wrong_or_taken_outside_an_allocation(cluster):
-    def running():
-        return cluster.run(
-            "squeue", "--noheader", "--states=pending,running", "-o%i"
-        ).stdout.split()
-
-    cluster.run("scontrol", "update", "nodename=n6", "state=down", "reason=test")
-    cluster.run("sbatch", "--exclusive", "--nodelist=n3", "--wrap=sleep 600")
-    wait_until(lambda: cluster.run("squeue", "--noheader", "--states=running").stdout)
-    Path("hosts").write_text("n1\nn2\nn3\nn6\n")
-    arguments = ("--hostfile", "hosts", "--launcher", "srun", "--launcher-args=--immediate=4")
-    _, _, hosts = nodes(cluster.inside(), {"WRONG_VALUES": "n2"}, *arguments)
-
-    assert statuses(hosts) == ["good", "wrong_values", "untested", "cannot_start"]
-    assert "down, drained or reserved" in hosts["n6"]["reason"]
-    assert Path("run/exclude.txt").read_text() == "n2,n6\n"
-    wait_until(lambda: len(running()) == 1)
-    cluster.run("scancel", *running())
