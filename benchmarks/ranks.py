@@ -1,4 +1,7 @@
-"""What `ringcheck test --ranks 2` adds to a bare `mpiexec pytest` of 500 passing tests."""
+"""What `ringcheck test --ranks 2` adds to a bare `mpiexec pytest` of 500 passing tests.
+
+Exits with 1 if the target is missed.
+"""
 
 import os
 import statistics
@@ -33,7 +36,7 @@ def seconds(command: list[str], folder: str) -> float:
     return time.perf_counter() - began
 
 
-def main() -> None:
+def main() -> int:
     python = sys.executable
     mpiexec = str(Path(python).with_name("mpiexec"))
     commands = {
@@ -54,7 +57,8 @@ def main() -> None:
     print(
         f"{ours / bare:.2f} times, {ours - bare:.2f} s more; the target is {MOST_EXTRA_SECONDS} s"
     )
+    return int(ours - bare > MOST_EXTRA_SECONDS)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -253,7 +253,7 @@ def test_missing_dependencies_are_named_and_leave_a_summary():
     assert "pip install expecttest numpy" in SUMMARY.read_text().splitlines()[0]
     assert "pip install" in XML.read_text()
     assert "has no PyTorch" in in_process("torch", "--python", bare, expect=2).stderr
-    in_process("torch", "--env", "no value", expect=2)
+    in_process("torch", "--python", bare, "--out", bare, expect=2)  # not even a run begins
     assert not SUMMARY.exists()
 
 
