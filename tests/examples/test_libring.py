@@ -127,8 +127,9 @@ def test_a_hang(hook):
         bottom=[f"^timed out {where}", r"^  see .*stacks\.txt", "^  try: ", "^FAILED: .*timed out"],
     )
     assert "did not finish" in only_message(hook)
-    [stacks] = Path("results/ranks/logs").glob("*/stacks.txt")
-    if "ring.c" in stacks.read_text() and read_result("report")["findings"][0]["ranks"] == [2]:
+    [hang] = [each for each in read_result("report")["findings"] if each["code"] == "hang"]
+    may_trace = "ring.c" in Path(hang["evidence"]["path"]).read_text()
+    if may_trace and hang["ranks"] == [2]:
         assert re.search(r"^timed out .* in MPI_Allreduce \(ring.c:\d+\)", logs["ranks"], re.M)
 
 
