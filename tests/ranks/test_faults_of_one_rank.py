@@ -64,17 +64,19 @@ def test_ranks_that_all_finish_a_test_wait_out_no_grace_period():
 
 
 def test_a_rank_that_leaves_is_reported_long_before_the_timeout():
-    chosen = only("exits", "aborts", "never_tears_down")
+    chosen = only("exits", "never_tears_down")
     run = Run("--pytest", faulty_tests(), *QUICKLY, *mpi_flags("openmpi5"), *chosen, expect=1)
     assert_innocent(run, 6)
     assert_charged(run, f"{TEST}exits", "crashed", "status 0")
-    assert_aborted(run.cases[f"{TEST}aborts"])
     assert_charged(run, f"{TEST}never_tears_down", "failed", "too early")
 
 
 def test_gtest_on_open_mpi():
-    run = Run("--gtest", mpi_gtest("openmpi"), *QUICKLY, *only("Before", "After"), expect=1)
+    run = Run(
+        "--gtest", mpi_gtest("openmpi"), *QUICKLY, *only("Before", "After", "Aborts"), expect=1
+    )
     assert_innocent(run, 4)
+    assert_aborted(run.cases["Guilty.Aborts"])
     assert_charged(run, "Guilty.FailsBefore", "failed", "too early", "rank 0 had not finished")
     assert_charged(run, "Guilty.FailsAfter", "failed", "too late")
 
