@@ -72,7 +72,7 @@ class Database:
 
     @contextmanager
     def _connect(self, path: Path | str) -> Iterator[sqlite3.Connection]:
-        connection = sqlite3.connect(path, self.patience_seconds, isolation_level=None)
+        connection = sqlite3.connect(path, timeout=self.patience_seconds, isolation_level=None)
         with closing(connection) as database:
             database.execute("PRAGMA foreign_keys = ON")
             database.execute("PRAGMA synchronous = EXTRA")
