@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from ringcheck.host import search_paths
-from ringcheck.host.libraries import dependency_dirs, find_installed, resolve_library
+from ringcheck.host.libraries import find_installed
+from ringcheck.host.loader import dependency_dirs
+from ringcheck.host.named_library import resolve_library
 from ringcheck.host.versions import library_version, nccl_version
 from ringcheck.model.errors import UsageError
 from support.needs import program

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ringcheck.host.libraries import resolve_library
+from ringcheck.host.named_library import resolve_library
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.engine import EngineName
 from ringcheck.model.errors import UsageError

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import typer
 from typer.core import TyperGroup
 
+from ringcheck.cli.help import PlainContext
 from ringcheck.cli.settings import PATH_METAVAR
 from ringcheck.model.errors import UsageError
 
@@ -50,7 +51,10 @@ def _build(name: str) -> Any:
     else:
         command_class = getattr(module, entry.command_class) if entry.command_class else None
         holder.command(name, cls=command_class, short_help=entry.summary)(function)
-    return typer.main.get_group(holder).commands[name]
+    command = typer.main.get_group(holder).commands[name]
+    for each in (command, *getattr(command, "commands", {}).values()):
+        each.context_class = PlainContext
+    return command
 
 
 class _Commands(Mapping[str, Any]):

@@ -10,7 +10,6 @@ from ringcheck.cli import options
 from ringcheck.cli.compare_options import CriteriaFlags, Verbose
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
-from ringcheck.model.errors import UsageError
 
 if TYPE_CHECKING:
     from ringcheck.model.comparison import Comparison, Side
@@ -61,13 +60,9 @@ def compare(
     from ringcheck.model.events import FORMAT
     from ringcheck.model.verdict import exit_status
     from ringcheck.report.comparison import comparison_lines
-    from ringcheck.report.plain import plain
     from ringcheck.report.terminal import make_console, verdict_line
 
-    try:
-        sides = load_side(BASELINE, baseline), load_side(CANDIDATE, candidate)
-    except UsageError as error:
-        raise UsageError(plain(str(error))) from None
+    sides = load_side(BASELINE, baseline), load_side(CANDIDATE, candidate)
     comparison = compare_sides(*sides, criteria.resolve())
     if out is not None:
         refuse_to_replace(out.expanduser(), [*baseline, *candidate])

@@ -93,5 +93,7 @@ def _refuse(message: str) -> int:
 
 
 def _say(message: str) -> None:
+    from ringcheck.report.plain import plain  # messages quote users' files
+
     sys.stdout.flush()  # so that it comes last where both streams go to one place
-    print(f"ringcheck: {message}", file=sys.stderr, flush=True)
+    print(f"ringcheck: {plain(message)}", file=sys.stderr, flush=True)

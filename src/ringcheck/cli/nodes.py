@@ -75,7 +75,6 @@ def nodes(
     from ringcheck.experiments.nodes.stored import StoredPlan, plan_from_logs
     from ringcheck.host.gpus import GpuInventory, detect_gpus
     from ringcheck.model.fleet import DEFAULT_TOLERANCE, Standards
-    from ringcheck.report.plain import plain
 
     if bool(logs) != from_logs:
         raise UsageError(
@@ -86,10 +85,7 @@ def nodes(
     )
     plan: StoredPlan | NodesPlan
     if logs:
-        try:
-            plan = plan_from_logs(logs, standards, collective, size)
-        except UsageError as error:
-            raise UsageError(plain(str(error))) from None
+        plan = plan_from_logs(logs, standards, collective, size)
         inventory, env = GpuInventory(), {}
     else:
         cycles = 1 if how.bin_dir else _CYCLES  # older binaries cannot repeat

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from ringcheck.analysis.diagnosis import Diagnosis
 from ringcheck.formats.junit import CaseReport
-from ringcheck.model.cases import FAILING
+from ringcheck.model.cases import FAILING_THE_RUN
 from ringcheck.model.findings import Evidence, Finding
 from ringcheck.model.units import counted
 
 
 def case_findings(report: CaseReport, path: str) -> Iterator[Finding]:
-    failed = [each for each in report.cases if each.case.status in {*FAILING, "not_run"}]
+    failed = [each for each in report.cases if each.case.status in FAILING_THE_RUN]
     diagnosis = Diagnosis()
     for each in failed:
         for block in each.printed:

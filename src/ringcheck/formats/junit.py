@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ringcheck.formats.numbers import figure
 from ringcheck.formats.xml_tree import Element
-from ringcheck.model.cases import FAILING, Case, Status
+from ringcheck.model.cases import FAILING, FAILING_THE_RUN, Case, Status
 from ringcheck.model.lines import Block
 
 _MOST_OUTPUT = 20_000
@@ -80,7 +80,7 @@ def _outcome(element: Element) -> tuple[Status, str]:
         message = _message(failure)
         stated = _STATUSES.get(failure.attributes.get("type", ""), "failed")
         return _CTEST_FAILURES.get(
-            message, stated if stated in {*FAILING, "not_run"} else "failed"
+            message, stated if stated in FAILING_THE_RUN else "failed"
         ), message
     if skip := next(element.find_all("skipped"), None):
         message = _message(skip)

@@ -11,13 +11,15 @@ from msgspec import Struct
 from ringcheck.host.conf_files import ConfFile, read_conf_files
 from ringcheck.host.cpus import allowed_cpus, cpu_quota
 from ringcheck.host.gpus import GpuInventory, detect_gpus
-from ringcheck.host.libraries import LibraryKind, find_installed, resolve_library
+from ringcheck.host.libraries import LibraryKind, find_installed
+from ringcheck.host.loader import loader_env
 from ringcheck.host.machine import describe_machine
 from ringcheck.host.memory import available_memory
 from ringcheck.host.mpi import REBUILD_MPI4PY, Mpi4py, Mpiexec, find_mpiexecs, probe_mpi4py
+from ringcheck.host.named_library import resolve_library
 from ringcheck.host.slurm import ask_srun, find_slurm, find_slurm_conf
 from ringcheck.host.tools import NoAnswerError, find_program, probe, program_dirs
-from ringcheck.host.versions import cuda_driver_version, loader_env, nccl_version
+from ringcheck.host.versions import cuda_driver_version, nccl_version
 from ringcheck.model.environment import tuning_variables
 from ringcheck.model.errors import UsageError
 from ringcheck.model.machine import Vendor

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ringcheck.host.libraries import dependency_dirs
+from ringcheck.host.loader import loader_env
 from ringcheck.host.tools import NoAnswerError, probe
 
 
@@ -37,20 +37,6 @@ def cuda_driver_version(env: Mapping[str, str]) -> str:
     """The newest CUDA that the driver supports."""
     code = _version_code("libcuda.so.1", "cuDriverGetVersion", env)
     return f"{code // 1000}.{code % 1000 // 10}"
-
-
-def loader_env(library: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """The change to `env` under which the library finds what it depends on."""
-    folders = [*map(str, dependency_dirs(library)), env.get("LD_LIBRARY_PATH")]
-    return {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
-
-
-def preload_env(library: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """The change to `env` under which the library comes before any other."""
-    # LD_PRELOAD splits on spaces; by name, the loader finds it in the folder that comes first.
-    name = library.name if " " in str(library) else str(library)
-    preload = ":".join(filter(None, (name, env.get("LD_PRELOAD"))))
-    return {**loader_env(library, env), "LD_PRELOAD": preload}
 
 
 def _probe_env(library: Path, env: Mapping[str, str]) -> dict[str, str]:

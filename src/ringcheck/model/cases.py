@@ -18,6 +18,7 @@ Status = Literal[
 
 PASSING: frozenset[Status] = frozenset({"passed", "flaky", "unexpected_pass"})
 FAILING: frozenset[Status] = frozenset({"failed", "crashed", "timed_out"})
+FAILING_THE_RUN: frozenset[Status] = FAILING | {"not_run"}
 
 
 class Case(Struct, frozen=True, kw_only=True):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ringcheck.model.benchmarks import Benchmark, were_checked
-from ringcheck.model.cases import FAILING, PASSING, Case
+from ringcheck.model.cases import FAILING_THE_RUN, PASSING, Case
 from ringcheck.model.comparison import Comparison
 from ringcheck.model.findings import NOTHING_TESTED, Finding
 from ringcheck.model.result import Verdict
@@ -37,7 +37,7 @@ def _judge_work(
     for finding in findings:
         if finding.severity == "error":
             return "failed", finding.message
-    if any(case.status in FAILING or case.status == "not_run" for case in cases):
+    if any(case.status in FAILING_THE_RUN for case in cases):
         return "failed", tally(cases)
     benchmarks = [benchmark for benchmark in benchmarks if benchmark.variant is None]
     for benchmark in benchmarks:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ringcheck.model.benchmarks import Benchmark, average_busbw
-from ringcheck.model.cases import FAILING, PASSING, Case
+from ringcheck.model.cases import FAILING_THE_RUN, PASSING, Case
 from ringcheck.model.collectives import NO_OP
 from ringcheck.model.result import RunResult
 from ringcheck.model.series import Series
@@ -112,7 +112,7 @@ def _suite_results(result: RunResult, *, measured: bool) -> Iterator[_Json]:
     for case in result.cases:
         suites.setdefault(case.suite, []).append(case)
     for suite, cases in (suites or {result.run.command: []}).items():
-        bad = [case.id for case in cases if case.status in FAILING or case.status == "not_run"]
+        bad = [case.id for case in cases if case.status in FAILING_THE_RUN]
         if measured and not bad:
             continue
         ran = any(case.status in PASSING for case in cases)

@@ -60,7 +60,13 @@ def interval_text(size: SizeRatio) -> str:
     return f"{format_change(size.low)} to {high}"
 
 
-def difference_text(difference: Difference) -> str:
+def difference_lines(comparison: Comparison) -> list[str]:
+    library = next((each for each in comparison.differences if each.name == "library"), None)
+    news = (each for each in comparison.differences if not (library and _repeats(each, library)))
+    return list(map(_difference_text, news))
+
+
+def _difference_text(difference: Difference) -> str:
     before, after = (
         "unset" if value is None else value for value in (difference.baseline, difference.candidate)
     )
@@ -114,9 +120,7 @@ def _remarks(comparison: Comparison) -> Iterator[tuple[str, str, list[str]]]:
     changes = [(curve, change) for curve in comparison.curves for change in curve.changes]
     for shift, style in _STYLES.items():
         yield shift, style, [describe_change(*pair) for pair in changes if pair[1].shift == shift]
-    library = next((each for each in comparison.differences if each.name == "library"), None)
-    news = (each for each in comparison.differences if not (library and _repeats(each, library)))
-    yield "differs", "bold", list(map(difference_text, news))
+    yield "differs", "bold", difference_lines(comparison)
     yield "not compared", "yellow", list(comparison.notes)
 
 

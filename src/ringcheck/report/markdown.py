@@ -9,7 +9,7 @@ from ringcheck.model.result import RunResult
 from ringcheck.model.series import split_series
 from ringcheck.model.units import format_size, name_ranks
 from ringcheck.report import fleet, tuning
-from ringcheck.report.comparison import curve_title, difference_text
+from ringcheck.report.comparison import curve_title, difference_lines
 from ringcheck.report.figures import (
     SUMMARY_HEADS,
     UNKNOWN,
@@ -107,9 +107,7 @@ def _comparisons(result: RunResult) -> Iterator[str]:
             for change in curve.changes
         )
         yield from _table(None, ("benchmark", "from", "to", "time"), changes)
-        yield from _table(
-            None, ("differs",), ([difference_text(d)] for d in comparison.differences)
-        )
+        yield from _table(None, ("differs",), ([line] for line in difference_lines(comparison)))
 
 
 def _benchmarks(result: RunResult) -> Iterator[str]:

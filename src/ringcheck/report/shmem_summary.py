@@ -1,6 +1,6 @@
 """The end of the log of a `shmem` run."""
 
-from ringcheck.model.cases import FAILING
+from ringcheck.model.cases import FAILING_THE_RUN
 from ringcheck.model.result import RunResult
 from ringcheck.report.plain import plain
 
@@ -15,5 +15,5 @@ def last_line(suite: str, result: RunResult) -> str | None:
     """What pipelines look for. A run without a verdict has none."""
     if result.verdict != "failed":
         return "PYTHON TESTS PASSED" if result.verdict == "passed" else None
-    names = [c.id for c in result.cases if c.status in FAILING or c.status == "not_run"]
+    names = [c.id for c in result.cases if c.status in FAILING_THE_RUN]
     return plain(" ".join(["PYTHON TESTS FAILED:", suite, *names])).replace("\n", " ")

@@ -11,7 +11,7 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 
 from ringcheck.model import events
-from ringcheck.model.cases import FAILING, Case
+from ringcheck.model.cases import FAILING_THE_RUN, Case
 from ringcheck.model.ledger import Ledger
 from ringcheck.model.result import RunResult
 from ringcheck.model.units import counted
@@ -27,7 +27,7 @@ _MOST_OPEN_LINE_BYTES = 1 << 16
 _SLOWEST = 5
 _FIGURES: tuple[Callable[[Iterable[float]], float], ...] = (sum, fmean, min, max)
 _STYLES: dict[str, str] = {
-    **dict.fromkeys((*FAILING, "not_run"), "bold red"),
+    **dict.fromkeys(FAILING_THE_RUN, "bold red"),
     **dict.fromkeys(("flaky", "unexpected_pass"), "bold yellow"),
 }
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ringcheck.model.cases import FAILING, PASSING, Case
+from ringcheck.model.cases import FAILING_THE_RUN, PASSING, Case
 from ringcheck.model.result import RunResult
 from ringcheck.model.verdict import tally
 from ringcheck.report.figures import libraries_used, verdict_word
@@ -35,7 +35,7 @@ class SummaryFiles:
 def render_summary(result: RunResult) -> str:
     lines = [f"{label + ':':<10}{value}" for label, value in _facts(result) if value]
     cases = sorted(result.cases, key=lambda case: case.id)
-    failures = [case for case in cases if case.status in FAILING or case.status == "not_run"]
+    failures = [case for case in cases if case.status in FAILING_THE_RUN]
     reasons = Counter(
         f"{case.status.replace('_', ' ')}: {case.reason or 'no reason given'}"
         for case in cases

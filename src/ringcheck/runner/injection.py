@@ -12,12 +12,13 @@ from typing import Literal
 from ringcheck.host.alias import alias_object, names_of_copies
 from ringcheck.host.elf import read_shared_object
 from ringcheck.host.interfaces import INTERFACES, Interface
-from ringcheck.host.libraries import dependency_dirs, resolve_library
 from ringcheck.host.linking import read_linking
+from ringcheck.host.loader import dependency_dirs, loader_env, preload_env
+from ringcheck.host.named_library import resolve_library
 from ringcheck.host.overlay import build_overlay, find_replacements
 from ringcheck.host.symbols import exported_functions
 from ringcheck.host.tools import NoAnswerError, ask
-from ringcheck.host.versions import library_version, loader_env, preload_env
+from ringcheck.host.versions import library_version
 from ringcheck.model.command import Command
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ringcheck.formats.record import load_run
-from ringcheck.model.cases import FAILING, Case
+from ringcheck.model.cases import FAILING_THE_RUN, Case
 from ringcheck.model.errors import UsageError
 from ringcheck.runner.directory import DEFAULT_PARENT
 from ringcheck.suites.backlog import Recorded
@@ -95,6 +95,6 @@ def _tests(cases: Iterable[Case], *, failed_only: bool) -> dict[str, Collection[
     for case in cases:
         if case.id == case.suite and (case.reason or "").startswith(UNLISTED):
             unlisted.append(case.suite)
-        elif not failed_only or case.status in FAILING or case.status == "not_run":
+        elif not failed_only or case.status in FAILING_THE_RUN:
             tests.setdefault(case.suite, set()).add(case.id)
     return {**tests, **dict.fromkeys(unlisted)}

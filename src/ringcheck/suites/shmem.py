@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from ringcheck.host.libraries import resolve_shmem
 from ringcheck.host.linking import Linking, read_linking
+from ringcheck.host.named_library import resolve_shmem
 from ringcheck.host.tools import NoAnswerError, ask, probe
 from ringcheck.model import events
 from ringcheck.model.cases import Case

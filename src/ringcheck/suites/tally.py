@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ringcheck.formats.profiles import KnownFailure
 from ringcheck.model import events
-from ringcheck.model.cases import FAILING, PASSING, Case, Status
+from ringcheck.model.cases import FAILING, FAILING_THE_RUN, PASSING, Case, Status
 from ringcheck.model.command import Command
 from ringcheck.model.findings import Finding
 from ringcheck.runner.runner import Runner
@@ -56,7 +56,7 @@ class Tally:
         elif outcome.status == "passed" and (known := self._known_failure(id)):
             outcome = replace(outcome, status="unexpected_pass", reason=known.reason)
         status = self.statuses[id] = outcome.status
-        needs_a_look = status in FAILING or status in ("flaky", "not_run")
+        needs_a_look = status in FAILING_THE_RUN or status == "flaky"
         case = Case(
             id=id,
             suite=self.suite.name,

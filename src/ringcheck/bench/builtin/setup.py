@@ -11,9 +11,9 @@ from ringcheck.bench.rank_count import (
 )
 from ringcheck.bench.setup import ENGINES, EngineChoice, EngineSetup, requested_library
 from ringcheck.host.gpus import GpuInventory
-from ringcheck.host.libraries import dependency_dirs, find_installed
+from ringcheck.host.libraries import find_installed
+from ringcheck.host.loader import dependency_dirs, loader_env, preload_env
 from ringcheck.host.mpi import mpi4py_for
-from ringcheck.host.versions import loader_env, preload_env
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.engine import EngineName
 from ringcheck.model.errors import UsageError

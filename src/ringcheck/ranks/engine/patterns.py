@@ -44,7 +44,8 @@ class Pattern:
 
 def numpy_type(dtype: str) -> np.dtype[np.generic]:
     name = DTYPES[dtype].numpy_name
-    return np.dtype(getattr(_home_of(name), name))
+    scalar: type[np.generic] = getattr(_home_of(name), name)
+    return np.dtype(scalar)
 
 
 def _home_of(type_name: str) -> Any:

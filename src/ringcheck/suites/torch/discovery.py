@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ringcheck.host.libraries import dependency_dirs, resolve_library
+from ringcheck.host.loader import dependency_dirs
+from ringcheck.host.named_library import resolve_library
 from ringcheck.model.errors import UsageError
 
 
