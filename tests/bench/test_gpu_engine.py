@@ -14,8 +14,8 @@ from support.bench import (
     assert_rank_named,
     bench_here,
     only_error,
-    run_here,
 )
+from support.cli import in_process
 from support.libraries import rccl_double
 
 FEW_SIZES = ("--min-bytes", 200, "--max-bytes", "8K", "--step-factor", 32, "--iters", 2)
@@ -117,7 +117,7 @@ def test_little_memory_cuts_the_default_sweep_and_refuses_the_users(rccl):
     result = bench_here(*rccl, "--iters", 1, *one_process, env=env)
     assert result["benchmarks"][0]["rows"][-1]["bytes"] == 2048
     assert "the sweep ends at 2 KiB" in result["findings"][0]["message"]
-    refused = run_here("bench", *rccl, "--max-bytes", "4K", *one_process, env=env, expect=2)
+    refused = in_process("bench", *rccl, "--max-bytes", "4K", *one_process, env=env, expect=2)
     assert "messages of 4 KiB do not fit" in refused.stderr
 
 

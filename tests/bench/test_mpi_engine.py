@@ -17,9 +17,8 @@ from support.bench import (
     assert_rank_named,
     bench_here,
     only_error,
-    run_here,
 )
-from support.cli import read_result, ringcheck
+from support.cli import in_process, read_result, ringcheck
 from support.libraries import faulty_mpi
 from support.needs import program
 
@@ -149,7 +148,7 @@ def test_nothing_measured_is_no_verdict():
 
 
 def test_a_size_beyond_the_memory_is_refused():
-    done = run_here("bench", "--max-bytes", "512T", "--out", "run", expect=2)
+    done = in_process("bench", "--max-bytes", "512T", "--out", "run", expect=2)
     assert "messages of 512 TiB do not fit" in done.stderr
     assert read_result("run")["verdict"] == "no_verdict"
 

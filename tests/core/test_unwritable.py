@@ -86,7 +86,6 @@ def test_a_closed_pipe_does_not_lose_the_run():
 
 
 def test_a_log_that_does_not_fit_ends_the_run(monkeypatch):
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     Path("t.py").write_text("def test(): print('x' * 999999); assert 0")
     limited = {"prefix": ("sh", "-c", 'ulimit -f 400; exec "$@"', "sh"), "env": NO_BYTECODE}
     done = ringcheck("test", "--pytest", "t.py", "--out", "run", **limited, expect=2)
@@ -120,7 +119,6 @@ def test_reports_that_do_not_fit_cost_neither_the_verdict_nor_the_history(monkey
 
 
 def test_a_home_that_cannot_be_written_gets_one_warning(monkeypatch):
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("RINGCHECK_HOME", "/proc/no/home")  # also for root
     Path("t.py").write_text("def test(): pass")
     done = in_process("test", "--pytest", "t.py", "--out", "run")

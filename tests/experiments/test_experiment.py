@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from ringcheck import UsageError, compare
-from support.bench import run_here
-from support.cli import read_result, start_ringcheck, wait_until
+from support.cli import in_process, read_result, start_ringcheck, wait_until
 from support.experiments import statuses, table
 from support.logs import recorded
 
@@ -26,7 +25,7 @@ def test_the_graph_search_study(replay):
     flags = ("--root", "tree", "--run-id", "r1", "--cycles", 2, "--iterations", 7, "--launches", 3)
     inherited = {"NCCL_ALGO": "Tree", "RCCL_X": 1, "TORCH_NCCL_X": 1, "NCCL_IB_HCA": "mlx5"}
     more = ("--keep-env", "NCCL_IB_*", "--env", "NCCL_BUFFSIZE=1")
-    shown = run_here("experiment", "graph-search", *flags, *more, env=inherited).stdout
+    shown = in_process("experiment", "graph-search", *flags, *more, env=inherited).stdout
     run = Path("tree/logs/ch19_graph_search/r1")
     result = read_result(run)
     assert result["run"]["id"] == "r1"
@@ -99,7 +98,7 @@ def test_what_fails_is_reported_and_the_rest_goes_on(replay):
             "{name: eight, graph: {ring: 0-2-4-6-1-3-5-7}}",
         ]
     )
-    run_here(*command, "--launches", 3, expect=1)
+    in_process(*command, "--launches", 3, expect=1)
     result = read_result("run")
     reasons = {case["id"]: case["reason"] for case in result["cases"] if case["status"] == "failed"}
     assert reasons.pop("ignored") == "coll_channels is 64; expected at most 8"
@@ -114,7 +113,7 @@ def test_what_fails_is_reported_and_the_rest_goes_on(replay):
 
 
 def test_an_experiment_without_a_variant_that_ran_has_no_verdict(replay):
-    run_here(*write(["{name: a, topology: {gpu_links: 0}}"]), "--launches", 1, expect=3)
+    in_process(*write(["{name: a, topology: {gpu_links: 0}}"]), "--launches", 1, expect=3)
     assert "no NVLink or xGMI" in read_result("run")["cases"][1]["reason"]
 
 
@@ -130,7 +129,7 @@ def test_only_the_very_same_experiment_resumes(replay, ending, flags, kept):
         process.send_signal(getattr(signal, ending))
         shown = process.communicate()[0]
     assert ("to resume" in shown) == (ending == "SIGINT")
-    run_here(*command, *flags)
+    in_process(*command, *flags)
     assert len(replay()) == 8 + 2 + 2 * (4 - kept)
     [comparison] = read_result("run")["comparisons"]
     size = comparison["curves"][0]["sizes"][0]
@@ -142,10 +141,12 @@ def test_only_the_very_same_experiment_resumes(replay, ending, flags, kept):
 
 
 def test_the_printed_study_can_be_edited_and_flags_win(replay):
-    text = run_here("experiment", "graph-search", "--print").stdout
+    text = in_process("experiment", "graph-search", "--print").stdout
     Path("mine.yaml").write_text(text.replace("iters: 20", "iters: 33"))
     Path("ringcheck.yaml").write_text("experiment: {iters: 1, launches: 6}")
-    shown = run_here("experiment", "mine.yaml", "--root", "tree", "--ranks", 2, "--dry-run").stdout
+    shown = in_process(
+        "experiment", "mine.yaml", "--root", "tree", "--ranks", 2, "--dry-run"
+    ).stdout
     assert "--ngpus 2 " in shown
     assert "--iters 33 " in shown
     assert "postset_max4: a probe and 6 launches, NCCL_MAX_NCHANNELS=4" in shown
@@ -153,10 +154,10 @@ def test_the_printed_study_can_be_edited_and_flags_win(replay):
 
 
 def test_mistakes_are_refused_before_any_launch():
-    assert "needs GPUs" in run_here("experiment", "graph-search", expect=2).stderr
-    assert "graph-search" in run_here("experiment", "graph-serch", expect=2).stderr
+    assert "needs GPUs" in in_process("experiment", "graph-search", expect=2).stderr
+    assert "graph-search" in in_process("experiment", "graph-serch", expect=2).stderr
     Path("a.yaml").write_text("benchmark: {out: /}\nvariants: [{name: a}]")
-    assert "a.yaml: benchmark: unknown key" in run_here("experiment", "a.yaml", expect=2).stderr
+    assert "a.yaml: benchmark: unknown key" in in_process("experiment", "a.yaml", expect=2).stderr
     Path("a.yaml").write_text("benchmark: {collectives: al_reduce}\nvariants: [{name: a}]")
-    assert "a.yaml: benchmark.collectives: " in run_here("experiment", "a.yaml", expect=2).stderr
+    assert "a.yaml: benchmark.collectives: " in in_process("experiment", "a.yaml", expect=2).stderr
     assert not Path("ringcheck-runs").exists()

@@ -19,11 +19,6 @@ TABLE = TABLE.partition("\n .. vm")[0].replace("       6", "       0").replace("
 SWEEP = ("--bin-dir", "bin", "--min-bytes", "4K", "--max-bytes", "2M", "--step-factor", 8)
 
 
-@pytest.fixture(autouse=True)
-def no_plugins(monkeypatch):
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # ours take a second to load
-
-
 def pytest_file(body):
     Path("test_it.py").write_text(f"import subprocess\ndef test_it():\n    {body}\n")
     return "--pytest", "test_it.py"

@@ -1,10 +1,7 @@
-import asyncio
 import email.policy
 import ssl
-import threading
 import time
-from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +12,7 @@ from aiosmtpd.smtp import SMTP, AuthResult
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.mail import make_mailer
 from support.cli import in_process
+from support.receivers import listening
 from support.records import case, hostile_run, write_run
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data", "ignore:Requiring AUTH")
@@ -39,28 +37,6 @@ class Inbox:
             return self.answers.pop(0)
         self.envelopes.append(envelope)
         return "250 OK"
-
-
-@contextmanager
-def listening(protocol):
-    """aiosmtpd's own controller cannot take a free port."""
-    started = Future()
-
-    async def listen():
-        stop = Future()
-        server = await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", 0)
-        with closing(server):
-            started.set_result((server.sockets[0].getsockname()[1], stop))
-            await asyncio.wrap_future(stop)
-
-    thread = threading.Thread(target=asyncio.run, args=(listen(),))
-    thread.start()
-    port, stop = started.result(60)
-    try:
-        yield port
-    finally:
-        stop.set_result(None)
-        thread.join()
 
 
 @pytest.fixture

@@ -7,8 +7,6 @@ from support.frameworks import noted_pids, prepare_fixtures
 @pytest.fixture(autouse=True)
 def prepared(tmp_path, monkeypatch):
     prepare_fixtures(tmp_path, monkeypatch)
-    monkeypatch.setenv("OMPI_MCA_pml", "ob1")  # or each launch searches a second for networks
-    monkeypatch.setenv("OMPI_MCA_mpi_yield_when_idle", "1")  # there may be fewer cores than ranks
 
 
 @pytest.fixture(autouse=True)

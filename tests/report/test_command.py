@@ -38,8 +38,7 @@ def test_a_killed_run_gets_reports_with_the_last_words_of_what_was_running():
         "import time\ndef test_hangs():\n    print('waiting for', 'rank 3', flush=True)\n"
         "    time.sleep(100)\n"
     )
-    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}  # it starts sooner
-    with start_ringcheck("test", "--pytest", "test_hang.py", "--out", "run", env=env) as process:
+    with start_ringcheck("test", "--pytest", "test_hang.py", "--out", "run") as process:
         try:
             logs = Path("run/logs")
             wait_until(

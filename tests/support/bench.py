@@ -1,8 +1,5 @@
 """Runs `ringcheck bench` and picks its result apart."""
 
-import os
-from unittest import mock
-
 from support.cli import in_process, read_result, ringcheck
 
 NINE = (
@@ -26,14 +23,8 @@ def bench(*args, **options):
     return read_result("run")
 
 
-def run_here(*args, env=None, expect=0):
-    """Saves the start of a Python. Whatever it does to the environment is undone."""
-    with mock.patch.dict(os.environ, {name: str(value) for name, value in (env or {}).items()}):
-        return in_process(*args, expect=expect)
-
-
 def bench_here(*args, **options):
-    run_here("bench", "--out", "run", *args, **options)
+    in_process("bench", "--out", "run", *args, **options)
     return read_result("run")
 
 

@@ -46,10 +46,11 @@ def ringcheck(*args, expect=0, input=None, **options):
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
-def in_process(*args, expect=0):
-    """Quicker than `ringcheck`, for commands that end before they launch anything."""
+def in_process(*args, expect=0, env=None):
+    """Saves the start of a Python. Whatever it does to the environment is undone."""
     stdout, stderr = io.StringIO(), io.StringIO()
     with (
+        mock.patch.dict(os.environ, {name: str(value) for name, value in (env or {}).items()}),
         mock.patch.object(sys, "argv", ["ringcheck", *map(str, args)]),
         redirect_stdout(stdout),
         redirect_stderr(stderr),

@@ -25,7 +25,6 @@ def prepare_fixtures(folder, monkeypatch):
     run out as soon as a fixture prints that it hangs.
     """
     monkeypatch.setenv("JOURNAL", str(folder / "journal"))
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     add_output = Watch.add_output
 
     def notice_hang(watch, data):
@@ -64,10 +63,10 @@ def gtest_binary(age="system", name="ring_tests", sources=(FIXTURES / "gtest_fau
     return compiled(name, sources, *flags, *more, "-lgtest", "-pthread")
 
 
-def catch2_binary(age="system"):
+def catch2_binary(age="system", source=FIXTURES / "catch2_faults.cc"):
     libraries = ("-lCatch2Main", "-lCatch2") if age == "new" else ("-lCatch2WithMain",)
     flags = _flags(age, "catch2/catch.hpp", "catch2")
-    return compiled("catch_tests", [FIXTURES / "catch2_faults.cc"], *flags, *libraries)
+    return compiled("catch_tests", [source], *flags, *libraries)
 
 
 def use_cmake(age, monkeypatch):

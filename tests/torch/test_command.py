@@ -88,7 +88,6 @@ class NCCLTraceTestDumpOnTimeout(__import__("unittest").TestCase):
 @pytest.fixture(autouse=True)
 def confined(monkeypatch):
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # ours take a second to load
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # idle threads spin, on cores that ranks need
 
 

@@ -1,8 +1,11 @@
+"""Servers on loopback that take notifications."""
+
+import asyncio
 import json
 import threading
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-import pytest
 
 
 class Hook(ThreadingHTTPServer):
@@ -37,17 +40,32 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture(autouse=True)
-def quick_pytest(monkeypatch):
-    """For the suites that these tests run."""
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-
-
-@pytest.fixture
-def hook(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+@contextmanager
+def webhook():
     with Hook() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.closing.set()
         server.shutdown()
+
+
+@contextmanager
+def listening(protocol):
+    """aiosmtpd's own controller cannot take a free port."""
+    started = Future()
+
+    async def listen():
+        stop = Future()
+        server = await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", 0)
+        with closing(server):
+            started.set_result((server.sockets[0].getsockname()[1], stop))
+            await asyncio.wrap_future(stop)
+
+    thread = threading.Thread(target=asyncio.run, args=(listen(),))
+    thread.start()
+    port, stop = started.result(60)
+    try:
+        yield port
+    finally:
+        stop.set_result(None)
+        thread.join()

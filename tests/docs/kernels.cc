@@ -1,0 +1,3 @@
+#include <catch2/catch.hpp>
+
+TEST_CASE("adds") { CHECK(1 + 1 == 2); }

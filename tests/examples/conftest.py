@@ -1,1 +1,0 @@
-from publish.conftest import hook, quick_pytest  # noqa: F401
