@@ -29,8 +29,8 @@ bench:
   min-bytes: 32K
   max-bytes: 128K
   iters: 10
-  cycles: 20 # a launch counts with its median, which passes over short disturbances
-  launches: 20 # of each build, in turns
+  cycles: 10 # a launch counts with its median, which passes over short disturbances
+  launches: 50 # of each build, in turns; a steady machine needs fewer
 
 publish:
   notify-on: always # or failure
