@@ -1,6 +1,7 @@
 """Uploads and baselines against a server that knows only TheRock's API."""
 
 import json
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -124,6 +125,19 @@ def test_failed_uploads_are_queued_and_arrive_once(rock):
     assert rock.upload(runs[0]) == "already uploaded"
     assert sorted(taken_runs(rock)) == sorted(run.run.id for run in runs)
     assert {key for key, _ in rock.taken} == {f"Bearer {TOKEN}"}
+
+
+def test_two_uploaders_of_one_process_id_send_a_run_once(rock, monkeypatch):
+    link, run = os.link, make_run()
+
+    def after_another_uploader(*paths):
+        monkeypatch.setattr(os, "link", link)
+        rock.upload(run)
+        link(*paths)
+
+    monkeypatch.setattr(os, "link", after_another_uploader)
+    assert rock.upload(run) == "already uploaded"
+    assert taken_runs(rock) == [run.run.id]
 
 
 def test_publish_without_a_run_sends_the_queue(rock):

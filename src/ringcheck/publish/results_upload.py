@@ -9,6 +9,7 @@ import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 import msgspec
 
@@ -104,7 +105,7 @@ def _enqueue(path: Path, upload: _Upload) -> None:
     if _is_sent(path) or path.exists():
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{os.getpid()}.partial")
+    partial = path.with_suffix(f".{uuid4().hex}.partial")  # containers share process ids
     try:
         partial.write_bytes(msgspec.json.encode(upload))
         with suppress(FileExistsError):  # a rename could replace a file that another has locked

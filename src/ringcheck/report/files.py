@@ -1,7 +1,7 @@
 """The formats of a result, and the files of a run directory."""
 
-import os
 from pathlib import Path
+from uuid import uuid4
 
 from ringcheck.formats.record import EXCLUDE_FILE, REPORT_FILES, TUNER_FILE
 from ringcheck.formats.tuner import render_tuner_file
@@ -58,7 +58,7 @@ def write_whole(path: Path, content: bytes) -> None:
         path.write_bytes(content)
         return
     target = path.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    partial = target.with_name(f".{target.name}.{uuid4().hex[:12]}.partial")
     try:
         partial.write_bytes(content)
         partial.replace(target)
