@@ -30,6 +30,7 @@ bench:
   max-bytes: 128K
   iters: 10
   cycles: 10 # a launch counts with its median, which passes over short disturbances
+  sensitivity: 10% # where noise could hide that much, the step does not pass
   launches: 50 # of each build, in turns; a steady machine needs fewer
 
 publish:

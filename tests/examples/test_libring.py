@@ -154,5 +154,5 @@ def test_a_step_without_a_result_is_not_reported_as_a_pass():
     write_run("results/unit", case("passes"))
     assert subprocess.run(["make", "bench", "ARGS=--no-such-option"]).returncode
     report = subprocess.run(["make", "report"], capture_output=True, text=True)
-    assert "ringcheck: results/bench/events.jsonl" in report.stderr
+    assert "ringcheck: results/bench holds no run" in report.stderr
     assert not Path("report").exists()

@@ -8,7 +8,7 @@ import typer
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
-from ringcheck.cli.baseline import BaselineOptions
+from ringcheck.cli.baseline import BaselineFlags
 from ringcheck.cli.compare_options import CriteriaFlags
 from ringcheck.cli.execute import describe_run, execute
 from ringcheck.cli.main import app
@@ -37,7 +37,7 @@ def bench(baseline=None, scale=1, expect=0):
             runner.emit(event)
 
     flags = RunFlags(out=Path("run"))
-    plan = BaselineOptions(baseline=baseline).gated(measure, CriteriaFlags(), flags.publish)
+    plan = BaselineFlags(baseline=baseline).gated(measure, CriteriaFlags(), flags.publish)
     with pytest.raises(typer.Exit) as ended:
         execute(plan, describe_run("bench", (), {}, {}), flags)
     assert ended.value.exit_code == expect

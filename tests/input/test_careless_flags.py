@@ -53,3 +53,17 @@ def test_a_library_is_proven_where_its_folder_and_tmpdir_have_spaces():
     ringcheck("test", *arguments, env={"TMPDIR": Path("t mp").absolute()})
     [rank] = read_result("run")["jobs"][-1]["ranks"]
     assert [used["path"] for used in rank["libraries"]] == [str(fresh)]
+
+
+@pytest.mark.parametrize("key", ["ranks", "gpus", "shard", "worker-cap"])
+def test_a_mistake_in_the_test_section_names_the_file(key):
+    Path("ringcheck.yaml").write_text(f"test: {{{key}: many}}")
+    refused = in_process("test", "--pytest", ".", expect=2)
+    assert refused.stderr.startswith(f"ringcheck: ringcheck.yaml: test.{key}: ")
+
+
+def test_criteria_wait_in_the_settings_for_a_baseline_but_are_not_typed_in_vain():
+    Path("ringcheck.yaml").write_text("bench: {sensitivity: 10%}")
+    assert "all_reduce" in planned()
+    refused = in_process("bench", "--tolerance", "5%", expect=2)
+    assert "need --against or --baseline" in refused.stderr

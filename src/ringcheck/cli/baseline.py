@@ -18,7 +18,7 @@ LAST_GOOD = "last-good"
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaselineOptions:
+class BaselineFlags:
     baseline: Annotated[
         str | None,
         typer.Option(
@@ -30,10 +30,6 @@ class BaselineOptions:
     def gated(self, plan: "Plan", criteria: CriteriaFlags, publish: PublishFlags) -> "Plan":
         """Called before the work, so that a mistake in the baseline's name costs no run."""
         if not self.baseline:
-            if criteria != CriteriaFlags():
-                raise UsageError(
-                    "--margin, --sensitivity and --tolerance need --against or --baseline"
-                )
             return plan
         import asyncio
 

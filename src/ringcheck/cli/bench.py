@@ -7,12 +7,12 @@ import typer
 from typer.core import TyperCommand
 
 from ringcheck.cli.against import AgainstFlags
-from ringcheck.cli.baseline import BaselineOptions
+from ringcheck.cli.baseline import BaselineFlags
 from ringcheck.cli.bench_options import Collectives, EngineFlags, MatrixFlags
 from ringcheck.cli.compare_options import CriteriaFlags, Verbose
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import RunFlags
-from ringcheck.cli.settings import Config
+from ringcheck.cli.settings import Config, typed_options
 from ringcheck.model.errors import UsageError
 
 _EXTRA_ARGS = "extra_args"
@@ -36,7 +36,7 @@ def bench(
     how: EngineFlags,
     verbose: Verbose = False,
     against: AgainstFlags,
-    gate: BaselineOptions,
+    gate: BaselineFlags,
     criteria: CriteriaFlags,
     run: RunFlags,
     config: Config = None,
@@ -59,6 +59,8 @@ def bench(
     comparison = against.plan(prepared, request, inventory, criteria)
     if comparison and gate.baseline:
         raise UsageError("--against and --baseline each name a baseline; give one of them")
+    if not (comparison or gate.baseline) and typed_options(context) & vars(criteria).keys():
+        raise UsageError("--margin, --sensitivity and --tolerance need --against or --baseline")
     plan = comparison.run if comparison else gate.gated(prepared.measure, criteria, run.publish)
     if run.dry_run:
         print(*describe_bench(prepared), *([comparison.describe()] if comparison else []), sep="\n")

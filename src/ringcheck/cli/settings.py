@@ -67,6 +67,12 @@ Config = Annotated[
 ]
 
 
+def typed_options(context: typer.Context) -> set[str]:
+    """The names of those that the command line gave, rather than the settings."""
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    return {name for name, source in sources.items() if source and source.name == "COMMANDLINE"}
+
+
 def option_defaults(
     context: typer.Context, path: Path, settings: dict[str, tuple[str, Any]]
 ) -> dict[str, Any]:

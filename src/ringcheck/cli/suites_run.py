@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -14,6 +14,7 @@ from ringcheck.cli.options import LaunchFlags, parse_env
 from ringcheck.cli.settings import DEFAULT_FILE
 from ringcheck.cli.suites_dry_run import dry_run
 from ringcheck.cli.test import SuiteFlags
+from ringcheck.formats.fields import located
 from ringcheck.formats.profiles import FRAMEWORKS
 from ringcheck.host.gpus import detect_gpus
 from ringcheck.model.environment import is_recordable
@@ -26,7 +27,14 @@ from ringcheck.suites.gtest import MOST_SEED
 from ringcheck.suites.plan import SuitesPlan
 from ringcheck.suites.programs import program_path
 from ringcheck.suites.repeat import EarlierRun
-from ringcheck.suites.request import Limits, Request, Settings, parse_ranks, parse_worker_caps
+from ringcheck.suites.request import (
+    Limits,
+    Request,
+    Settings,
+    parse_gpus,
+    parse_ranks,
+    parse_worker_caps,
+)
 from ringcheck.suites.selection import Selection, Shard, parse_shard
 
 
@@ -34,6 +42,7 @@ def run(flags: SuiteFlags, typed: Collection[str]) -> NoReturn:
     """`typed` names the options that the command line gave, rather than the settings."""
     if flags.replay and flags.rerun_failed:
         raise UsageError("give --replay or --rerun-failed, not both")
+    _check_section(flags, typed)
     repeated = flags.replay or flags.rerun_failed
     earlier = EarlierRun(repeated, replay=bool(flags.replay)) if repeated else None
     env = parse_env(flags.launch.env)
@@ -55,6 +64,20 @@ def run(flags: SuiteFlags, typed: Collection[str]) -> NoReturn:
         dry_run(plan, info, flags.run)
     view = SuitesView(_heading(plan), run_directory(info, flags.run))
     execute(replace(plan, echo=view.echo) if flags.verbose else plan, info, flags.run, view.attach)
+
+
+def _check_section(flags: SuiteFlags, typed: Collection[str]) -> None:
+    """Reads ahead what only the settings gave, so that a mistake names that file."""
+    checks: dict[str, tuple[str, Callable[[], object]]] = {
+        "ranks": ("ranks", lambda: parse_ranks(flags.ranks)),
+        "gpus": ("gpus", lambda: flags.gpus and parse_gpus(flags.gpus, 1, "--gpus")),
+        "shard": ("shard", lambda: parse_shard(flags.shard, {})),
+        "worker_caps": ("worker-cap", lambda: parse_worker_caps(flags.worker_caps or ())),
+    }
+    for name, (key, check) in checks.items():
+        if flags.config and name not in typed:
+            with located(flags.config, f"test.{key}"):
+                check()
 
 
 def _settings(

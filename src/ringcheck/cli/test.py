@@ -8,7 +8,7 @@ import typer
 
 from ringcheck.cli import options, suites_options
 from ringcheck.cli.groups import with_groups
-from ringcheck.cli.settings import Config
+from ringcheck.cli.settings import Config, typed_options
 
 
 def _repeatable(metavar: str, help: str, *names: str) -> Any:
@@ -109,5 +109,4 @@ def run_suites(context: typer.Context, flags: SuiteFlags) -> None:
     warm_up()  # during the slow import
     from ringcheck.cli.suites_run import run
 
-    sources = {name: context.get_parameter_source(name) for name in context.params}
-    run(flags, {name for name, how in sources.items() if how and how.name == "COMMANDLINE"})
+    run(flags, typed_options(context))

@@ -14,9 +14,7 @@ from ringcheck.host.tools import path_list, rocm_roots, version_order
 LibraryKind = Literal["nccl", "rccl", "mpi"]
 
 _KINDS: dict[str, LibraryKind] = {"nccl": "nccl", "rccl": "rccl", "mpi": "mpi", "mpich": "mpi"}
-LIBRARY_NAME = re.compile(
-    f"lib({'|'.join(_KINDS)}){FILE_SUFFIX}"
-)  # not plugins, such as libnccl-net.so
+LIBRARY_NAME = re.compile(f"lib({'|'.join(_KINDS)}){FILE_SUFFIX}")  # not libnccl-net.so
 _WHEEL_FOLDERS = {
     "nccl": ("nvidia/nccl/lib", "nvidia/cu*/lib", "torch/lib"),
     "rccl": ("_rocm_sdk_*/lib", "torch/lib"),

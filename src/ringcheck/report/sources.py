@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ringcheck.explain.files import STANDARD_INPUT, find_files, read_file
 from ringcheck.formats.record import EVENTS_FILE, holds_run, load_run, stands_for_run
+from ringcheck.model.errors import UsageError
 from ringcheck.model.events import FORMAT, RunInfo
 from ringcheck.model.explained import ExplainedFile, judge_files
 from ringcheck.model.findings import Finding, worst_first
@@ -39,6 +40,10 @@ class Sources:
             self._add_run(path)
             return []
         files = [Path(file) for file in find_files([name])]
+        if not files:  # beside other runs, a run that never began would go unnoticed
+            raise UsageError(
+                f"{name} holds no run and no file; run that step again, or leave it out"
+            )
         directories = dict.fromkeys(file.parent for file in files if stands_for_run(file))
         for directory in directories:
             # An earlier `report --out` beside the shards would count each of them twice.
