@@ -26,12 +26,12 @@ bench:
   engine: mpi
   ranks: 2
   launcher-args: --bind-to core # ranks that wander between cores are noisy
-  min-bytes: 32K
-  max-bytes: 128K
+  min-bytes: 128K
+  max-bytes: 256K
   iters: 10
-  cycles: 10 # a launch counts with its median, which passes over short disturbances
+  cycles: 30 # a launch counts with its median, which passes over short disturbances
   sensitivity: 10% # where noise could hide that much, the step does not pass
-  launches: 50 # of each build, in turns; a steady machine needs fewer
+  launches: 120 # of each build, in turns; a steady machine needs fewer
 
 publish:
   notify-on: always # or failure

@@ -155,7 +155,7 @@ def experiments_page(monkeypatch):
     choosing = before_rccl_double(TESTS / "tune" / "native" / "choosing_rccl.cpp")
     install(choosing, "nccl/build/librccl.so")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(choosing.parent))
-    settings(experiment={"launches": 2, "iters": 1, "ranks-per-process": 4})
+    settings(experiment={**QUICK, "launches": 2, "ranks-per-process": 4})
     nccl_tests("work/third_party/nccl-tests/build")
 
 

@@ -141,7 +141,7 @@ def test_torch_and_shmem_are_judged_by_the_python_that_runs_tests(monkeypatch):
     assert (checkup.python.torch, checkup.python.shmem_bindings[0]) == ("2.9.0", "rocshmem4py")
     assert "-m pip install no_such_module" in missing(checkup, "torch")
     assert "git was not found" in missing(checkup, "torch")
-    assert missing(checkup, "shmem").startswith("it needs 2 GPUs, and this host shows 0")
+    assert missing(checkup, "shmem").startswith("it needs 2 GPUs, and this machine shows 0")
     assert missing(checkup, "test_pytest") == ""
 
     checkup = structs.replace(

@@ -1,5 +1,6 @@
 """Flags as shells and word processors leave them, and paths with awkward names."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,7 @@ def test_env_adds_to_the_variables_of_the_settings():
         (("bench", "--library", ""), "--library has an empty value"),
         (("torch", "--artifact-dir="), "--artifact-dir has an empty value"),
         (("test", "--pytest", ""), "--pytest has an empty value"),
+        (("bench", "--launches", "3"), "need --against"),
         (("bench", "--out", ""), "--out has an empty value"),
         (("bench", "--env", "A=\u201cb\u201d"), "its quotes are typographic"),
     ],
@@ -67,3 +69,8 @@ def test_criteria_wait_in_the_settings_for_a_baseline_but_are_not_typed_in_vain(
     assert "all_reduce" in planned()
     refused = in_process("bench", "--tolerance", "5%", expect=2)
     assert "need --against or --baseline" in refused.stderr
+
+
+def test_a_dry_run_with_json_prints_json():
+    shown = ringcheck("bench", "--dry-run", "--json").stdout
+    assert any("all_reduce_float_sum" in line for line in json.loads(shown)["plan"])

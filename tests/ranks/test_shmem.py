@@ -94,7 +94,7 @@ def test_too_few_gpus_is_no_verdict(monkeypatch):
     log = Path(write_tests("logs/python_basic_n2.log", "PYTHON TESTS PASSED\n"))
     done = in_process("shmem", "src", "basic", "logs", "", expect=3)
     for text in (done.stdout, log.read_text()):
-        assert "needs 2 GPUs, and this host has 1" in text
+        assert "needs 2 GPUs, and this machine has 1" in text
         assert "PYTHON TESTS" not in text
 
 

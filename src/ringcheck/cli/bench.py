@@ -9,9 +9,9 @@ from typer.core import TyperCommand
 from ringcheck.cli.against import AgainstFlags
 from ringcheck.cli.baseline import BaselineFlags
 from ringcheck.cli.bench_options import Collectives, EngineFlags, MatrixFlags
-from ringcheck.cli.compare_options import CriteriaFlags, Verbose
+from ringcheck.cli.compare_options import CriteriaFlags
 from ringcheck.cli.groups import with_groups
-from ringcheck.cli.options import RunFlags
+from ringcheck.cli.options import RunFlags, Verbose
 from ringcheck.cli.settings import Config, typed_options
 from ringcheck.model.errors import UsageError
 
@@ -48,7 +48,7 @@ def bench(
     from ringcheck.bench.config import apply_config
     from ringcheck.bench.describe import bench_settings, describe_bench
     from ringcheck.bench.request import prepare
-    from ringcheck.cli.execute import describe_run, execute
+    from ringcheck.cli.execute import describe_run, execute, print_plan
     from ringcheck.host.gpus import detect_gpus
     from ringcheck.report.console import BenchmarkTables
 
@@ -59,11 +59,16 @@ def bench(
     comparison = against.plan(prepared, request, inventory, criteria)
     if comparison and gate.baseline:
         raise UsageError("--against and --baseline each name a baseline; give one of them")
-    if not (comparison or gate.baseline) and typed_options(context) & vars(criteria).keys():
+    typed = typed_options(context)
+    if not comparison and typed & vars(against.blocks).keys():
+        raise UsageError("--launches and --seed need --against; --cycles repeats within a launch")
+    if not (comparison or gate.baseline) and typed & vars(criteria).keys():
         raise UsageError("--margin, --sensitivity and --tolerance need --against or --baseline")
     plan = comparison.run if comparison else gate.gated(prepared.measure, criteria, run.publish)
     if run.dry_run:
-        print(*describe_bench(prepared), *([comparison.describe()] if comparison else []), sep="\n")
+        print_plan(
+            [*describe_bench(prepared), *([comparison.describe()] if comparison else [])], run
+        )
         return
     settings = {**bench_settings(prepared), "arguments": " ".join(request.extra_args)}
     execute(

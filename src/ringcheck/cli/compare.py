@@ -7,8 +7,9 @@ import typer
 from typer.core import TyperCommand
 
 from ringcheck.cli import options
-from ringcheck.cli.compare_options import CriteriaFlags, Verbose
+from ringcheck.cli.compare_options import CriteriaFlags
 from ringcheck.cli.groups import with_groups
+from ringcheck.cli.options import Verbose
 from ringcheck.cli.settings import Config
 
 if TYPE_CHECKING:

@@ -11,10 +11,6 @@ from ringcheck.cli.bench_options import count_option
 if TYPE_CHECKING:
     from ringcheck.model.comparison import Criteria
 
-Verbose = Annotated[
-    bool, typer.Option("--verbose", "-v", help="Print every table and list in full.")
-]
-
 
 def _parse_percent(text: str) -> float:
     """Gives a fraction."""

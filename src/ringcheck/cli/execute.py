@@ -4,7 +4,7 @@ import asyncio
 import os
 import shlex
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
@@ -20,10 +20,12 @@ from ringcheck.host.machine import describe_machine
 from ringcheck.model import events
 from ringcheck.model.environment import is_recordable, tuning_variables
 from ringcheck.model.errors import UsageError
+from ringcheck.model.events import FORMAT
 from ringcheck.model.ledger import Ledger, Listener
 from ringcheck.model.machine import Gpu
 from ringcheck.model.verdict import exit_status
 from ringcheck.publish.github import run_link
+from ringcheck.report.json import print_json
 from ringcheck.report.progress import Progress
 from ringcheck.report.terminal import make_console
 from ringcheck.runner.directory import DEFAULT_PARENT, RunDirectory, new_run_id
@@ -53,6 +55,14 @@ def describe_run(
 
 def run_directory(info: events.RunInfo, flags: RunFlags) -> Path:
     return flags.out.expanduser() if flags.out else DEFAULT_PARENT / info.id
+
+
+def print_plan(lines: Iterable[str], flags: RunFlags) -> None:
+    """What `--dry-run` shows of a plan of benchmarks."""
+    if flags.as_json:
+        print_json({"format": FORMAT, "plan": list(lines)})
+    else:
+        print(*lines, sep="\n")
 
 
 def execute(

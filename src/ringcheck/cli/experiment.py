@@ -16,9 +16,9 @@ from ringcheck.cli.bench_options import (
     count_option,
     parse_benchmark,
 )
-from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags, Verbose
+from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags
 from ringcheck.cli.groups import with_groups
-from ringcheck.cli.options import LaunchFlags, RunFlags
+from ringcheck.cli.options import LaunchFlags, RunFlags, Verbose
 from ringcheck.cli.settings import Config, option_defaults
 from ringcheck.model.errors import UsageError
 
@@ -114,7 +114,7 @@ def experiment(
 
     from msgspec import structs
 
-    from ringcheck.cli.execute import describe_run, execute
+    from ringcheck.cli.execute import describe_run, execute, print_plan
     from ringcheck.experiments.environment import clean
     from ringcheck.experiments.plan import ExperimentPlan, prepare_variants
     from ringcheck.host.gpus import detect_gpus
@@ -131,7 +131,7 @@ def experiment(
         loaded, variants, criteria.resolve(), blocks.launches, blocks.seed, removed
     )
     if run.dry_run:
-        print(*plan.describe(), sep="\n")
+        print_plan(plan.describe(), run)
         return
     settings = plan.settings(request.bin_dir)
     info = describe_run("experiment", inventory.gpus, request.launch.env, settings)

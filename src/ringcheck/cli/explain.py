@@ -16,9 +16,7 @@ def explain(
         ),
     ],
     as_json: options.Json = False,
-    verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="Print every table and list in full.")
-    ] = False,
+    verbose: options.Verbose = False,
     allow_empty: options.AllowEmpty = False,
 ) -> None:
     """Read logs, tables and XML that you already have, and say what they show."""

@@ -69,7 +69,7 @@ def nodes(
     config: Config = None,
 ) -> None:
     """Find the bad hosts and links of a host file or a Slurm allocation."""
-    from ringcheck.cli.execute import describe_run, execute
+    from ringcheck.cli.execute import describe_run, execute, print_plan
     from ringcheck.experiments.nodes.benches import prepare_benches
     from ringcheck.experiments.nodes.plan import NodesPlan
     from ringcheck.experiments.nodes.stored import StoredPlan, plan_from_logs
@@ -94,6 +94,6 @@ def nodes(
         inventory, env = detect_gpus(request.launch.full_env), dict(request.launch.env)
         plan = NodesPlan(prepare_benches(request, inventory), standards, all_pairs, parallel)
     if run.dry_run:
-        print(*plan.describe(), sep="\n")
+        print_plan(plan.describe(), run)
         return
     execute(plan.run, describe_run("nodes", inventory.gpus, env, plan.settings()), run)

@@ -23,6 +23,9 @@ Out = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would run, and stop.")]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Print every table and list in full.")
+]
 AllowEmpty = Annotated[
     bool, typer.Option("--allow-empty", help="Exit with status 0 where there is no verdict.")
 ]

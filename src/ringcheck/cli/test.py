@@ -57,12 +57,14 @@ class SuiteFlags:
     ] = None
     gpus: Annotated[
         str | None,
-        typer.Option(metavar="N|all", help="The GPUs that each job sees.  [default: one a rank]"),
+        typer.Option(
+            metavar="N|all", help="The GPUs that each launch sees.  [default: one a rank]"
+        ),
     ] = None
     jobs_per_gpu: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, help="The most jobs on one GPU.  [default: workers / GPUs]"
+            metavar="N", min=1, help="The most workers on one GPU.  [default: workers / GPUs]"
         ),
     ] = None
     timeout: Annotated[float | None, suites_options.timeout_option("600")] = None

@@ -51,7 +51,7 @@ def tune(
     """Find the best algorithm, protocol and channel count for each size."""
     from ringcheck.bench.describe import bench_settings
     from ringcheck.bench.request import prepare
-    from ringcheck.cli.execute import describe_run, execute
+    from ringcheck.cli.execute import describe_run, execute, print_plan
     from ringcheck.experiments.tune.plan import TunePlan
     from ringcheck.host.gpus import detect_gpus
     from ringcheck.model.tuning import TUNABLE
@@ -62,7 +62,7 @@ def tune(
     plugin = tuner_plugin.expanduser() if tuner_plugin else None
     plan = TunePlan(prepare(request, inventory), budget, plugin)
     if run.dry_run:
-        print(*plan.describe(), sep="\n")
+        print_plan(plan.describe(), run)
         return
     settings = {**bench_settings(plan.bench), "budget": budget}
     info = describe_run("tune", inventory.gpus, request.launch.env, settings)

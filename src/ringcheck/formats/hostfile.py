@@ -37,7 +37,7 @@ def read_hostfile(path: Path) -> tuple[Host, ...]:
                 host = Host(earlier.name, (earlier.slots or 1) + (host.slots or 1))
             hosts[host.name.lower()] = host
     if not hosts:
-        raise UsageError(f"{path} names no host; write one a line, like 'node1 slots=8'")
+        raise UsageError(f"{path} names no host; write one a line, like 'host1 slots=8'")
     if sum(host.slots or 1 for host in hosts.values()) > _MOST_SLOTS_IN_ALL:
         raise UsageError(f"{path} has more than the limit of {_MOST_SLOTS_IN_ALL:,} slots")
     return tuple(hosts.values())
@@ -48,7 +48,7 @@ def _parse_entry(entry: str) -> Host:
     if not match:
         raise ValueError(
             f"cannot read {entry[:80]!r}; write one host a line, "
-            "like 'node1', 'node1 slots=8' or 'node1:8'"
+            "like 'host1', 'host1 slots=8' or 'host1:8'"
         )
     pairs = [("slots", match["count"])] if match["count"] else []
     pairs += _SETTING.findall(match["settings"])

@@ -1,4 +1,4 @@
-"""Describes this host for the record."""
+"""Describes this machine for the record."""
 
 import os
 import platform

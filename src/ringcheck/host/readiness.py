@@ -110,7 +110,7 @@ def _gpus_for_shmem(checkup: Checkup) -> str | None:
     if (found := len(checkup.gpu_inventory.gpus)) >= _SHMEM_RANKS:
         return None
     return (
-        f"it needs {_SHMEM_RANKS} GPUs, and this host shows {found}; "
+        f"it needs {_SHMEM_RANKS} GPUs, and this machine shows {found}; "
         "give a host file, or set NUM_GPUS if the library needs none"
     )
 

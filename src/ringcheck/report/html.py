@@ -29,7 +29,7 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
     sections: dict[str, tuple[str, Any]] = {
         "Findings": ("findings", result.findings),
         "Hosts": ("hosts", result.fleet and heat_map(result.fleet)),
-        "Settings": ("tuning", result.tuning),
+        "Tuning": ("tuning", result.tuning),
         "Failures": ("failures", failures.shown_failures(result, logs)),
         **(cases if is_experiment else {}),  # its cases say what each variant did
         "Comparison": ("comparisons", result.comparisons),

@@ -40,7 +40,7 @@ class HangEvidence:
 class HangProbe:
     """Make one for each launch, and add its `env` to the ranks' environment.
 
-    Native stacks and the RAS report come from ranks on this host; RAS then speaks for all hosts.
+    Native stacks and the RAS report come from ranks on this machine; RAS then speaks for all hosts.
     """
 
     def __init__(self, launcher: Launcher, env: Mapping[str, str | None]) -> None:
@@ -67,7 +67,7 @@ class HangProbe:
 
         async def stack_of(index: int) -> Stack:
             frames: tuple[Frame, ...] = ()
-            problem: str | None = "it is not on this host"
+            problem: str | None = "it is not on this machine"
             stopped = False
             if process := local.get(index):
                 with suppress(psutil.Error):

@@ -93,8 +93,8 @@ class Hub:
             )
         except OSError as error:
             raise UsageError(
-                f"cannot listen for ranks on {chosen or 'this host'}: {error.strerror}; "
-                f"set {_ADDRESS_SETTING} to an IPv4 address of this host"
+                f"cannot listen for ranks on {chosen or 'this machine'}: {error.strerror}; "
+                f"set {_ADDRESS_SETTING} to an IPv4 address of this machine"
             ) from None
         self.env = {
             "RINGCHECK_HUB_ADDRESSES": ",".join([chosen] if chosen else _own_addresses()),
@@ -120,7 +120,7 @@ def _allow_many_connections() -> None:
 
 
 def _own_addresses() -> list[str]:
-    """Every way to this host; a process tries them all at once."""
+    """Every way to this machine; a process tries them all at once."""
     up = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
     return [
         address.address

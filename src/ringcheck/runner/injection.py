@@ -106,7 +106,7 @@ def prepare_injection(
     """Asks the machine's tools, so call it before the plan runs.
 
     `env` is the whole environment of the work; `programs` and `pythons` are those of it that are
-    known. With `remote`, the library need not load on this host.
+    known. With `remote`, the library need not load on this machine.
     """
     path, known = resolve_library(file_or_dir)
     kind = known or _kind_by_functions(path)

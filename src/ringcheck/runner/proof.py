@@ -202,7 +202,7 @@ class Examiner:
         return bool(text and name in strings_with(file, name) and not strings_with(file, text))
 
     def _describe(self, path: str, sha256: str | None) -> Library:
-        """The version is asked of this host's file, if that has the same contents."""
+        """The version is asked of this machine's file, if that has the same contents."""
         wanted, version = self._injection, None
         if sha256 == wanted.library.sha256:
             version = wanted.library.version

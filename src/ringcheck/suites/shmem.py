@@ -106,11 +106,11 @@ async def skip(suite: Suite, reason: str, runner: Runner) -> None:
 
 
 def gpu_shortage(request: ShmemRequest, found: int) -> str | None:
-    """`found` counts this host's GPUs. Only the ranks can count those of others."""
+    """`found` counts this machine's GPUs. Only the ranks can count those of others."""
     if found >= request.ranks or request.launch.hosts or request.launch.leaves_this_host():
         return None
     return (
-        f"it needs {counted(request.ranks, 'GPU')}, and this host has {found}; "
+        f"it needs {counted(request.ranks, 'GPU')}, and this machine has {found}; "
         "give a host file, or set NUM_GPUS if the library needs none"
     )
 

@@ -58,7 +58,7 @@ class Suite:
     known_failures: tuple[KnownFailure, ...] = ()
     invocation: tuple[str, ...] = ()  # a ringcheck command, where only that can set `env` again
     ranks: int = 1
-    team: Team | None = None  # None for plain processes on this host
+    team: Team | None = None  # None for plain processes on this machine
 
     @property
     def needs(self) -> Needs:

@@ -53,7 +53,7 @@ def prepare(
     if not builtin and (request.ranks or request.share_gpu):
         raise UsageError("PyTorch's tests place their own ranks; add --test-scope builtin")
     if request.gpus and request.gpus > len(gpus):
-        raise UsageError(f"--gpus is {request.gpus}, but this host shows {len(gpus)}; lower it")
+        raise UsageError(f"--gpus is {request.gpus}, but this machine shows {len(gpus)}; lower it")
     known = read_known_failures(request.known_failures) if request.known_failures else ()
     full_env = {**os.environ, **request.env}
     install = find_install(request.python, scope.modules, full_env)
@@ -121,7 +121,7 @@ def _notes_on(install: Install, gpus: Sequence[Gpu], injection: Injection | None
         findings.append(
             Finding(
                 code="library_unused",
-                message=f"this host shows no GPU, so no collective can run on {injection.path}",
+                message=f"this machine shows no GPU, so no collective can run on {injection.path}",
                 advice="see `ringcheck doctor`, or leave --library out to test PyTorch alone",
             )
         )
