@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import sys
-from importlib.util import find_spec
 from itertools import combinations
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from support.copies import FRESH, install, library, linked_caller
 from support.frameworks import catch2_binary, gtest_binary
 from support.libraries import before_rccl_double, rccl_double
 from support.logs import RECORDED, table
-from support.needs import ROOT, missing, program
+from support.needs import ROOT, program, python_packages
 from support.receivers import listening
 from support.slurm import slurm_cluster
 
@@ -207,8 +206,7 @@ def nodes_page(cluster, logs, monkeypatch):
 
 @pytest.fixture
 def ranks_page(cluster):
-    if not find_spec("shmem4py"):
-        missing("shmem4py is not installed")
+    python_packages("shmem4py")
     write("python/tests/test_it.py", PASSES)
     write("src/tests/test_it.py", f"from shmem4py import shmem\n{PASSES}")
     write("hosts", "localhost:4\n")

@@ -6,14 +6,13 @@ import shutil
 import subprocess
 import sys
 import textwrap
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import yaml
 
 from support.cli import in_process, read_result
-from support.needs import ROOT, missing, program
+from support.needs import ROOT, program, python_packages
 from support.records import case, write_run
 
 EXAMPLE = ROOT / "examples" / "libring"
@@ -78,8 +77,7 @@ def only_message(hook):
 
 
 def test_a_sound_build_passes_each_step_and_becomes_the_last_good_one(hook):
-    if not find_spec("torch"):
-        missing("torch is not installed")
+    python_packages("torch")
     one_test = "--test test_collective[barrier]"
     logs, failed = run_workflow(hook, unit=PATIENT, ranks=PATIENT, torch=one_test, bench=BRIEF)
     assert failed is None, logs[failed]

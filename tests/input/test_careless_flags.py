@@ -8,6 +8,7 @@ import pytest
 from support.cli import in_process, read_result, ringcheck
 from support.copies import FRESH, STALE, install, library, linked_caller
 from support.libraries import faulty_mpi
+from support.needs import program
 
 
 def planned(*args):
@@ -48,6 +49,7 @@ def test_an_mpi_that_cannot_be_preloaded_is_refused(path):
 
 
 def test_a_library_is_proven_where_its_folder_and_tmpdir_have_spaces():
+    program("ctest", "cmake")
     fresh = install(library(FRESH), "my build/libnccl.so.2")
     Path("t mp").mkdir()
     Path("CTestTestfile.cmake").write_text(f"add_test(calls {linked_caller(library(STALE))})")

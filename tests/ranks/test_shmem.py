@@ -1,6 +1,5 @@
 """`ringcheck shmem` on Open MPI's OpenSHMEM."""
 
-import importlib.util
 import shutil
 import sys
 from pathlib import Path
@@ -9,7 +8,7 @@ import pytest
 
 from ringcheck.host.libraries import find_installed
 from support.cli import in_process, read_result
-from support.needs import missing
+from support.needs import missing, python_packages
 from support.ranks import write_tests
 
 PUTS = """
@@ -62,8 +61,7 @@ def sources(monkeypatch):
 
 
 def openshmem(kind, *more, **options):
-    if not importlib.util.find_spec("shmem4py"):
-        missing("shmem4py is not installed")
+    python_packages("shmem4py")
     flags = ("--module", "shmem4py", "--python", sys.executable, "--grace", 0.1, "--out", "run")
     done = in_process("shmem", "src", kind, "a/logs", *flags, *more, **options)
     return done.stdout.splitlines(), Path(f"a/logs/python_{kind}_n2.log").read_text().splitlines()

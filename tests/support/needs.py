@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,12 @@ def missing(reason):
 
 def program(name, package):
     return shutil.which(name) or missing(f"{name} is not installed (package {package})")
+
+
+def python_packages(*names):
+    for name in names:
+        if not getattr(find_spec(name), "origin", None):  # a folder such as tests/torch has none
+            missing(f"the Python package {name} is not installed")
 
 
 def corpus(relative=""):

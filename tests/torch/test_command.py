@@ -3,7 +3,6 @@
 import json
 import sys
 import xml.etree.ElementTree as ET
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,7 @@ from ringcheck.suites.torch.names import resolve
 from support.bench import only_error
 from support.cli import in_process, read_result
 from support.copies import FRESH, SHARED, STALE, install, library, linked_caller
-from support.needs import missing, program
+from support.needs import program, python_packages
 
 SUMMARY, XML = Path("pytorch_c10d_summary.txt"), Path("pytorch_c10d_results.xml")
 
@@ -93,8 +92,7 @@ def confined(monkeypatch):
 
 @pytest.fixture
 def real_torch():
-    if not (find_spec("torch") and find_spec("expecttest")):
-        missing("PyTorch and expecttest are not installed")
+    python_packages("torch", "expecttest")
 
 
 def tree(tests, common=""):
