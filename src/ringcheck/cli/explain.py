@@ -25,20 +25,16 @@ def explain(
     from ringcheck.model.verdict import exit_status
     from ringcheck.report.explain import file_lines
     from ringcheck.report.json import print_json
-    from ringcheck.report.plain import plain
     from ringcheck.report.terminal import make_console, verdict_line
 
-    try:
-        names = find_files(paths)
-    except UsageError as error:
-        raise UsageError(plain(str(error))) from None
+    names = find_files(paths)
     console = make_console()
     files, refusals = [], []
     for name in names:
         try:
             files.append(read_file(name))
         except UsageError as error:  # one bad file must not cost the others
-            refusals.append(plain(str(error)))
+            refusals.append(str(error))
             continue
         if not as_json:
             for line in file_lines(files[-1], alone=len(names) == 1, verbose=verbose):
