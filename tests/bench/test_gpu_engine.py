@@ -16,7 +16,7 @@ from support.bench import (
     only_error,
 )
 from support.cli import in_process
-from support.libraries import rccl_double
+from support.libraries import NATIVE, before_rccl_double, rccl_double
 
 FEW_SIZES = ("--min-bytes", 200, "--max-bytes", "8K", "--step-factor", 32, "--iters", 2)
 ONE_CALL = ("--min-bytes", 1000, "--max-bytes", 1000, "--iters", 1, "--warmup-iters", 0)
@@ -63,6 +63,16 @@ def test_two_ranks_a_process_on_a_library_without_rooted_collectives(rccl, graph
     assert_all_right(result, 4)
     pids, buses = zip(*devices(result), strict=True)
     assert (len(set(pids)), len(set(buses))) == (2, 4)
+
+
+@pytest.mark.parametrize("iters", [7, 100_001])
+def test_the_library_is_called_as_often_as_the_time_is_divided(iters):
+    library = before_rccl_double(NATIVE / "counting_rccl.cpp")
+    counts = ("--min-bytes", 8, "--max-bytes", 8, "--iters", iters, "--warmup-iters", 3)
+    env = {"NUM_GPUS": 1, "CALLS_FILE": Path("calls").absolute()}
+    bench_here("--library", library, "--ranks", 1, *counts, env=env)
+    # Out of place and in place: one call lines the ranks up, and one is checked.
+    assert int(Path("calls").read_text()) == 3 + 2 * (1 + iters + 1)
 
 
 def test_values_are_checked_through_the_graph(rccl):

@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain, cycle, islice, repeat
@@ -15,6 +15,7 @@ from ringcheck.ranks.engine.check import GUARD_BYTES, Trial
 
 _ALIGNMENT = 2 << 20  # of the second buffer, as if it were an allocation of its own
 _MOST_WINDOWS = 1000
+_MOST_LISTED_CALLS = 100_000
 _PHASE_STEP = 7919
 
 
@@ -58,6 +59,7 @@ class Meter:
     def _sample(self, request: engine.Measure, shape: Shape, in_place: bool) -> engine.Sample:
         operation = request.operation
         windows = self._windows(operation, shape, in_place, request.iters)
+        timed_calls = _repeated(windows, request.iters)
         trials = self._trials(operation, shape, in_place)
 
         self._tracker.mark("filling its buffers")
@@ -65,7 +67,7 @@ class Meter:
             replace(trial, phase=trial.phase + 1).write_input()
         self._backend.wait()
         self._run(_repeated(windows, 1))  # in the timed loop's own way, which warms that too
-        seconds = self._time(windows, request)
+        seconds = self._time(timed_calls, request)
         if in_place and operation.collective in self._backend.in_place_undefined:
             return engine.Sample(seconds, checked=False)
 
@@ -78,10 +80,10 @@ class Meter:
         self._tracker.mark("checking values")
         return engine.Sample(seconds, True, tuple(filter(None, (t.verify() for t in trials))))
 
-    def _time(self, windows: list[list[Call]], request: engine.Measure) -> float:
+    def _time(self, timed_calls: Iterable[Call], request: engine.Measure) -> float:
         """The time of one call: all calls back to back, up to the end of the last."""
         graphs = request.graph_launches
-        with self._as_graph_if(graphs > 0, _repeated(windows, request.iters)) as calls:
+        with self._as_graph_if(graphs > 0, timed_calls) as calls:
             if graphs:
                 calls = chain.from_iterable(repeat(calls, graphs))
             # Otherwise the call just made has lined the ranks up, with no other collective's help.
@@ -156,5 +158,8 @@ class Meter:
         return trials
 
 
-def _repeated(windows: list[list[Call]], iters: int) -> Iterator[Call]:
-    return chain.from_iterable(islice(cycle(windows), iters))
+def _repeated(windows: list[list[Call]], iters: int) -> Iterable[Call]:
+    """Listed ahead where memory allows, which saves the timed loop up to 0.4 us a call."""
+    calls = chain.from_iterable(islice(cycle(windows), iters))
+    count = iters * len(windows[0]) if windows else 0
+    return list(calls) if count <= _MOST_LISTED_CALLS else calls
