@@ -165,3 +165,12 @@ def test_a_listing_sees_as_many_gpus_as_the_tests_will(monkeypatch):
     )
     assert list(Run("--pytest", "src", "--gpus", 2, "-j", 1).statuses.values()) == ["passed"] * 2
     assert len(listed("--pytest", "src")) == 1
+
+
+def test_instant_tests_are_not_among_the_slowest():
+    Path("test_naps.py").write_text(
+        "import time\ndef test_naps(): time.sleep(0.02)\ndef test_instant(): pass\n"
+    )
+    table = Run("--pytest", "test_naps.py").stdout.partition("slowest tests")[2].split("\n\n")[0]
+    assert "test_naps.py::test_naps" in table
+    assert " 0.00" not in table

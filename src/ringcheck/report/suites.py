@@ -25,6 +25,7 @@ _HEAD_LINES, _TAIL_LINES = 20, 40
 _MOST_LINE_LENGTH = 1000
 _MOST_OPEN_LINE_BYTES = 1 << 16
 _SLOWEST = 5
+_LEAST_SLOW_SECONDS = 0.01
 _FIGURES: tuple[Callable[[Iterable[float]], float], ...] = (sum, fmean, min, max)
 _STYLES: dict[str, str] = {
     **dict.fromkeys(FAILING_THE_RUN, "bold red"),
@@ -117,7 +118,7 @@ def _shorten(lines: list[str]) -> list[str]:
 
 
 def _timings(result: RunResult) -> Iterator[Text]:
-    timed = (case for case in result.cases if case.seconds)
+    timed = (case for case in result.cases if (case.seconds or 0) >= _LEAST_SLOW_SECONDS)
     slowest = heapq.nlargest(_SLOWEST, timed, key=lambda case: case.seconds or 0)
     rows = [(plain(case.id), plain(case.suite), f"{case.seconds:.2f}") for case in slowest]
     yield from _table(("slowest tests", "suite", "seconds"), rows, left=2)
