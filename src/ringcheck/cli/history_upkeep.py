@@ -29,7 +29,6 @@ def import_runs(
 ) -> None:
     """Store runs and logs from elsewhere. A log is dated by its file."""
     from ringcheck.model.environment import tuning_variables
-    from ringcheck.report.plain import plain
     from ringcheck.store.database import StoreError
     from ringcheck.store.imports import find_sources, read_source
     from ringcheck.store.runs import store_run
@@ -45,7 +44,7 @@ def import_runs(
         except StoreError:
             raise
         except UsageError as error:  # one bad file must not cost the others
-            refusals.append(plain(str(error)))
+            refusals.append(str(error))
     parts = [f"imported {counted(sum(stored), 'run')}"]
     parts += [f"{stored.count(False):,} already stored"] if not all(stored) else []
     parts += [f"{counted(empty, 'file')} without results"] if empty else []
