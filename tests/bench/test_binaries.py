@@ -91,6 +91,17 @@ def test_floors_hold_on_gpus_that_only_the_ranks_see():
     assert "cannot tell the architecture of NVIDIA H200" in unjudged["message"]
 
 
+def test_a_note_on_every_case_is_printed_once():
+    names = ("all_reduce", "broadcast", "reduce")
+    for name in names:
+        binary(name, WRONG, "exit 7")  # of two ranks on one GPU
+    said = in_process("bench", *names, *SWEEP, "--ranks", 2, "--out", "run", expect=1).stdout
+    codes = [finding["code"] for finding in read_result("run")["findings"]]
+    assert codes == ["wrong_values"] * 3 + ["shared_gpu"] * 3
+    assert (said.count("[wrong_values]"), said.count("[shared_gpu]")) == (3, 1)
+    assert "and 2 more findings in the report" in said
+
+
 def test_a_failure_gets_the_findings_of_explain():
     binary("all_reduce", (RECORDED / "dupgpu.log").read_text(), "exit 3")
     result = bench_here(*SWEEP, "--ranks", 2, expect=1)

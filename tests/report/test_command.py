@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from ringcheck.formats.record import REPORT_FILES
+from ringcheck.model import events
+from ringcheck.model.findings import Finding
 from support.cli import in_process, read_result, ringcheck, start_ringcheck, wait_until
 from support.frameworks import gtest_binary
 from support.logs import RECORDED
@@ -96,3 +98,11 @@ def test_the_first_launch_does_not_wait_for_the_imports_of_reports_and_history()
     code = "import sys, ringcheck.cli.main, ringcheck.cli.suites_run; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"jinja2", "ringcheck.store.runs", "httpx", "yaml", "rich.live"}.isdisjoint(loaded)
+
+
+def test_different_notes_of_one_code_are_all_printed():
+    messages = ("resumed: 1 launch came from the interrupted run", "to resume, run it again")
+    notes = [Finding(code="resume", severity="note", message=message) for message in messages]
+    write_run("run", case("passes"), *(events.FindingMade(finding=note) for note in notes))
+    said = in_process("report", "run").stdout
+    assert all(message in said for message in messages)

@@ -1,7 +1,8 @@
 """The results of a run on standard output, as they come."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from rich.console import Console, RenderableType
@@ -9,6 +10,7 @@ from rich.text import Text
 
 from ringcheck.model import events
 from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.findings import Finding
 from ringcheck.model.ledger import Ledger
 from ringcheck.model.result import RunResult
 from ringcheck.model.series import split_series
@@ -76,8 +78,9 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
     for reason, count in skips.most_common(_MOST_SKIP_REASONS):
         why = plain(reason or "no reason given").partition("\n")[0]
         yield Text.assemble(("skipped", "yellow"), f" {counted(count, 'case')}: {why}")
-    yield from map(finding_lines, result.findings[:_MOST_FINDINGS])
-    if more := len(result.findings[_MOST_FINDINGS:]):
+    shown = list(islice(_without_repeated_notes(result.findings), _MOST_FINDINGS))
+    yield from map(finding_lines, shown)
+    if more := len(result.findings) - len(shown):
         yield f"and {counted(more, 'more finding')} in the report"
     for library, ranks in libraries_used(result).items():
         digest = f", sha256 {library.sha256[:12]}" if library.sha256 else ""
@@ -88,6 +91,16 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
         yield _labelled("results", f"{directory}{took}")
     yield from next_steps(result, directory)
     yield verdict_line(result.verdict, result.reason)
+
+
+def _without_repeated_notes(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Every case and variant gets the notes on its machine, with its name and a colon in front."""
+    seen: set[tuple[str, str]] = set()
+    for finding in findings:
+        gist = finding.code, finding.message.rpartition(": ")[2]
+        if finding.severity != "note" or gist not in seen:
+            yield finding
+        seen.add(gist)
 
 
 def _labelled(label: str, text: str) -> Text:
