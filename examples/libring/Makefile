@@ -38,8 +38,13 @@ bench:
 report:
 	ringcheck report results/* --out report --output report/report.txt
 
+# `publish` fails with nowhere to send to. If you give it mail or a server, drop the condition.
 notify:
+ifneq ($(value RINGCHECK_NOTIFY_WEBHOOK)$(GITHUB_ACTIONS),)
 	ringcheck publish report
+else
+	@echo "No message is sent: RINGCHECK_NOTIFY_WEBHOOK is not set."
+endif
 
 # Makes this build the one that later builds are measured against.
 keep:

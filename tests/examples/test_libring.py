@@ -148,6 +148,15 @@ def test_a_slowdown(hook):
     assert "slower at 64 KiB" in only_message(hook)
 
 
+def test_on_a_laptop_the_webhook_is_optional(hook):
+    write_run("results/unit", case("passes"))
+    said = subprocess.check_output(["make", "report", "notify"], text=True)
+    assert "No message is sent" in said
+    env = {**os.environ, "RINGCHECK_NOTIFY_WEBHOOK": hook.url()}
+    subprocess.run(["make", "notify"], env=env, check=True)
+    assert "PASSED" in only_message(hook)
+
+
 def test_a_step_without_a_result_is_not_reported_as_a_pass():
     write_run("results/unit", case("passes"))
     assert subprocess.run(["make", "bench", "ARGS=--no-such-option"]).returncode
