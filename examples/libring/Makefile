@@ -5,8 +5,9 @@ LAST_GOOD := last-good/libring.so
 AGAINST = $(if $(wildcard $(LAST_GOOD)),--against $(LAST_GOOD))
 HAS_TORCH := $(shell python3 -c 'import importlib.util as u; print(u.find_spec("torch") and 1 or "")')
 
-# A step that ends before it has a result leaves a folder without a record, which fails `report`.
-BEGIN = @rm -rf results/$@ && mkdir -p results/$@
+# `report` takes the steps that began since the last build, and fails if one left no record.
+# The results of earlier builds stay, for `ringcheck test --rerun-failed`.
+BEGIN = @rm -rf results/$@ && mkdir -p results/$@ build && echo results/$@ >> build/steps
 
 .NOTPARALLEL:
 .PHONY: all build unit ranks torch no-torch bench report notify keep
@@ -15,7 +16,7 @@ all: build unit ranks $(if $(HAS_TORCH),torch,no-torch) bench report notify keep
 
 # FAULT=NAME builds a copy of the source with faults/NAME.patch.
 build:
-	@rm -rf build results report && mkdir build
+	@rm -rf build report && mkdir build
 	$(if $(FAULT),patch -s -o build/ring.c src/ring.c faults/$(FAULT).patch)
 	$(MPICC) $(CFLAGS) -shared -fPIC $(if $(FAULT),build,src)/ring.c -o build/libring.so
 
@@ -36,7 +37,8 @@ bench:
 	ringcheck bench $(AGAINST) --out results/$@ $(ARGS)
 
 report:
-	ringcheck report results/* --out report --output report/report.txt
+	@test -s build/steps || { echo "No step has run since the last build."; exit 1; }
+	ringcheck report $$(sort -u build/steps) --out report --output report/report.txt
 
 # `publish` fails with nowhere to send to. If you give it mail or a server, drop the condition.
 notify:

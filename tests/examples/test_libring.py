@@ -13,7 +13,6 @@ import yaml
 
 from support.cli import in_process, read_result
 from support.needs import ROOT, program, python_packages
-from support.records import case, write_run
 
 EXAMPLE = ROOT / "examples" / "libring"
 ROWS, COLUMNS = 24, 80
@@ -69,6 +68,10 @@ def assert_on_both_screens(log, top, bottom):
         del lines[0]
     for pattern in bottom:
         assert re.search(pattern, "\n".join(lines), re.M), log
+
+
+def pass_unit_step():
+    subprocess.run(["make", "build", "unit", f"ARGS={PATIENT}"], check=True)
 
 
 def only_message(hook):
@@ -148,8 +151,23 @@ def test_a_slowdown(hook):
     assert "slower at 64 KiB" in only_message(hook)
 
 
+def test_after_a_fix_the_suggested_command_reruns_the_failures(hook):
+    logs, _ = run_workflow(hook, "wrong-sum", ranks=f"{PATIENT} --filter *test_sum[6]")
+    suggested = re.search(r"^next after a fix, run: (.*)", logs["ranks"], re.M)[1]
+    subprocess.run(["make", "build"], check=True)
+    assert "PASSED: 1 case" in subprocess.check_output(suggested, shell=True, text=True)
+
+
+def test_the_results_of_an_earlier_build_are_not_reported():
+    pass_unit_step()
+    subprocess.run(["make", "build"], check=True)
+    report = subprocess.run(["make", "report"], capture_output=True, text=True)
+    assert report.returncode
+    assert "No step has run" in report.stdout
+
+
 def test_on_a_laptop_the_webhook_is_optional(hook):
-    write_run("results/unit", case("passes"))
+    pass_unit_step()
     said = subprocess.check_output(["make", "report", "notify"], text=True)
     assert "No message is sent" in said
     env = {**os.environ, "RINGCHECK_NOTIFY_WEBHOOK": hook.url()}
@@ -158,7 +176,7 @@ def test_on_a_laptop_the_webhook_is_optional(hook):
 
 
 def test_a_step_without_a_result_is_not_reported_as_a_pass():
-    write_run("results/unit", case("passes"))
+    pass_unit_step()
     assert subprocess.run(["make", "bench", "ARGS=--no-such-option"]).returncode
     report = subprocess.run(["make", "report"], capture_output=True, text=True)
     assert "ringcheck: results/bench holds no run" in report.stderr
