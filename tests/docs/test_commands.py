@@ -11,7 +11,7 @@ import pytest
 
 from support.cli import start_ringcheck
 from support.needs import ROOT
-from support.pages import FENCE, PAGES, blocks, commands
+from support.pages import PAGES, blocks, blocks_in, commands
 
 # These install packages, or would start this suite again.
 RUN_BY_CI = ("make ", "pip ", "uv ")
@@ -66,7 +66,7 @@ def test_commands(page, request, monkeypatch):
 def test_ci_runs_the_rest():
     script = (ROOT / ".ci" / "run").read_text()
     rest = {line for page in PAGES for line in commands(page) if line.startswith(RUN_BY_CI)}
-    example = FENCE.findall((ROOT / "examples" / "libring" / "README.md").read_text())
-    rest |= {line for language, text in example if language == "sh" for line in text.splitlines()}
+    example = blocks_in(ROOT / "examples" / "libring" / "README.md", "sh")
+    rest |= {line for text in example for line in text.splitlines()}
     assert {"make test", "make"} <= rest
     assert rest <= {line.strip() for line in script.splitlines()}

@@ -9,7 +9,11 @@ FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 def blocks(page, *languages):
-    found = FENCE.findall(PAGES[page].read_text())
+    return blocks_in(PAGES[page], *languages)
+
+
+def blocks_in(path, *languages):
+    found = FENCE.findall(path.read_text())
     return [text for language, text in found if language in languages]
 
 
