@@ -20,7 +20,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 schema: .venv/.cpu
-	$(BIN)/python -c "import msgspec, sys; from ringcheck.model.result import RunResult; \
+	$(BIN)/python -c "import msgspec, sys; from ringcheck.model.run.result import RunResult; \
 	    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(msgspec.json.schema(RunResult))) + b'\n')" \
 	    > docs/result.schema.json
 

@@ -15,12 +15,12 @@ from scipy import stats
 
 from ringcheck.analysis.comparison import compare_sides
 from ringcheck.experiments.schedule import balanced_blocks
-from ringcheck.model.benchmarks import Benchmark, Measurement, Row
-from ringcheck.model.comparison import DEFAULT_MARGIN, Criteria, Side
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement, Row
+from ringcheck.model.bench.comparison import DEFAULT_MARGIN, Criteria, Side
 
 LAUNCHES, SIZES, CYCLES = 10, 20, 10
 CYCLE_NOISE, CYCLE_CORRELATION = 0.01, 0.6
-MOST_FALSE_ALARMS, LEAST_CAUGHT = 0.05, 0.95
+MAX_FALSE_ALARMS, MIN_CAUGHT = 0.05, 0.95
 
 
 @dataclass(frozen=True)
@@ -123,9 +123,9 @@ def main():
                 print(f"| {' | '.join(heads)} |\n" + "|---" * len(heads) + "|")
             cells = (f"{rate:.1%}" for rate in found.values())
             print(f"| {name} | {world.name} | {' | '.join(cells)} |", flush=True)
-            if is_real and found["paired"] < LEAST_CAUGHT:
+            if is_real and found["paired"] < MIN_CAUGHT:
                 missed.append(f"{name}, {world.name}: caught too seldom")
-            if not is_real and max(found["paired"], found["unpaired"]) > MOST_FALSE_ALARMS:
+            if not is_real and max(found["paired"], found["unpaired"]) > MAX_FALSE_ALARMS:
                 missed.append(f"{world.name}: too many false alarms")
     sys.exit("\n".join(missed) or None)
 

@@ -14,8 +14,8 @@ from statistics import median
 import psutil
 from engine_runs import RINGCHECK, compare_times, ringcheck_times, timed
 
-from ringcheck.host.libraries import find_installed
-from ringcheck.model.collectives import COLLECTIVES
+from ringcheck.library.find.installed import find_installed
+from ringcheck.model.bench.collectives import COLLECTIVES
 
 EIGHT = [name for name in COLLECTIVES if name != "scatter"]
 LIBRARY = find_installed("nccl")[0]

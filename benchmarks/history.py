@@ -17,8 +17,8 @@ from unittest import mock
 import msgspec
 from msgspec.structs import replace
 
-from ringcheck.model.history import BaselineQuery
-from ringcheck.model.result import RunResult
+from ringcheck.model.run.result import RunResult
+from ringcheck.model.store.history import BaselineQuery
 from ringcheck.report.files import write_reports
 from ringcheck.store import runs
 from ringcheck.store.baselines import find_baselines, pin_run

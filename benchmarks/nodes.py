@@ -13,16 +13,16 @@ from statistics import median
 
 from ringcheck.analysis.fleet_rounds import most_rounds, next_round
 from ringcheck.analysis.fleet_verdicts import judge_fleet
-from ringcheck.model.fleet import DEFAULT_TOLERANCE, FleetLaunch, Standards
+from ringcheck.model.run.fleet import DEFAULT_TOLERANCE, FleetLaunch, Standards
 
 HOSTS = [f"n{index}" for index in range(1024)]
-NOISE, SLOWDOWN, MOST_SLOW = 0.02, 1.2, 0.05
-LEAST_EXACT, MOST_ROUNDS = 0.95, 6
+NOISE, SLOWDOWN, MAX_SLOW = 0.02, 1.2, 0.05
+MIN_EXACT, MAX_ROUNDS = 0.95, 6
 WORLDS = {"slow alone too": True, "slow only in pairs": False}
 
 
 def simulate(generator: random.Random, shows_alone: bool) -> tuple[bool, bool, int, int]:
-    slow = set(generator.sample(HOSTS, generator.randint(0, int(MOST_SLOW * len(HOSTS)))))
+    slow = set(generator.sample(HOSTS, generator.randint(0, int(MAX_SLOW * len(HOSTS)))))
 
     def busbw(hosts: tuple[str, ...]) -> float:
         slowed = not slow.isdisjoint(hosts) and (shows_alone or len(hosts) == 2)
@@ -57,10 +57,10 @@ def main() -> int:
         results = [simulate(generator, shows_alone) for _ in range(arguments.trials)]
         exact, scripted, rounds, launches = zip(*results, strict=True)
         share = sum(exact) / len(results)
-        met &= share >= LEAST_EXACT and max(rounds) <= MOST_ROUNDS
+        met &= share >= MIN_EXACT and max(rounds) <= MAX_ROUNDS
         shares = f"{share:8.1%}{sum(scripted) / len(results):8.1%}"
         print(f"{name:20}{shares}{max(rounds):13}{max(launches):15,}")
-    print(f"target: {LEAST_EXACT:.0%} exact in {MOST_ROUNDS} rounds:", "met" if met else "MISSED")
+    print(f"target: {MIN_EXACT:.0%} exact in {MAX_ROUNDS} rounds:", "met" if met else "MISSED")
     return 0 if met else 1
 
 

@@ -15,8 +15,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
-from ringcheck.model.command import Command
-from ringcheck.runner.injection import prepare_injection
+from ringcheck.library.inject.injection import prepare_injection
+from ringcheck.model.launch.command import Command
 
 
 def seconds(argv: tuple[str, ...]) -> float:

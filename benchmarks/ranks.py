@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 ROUNDS = 5
-MOST_EXTRA_SECONDS = 2.0
+MAX_EXTRA_SECONDS = 2.0
 TESTS = """
 import pytest
 from mpi4py.MPI import COMM_WORLD as world
@@ -54,10 +54,8 @@ def main() -> int:
     bare, ours = (statistics.median(each) for each in times.values())
     for name, each in times.items():
         print(f"{name}: {statistics.median(each):.2f} s ({min(each):.2f} to {max(each):.2f})")
-    print(
-        f"{ours / bare:.2f} times, {ours - bare:.2f} s more; the target is {MOST_EXTRA_SECONDS} s"
-    )
-    return int(ours - bare > MOST_EXTRA_SECONDS)
+    print(f"{ours / bare:.2f} times, {ours - bare:.2f} s more; the target is {MAX_EXTRA_SECONDS} s")
+    return int(ours - bare > MAX_EXTRA_SECONDS)
 
 
 if __name__ == "__main__":

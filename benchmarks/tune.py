@@ -15,7 +15,7 @@ import sys
 from statistics import fmean
 
 from ringcheck.analysis.tuning_search import Space, search
-from ringcheck.model.tuning import PROTOCOLS, Setting
+from ringcheck.model.run.tuning import PROTOCOLS, Setting
 
 SIZES = [1 << power for power in range(13, 29)]
 METHODS = [Setting(a, p) for a in ("Ring", "Tree") for p in PROTOCOLS]
@@ -25,7 +25,7 @@ USUAL = {size: Setting("Ring", "LL" if size < 1 << 18 else "Simple") for size in
 GRID = len(METHODS) * len(CHANNELS)
 NOISE, LAUNCH_NOISE = 0.02, 0.01  # of each size, and of all sizes of a launch together
 GAIN = 0.25  # in log time
-LEAST_FOUND, MOST_FALSE = 0.95, 0.05
+MIN_FOUND, MAX_FALSE = 0.95, 0.05
 
 
 class Surface:
@@ -94,13 +94,13 @@ def main() -> int:
         found, false, launches = zip(*results, strict=True)
         in_time = fmean(hit and cost <= GRID / 2 for hit, _, cost in results)
         planted = world == "a planted winner"
-        met &= fmean(false) <= MOST_FALSE and (in_time >= LEAST_FOUND or not planted)
+        met &= fmean(false) <= MAX_FALSE and (in_time >= MIN_FOUND or not planted)
         shown = f"{fmean(found):.1%}" if planted else "-"
         costs = f"{fmean(launches):10.1f}{max(launches):6}{GRID:6}"
         print(f"{world:22}{shown:>8}{fmean(false):14.1%}{costs}")
         if planted:
             print(f"{'  within half a grid':22}{in_time:8.1%}")
-    print(f"target: {LEAST_FOUND:.0%} found in half a grid:", "met" if met else "MISSED")
+    print(f"target: {MIN_FOUND:.0%} found in half a grid:", "met" if met else "MISSED")
     return 0 if met else 1
 
 

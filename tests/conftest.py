@@ -6,6 +6,8 @@ pytest.register_assert_rewrite("support")
 
 from support.receivers import webhook  # noqa: E402
 
+pytest_plugins = ["support.machines"]
+
 # Settings of the machine that runs the tests must not steer them.
 _OUTSIDE = ("NUM_GPUS", "SLURM_", "GITHUB_", "SHARD_INDEX", "TOTAL_SHARDS", "FORCE_COLOR")
 _OUTSIDE += ("RINGCHECK_NOTIFY_", "RINGCHECK_SMTP_")

@@ -7,11 +7,10 @@ from scipy import stats
 from ringcheck.analysis.comparison import compare_sides
 from ringcheck.analysis.intervals import estimate
 from ringcheck.experiments.schedule import balanced_blocks
-from ringcheck.model.benchmarks import Timing
-from ringcheck.model.cases import Case
-from ringcheck.model.comparison import Criteria, Difference, Side, format_percent
-from ringcheck.model.debug_log import Choice
-from ringcheck.model.verdict import judge
+from ringcheck.model.bench.benchmarks import Choice, Timing
+from ringcheck.model.bench.comparison import Criteria, Difference, Side, format_percent
+from ringcheck.model.run.cases import Case
+from ringcheck.model.run.verdict import judge
 from ringcheck.report.comparison import comparison_lines
 from support.experiments import SIZES, launches
 

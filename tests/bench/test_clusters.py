@@ -12,10 +12,10 @@ from ringcheck.bench.builtin.setup import set_up_builtin
 from ringcheck.bench.builtin.suspects import silent_hosts
 from ringcheck.bench.evidence import refuse_idle_gpus
 from ringcheck.bench.setup import EngineChoice
-from ringcheck.host.gpus import GpuInventory
-from ringcheck.model.benchmarks import Benchmark
-from ringcheck.model.engine import Hello
-from ringcheck.model.placement import Host, Placement
+from ringcheck.host.gpus.inventory import GpuInventory
+from ringcheck.model.bench.benchmarks import Benchmark
+from ringcheck.model.bench.engine import Hello
+from ringcheck.model.launch.placement import Host, Placement
 from ringcheck.runner.options import LaunchOptions, choose_launcher
 from support.bench import assert_all_right, bench
 

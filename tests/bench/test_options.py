@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from ringcheck.bench.floors import Floor, check_floors
-from ringcheck.model.benchmarks import Benchmark, Measurement, Row
-from ringcheck.model.engine import Operation
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement, Row
+from ringcheck.model.bench.engine import Operation
 from support.bench import bench_here
 from support.cli import in_process
 

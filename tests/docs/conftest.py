@@ -151,7 +151,7 @@ def doctor_page():
 @pytest.fixture
 def experiments_page(monkeypatch):
     monkeypatch.setenv("NUM_GPUS", "4")
-    choosing = before_rccl_double(TESTS / "tune" / "native" / "choosing_rccl.cpp")
+    choosing = before_rccl_double(TESTS / "experiments" / "tune" / "native" / "choosing_rccl.cpp")
     install(choosing, "nccl/build/librccl.so")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(choosing.parent))
     settings(experiment={**QUICK, "launches": 2, "ranks-per-process": 4})
@@ -254,7 +254,7 @@ def torch_page():
 
 @pytest.fixture
 def tune_page():
-    native = TESTS / "tune" / "native"
+    native = TESTS / "experiments" / "tune" / "native"
     for name in ("all_reduce_perf", "all_gather_perf"):
         install(compiled("choosing_perf", [native / "choosing_perf.cpp"]), f"bin/{name}")
     plugin = compiled("libtuner.so", [native / "file_tuner.cpp"], "-shared", "-fPIC")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ringcheck.model.comparison import Comparison, Criteria, Difference
+from ringcheck.model.bench.comparison import Comparison, Criteria, Difference
 from ringcheck.report.comparison import comparison_lines
 from ringcheck.report.next_steps import next_steps
 from support.records import HOSTILE, case, sweep, write_run

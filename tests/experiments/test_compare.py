@@ -9,8 +9,8 @@ import msgspec
 import pytest
 
 from ringcheck import UsageError, compare, load_run
-from ringcheck.model.events import FindingMade
-from ringcheck.model.findings import Finding
+from ringcheck.model.run.events import FindingMade
+from ringcheck.model.run.findings import Finding
 from support.bench import bench_here
 from support.cli import in_process, ringcheck
 from support.experiments import launches, statuses

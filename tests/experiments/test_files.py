@@ -16,10 +16,10 @@ from ringcheck.formats.xml_edits import (
     write_xml,
 )
 from ringcheck.formats.xml_tree import parse_xml
-from ringcheck.model.debug_log import DebugLog
-from ringcheck.model.expectations import parse_expectation
-from ringcheck.model.experiment import GraphEdit, TopologyEdit
-from ringcheck.model.orders import resolve_order
+from ringcheck.model.experiments.expectations import parse_expectation
+from ringcheck.model.experiments.experiment import GraphEdit, TopologyEdit
+from ringcheck.model.experiments.orders import resolve_order
+from ringcheck.model.explain.debug_log import DebugLog
 from support.logs import RECORDED
 
 

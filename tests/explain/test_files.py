@@ -11,7 +11,7 @@ from ringcheck import UsageError, read_files
 from ringcheck.explain import files
 from ringcheck.formats import stream
 from ringcheck.formats.perf import draft
-from ringcheck.model.explained import judge_files
+from ringcheck.model.explain.explained import judge_files
 from ringcheck.report.explain import file_lines
 from ringcheck.report.terminal import make_console
 from support.logs import RECORDED, codes, explain, recorded, table
@@ -102,10 +102,10 @@ def test_a_folder_gives_each_file_once_and_waits_for_no_pipe():
 @pytest.mark.parametrize(
     ("module", "limit", "content", "message"),
     [
-        (stream, "MOST_LINE_BYTES", "x" * 99, "input.log:1: the line is longer"),
+        (stream, "MAX_LINE_BYTES", "x" * 99, "input.log:1: the line is longer"),
         (stream, "_EXPANSION_GRACE", gzip.compress(b"\n" * 10**6), "expands more than 500 times"),
-        (files, "MOST_DOCUMENT_BYTES", "<system>  </system>", "read up to"),
-        (draft, "MOST_ROWS", table(), "rows or .* benchmarks; split"),
+        (files, "MAX_DOCUMENT_BYTES", "<system>  </system>", "read up to"),
+        (draft, "MAX_ROWS", table(), "rows or .* benchmarks; split"),
     ],
     ids=["line", "gzip", "document", "rows"],
 )

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from ringcheck import UsageError, load_run, read_files
-from ringcheck.model import events
-from ringcheck.model.findings import NOTHING_TESTED, Finding
+from ringcheck.model.run import events
+from ringcheck.model.run.findings import NOTHING_TESTED, Finding
 from support.records import case, sweep, write_run
 
 UNTESTED = Finding(code=NOTHING_TESTED, severity="warning", message="no rank had a GPU")

@@ -1,8 +1,8 @@
 import pytest
 
 from ringcheck.formats import stream
-from ringcheck.formats.communicators import MOST_COMMUNICATORS
-from ringcheck.model.debug_log import Choice
+from ringcheck.formats.communicators import MAX_COMMUNICATORS
+from ringcheck.model.bench.benchmarks import Choice
 from support.logs import codes, debug, explain, recorded, warning
 
 SEARCH = (
@@ -140,9 +140,9 @@ def test_a_rank_that_never_finished_initialising_is_named():
 
 
 def test_communicators_past_the_limit_are_said_to_be_left_out():
-    lines = (COMM.format(0, 1, hex(n), "COMPLETE") for n in range(MOST_COMMUNICATORS + 5))
+    lines = (COMM.format(0, 1, hex(n), "COMPLETE") for n in range(MAX_COMMUNICATORS + 5))
     file = explain(debug(*lines))
-    assert len(file.communicators) == MOST_COMMUNICATORS
+    assert len(file.communicators) == MAX_COMMUNICATORS
     assert [(f.code, f.evidence.line) for f in file.findings] == [
-        ("not_all_listed", MOST_COMMUNICATORS + 1)
+        ("not_all_listed", MAX_COMMUNICATORS + 1)
     ]

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from ringcheck.formats.perf.table import TableReader
-from ringcheck.model.benchmarks import Measurement
+from ringcheck.model.bench.benchmarks import Measurement
 from support.logs import SIZES, VERSIONS, codes, explain, recorded, table, table_parts
 
 PREFIXES = {

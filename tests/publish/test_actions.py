@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ringcheck.model import events
-from ringcheck.model.findings import Finding
+from ringcheck.model.run import events
+from ringcheck.model.run.findings import Finding
 from ringcheck.publish import actions
 from ringcheck.publish.github import run_link
 from support.cli import read_result, ringcheck

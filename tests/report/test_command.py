@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from ringcheck.formats.record import REPORT_FILES
-from ringcheck.model import events
-from ringcheck.model.findings import Finding
+from ringcheck.model.run import events
+from ringcheck.model.run.findings import Finding
 from support.cli import in_process, read_result, ringcheck, start_ringcheck, wait_until
 from support.frameworks import gtest_binary
 from support.logs import RECORDED

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 from markdown_it import MarkdownIt
 
-from ringcheck.model.benchmarks import Measurement, Row
-from ringcheck.model.events import RowMeasured
+from ringcheck.model.bench.benchmarks import Measurement, Row
+from ringcheck.model.run.events import RowMeasured
 from ringcheck.report.files import render
 from ringcheck.report.json import render_json
 from ringcheck.report.logs import Logs

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from selenium.webdriver import ActionChains
 
 from ringcheck.analysis.comparison import compare_sides
-from ringcheck.model import events
-from ringcheck.model.comparison import Criteria, Side
-from ringcheck.model.machine import Library, Rank
+from ringcheck.model.bench.comparison import Criteria, Side
+from ringcheck.model.launch.machine import Library, Rank
+from ringcheck.model.run import events
 from ringcheck.report.html import render_html
 from ringcheck.report.logs import Logs
 from ringcheck.report.markdown import render_markdown

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ringcheck.model.command import Command
-from ringcheck.model.machine import Gpu
+from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.machine import Gpu
 from ringcheck.runner.slots import Needs, Slots, default_workers
 from ringcheck.suites.globs import glob
 from ringcheck.suites.multirank.agreement import check_order

@@ -4,7 +4,7 @@ import csv
 import random
 from pathlib import Path
 
-from ringcheck.model.benchmarks import Benchmark, Measurement, Row
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement, Row
 
 SIZES = tuple(1024 << power for power in range(8))
 

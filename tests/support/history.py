@@ -6,11 +6,11 @@ from itertools import count
 
 import httpx
 
-from ringcheck.model.benchmarks import Benchmark, Measurement, Row, Timing
-from ringcheck.model.cases import Case
-from ringcheck.model.events import FORMAT, RunInfo
-from ringcheck.model.machine import Machine
-from ringcheck.model.result import RunResult
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement, Row, Timing
+from ringcheck.model.launch.machine import Machine
+from ringcheck.model.run.cases import Case
+from ringcheck.model.run.events import FORMAT, RunInfo
+from ringcheck.model.run.result import RunResult
 from support.cli import start_ringcheck
 
 SIZES = (1 << 10, 1 << 20, 1 << 30)

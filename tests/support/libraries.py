@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ringcheck.host.gpus import detect_gpus
-from ringcheck.host.libraries import find_installed
-from ringcheck.host.versions import nccl_version
+from ringcheck.host.gpus.inventory import detect_gpus
+from ringcheck.library.find.installed import find_installed
+from ringcheck.library.find.versions import nccl_version
 from support.build import compiled
 from support.needs import ROOT
 

@@ -23,7 +23,9 @@ def program(name, package):
 
 def python_packages(*names):
     for name in names:
-        if not getattr(find_spec(name), "origin", None):  # a folder such as tests/torch has none
+        if not getattr(
+            find_spec(name), "origin", None
+        ):  # a folder such as tests/suites/torch has none
             missing(f"the Python package {name} is not installed")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from support.frameworks import gtest_binary
 from support.needs import ROOT, missing, program
 
-FIXTURES = ROOT / "tests" / "ranks" / "fixtures"
+FIXTURES = ROOT / "tests" / "suites" / "multirank" / "fixtures"
 
 
 def mpi_flags(mpi):

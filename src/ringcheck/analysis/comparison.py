@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from ringcheck.analysis.curves import Judge
 from ringcheck.analysis.differences import find_differences, unmatched
-from ringcheck.analysis.intervals import LEAST_LAUNCHES, can_pair
+from ringcheck.analysis.intervals import MIN_LAUNCHES, can_pair
 from ringcheck.analysis.samples import collect
-from ringcheck.model.comparison import (
+from ringcheck.model.bench.comparison import (
     Change,
     Comparison,
     Criteria,
@@ -110,7 +110,7 @@ def _unsure(draft: Comparison) -> _Ruling | None:
         return "no_verdict", (
             f"too few launches{where} ({short[0].baseline.launches} against "
             f"{short[0].candidate.launches}) to tell a change from noise; it takes at least "
-            f"{LEAST_LAUNCHES} in all, or a plain threshold such as --tolerance 5%"
+            f"{MIN_LAUNCHES} in all, or a plain threshold such as --tolerance 5%"
         )
     wanted = draft.criteria.sensitivity
     if wanted is not None and (draft.detectable or 0) > wanted:

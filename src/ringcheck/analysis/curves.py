@@ -12,7 +12,15 @@ from statistics import fmean, geometric_mean
 
 from ringcheck.analysis.intervals import Estimate, estimate
 from ringcheck.analysis.samples import CurveKey, Sample, Samples
-from ringcheck.model.comparison import Change, Criteria, Curve, Figures, Shift, Side, SizeRatio
+from ringcheck.model.bench.comparison import (
+    Change,
+    Criteria,
+    Curve,
+    Figures,
+    Shift,
+    Side,
+    SizeRatio,
+)
 from ringcheck.model.units import counted
 
 _RISK = 0.025  # of each family, in each direction, over the whole comparison

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ringcheck.analysis.rules import RULES, Depth, Rule
-from ringcheck.model.findings import Finding, Severity, worst_first
-from ringcheck.model.lines import WARN_MARK, Block, Line
+from ringcheck.model.explain.lines import WARN_MARK, Block, Line
+from ringcheck.model.run.findings import Finding, Severity, worst_first
 
-_MOST_CHARACTERS = 2000  # of a line that are looked at
-_MOST_OTHER_WARNINGS = 5
-_MOST_WARNINGS_EXAMINED = 10_000
+_MAX_CHARACTERS = 2000  # of a line that are looked at
+_MAX_OTHER_WARNINGS = 5
+_MAX_WARNINGS_EXAMINED = 10_000
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
 _OTHER_WARNING = Rule(
     "library_warning",
@@ -61,8 +61,8 @@ class Diagnosis:
     def _find_other_warnings(self, path: str, block: Block) -> None:
         for number, line in _lines_with(WARN_MARK, block):
             if (
-                len(self._other_warnings) >= _MOST_OTHER_WARNINGS
-                or len(self._examined) >= _MOST_WARNINGS_EXAMINED
+                len(self._other_warnings) >= _MAX_OTHER_WARNINGS
+                or len(self._examined) >= _MAX_WARNINGS_EXAMINED
             ):
                 return
             message = line.partition(WARN_MARK)[2]
@@ -123,8 +123,8 @@ def _applies(rule: Rule, line: str) -> bool:
 def _lines_with(sign: str, block: Block, at_info: bool = False) -> Iterator[tuple[int, str]]:
     for at in block.any_with(sign) if at_info else block.others_with(sign):
         line = block.lines[at]
-        start = max(0, line.find(sign) - _MOST_CHARACTERS // 2)
-        yield block.first + at, line[start : start + _MOST_CHARACTERS]
+        start = max(0, line.find(sign) - _MAX_CHARACTERS // 2)
+        yield block.first + at, line[start : start + _MAX_CHARACTERS]
 
 
 def _finding(hit: _Hit) -> Finding:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ringcheck.analysis.samples import Samples
-from ringcheck.model.benchmarks import Benchmark
-from ringcheck.model.comparison import Difference, Side
+from ringcheck.model.bench.benchmarks import Benchmark
+from ringcheck.model.bench.comparison import Difference, Side
 from ringcheck.model.units import counted, format_size
 
 _Trait = Callable[[Benchmark], object]  # None where a launch does not say
-_MOST_SIZES_NAMED = 6
+_MAX_SIZES_NAMED = 6
 _YES_NO = {True: "yes", False: "no", None: None}
 
 _BLOCKING: dict[str, _Trait] = {
@@ -84,9 +84,7 @@ def unmatched(side: str, own: Samples, other: Samples) -> list[str]:
         elif key not in other:
             notes.append(f"only the {side} has {name} {key.placement.replace('_', ' ')}")
         elif alone := sorted(sizes.keys() - other[key].keys()):
-            named = ", ".join(map(format_size, alone[:_MOST_SIZES_NAMED]))
-            more = (
-                f" and {len(alone) - _MOST_SIZES_NAMED} more" if alone[_MOST_SIZES_NAMED:] else ""
-            )
+            named = ", ".join(map(format_size, alone[:_MAX_SIZES_NAMED]))
+            more = f" and {len(alone) - _MAX_SIZES_NAMED} more" if alone[_MAX_SIZES_NAMED:] else ""
             notes.append(f"only the {side} has {name} at {named}{more}")
     return list(dict.fromkeys(notes))

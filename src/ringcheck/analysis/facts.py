@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from ringcheck.model.debug_log import Communicator, DebugLog
-from ringcheck.model.facts import Facts
-from ringcheck.model.orders import format_order
+from ringcheck.model.experiments.facts import Facts
+from ringcheck.model.experiments.orders import format_order
+from ringcheck.model.explain.debug_log import Communicator, DebugLog
 
 # Of these, a comparison says that they differ.
 _TELLING = (

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from statistics import median, median_high
 
-from ringcheck.model.fleet import Fault, FleetLaunch, Standards
+from ringcheck.model.run.fleet import Fault, FleetLaunch, Standards
 
 WITNESSES = 2  # good partners that a host must fail with: with one, it may be the link
 

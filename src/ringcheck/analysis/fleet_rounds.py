@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 
 from ringcheck.analysis.fleet_evidence import WITNESSES, FleetEvidence
-from ringcheck.model.fleet import FleetLaunch, Standards
+from ringcheck.model.run.fleet import FleetLaunch, Standards
 
 Round = list[tuple[str, ...]]
 
 _SMALL_FLEET = 4  # so few hosts show what is good only if all meet each other
-_MOST_BLIND_PARTNERS = 3  # where no pair is good, more would only say so again
+_MAX_BLIND_PARTNERS = 3  # where no pair is good, more would only say so again
 
 
 def most_rounds(hosts: int) -> int:
@@ -75,7 +75,7 @@ class _Planner:
             if in_doubt and all(host in self._free for host in pair):
                 self._add(*pair)
         if not evidence.good:
-            suspects = [h for h in suspects if len(evidence.partners[h]) < _MOST_BLIND_PARTNERS]
+            suspects = [h for h in suspects if len(evidence.partners[h]) < _MAX_BLIND_PARTNERS]
         unmet = {*suspects, *(h for h in self._free if len(evidence.partners[h]) < wanted)}
         seekers = [host for host in self._free if host in unmet]
         self._match(seekers, seekers)

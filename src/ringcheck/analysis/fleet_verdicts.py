@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ringcheck.analysis.fleet_evidence import WITNESSES, FleetEvidence, Reading
-from ringcheck.model.comparison import format_percent
-from ringcheck.model.findings import NOTHING_TESTED, Evidence, Finding
-from ringcheck.model.fleet import (
+from ringcheck.model.bench.comparison import format_percent
+from ringcheck.model.run.findings import NOTHING_TESTED, Evidence, Finding
+from ringcheck.model.run.fleet import (
     Fleet,
     FleetLaunch,
     HostStatus,
@@ -16,7 +16,7 @@ from ringcheck.model.fleet import (
 )
 from ringcheck.model.units import counted, format_busbw
 
-_MOST_NAMED = 4
+_MAX_NAMED = 4
 _Ruling = tuple[HostStatus, str, Reading | None]
 
 
@@ -201,5 +201,5 @@ def _summary(verdicts: Sequence[HostVerdict], links: Sequence[LinkVerdict]) -> s
 
 def _some(names: Iterable[str]) -> str:
     listed = list(names)
-    more = f" and {len(listed) - _MOST_NAMED:,} more" if listed[_MOST_NAMED:] else ""
-    return ", ".join(listed[:_MOST_NAMED]) + more
+    more = f" and {len(listed) - _MAX_NAMED:,} more" if listed[_MAX_NAMED:] else ""
+    return ", ".join(listed[:_MAX_NAMED]) + more

@@ -12,10 +12,10 @@ from statistics import median
 from msgspec.structs import replace
 
 from ringcheck.analysis.comparison import compare_sides
-from ringcheck.analysis.intervals import LEAST_LAUNCHES
+from ringcheck.analysis.intervals import MIN_LAUNCHES
 from ringcheck.analysis.samples import collect
-from ringcheck.model.benchmarks import Benchmark, Measurement, Row
-from ringcheck.model.comparison import (
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement, Row
+from ringcheck.model.bench.comparison import (
     Comparison,
     Criteria,
     Difference,
@@ -24,10 +24,10 @@ from ringcheck.model.comparison import (
     format_percent,
 )
 
-_LEAST_LIMIT, _MOST_LIMIT = 0.10, 0.25  # so much slower at neighbouring sizes fails
+_MIN_LIMIT, _MAX_LIMIT = 0.10, 0.25  # so much slower at neighbouring sizes fails
 _LONE_FACTOR = 2.5  # times the limit, for one size by itself
 _LIMIT_IN_DEVIATIONS = 3
-_LEAST_STEPS = 8  # from size to size, to tell how noisy they are
+_MIN_STEPS = 8  # from size to size, to tell how noisy they are
 _SCORE_TOLERANCE = 0.05  # TheRock's rule
 
 
@@ -36,7 +36,7 @@ def judge_launch(baseline: Side, candidate: Side, criteria: Criteria) -> Compari
     asked = compare_sides(baseline, candidate, criteria)
     if asked.verdict == "failed" or criteria.tolerance is not None:
         return _against(asked)
-    why = f"a statistical test needs {LEAST_LAUNCHES - 1} earlier runs"
+    why = f"a statistical test needs {MIN_LAUNCHES - 1} earlier runs"
     if asked.verdict == "passed":
         why = "they are too scattered for the statistical test"
     limit = _limit(asked)
@@ -86,8 +86,8 @@ def _limit(comparison: Comparison) -> float:
         for smaller, larger in pairwise(curve.sizes)
     ]
     # Of normal noise, the median step between two values is about one standard deviation.
-    noise = median(steps) if len(steps) >= _LEAST_STEPS else 0
-    return min(max(round(_LIMIT_IN_DEVIATIONS * noise, 2), _LEAST_LIMIT), _MOST_LIMIT)
+    noise = median(steps) if len(steps) >= _MIN_STEPS else 0
+    return min(max(round(_LIMIT_IN_DEVIATIONS * noise, 2), _MIN_LIMIT), _MAX_LIMIT)
 
 
 def _against_slowest(slowest: Side, candidate: Side, limit: float) -> Comparison:

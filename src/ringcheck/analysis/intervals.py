@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from statistics import fmean
 
-LEAST_LAUNCHES = 4  # of both sides together: fewer say next to nothing about the noise
+MIN_LAUNCHES = 4  # of both sides together: fewer say next to nothing about the noise
 _OWN_NOISE = 3  # launches from which a side's noise, or that of pairs, is estimated by itself
 
 
@@ -28,7 +28,7 @@ def can_pair(before: int, after: int) -> bool:
 def estimate(baseline: Sequence[float], candidate: Sequence[float], paired: bool) -> Estimate:
     shift = fmean(candidate) - fmean(baseline)
     few, many = sorted((len(baseline), len(candidate)))
-    if few + many < LEAST_LAUNCHES:
+    if few + many < MIN_LAUNCHES:
         return Estimate(shift)
     if paired and can_pair(few, many):
         steps = [after - before for before, after in zip(baseline, candidate, strict=True)]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from ringcheck.model.findings import Severity
+from ringcheck.model.run.findings import Severity
 
 
 class Depth(IntEnum):

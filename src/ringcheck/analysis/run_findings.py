@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
-from ringcheck.model.benchmarks import Benchmark, series_id
-from ringcheck.model.findings import Finding, Severity
-from ringcheck.model.invocations import Invocation
-from ringcheck.model.lines import Line
+from ringcheck.model.bench.benchmarks import Benchmark, series_id
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.explain.lines import Line
+from ringcheck.model.run.findings import Finding, Severity
 from ringcheck.model.units import format_size
 
 _DIP = 0.75  # of the best bandwidth at a smaller size

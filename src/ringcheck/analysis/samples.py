@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ringcheck.model.benchmarks import Benchmark, Measurement, series_id
-from ringcheck.model.comparison import PLACEMENTS, Placement
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement, series_id
+from ringcheck.model.bench.comparison import PLACEMENTS, Placement
 
 
 class CurveKey(NamedTuple):

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from ringcheck.analysis.rules import RULES
-from ringcheck.model.debug_log import Communicator, DebugLog
-from ringcheck.model.findings import Evidence, Finding, Severity
-from ringcheck.model.ras import RasReport, RasTrouble
-from ringcheck.model.topology import RING_ID, TREE_ID, Graph, Node, Stop
+from ringcheck.model.explain.debug_log import Communicator, DebugLog
+from ringcheck.model.explain.ras import RasReport, RasTrouble
+from ringcheck.model.explain.topology import RING_ID, TREE_ID, Graph, Node, Stop
+from ringcheck.model.run.findings import Evidence, Finding, Severity
 from ringcheck.model.units import counted, name_ranks
 
 _FALLBACK = next(rule for rule in RULES if rule.code == "graph_fallback")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean, median, pstdev, quantiles
 
-from ringcheck.model.benchmarks import Benchmark, Measurement, series_id
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement, series_id
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
-from ringcheck.model.stacks import Frame, Stack
+from ringcheck.model.launch.stacks import Frame, Stack
 
 _COMMUNICATION = re.compile(r"(P?MPI_|p?nccl[A-Z]|p?(roc|nv)?shmem_|cu(da)?[A-Z]|hip[A-Z])")
 

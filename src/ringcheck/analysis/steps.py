@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SMALLEST_STEP = 0.05
-_FEWEST_VALUES = 5
-_LEAST_NOISE = 0.005
+_MIN_VALUES = 5
+_MIN_NOISE = 0.005
 _MAD_TO_SIGMA = 1.4826
 
 
@@ -19,11 +19,11 @@ def find_steps(values: Sequence[float]) -> list[tuple[int, float]]:
     A level lasts for at least two values, so a lone outlier is no step. Values are positive.
     """
     count = len(values)
-    if count < _FEWEST_VALUES:
+    if count < _MIN_VALUES:
         return []
     logs = np.log(np.asarray(values, dtype=float))
     # Successive differences show the noise whatever the levels are.
-    noise = max(_MAD_TO_SIGMA * float(np.median(np.abs(np.diff(logs)))) / 2**0.5, _LEAST_NOISE)
+    noise = max(_MAD_TO_SIGMA * float(np.median(np.abs(np.diff(logs)))) / 2**0.5, _MIN_NOISE)
     smooth = np.pad(np.median([logs[:-2], logs[1:-1], logs[2:]], axis=0), 1, mode="edge")
     # The second term allows for how badly a few values tell the noise.
     bounds = _partition(smooth / noise, penalty=5 * math.log(count) + 200 / count)

@@ -9,11 +9,11 @@ from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from ringcheck.model.tuning import TUNABLE, Rule, Setting
+from ringcheck.model.run.tuning import TUNABLE, Rule, Setting
 
-MOST_BYTES = (1 << 63) - 1
+MAX_BYTES = (1 << 63) - 1
 
-_MOST_LL_BYTES = 32 << 10
+_MAX_LL_BYTES = 32 << 10
 _SIZED_BY_CHANNELS = ("Ring", "Tree", "PAT")  # the others keep a count of their own
 
 
@@ -42,7 +42,7 @@ def rules_for(
     points[2 * max(points)] = top
 
     sizes = sorted(points)
-    ends = [*(math.isqrt(small * large) for small, large in pairwise(sizes)), MOST_BYTES]
+    ends = [*(math.isqrt(small * large) for small, large in pairwise(sizes)), MAX_BYTES]
     rules: list[Rule] = []
     for size, end in zip(sizes, ends, strict=True):
         start = rules[-1].max_bytes + 1 if rules else 0
@@ -55,8 +55,8 @@ def rules_for(
 def last_resort(channels: int) -> Iterator[Rule]:
     """For other communicators, and for calls whose data type rules out a rule's algorithm."""
     for collective in TUNABLE:
-        yield Rule(collective, 0, _MOST_LL_BYTES, Setting("Ring", "LL", channels))
-        yield Rule(collective, 0, MOST_BYTES, Setting("Ring", "Simple", channels))
+        yield Rule(collective, 0, _MAX_LL_BYTES, Setting("Ring", "LL", channels))
+        yield Rule(collective, 0, MAX_BYTES, Setting("Ring", "Simple", channels))
 
 
 def rule_at(rules: Sequence[Rule], collective: str, size: int) -> Rule:

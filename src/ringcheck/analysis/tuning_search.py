@@ -12,20 +12,20 @@ from statistics import fmean
 from typing import Protocol
 
 from ringcheck.analysis.intervals import Estimate, estimate
-from ringcheck.model.tuning import DEFAULT, Gain, Setting, TunedCollective
+from ringcheck.model.run.tuning import DEFAULT, Gain, Setting, TunedCollective
 
 Times = Mapping[int, float]  # the logarithm of the time, by size
 
-LEAST_GAIN = 0.03  # in log time, as the next two; less is not worth a setting
+MIN_GAIN = 0.03  # in log time, as the next two; less is not worth a setting
 _PROMISING = 0.05
 _CLOSE = 0.10  # an algorithm this far behind may still win on other channels
-_MOST_FINALISTS = 3
-_MOST_WALKS = 2  # algorithms and protocols whose channel count is varied
-_LEAST_BLOCKS = 3
-_LOOKS = (_LEAST_BLOCKS, 5, 8)  # the finalists are judged after this many launches
+_MAX_FINALISTS = 3
+_MAX_WALKS = 2  # algorithms and protocols whose channel count is varied
+_MIN_BLOCKS = 3
+_LOOKS = (_MIN_BLOCKS, 5, 8)  # the finalists are judged after this many launches
 _RISK = 0.05  # of any false winner, shared among all looks and claims
 # The default and one finalist, and a launch that shows what that finalist ran.
-FINAL_LAUNCHES = 2 * _LEAST_BLOCKS + 1
+FINAL_LAUNCHES = 2 * _MIN_BLOCKS + 1
 
 
 class Lab(Protocol):
@@ -118,7 +118,7 @@ class _Search:
             for method in self._space.methods
         }
         ranked = sorted(promise, key=promise.__getitem__, reverse=True)
-        return [method for method in ranked[:_MOST_WALKS] if promise[method] > _CLOSE]
+        return [method for method in ranked[:_MAX_WALKS] if promise[method] > _CLOSE]
 
     async def _walk_channels(self, method: Setting) -> None:
         """Away from the usual count in both directions, for as long as some size gains."""
@@ -127,7 +127,7 @@ class _Search:
             best = self._gains(method) if method != DEFAULT else dict.fromkeys(self._baseline, 0.0)
             for count in steps:
                 setting = Setting(method.algorithm, method.protocol, count)
-                finalists = len({claim.setting for claim in self._nominate(_MOST_FINALISTS)})
+                finalists = len({claim.setting for claim in self._nominate(_MAX_FINALISTS)})
                 await self._screen(setting, _launches_for(min(max(finalists, 1), 2)))
                 gains = self._gains(setting)
                 if not any(g > max(best[size] + _PROMISING, -_CLOSE) for size, g in gains.items()):
@@ -137,7 +137,7 @@ class _Search:
     def _nominate(self, most: int | None = None) -> list[_Claim]:
         """Few settings that between them hold most of the gain, each with its sizes."""
         left = self._lab.launches_left()
-        most = most or sum(_launches_for(n + 1) <= left for n in range(_MOST_FINALISTS)) or 1
+        most = most or sum(_launches_for(n + 1) <= left for n in range(_MAX_FINALISTS)) or 1
         gains = {s: self._gains(s) for s, times in self._screened.items() if times and s != DEFAULT}
         held = dict.fromkeys(self._baseline, 0.0)
         owners: dict[int, Setting] = {}
@@ -151,7 +151,7 @@ class _Search:
 
         finalists: list[Setting] = []
         overall = max(gains, key=lambda s: fmean(gains[s].values()), default=None)
-        if overall and fmean(gains[overall].values()) < LEAST_GAIN:
+        if overall and fmean(gains[overall].values()) < MIN_GAIN:
             overall = None
         while gains and len(finalists) < most:
             best = max(gains, key=lambda s: sum(g - held[size] for size, g in wins(s).items()))
@@ -185,9 +185,9 @@ class _Search:
                 else:
                     claims, won = ([c for c in cs if c.setting != setting] for cs in (claims, won))
             last = self._lab.launches_left() < len(sides) + len(self._fresh) - 1
-            if block in _LOOKS or (last and block >= _LEAST_BLOCKS):
+            if block in _LOOKS or (last and block >= _MIN_BLOCKS):
                 shifts = {claim: self._estimate(claim) for claim in claims}
-                hopeful = [claim for claim in claims if shifts[claim].shift < -LEAST_GAIN]
+                hopeful = [claim for claim in claims if shifts[claim].shift < -MIN_GAIN]
                 won += [c for c in hopeful if shifts[c].shift + shifts[c].reach(risk) < 0]
                 claims = [claim for claim in hopeful if claim not in won]
                 if last:
@@ -210,7 +210,7 @@ class _Search:
     def _gaining(self, claim: _Claim) -> Iterator[_Claim]:
         """Without the sizes that only luck had added to the band."""
         for gains, sizes in groupby(
-            claim.sizes, lambda size: self._shift_at(claim.setting, size) < -LEAST_GAIN
+            claim.sizes, lambda size: self._shift_at(claim.setting, size) < -MIN_GAIN
         ):
             part = _Claim(claim.setting, tuple(sizes))
             if gains and (found := self._estimate(part)).shift + found.reach(_RISK / 2) < 0:
@@ -232,4 +232,4 @@ class _Search:
 
 
 def _launches_for(finalists: int) -> int:
-    return _LEAST_BLOCKS * (finalists + 1) + finalists
+    return _MIN_BLOCKS * (finalists + 1) + finalists

@@ -12,9 +12,9 @@ from ringcheck.bench.request import BenchRequest
 from ringcheck.formats.fields import convert
 from ringcheck.formats.therock import is_rccl_json
 from ringcheck.formats.yaml_file import read_yaml
-from ringcheck.host.gpus import GpuInventory
-from ringcheck.model.collectives import parse_collective
-from ringcheck.model.dtypes import parse_dtype
+from ringcheck.host.gpus.inventory import GpuInventory
+from ringcheck.model.bench.collectives import parse_collective
+from ringcheck.model.bench.dtypes import parse_dtype
 from ringcheck.model.errors import UsageError
 from ringcheck.model.units import parse_size
 

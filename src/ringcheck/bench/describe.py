@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from ringcheck.bench.request import Bench
-from ringcheck.model.command import Command
+from ringcheck.model.launch.command import Command
 from ringcheck.model.units import counted, format_size
 
 

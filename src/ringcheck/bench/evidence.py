@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ringcheck.bench.setup import EngineSetup
-from ringcheck.model.engine import Hello
+from ringcheck.model.bench.engine import Hello
 from ringcheck.model.errors import UsageError
-from ringcheck.model.findings import Finding
-from ringcheck.model.machine import Rank
+from ringcheck.model.launch.machine import Rank
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted, name_ranks
 
 

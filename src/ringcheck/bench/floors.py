@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from ringcheck.model.benchmarks import Benchmark, Row
-from ringcheck.model.engine import Operation
-from ringcheck.model.findings import NOTHING_TESTED, Finding
-from ringcheck.model.machine import Gpu
+from ringcheck.model.bench.benchmarks import Benchmark, Row
+from ringcheck.model.bench.engine import Operation
+from ringcheck.model.launch.machine import Gpu
+from ringcheck.model.run.findings import NOTHING_TESTED, Finding
 from ringcheck.model.units import format_busbw, format_size
 
-MOST_ROUNDING = 16  # bytes for each rank, by which a release of nccl-tests may cut a size
+MAX_ROUNDING = 16  # bytes for each rank, by which a release of nccl-tests may cut a size
 
 
 @dataclass(frozen=True)
@@ -88,5 +88,5 @@ def check_floors(
 def _rows_at(floor: Floor, operation: Operation, benchmark: Benchmark) -> list[Row]:
     ranks = benchmark.ranks or 1
     ours = operation.row_bytes(floor.size, ranks)
-    least = max(floor.size - MOST_ROUNDING * ranks, floor.size // 2 + 1)
+    least = max(floor.size - MAX_ROUNDING * ranks, floor.size // 2 + 1)
     return [row for row in benchmark.rows if row.bytes == ours or least <= row.bytes <= floor.size]

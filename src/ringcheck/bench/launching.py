@@ -8,8 +8,8 @@ from pathlib import Path
 from ringcheck.bench.recorder import SUITE, Recorder
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.explain.diagnose import diagnose
-from ringcheck.model.command import Command
-from ringcheck.model.findings import Finding
+from ringcheck.model.launch.command import Command
+from ringcheck.model.run.findings import Finding
 from ringcheck.runner.hang_evidence import HangProbe
 from ringcheck.runner.job import Job, Launch
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from ringcheck.bench.floors import Floor
-from ringcheck.model.benchmarks import Timing
-from ringcheck.model.collectives import COLLECTIVES, NO_OP
-from ringcheck.model.engine import Operation
+from ringcheck.model.bench.benchmarks import Timing
+from ringcheck.model.bench.collectives import COLLECTIVES, NO_OP
+from ringcheck.model.bench.engine import Operation
 from ringcheck.model.errors import UsageError
 from ringcheck.model.units import format_size
 

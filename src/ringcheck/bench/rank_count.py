@@ -1,10 +1,10 @@
 """How many ranks to run where the user did not say. A GPU count is never guessed."""
 
-from ringcheck.host.gpus import GpuInventory
+from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.model.errors import UsageError
 from ringcheck.runner.options import LaunchOptions
 
-FEWEST_RANKS = 2  # one rank communicates with nobody
+MIN_RANKS = 2  # one rank communicates with nobody
 
 
 def gpus_per_host(options: LaunchOptions, inventory: GpuInventory) -> int:
@@ -39,7 +39,7 @@ def one_rank_a_gpu(options: LaunchOptions, inventory: GpuInventory) -> int:
 def one_rank_a_slot(options: LaunchOptions) -> int:
     slots = _slots(options)
     ranks = sum(count or 1 for count in slots)
-    return ranks if any(slots) else max(ranks, FEWEST_RANKS)
+    return ranks if any(slots) else max(ranks, MIN_RANKS)
 
 
 def _slots(options: LaunchOptions) -> list[int | None]:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ringcheck.model import events
-from ringcheck.model.benchmarks import Benchmark, BenchmarkVerdict, Row
-from ringcheck.model.cases import FAILING, Case, Status
-from ringcheck.model.findings import Finding
+from ringcheck.model.bench.benchmarks import Benchmark, BenchmarkVerdict, Row
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import FAILING, Case, Status
+from ringcheck.model.run.findings import Finding
 from ringcheck.runner.runner import Runner
 
 SUITE = "bench"

@@ -14,9 +14,9 @@ from ringcheck.bench.builtin.setup import set_up_builtin
 from ringcheck.bench.matrix import Matrix
 from ringcheck.bench.recorder import Outcome, VariantTag
 from ringcheck.bench.setup import EngineChoice, EngineSetup
-from ringcheck.host.gpus import GpuInventory
-from ringcheck.model.command import Command
+from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.command import Command
 from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.runner import Runner
 

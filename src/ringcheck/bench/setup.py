@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ringcheck.host.named_library import resolve_library
 from ringcheck.launch.launchers import Launcher
-from ringcheck.model.engine import EngineName
+from ringcheck.library.find.named import resolve_library
+from ringcheck.library.inject.injection import Injection
+from ringcheck.model.bench.engine import EngineName
 from ringcheck.model.errors import UsageError
-from ringcheck.model.machine import Vendor
-from ringcheck.model.placement import Placement
-from ringcheck.runner.injection import Injection
+from ringcheck.model.launch.machine import Vendor
+from ringcheck.model.launch.placement import Placement
 from ringcheck.runner.options import LaunchOptions
 
 ENGINES: dict[Vendor | None, EngineName] = {"nvidia": "nccl", "amd": "rccl"}

@@ -11,7 +11,7 @@ from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags
 if TYPE_CHECKING:
     from ringcheck.bench.request import Bench, BenchRequest
     from ringcheck.experiments.against import AgainstPlan
-    from ringcheck.host.gpus import GpuInventory
+    from ringcheck.host.gpus.inventory import GpuInventory
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from ringcheck.cli.publish_options import PublishFlags
 from ringcheck.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from ringcheck.model.result import RunResult
+    from ringcheck.model.run.result import RunResult
     from ringcheck.runner.runner import Plan, Runner
 
 LAST_GOOD = "last-good"

@@ -49,7 +49,7 @@ def bench(
     from ringcheck.bench.describe import bench_settings, describe_bench
     from ringcheck.bench.request import prepare
     from ringcheck.cli.execute import describe_run, execute, print_plan
-    from ringcheck.host.gpus import detect_gpus
+    from ringcheck.host.gpus.inventory import detect_gpus
     from ringcheck.report.console import BenchmarkTables
 
     request = replace(how.request(what.matrix(collectives)), extra_args=context.meta[_EXTRA_ARGS])

@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from ringcheck.cli import options
-from ringcheck.model.collectives import (
+from ringcheck.model.bench.collectives import (
     COLLECTIVES,
     OPS,
     match_collective,
     parse_collective,
     parse_op,
 )
-from ringcheck.model.dtypes import DTYPES, parse_dtype
+from ringcheck.model.bench.dtypes import DTYPES, parse_dtype
 
 if TYPE_CHECKING:
     from ringcheck.bench.matrix import Matrix
     from ringcheck.bench.request import BenchRequest
 
-_MOST_RANKS = 1 << 16
-_MOST_COUNT = 2**31 - 1  # nccl-tests reads a larger one as another number
+_MAX_RANKS = 1 << 16
+_MAX_COUNT = 2**31 - 1  # nccl-tests reads a larger one as another number
 
 
-def count_option(least: int, help: str, most: int = _MOST_COUNT) -> Any:
+def count_option(least: int, help: str, most: int = _MAX_COUNT) -> Any:
     """Typer's own `min` and `max` would put `1<=x<=2147483647` into the help."""
 
     def check(count: int | None) -> int | None:
@@ -114,7 +114,7 @@ class MatrixFlags:
 
     def matrix(self, collectives: list[str] | None) -> "Matrix":
         from ringcheck.bench.matrix import Matrix
-        from ringcheck.model.benchmarks import Timing
+        from ringcheck.model.bench.benchmarks import Timing
 
         return Matrix(
             collectives=options.parse_names(
@@ -151,10 +151,10 @@ class EngineFlags:
     ] = None
     ranks: Annotated[
         int | None,
-        count_option(1, "The number of ranks.  [default: one a GPU, at least 2]", _MOST_RANKS),
+        count_option(1, "The number of ranks.  [default: one a GPU, at least 2]", _MAX_RANKS),
     ] = None
     ranks_per_process: Annotated[
-        int | None, count_option(1, "GPUs that one process drives.  [default: 1]", _MOST_RANKS)
+        int | None, count_option(1, "GPUs that one process drives.  [default: 1]", _MAX_RANKS)
     ] = None
     share_gpu: Annotated[
         bool, typer.Option("--share-gpu", help="Put a host's ranks on one GPU: a functional check.")

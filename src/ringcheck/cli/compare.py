@@ -13,7 +13,7 @@ from ringcheck.cli.options import Verbose
 from ringcheck.cli.settings import Config
 
 if TYPE_CHECKING:
-    from ringcheck.model.comparison import Comparison, Side
+    from ringcheck.model.bench.comparison import Comparison, Side
     from ringcheck.runner.runner import Runner
 
 _SIDES = ("--baseline", "--candidate")
@@ -57,9 +57,9 @@ def compare(
     """Judge stored launches of a candidate against those of a baseline."""
     from ringcheck.analysis.comparison import compare_sides
     from ringcheck.experiments.stored import load_side, refuse_to_replace
-    from ringcheck.model.benchmarks import BASELINE, CANDIDATE
-    from ringcheck.model.events import FORMAT
-    from ringcheck.model.verdict import exit_status
+    from ringcheck.model.bench.benchmarks import BASELINE, CANDIDATE
+    from ringcheck.model.run.events import FORMAT
+    from ringcheck.model.run.verdict import exit_status
     from ringcheck.report.comparison import comparison_lines
     from ringcheck.report.terminal import make_console, verdict_line
 

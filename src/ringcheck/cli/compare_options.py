@@ -9,7 +9,7 @@ import typer
 from ringcheck.cli.bench_options import count_option
 
 if TYPE_CHECKING:
-    from ringcheck.model.comparison import Criteria
+    from ringcheck.model.bench.comparison import Criteria
 
 
 def _parse_percent(text: str) -> float:
@@ -42,7 +42,7 @@ class CriteriaFlags:
     ] = None
 
     def resolve(self) -> "Criteria":
-        from ringcheck.model.comparison import DEFAULT_MARGIN, Criteria
+        from ringcheck.model.bench.comparison import DEFAULT_MARGIN, Criteria
 
         margin = DEFAULT_MARGIN if self.margin is None else self.margin
         return Criteria(margin=margin, tolerance=self.tolerance, sensitivity=self.sensitivity)

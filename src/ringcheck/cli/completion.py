@@ -8,9 +8,9 @@ from typing import get_args
 
 from typer.models import ParameterInfo
 
-from ringcheck.model.collectives import COLLECTIVES, OPS
-from ringcheck.model.dtypes import DTYPES
-from ringcheck.model.tuning import TUNABLE
+from ringcheck.model.bench.collectives import COLLECTIVES, OPS
+from ringcheck.model.bench.dtypes import DTYPES
+from ringcheck.model.run.tuning import TUNABLE
 
 _NAMES: dict[str, Sequence[str]] = {
     "collective": [*COLLECTIVES],

@@ -9,9 +9,9 @@ def doctor(library: options.Library = None, as_json: options.Json = False) -> No
     """Show what this machine has, and what is missing for each job."""
     import msgspec
 
-    from ringcheck.cli.doctor_screen import render_checkup
-    from ringcheck.host.checkup import examine
-    from ringcheck.host.readiness import judge_jobs
+    from ringcheck.doctor.checkup import examine
+    from ringcheck.doctor.readiness import judge_jobs
+    from ringcheck.doctor.screen import render_checkup
     from ringcheck.report.json import print_json
     from ringcheck.report.terminal import make_console
     from ringcheck.suites.programs import choose_python

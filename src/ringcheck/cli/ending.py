@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from rich.console import Console
 
-from ringcheck.model.result import RunResult
+from ringcheck.model.run.result import RunResult
 from ringcheck.report.console import closing_lines
 from ringcheck.report.html import compile_common_templates
 from ringcheck.report.json import print_json

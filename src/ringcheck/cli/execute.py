@@ -17,13 +17,13 @@ from ringcheck.cli.options import RunFlags
 from ringcheck.cli.publish_options import without_url
 from ringcheck.cli.senders import deliver, make_senders
 from ringcheck.host.machine import describe_machine
-from ringcheck.model import events
-from ringcheck.model.environment import is_recordable, tuning_variables
 from ringcheck.model.errors import UsageError
-from ringcheck.model.events import FORMAT
-from ringcheck.model.ledger import Ledger, Listener
-from ringcheck.model.machine import Gpu
-from ringcheck.model.verdict import exit_status
+from ringcheck.model.launch.environment import is_recordable, tuning_variables
+from ringcheck.model.launch.machine import Gpu
+from ringcheck.model.run import events
+from ringcheck.model.run.events import FORMAT
+from ringcheck.model.run.ledger import Ledger, Listener
+from ringcheck.model.run.verdict import exit_status
 from ringcheck.publish.github import run_link
 from ringcheck.report.json import print_json
 from ringcheck.report.progress import Progress

@@ -23,7 +23,7 @@ from ringcheck.cli.settings import Config, option_defaults
 from ringcheck.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from ringcheck.model.experiment import Experiment
+    from ringcheck.model.experiments.experiment import Experiment
 
 _SHIPPED = {"graph-search": Path(__file__).parents[1] / "experiments" / "graph-search.yaml"}
 _GROUPS = (MatrixFlags, EngineFlags, LaunchFlags, BlockFlags, CriteriaFlags)
@@ -117,7 +117,7 @@ def experiment(
     from ringcheck.cli.execute import describe_run, execute, print_plan
     from ringcheck.experiments.environment import clean
     from ringcheck.experiments.plan import ExperimentPlan, prepare_variants
-    from ringcheck.host.gpus import detect_gpus
+    from ringcheck.host.gpus.inventory import detect_gpus
     from ringcheck.report.experiment import ExperimentView
 
     removed = clean(os.environ, keep_env or ())

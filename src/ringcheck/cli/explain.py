@@ -21,8 +21,8 @@ def explain(
 ) -> None:
     """Read logs, tables and XML that you already have, and say what they show."""
     from ringcheck.explain.files import find_files, read_file
-    from ringcheck.model.explained import FORMAT, judge_files
-    from ringcheck.model.verdict import exit_status
+    from ringcheck.model.explain.explained import FORMAT, judge_files
+    from ringcheck.model.run.verdict import exit_status
     from ringcheck.report.explain import file_lines
     from ringcheck.report.json import print_json
     from ringcheck.report.terminal import make_console, verdict_line

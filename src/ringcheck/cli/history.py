@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 history = typer.Typer(rich_markup_mode=None)
 
 _LISTED = 20
-_MOST = 10_000  # runs in one view: finding a trend's steps takes quadratic time
+_MAX_RUNS = 10_000  # runs in one view: finding a trend's steps takes quadratic time
 
 SeriesPattern = Annotated[
     str,
@@ -23,7 +23,7 @@ SeriesPattern = Annotated[
         metavar="SERIES", help="The start of a name like all_reduce_float_sum, or a pattern."
     ),
 ]
-_LAST = typer.Option(metavar="N", min=1, max=_MOST, help="Look at the N newest runs.")
+_LAST = typer.Option(metavar="N", min=1, max=_MAX_RUNS, help="Look at the N newest runs.")
 Last = Annotated[int, _LAST]
 
 
@@ -149,7 +149,7 @@ def _matching(pattern: str) -> list["StoredSeries"]:
 
 
 def _print_document(**content: object) -> None:
-    from ringcheck.model.history import FORMAT
+    from ringcheck.model.store.history import FORMAT
     from ringcheck.report.json import print_json
 
     print_json({"format": FORMAT, **content})

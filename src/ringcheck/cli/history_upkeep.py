@@ -28,7 +28,7 @@ def import_runs(
     ] = 1,
 ) -> None:
     """Store runs and logs from elsewhere. A log is dated by its file."""
-    from ringcheck.model.environment import tuning_variables
+    from ringcheck.model.launch.environment import tuning_variables
     from ringcheck.store.database import StoreError
     from ringcheck.store.imports import find_sources, read_source
     from ringcheck.store.runs import store_run

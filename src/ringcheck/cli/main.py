@@ -86,7 +86,7 @@ def _run() -> int | str | None:
 
 
 def _refuse(message: str) -> int:
-    from ringcheck.model.verdict import EXIT_USAGE
+    from ringcheck.model.run.verdict import EXIT_USAGE
 
     _say(message)
     return EXIT_USAGE

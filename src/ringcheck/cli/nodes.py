@@ -9,7 +9,7 @@ from ringcheck.cli.bench_options import EngineFlags, MatrixFlags, count_option, 
 from ringcheck.cli.compare_options import percent_option
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
-from ringcheck.model.collectives import parse_collective
+from ringcheck.model.bench.collectives import parse_collective
 from ringcheck.model.errors import UsageError
 
 _CYCLES = 3
@@ -73,8 +73,8 @@ def nodes(
     from ringcheck.experiments.nodes.benches import prepare_benches
     from ringcheck.experiments.nodes.plan import NodesPlan
     from ringcheck.experiments.nodes.stored import StoredPlan, plan_from_logs
-    from ringcheck.host.gpus import GpuInventory, detect_gpus
-    from ringcheck.model.fleet import DEFAULT_TOLERANCE, Standards
+    from ringcheck.host.gpus.inventory import GpuInventory, detect_gpus
+    from ringcheck.model.run.fleet import DEFAULT_TOLERANCE, Standards
 
     if bool(logs) != from_logs:
         raise UsageError(

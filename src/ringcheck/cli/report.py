@@ -40,7 +40,7 @@ def report(
 ) -> None:
     """Rebuild the reports of a run, merge shards, or make a report of raw logs."""
     from ringcheck.cli.execute import describe_run
-    from ringcheck.model.verdict import exit_status
+    from ringcheck.model.run.verdict import exit_status
     from ringcheck.report.files import render, write_reports, write_whole
     from ringcheck.report.sources import Sources
     from ringcheck.report.terminal import print_lines, verdict_line

@@ -11,8 +11,8 @@ from rich.text import Text
 
 from ringcheck.cli.publish_options import RESULTS_VARIABLE, WEBHOOK_VARIABLE, PublishFlags, url
 from ringcheck.model.errors import UsageError
-from ringcheck.model.result import RunResult
-from ringcheck.model.results_api import KEY_VARIABLE
+from ringcheck.model.run.result import RunResult
+from ringcheck.model.store.results_api import KEY_VARIABLE
 from ringcheck.publish.delivery import PASSWORD_VARIABLE, DeliveryError, Sender
 from ringcheck.publish.github import in_actions
 from ringcheck.report.plain import plain

@@ -9,7 +9,7 @@ from typing import NoReturn
 from ringcheck.cli.execute import describe_run, execute, run_directory
 from ringcheck.cli.shmem import ShmemFlags
 from ringcheck.cli.suites_dry_run import dry_run
-from ringcheck.host.gpus import detect_gpus
+from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.report.joined_log import JoinedLog
 from ringcheck.report.plain import plain
 from ringcheck.report.shmem_summary import last_line, render_summary

@@ -5,8 +5,8 @@ from typing import NoReturn
 import typer
 
 from ringcheck.cli.options import RunFlags
-from ringcheck.model.events import RunInfo
-from ringcheck.model.verdict import exit_status
+from ringcheck.model.run.events import RunInfo
+from ringcheck.model.run.verdict import exit_status
 from ringcheck.report.json import print_json
 from ringcheck.report.plain import plain
 from ringcheck.report.terminal import make_console

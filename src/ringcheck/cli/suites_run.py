@@ -16,14 +16,14 @@ from ringcheck.cli.suites_dry_run import dry_run
 from ringcheck.cli.test import SuiteFlags
 from ringcheck.formats.fields import located
 from ringcheck.formats.profiles import FRAMEWORKS
-from ringcheck.host.gpus import detect_gpus
-from ringcheck.model.environment import is_recordable
+from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.environment import is_recordable
 from ringcheck.model.units import counted
 from ringcheck.report.suites import SuitesView
 from ringcheck.runner.options import LaunchOptions
 from ringcheck.suites.assembly import make_plan
-from ringcheck.suites.gtest import MOST_SEED
+from ringcheck.suites.gtest import MAX_SEED
 from ringcheck.suites.plan import SuitesPlan
 from ringcheck.suites.programs import program_path
 from ringcheck.suites.repeat import EarlierRun
@@ -85,7 +85,7 @@ def _settings(
 ) -> Settings:
     return Settings(
         request=request,
-        seed=random.randint(1, MOST_SEED) if flags.seed is None else flags.seed,
+        seed=random.randint(1, MAX_SEED) if flags.seed is None else flags.seed,
         workers=flags.workers,
         jobs_per_gpu=flags.jobs_per_gpu,
         retries=flags.retries,

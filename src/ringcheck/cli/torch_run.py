@@ -13,7 +13,7 @@ from ringcheck.cli.execute import describe_run, execute, run_directory
 from ringcheck.cli.options import parse_env, parse_names
 from ringcheck.cli.suites_dry_run import dry_run
 from ringcheck.cli.torch import TorchFlags
-from ringcheck.host.gpus import detect_gpus
+from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.model.errors import UsageError
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.github import set_output

@@ -9,12 +9,12 @@ from ringcheck.cli import options
 from ringcheck.cli.bench_options import EngineFlags, MatrixFlags, checked_names
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
-from ringcheck.model.collectives import parse_collective
+from ringcheck.model.bench.collectives import parse_collective
 from ringcheck.model.errors import UsageError
 
 
 def _parse_tunable(name: str) -> str:
-    from ringcheck.model.tuning import TUNABLE
+    from ringcheck.model.run.tuning import TUNABLE
 
     if (collective := parse_collective(name)) not in TUNABLE:
         raise UsageError(f"{name} has no algorithm to choose; tune one of: {', '.join(TUNABLE)}")
@@ -53,8 +53,8 @@ def tune(
     from ringcheck.bench.request import prepare
     from ringcheck.cli.execute import describe_run, execute, print_plan
     from ringcheck.experiments.tune.plan import TunePlan
-    from ringcheck.host.gpus import detect_gpus
-    from ringcheck.model.tuning import TUNABLE
+    from ringcheck.host.gpus.inventory import detect_gpus
+    from ringcheck.model.run.tuning import TUNABLE
 
     names = options.parse_names(collectives or ["all_reduce"], _parse_tunable, TUNABLE)
     request = how.request(what.matrix(list(names)))

@@ -8,11 +8,11 @@ from ringcheck.bench.request import Bench, BenchRequest, prepare
 from ringcheck.experiments.record import record_comparison
 from ringcheck.experiments.schedule import balanced_blocks
 from ringcheck.experiments.variant import Variant
-from ringcheck.host.gpus import GpuInventory
-from ringcheck.model import events
-from ringcheck.model.benchmarks import BASELINE, CANDIDATE
-from ringcheck.model.comparison import Criteria
+from ringcheck.host.gpus.inventory import GpuInventory
+from ringcheck.model.bench.benchmarks import BASELINE, CANDIDATE
+from ringcheck.model.bench.comparison import Criteria
 from ringcheck.model.errors import UsageError
+from ringcheck.model.run import events
 from ringcheck.model.units import counted
 from ringcheck.runner.runner import Runner
 

@@ -16,12 +16,12 @@ from ringcheck.formats.xml_edits import (
     write_xml,
 )
 from ringcheck.formats.xml_tree import Element
-from ringcheck.model.cases import Case, Status
-from ringcheck.model.comparison import Comparison
-from ringcheck.model.experiment import VariantSpec
-from ringcheck.model.facts import TIME, Facts
-from ringcheck.model.findings import Evidence, Finding
-from ringcheck.model.topology import RING_ID, TREE_ID, Graph
+from ringcheck.model.bench.comparison import Comparison
+from ringcheck.model.experiments.experiment import VariantSpec
+from ringcheck.model.experiments.facts import TIME, Facts
+from ringcheck.model.explain.topology import RING_ID, TREE_ID, Graph
+from ringcheck.model.run.cases import Case, Status
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.report.experiment_tables import VariantResult
 from ringcheck.runner.runner import Runner
 

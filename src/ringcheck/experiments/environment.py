@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ringcheck.host.conf_files import ConfFile, read_conf_files
-from ringcheck.model.debug_log import DebugLog
-from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.explain.debug_log import DebugLog
+from ringcheck.model.run.findings import Evidence, Finding
 
 _PREFIXES = ("NCCL_", "RCCL_", "TORCH_NCCL_")
 _CONF_FILE = "NCCL_CONF_FILE"

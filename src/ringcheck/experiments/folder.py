@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.report.experiment_tables import TABLE_FILES
 from ringcheck.report.files import write_whole
 from ringcheck.runner.directory import set_aside

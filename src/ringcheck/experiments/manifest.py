@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ringcheck.experiments.folder import MANIFEST_TITLE
 from ringcheck.experiments.variant import Variant
 from ringcheck.host.conf_files import ConfFile
-from ringcheck.model.events import RunInfo
+from ringcheck.model.run.events import RunInfo
 from ringcheck.report.plain import plain
 
 

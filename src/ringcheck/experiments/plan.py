@@ -21,15 +21,15 @@ from ringcheck.experiments.record import record_launches
 from ringcheck.experiments.schedule import balanced_blocks
 from ringcheck.experiments.variant import Variant
 from ringcheck.host.conf_files import ConfFile
-from ringcheck.host.gpus import GpuInventory
-from ringcheck.model import events
-from ringcheck.model.comparison import Criteria
+from ringcheck.host.gpus.inventory import GpuInventory
+from ringcheck.model.bench.comparison import Criteria
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError
-from ringcheck.model.experiment import Experiment, VariantSpec
-from ringcheck.model.facts import TIME
-from ringcheck.model.findings import NOTHING_TESTED, Finding
-from ringcheck.model.machine import Machine
+from ringcheck.model.experiments.experiment import Experiment, VariantSpec
+from ringcheck.model.experiments.facts import TIME
+from ringcheck.model.launch.machine import Machine
+from ringcheck.model.run import events
+from ringcheck.model.run.findings import NOTHING_TESTED, Finding
 from ringcheck.model.units import counted
 from ringcheck.report.experiment_tables import render_tables
 from ringcheck.report.plain import plain

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from ringcheck.analysis.comparison import describe_change
-from ringcheck.model import events
-from ringcheck.model.benchmarks import Benchmark
-from ringcheck.model.cases import Case, Status
-from ringcheck.model.comparison import Comparison, Curve
+from ringcheck.model.bench.benchmarks import Benchmark
+from ringcheck.model.bench.comparison import Comparison, Curve
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import Case, Status
 from ringcheck.runner.runner import Runner
 
 _SUITE = "compare"

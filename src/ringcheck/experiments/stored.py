@@ -12,13 +12,13 @@ from ringcheck.analysis.rules import RULES
 from ringcheck.explain.debug_logs import read_debug_logs
 from ringcheck.explain.files import find_files, is_events_file, read_file
 from ringcheck.formats.record import EVENTS_FILE, is_record, load_run
-from ringcheck.model.benchmarks import BASELINE, CANDIDATE, PROBE_SUFFIX, Benchmark
-from ringcheck.model.comparison import DEFAULT_MARGIN, Comparison, Criteria, Side
-from ringcheck.model.debug_log import Choice, Communicator, DebugLog
+from ringcheck.model.bench.benchmarks import BASELINE, CANDIDATE, PROBE_SUFFIX, Benchmark, Choice
+from ringcheck.model.bench.comparison import DEFAULT_MARGIN, Comparison, Criteria, Side
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError, unknown_name
-from ringcheck.model.facts import Facts
-from ringcheck.model.result import RunResult
+from ringcheck.model.experiments.facts import Facts
+from ringcheck.model.explain.debug_log import Communicator, DebugLog
+from ringcheck.model.run.result import RunResult
 
 _Path = str | os.PathLike[str]
 _TABLE_COPIES = (".json", ".csv")

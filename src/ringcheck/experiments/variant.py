@@ -10,13 +10,13 @@ from ringcheck.analysis.facts import log_facts, main_communicator, telling_facts
 from ringcheck.bench.recorder import Outcome, VariantTag
 from ringcheck.bench.request import Bench, revised
 from ringcheck.explain.debug_logs import read_debug_logs
-from ringcheck.model.benchmarks import PROBE_SUFFIX, Benchmark
-from ringcheck.model.comparison import Side
-from ringcheck.model.debug_log import Communicator, DebugLog
-from ringcheck.model.environment import tuning_variables
-from ringcheck.model.facts import Facts
-from ringcheck.model.findings import Finding
-from ringcheck.model.machine import Library
+from ringcheck.model.bench.benchmarks import PROBE_SUFFIX, Benchmark
+from ringcheck.model.bench.comparison import Side
+from ringcheck.model.experiments.facts import Facts
+from ringcheck.model.explain.debug_log import Communicator, DebugLog
+from ringcheck.model.launch.environment import tuning_variables
+from ringcheck.model.launch.machine import Library
+from ringcheck.model.run.findings import Finding
 from ringcheck.runner.runner import Runner
 
 _DEBUG_ENV = {

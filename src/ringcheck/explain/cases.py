@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ringcheck.analysis.diagnosis import Diagnosis
 from ringcheck.formats.junit import CaseReport
-from ringcheck.model.cases import FAILING_THE_RUN
-from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.run.cases import FAILING_THE_RUN
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import counted
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ringcheck.formats.debug_log import DebugLogReader
 from ringcheck.formats.stream import TextStream
-from ringcheck.model.debug_log import Communicator, DebugLog
 from ringcheck.model.errors import UsageError
+from ringcheck.model.explain.debug_log import Communicator, DebugLog
 
 
 def read_debug_logs(paths: Iterable[Path]) -> tuple[DebugLog | None, tuple[Communicator, ...]]:

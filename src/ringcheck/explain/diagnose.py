@@ -6,7 +6,7 @@ from pathlib import Path
 from ringcheck.analysis.diagnosis import Diagnosis
 from ringcheck.formats.stream import TextStream
 from ringcheck.model.errors import UsageError
-from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.run.findings import Evidence, Finding
 
 
 def diagnose(paths: Iterable[Path], *, passed: bool = False) -> list[Finding]:

@@ -19,12 +19,12 @@ from ringcheck.formats.ras_json import read_ras_json
 from ringcheck.formats.topology import read_graphs, read_topology
 from ringcheck.formats.xml_tree import parse_xml
 from ringcheck.model.errors import UsageError
-from ringcheck.model.events import FORMAT
-from ringcheck.model.explained import ExplainedFile
-from ringcheck.model.findings import NOTHING_TESTED, Evidence, Finding
-from ringcheck.model.invocations import Invocation
-from ringcheck.model.lines import Block
-from ringcheck.model.result import RunResult
+from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.explain.lines import Block
+from ringcheck.model.run.events import FORMAT
+from ringcheck.model.run.findings import NOTHING_TESTED, Evidence, Finding
+from ringcheck.model.run.result import RunResult
 
 # Half of a surrogate pair cannot be printed. The group takes the escapes that must stay.
 _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.I)

@@ -17,13 +17,13 @@ from ringcheck.formats.prefixes import without_prefixes
 from ringcheck.formats.record import EVENTS_FILE, REPORT_FILES, is_record, load_run
 from ringcheck.formats.stream import TextStream
 from ringcheck.model.errors import UsageError
-from ringcheck.model.explained import ExplainedFile
-from ringcheck.model.findings import Evidence
-from ringcheck.model.lines import Block
+from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.explain.lines import Block
+from ringcheck.model.run.findings import Evidence
 from ringcheck.model.units import format_size
 
 STANDARD_INPUT = "-"
-MOST_DOCUMENT_BYTES = 64 << 20
+MAX_DOCUMENT_BYTES = 64 << 20
 
 
 def read_files(*paths: str | os.PathLike[str]) -> list[ExplainedFile]:
@@ -101,7 +101,7 @@ def _whole(blocks: Iterable[Block]) -> str:
     for block in blocks:
         texts.append(block.text)
         size += len(block.text)
-        if size > MOST_DOCUMENT_BYTES:
-            limit = format_size(MOST_DOCUMENT_BYTES)
+        if size > MAX_DOCUMENT_BYTES:
+            limit = format_size(MAX_DOCUMENT_BYTES)
             raise UsageError(f"XML, JSON and CSV are read up to {limit}; split the file")
     return "".join(texts)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from ringcheck.analysis.rules import RULES, Depth
 from ringcheck.analysis.run_findings import FIRST_CODES, run_findings
-from ringcheck.model.findings import Evidence, Finding, worst_first
-from ringcheck.model.invocations import Invocation
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.run.findings import Evidence, Finding, worst_first
 
-MOST_OF_A_CODE = 20
+MAX_PER_CODE = 20
 
 # These hold for a file as a whole, however many benchmarks it has.
 _ONCE = ("separate_jobs", "single_rank", "not_checked", "shared_gpu", "cpu_time", "sizes_reduced")
@@ -26,7 +26,7 @@ def merge_findings(
 
     def admit(finding: Finding) -> bool:
         counts[finding.code] += 1
-        return counts[finding.code] <= (1 if finding.code in _ONCE else MOST_OF_A_CODE)
+        return counts[finding.code] <= (1 if finding.code in _ONCE else MAX_PER_CODE)
 
     of_tables = [f for each in invocations for f in run_findings(each, path) if admit(f)]
     others = list(filter(admit, found))
@@ -44,12 +44,12 @@ def merge_findings(
     notes = [
         Finding(
             code="not_all_listed",
-            message=f"{count - MOST_OF_A_CODE:,} more findings of the code {code} are not listed",
+            message=f"{count - MAX_PER_CODE:,} more findings of the code {code} are not listed",
             severity="note",
             evidence=Evidence(path),
         )
         for code, count in counts.items()
-        if count > MOST_OF_A_CODE and code not in _ONCE
+        if count > MAX_PER_CODE and code not in _ONCE
     ]
     return tuple(worst_first(first + others + last + notes))
 

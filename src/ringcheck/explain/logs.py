@@ -9,10 +9,10 @@ from ringcheck.formats.debug_log import DebugLogReader
 from ringcheck.formats.perf.osu import OsuReader
 from ringcheck.formats.perf.table import TableReader
 from ringcheck.formats.ras import RasTextReader
-from ringcheck.model.explained import ExplainedFile, Kind
-from ringcheck.model.findings import Evidence
-from ringcheck.model.invocations import Invocation
-from ringcheck.model.lines import Block
+from ringcheck.model.explain.explained import ExplainedFile, Kind
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.explain.lines import Block
+from ringcheck.model.run.findings import Evidence
 
 
 def explain_log(path: str, blocks: Iterable[Block]) -> ExplainedFile:

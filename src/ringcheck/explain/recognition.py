@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ringcheck.formats.perf.rccl_rows import CSV_HEADER
-from ringcheck.model.explained import Kind
-from ringcheck.model.lines import Block
+from ringcheck.model.explain.explained import Kind
+from ringcheck.model.explain.lines import Block
 
 Form = Literal["xml", "result", "ras", "nccl_json", "rccl_json", "rccl_csv"]
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ringcheck.model.debug_log import Communicator
-from ringcheck.model.topology import RING_PATTERN, TREE_PATTERNS, Search
+from ringcheck.model.explain.debug_log import Communicator
+from ringcheck.model.explain.topology import RING_PATTERN, TREE_PATTERNS, Search
 
-MOST_COMMUNICATORS = 1000
-_MOST_STARTING = 50_000  # ranks at one time
-_MOST_RINGS = 512
+MAX_COMMUNICATORS = 1000
+_MAX_STARTING = 50_000  # ranks at one time
+_MAX_RINGS = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ class Communicators:
         self, origin: Origin, line: int, channel: int, total: int | None, order: tuple[int, ...]
     ) -> None:
         rank = self._rank(origin, line)
-        if channel < _MOST_RINGS:
+        if channel < _MAX_RINGS:
             rank.rings[channel] = order
         rank.facts["coll_channels"] = total or channel + 1
 
@@ -97,7 +97,7 @@ class Communicators:
     def _rank(self, origin: Origin, line: int) -> _Rank:
         rank = self._starting.get((origin.host, origin.thread))
         if rank is None:
-            if len(self._starting) >= _MOST_STARTING:
+            if len(self._starting) >= _MAX_STARTING:
                 self._end(next(iter(self._starting.values())).origin)
             rank = self._starting[origin.host, origin.thread] = _Rank(origin, line)
         return rank
@@ -124,7 +124,7 @@ class Communicators:
         # Without an id, a rank joins the first communicator of its size that still lacks it.
         group = next((group for group in alike if id or member not in group.members), None)
         if group is None:
-            if len(self._groups) >= MOST_COMMUNICATORS:
+            if len(self._groups) >= MAX_COMMUNICATORS:
                 self.left_out = self.left_out or rank.line
                 return None
             group = _Group(rank.line)

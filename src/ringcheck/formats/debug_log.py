@@ -9,17 +9,18 @@ from ringcheck.formats.communicators import Communicators, Origin
 from ringcheck.formats.numbers import figure
 from ringcheck.formats.perf.columns import CELLS, ROW_START
 from ringcheck.formats.prefixes import split_prefix
-from ringcheck.model.collectives import match_collective
-from ringcheck.model.debug_log import Choice, Communicator, DebugLog, Transport
-from ringcheck.model.environment import is_recordable
-from ringcheck.model.lines import WARN_MARK, Block, Line, places_of
-from ringcheck.model.topology import Search
+from ringcheck.model.bench.benchmarks import Choice
+from ringcheck.model.bench.collectives import match_collective
+from ringcheck.model.explain.debug_log import Communicator, DebugLog, Transport
+from ringcheck.model.explain.lines import WARN_MARK, Block, Line, places_of
+from ringcheck.model.explain.topology import Search
+from ringcheck.model.launch.environment import is_recordable
 
-MOST_LISTED = 10_000  # of hosts, choices, transports and variables each
+MAX_LISTED = 10_000  # of hosts, choices, transports and variables each
 
-_MOST_REMEMBERED = 50_000
-_MOST_REMEMBERED_LENGTH = 300
-_MOST_CHARACTERS = 2000
+_MAX_REMEMBERED = 50_000
+_MAX_REMEMBERED_LENGTH = 300
+_MAX_CHARACTERS = 2000
 _N = r"\d{1,20}"
 _ORIGIN = re.compile(r"(?<![\w.-])([\w.-]{1,255}):(\d+:\d+) \[(-?\d+)\]")
 _BANNER = re.compile(r"CCL version ?:? ?(\d+\.\d+\.\d+)(?! compiled)(?!\d)")
@@ -104,7 +105,7 @@ class DebugLogReader:
         known, steps, at = self._steps, {}, 0
         for message in block.distinct_messages:
             step = known.get(message)
-            if message not in known and (match := _MESSAGE.match(message, 0, _MOST_CHARACTERS)):
+            if message not in known and (match := _MESSAGE.match(message, 0, _MAX_CHARACTERS)):
                 step = self._step(match)
                 if step is None:
                     at = block.messages.index(message, at)
@@ -134,7 +135,7 @@ class DebugLogReader:
     def _read_warning(self, number: int, line: str) -> None:
         head, _, message = line.partition(WARN_MARK)
         self._recognised = True
-        if match := _ORIGIN.search(head[-_MOST_CHARACTERS:]):
+        if match := _ORIGIN.search(head[-_MAX_CHARACTERS:]):
             self._list(self._hosts, match[1], None, number)
             if message.startswith("Could not find a path"):  # a warning before 2.27
                 self._communicators.note(Origin(*match.groups()), number, {"fallback": True})
@@ -149,7 +150,7 @@ class DebugLogReader:
         self._recognised = True
         match = _ORIGIN.search(thread[-300:])
         origin = Origin(*match.groups()) if match else None
-        before = split_prefix(head[: -len(thread)][:_MOST_CHARACTERS])[1].strip()
+        before = split_prefix(head[: -len(thread)][:_MAX_CHARACTERS])[1].strip()
         if ROW_START.search(before) or CELLS.fullmatch(before):
             origin = None  # the host's name is glued to a cell of a table
         if origin:
@@ -206,16 +207,16 @@ class DebugLogReader:
                 self._network = self._network or match["network"].strip()
 
     def _list(self, listed: dict[Any, Any], key: object, value: object, line: int) -> None:
-        if len(listed) < MOST_LISTED:
+        if len(listed) < MAX_LISTED:
             listed.setdefault(key, value)
         elif key not in listed:
             self._left_out = self._left_out or line
 
 
 def _remember(known: dict[str, Any], text: str, meaning: object) -> None:
-    if len(known) >= _MOST_REMEMBERED:
+    if len(known) >= _MAX_REMEMBERED:
         known.clear()
-    if len(text) <= _MOST_REMEMBERED_LENGTH:
+    if len(text) <= _MAX_REMEMBERED_LENGTH:
         known[text] = meaning
 
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from ringcheck.formats.fields import convert, located, match_keys, path_from
 from ringcheck.formats.yaml_file import read_yaml
 from ringcheck.model.errors import UsageError, unknown_name
-from ringcheck.model.expectations import Expectation, parse_expectation
-from ringcheck.model.experiment import (
+from ringcheck.model.experiments.expectations import Expectation, parse_expectation
+from ringcheck.model.experiments.experiment import (
     FORMAT,
     GRAPH_IDS,
     Experiment,
@@ -20,11 +20,11 @@ from ringcheck.model.experiment import (
     Tree,
     VariantSpec,
 )
-from ringcheck.model.facts import KINDS, TIME
-from ringcheck.model.orders import parse_order
-from ringcheck.model.topology import RING_ID, TREE_ID
+from ringcheck.model.experiments.facts import KINDS, TIME
+from ringcheck.model.experiments.orders import parse_order
+from ringcheck.model.explain.topology import RING_ID, TREE_ID
 
-MOST_VARIANTS = 200
+MAX_VARIANTS = 200
 
 _NAME = re.compile(r"\w[\w.+=-]{0,63}", re.ASCII)  # it names files too
 _PCIE_SPEEDS = (2.5, 5, 8, 16, 32, 64)  # the library takes any other for 8
@@ -74,7 +74,7 @@ class _File(_Section, kw_only=True):
     benchmark: dict[str, Any] = {}
     root: _Root = field(default_factory=_Root)
     baseline: _Baseline = field(default_factory=_Baseline)
-    variants: Annotated[list[dict[str, Any]], Meta(min_length=1, max_length=MOST_VARIANTS)]
+    variants: Annotated[list[dict[str, Any]], Meta(min_length=1, max_length=MAX_VARIANTS)]
 
 
 def read_experiment(path: Path) -> Experiment:

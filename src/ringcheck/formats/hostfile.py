@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from ringcheck.formats.hostlist import MOST_HOSTS
+from ringcheck.formats.hostlist import MAX_HOSTS
 from ringcheck.formats.text import read_text
 from ringcheck.model.errors import UsageError
-from ringcheck.model.placement import Host
+from ringcheck.model.launch.placement import Host
 
 _LINE = re.compile(
     r"""(?P<name> (?:\w[\w.-]*@)? \w[\w.-]* )
@@ -16,16 +16,16 @@ _LINE = re.compile(
 )
 _SETTING = re.compile(r"([\w-]+)\s*=\s*(\S+)")
 _SLOT_KEYS = ("slots", "count", "cpu", "max_slots")  # the first one present counts
-_MOST_LINE_LENGTH = 1000
-_MOST_SLOTS = 4096  # on one line
-_MOST_SLOTS_IN_ALL = 1 << 20
+_MAX_LINE_LENGTH = 1000
+_MAX_SLOTS = 4096  # on one line
+_MAX_SLOTS_IN_ALL = 1 << 20
 
 
 def read_hostfile(path: Path) -> tuple[Host, ...]:
     """A host that is listed again gains slots, as in a PBS node file."""
     lines = read_text(path).rstrip().split("\n")
-    if len(lines) > MOST_HOSTS:
-        raise UsageError(f"{path} has more than the limit of {MOST_HOSTS:,} lines")
+    if len(lines) > MAX_HOSTS:
+        raise UsageError(f"{path} has more than the limit of {MAX_HOSTS:,} lines")
     hosts: dict[str, Host] = {}
     for number, line in enumerate(lines, start=1):
         if entry := " ".join(line.partition("#")[0].split()):
@@ -38,13 +38,13 @@ def read_hostfile(path: Path) -> tuple[Host, ...]:
             hosts[host.name.lower()] = host
     if not hosts:
         raise UsageError(f"{path} names no host; write one a line, like 'host1 slots=8'")
-    if sum(host.slots or 1 for host in hosts.values()) > _MOST_SLOTS_IN_ALL:
-        raise UsageError(f"{path} has more than the limit of {_MOST_SLOTS_IN_ALL:,} slots")
+    if sum(host.slots or 1 for host in hosts.values()) > _MAX_SLOTS_IN_ALL:
+        raise UsageError(f"{path} has more than the limit of {_MAX_SLOTS_IN_ALL:,} slots")
     return tuple(hosts.values())
 
 
 def _parse_entry(entry: str) -> Host:
-    match = _LINE.fullmatch(entry) if len(entry) <= _MOST_LINE_LENGTH else None
+    match = _LINE.fullmatch(entry) if len(entry) <= _MAX_LINE_LENGTH else None
     if not match:
         raise ValueError(
             f"cannot read {entry[:80]!r}; write one host a line, "
@@ -61,6 +61,6 @@ def _parse_entry(entry: str) -> Host:
             "so pass anything else in --launcher-args"
         )
     slots = next((settings[key] for key in _SLOT_KEYS if key in settings), None)
-    if slots is not None and not (slots.isdecimal() and 0 < int(slots) <= _MOST_SLOTS):
-        raise ValueError(f"slots must be a whole number from 1 to {_MOST_SLOTS}, not {slots!r}")
+    if slots is not None and not (slots.isdecimal() and 0 < int(slots) <= _MAX_SLOTS):
+        raise ValueError(f"slots must be a whole number from 1 to {_MAX_SLOTS}, not {slots!r}")
     return Host(match["name"], int(slots) if slots else None)

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 
-MOST_HOSTS = 1 << 17
+MAX_HOSTS = 1 << 17
 
 _ENTRY = re.compile(r"(?:[^\[\],\s]|\[[^\[\]]*\])+")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
@@ -19,8 +19,8 @@ def expand_hostlist(text: str) -> list[str]:
         parts = re.split(r"\[(.*?)\]", entry, flags=re.S)
         ranges = [[_read_range(item) for item in part.split(",")] for part in parts[1::2]]
         count = math.prod(sum(len(numbers) for numbers, _ in group) for group in ranges)
-        if len(hosts) + count > MOST_HOSTS:
-            raise ValueError(f"it names more than {MOST_HOSTS:,} hosts")
+        if len(hosts) + count > MAX_HOSTS:
+            raise ValueError(f"it names more than {MAX_HOSTS:,} hosts")
         choices = [[part] for part in parts]
         choices[1::2] = [
             [f"{number:0{width}}" for numbers, width in group for number in numbers]

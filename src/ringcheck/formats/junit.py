@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from ringcheck.formats.numbers import figure
 from ringcheck.formats.xml_tree import Element
-from ringcheck.model.cases import FAILING, FAILING_THE_RUN, Case, Status
-from ringcheck.model.lines import Block
+from ringcheck.model.explain.lines import Block
+from ringcheck.model.run.cases import FAILING, FAILING_THE_RUN, Case, Status
 
-_MOST_OUTPUT = 20_000
+_MAX_OUTPUT = 20_000
 _STATUSES: dict[str, Status] = {status: status for status in get_args(Status)}
 _TEARDOWN = ("failed on teardown", "test teardown failure")
 _CTEST_SKIP = re.compile(r"SKIP_|Disabled")
@@ -135,5 +135,5 @@ def _reported(case: Case, element: Element, told: list[Element]) -> ReportedCase
     if case.status not in FAILING:
         return ReportedCase(case, element.line, ())
     printed = tuple(Block(each.text_line, each.text) for each in told if each.text_line)
-    output = "\n".join(block.text.strip() for block in printed).strip()[-_MOST_OUTPUT:]
+    output = "\n".join(block.text.strip() for block in printed).strip()[-_MAX_OUTPUT:]
     return ReportedCase(replace(case, output=output or None), element.line, printed)

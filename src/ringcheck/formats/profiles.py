@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ringcheck.model.errors import UsageError, unknown_name
 
 FRAMEWORKS = ("gtest", "catch2", "ctest", "pytest")
-MOST_RANKS = 4096
+MAX_RANKS = 4096
 
 _Text = Annotated[str, Meta(min_length=1)]
 
@@ -29,7 +29,7 @@ class SuiteEntry(Struct, frozen=True, forbid_unknown_fields=True):
     exclude: tuple[str | tuple[str, ...], ...] = ()
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
-    ranks: Annotated[int, Meta(ge=1, le=MOST_RANKS)] | None = None
+    ranks: Annotated[int, Meta(ge=1, le=MAX_RANKS)] | None = None
     gpus: str | None = None
     timeout: Annotated[float, Meta(gt=0, lt=1e9)] | None = None
     python: _Text | None = None

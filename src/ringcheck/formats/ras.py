@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 
 from ringcheck.formats.prefixes import split_prefix
-from ringcheck.model.lines import Block, Line
-from ringcheck.model.ras import RasProblem, RasReport, RasTrouble
+from ringcheck.model.explain.lines import Block, Line
+from ringcheck.model.explain.ras import RasProblem, RasReport, RasTrouble
 
-_MOST_LINES = 200_000  # of all the reports in a file
+_MAX_LINES = 200_000  # of all the reports in a file
 _N = r"\d{1,20}"
 
 _OPENING = re.compile(r"CCL version (\S+) compiled with|^\W*Job summary\W*$")
@@ -111,7 +111,7 @@ class RasTextReader:
         if not (running_on or block.mentions("Job summary") or block.mentions(" compiled with ")):
             return
         for at in block.others:
-            if self._lines < _MOST_LINES:
+            if self._lines < _MAX_LINES:
                 text = split_prefix(block.lines[at][:1000])[1]
                 self._read(block.first + at, " ".join(text.split()))
 

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ringcheck.model.errors import UsageError
-from ringcheck.model.ras import RasProblem, RasReport, RasTrouble
+from ringcheck.model.explain.ras import RasProblem, RasReport, RasTrouble
 
-MOST_RANKS = 1_000_000  # over all communicators
+MAX_RANKS = 1_000_000  # over all communicators
 
 _IN_PROGRESS = 7  # ncclInProgress, which is no error
 
@@ -43,8 +43,8 @@ class _JsonReport(Struct):
 def read_ras_json(document: object) -> RasReport:
     """Raises msgspec.ValidationError for a document of another shape."""
     report = msgspec.convert(document, _JsonReport, strict=False)
-    if sum(each.size for each in report.communicators) > MOST_RANKS:
-        raise UsageError(f"its communicators have more than {MOST_RANKS:,} ranks; leave it out")
+    if sum(each.size for each in report.communicators) > MAX_RANKS:
+        raise UsageError(f"its communicators have more than {MAX_RANKS:,} ranks; leave it out")
     return RasReport(
         version=report.nccl_version,
         communicators=len(report.communicators),

@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from ringcheck.model.errors import UsageError
-from ringcheck.model.events import FORMAT, Event, RunStarted
-from ringcheck.model.ledger import Ledger
-from ringcheck.model.result import RunResult
+from ringcheck.model.run.events import FORMAT, Event, RunStarted
+from ringcheck.model.run.ledger import Ledger
+from ringcheck.model.run.result import RunResult
 
 EVENTS_FILE = "events.jsonl"
 RESULT_FILE = "result.json"

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from ringcheck.model.errors import UsageError
-from ringcheck.model.lines import Block
+from ringcheck.model.explain.lines import Block
 from ringcheck.model.units import format_size
 
-MOST_LINE_BYTES = 32 << 20
-MOST_EXPANSION = 500  # of gzip; a log that repeats one line stays below this
+MAX_LINE_BYTES = 32 << 20
+MAX_EXPANSION = 500  # of gzip; a log that repeats one line stays below this
 
 _BLOCK_BYTES = 1 << 20
 _EXPANSION_GRACE = 8 << 20
@@ -61,10 +61,10 @@ class TextStream:
                 block = Block(number, clean(text[:end]))
                 yield block
                 number += block.text.count("\n")
-            elif len(partial) > MOST_LINE_BYTES:
+            elif len(partial) > MAX_LINE_BYTES:
                 raise UsageError(
                     f"{self._name}:{number}: the line is longer than "
-                    f"{format_size(MOST_LINE_BYTES)}; leave this file out, or cut the line"
+                    f"{format_size(MAX_LINE_BYTES)}; leave this file out, or cut the line"
                 )
         if last := clean(partial).rstrip("\r"):
             yield Block(number, last)
@@ -95,9 +95,9 @@ class TextStream:
                 while piece := file.read1(_BLOCK_BYTES):
                     chunk += piece
                     total += len(piece)
-                    if total > max(_EXPANSION_GRACE, MOST_EXPANSION * source.given):
+                    if total > max(_EXPANSION_GRACE, MAX_EXPANSION * source.given):
                         raise UsageError(
-                            f"{self._name} expands more than {MOST_EXPANSION} times; "
+                            f"{self._name} expands more than {MAX_EXPANSION} times; "
                             "if it really is a log, unpack it first"
                         )
                     if len(chunk) >= _BLOCK_BYTES:

@@ -6,10 +6,10 @@ from pathlib import Path
 from ringcheck.model.errors import UsageError
 from ringcheck.model.units import format_size
 
-MOST_SETTINGS_BYTES = 4 << 20
+MAX_SETTINGS_BYTES = 4 << 20
 
 
-def read_text(path: Path, most_bytes: int = MOST_SETTINGS_BYTES) -> str:
+def read_text(path: Path, most_bytes: int = MAX_SETTINGS_BYTES) -> str:
     """The text with `\\n` line ends, from UTF-8, UTF-16 or UTF-32."""
     try:
         with path.open("rb") as file:

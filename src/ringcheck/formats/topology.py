@@ -2,7 +2,7 @@
 
 from ringcheck.formats.numbers import figure
 from ringcheck.formats.xml_tree import Element
-from ringcheck.model.topology import Graph, Link, Node, Search, Stop
+from ringcheck.model.explain.topology import Graph, Link, Node, Search, Stop
 
 _LINKS = ("nvlink", "xgmi", "c2c", "pcilink")
 _SWITCH_CLASS = "0x068000"

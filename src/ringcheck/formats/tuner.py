@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ringcheck.model.collectives import match_collective
-from ringcheck.model.debug_log import Choice
-from ringcheck.model.tuning import ALGORITHMS, PROTOCOLS, Rule, Setting, Tuning
+from ringcheck.model.bench.benchmarks import Choice
+from ringcheck.model.bench.collectives import match_collective
+from ringcheck.model.run.tuning import ALGORITHMS, PROTOCOLS, Rule, Setting, Tuning
 
 FORMAT = 1
 

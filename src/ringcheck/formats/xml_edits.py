@@ -7,9 +7,9 @@ from ringcheck.formats.text import read_text
 from ringcheck.formats.topology import device_number
 from ringcheck.formats.xml_tree import Element, parse_xml
 from ringcheck.model.errors import UsageError
-from ringcheck.model.experiment import GraphEdit, TopologyEdit
-from ringcheck.model.orders import resolve_order
-from ringcheck.model.topology import GRAPH_NAMES, RING_ID
+from ringcheck.model.experiments.experiment import GraphEdit, TopologyEdit
+from ringcheck.model.experiments.orders import resolve_order
+from ringcheck.model.explain.topology import GRAPH_NAMES, RING_ID
 
 
 class CannotApplyError(Exception):

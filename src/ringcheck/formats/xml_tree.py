@@ -9,10 +9,10 @@ from defusedxml import DefusedXmlException
 from defusedxml.expatreader import create_parser
 
 from ringcheck.model.errors import UsageError
-from ringcheck.model.lines import Line
+from ringcheck.model.explain.lines import Line
 
-MOST_DEPTH = 64
-MOST_ELEMENTS = 500_000
+MAX_DEPTH = 64
+MAX_ELEMENTS = 500_000
 
 
 @dataclass(slots=True)
@@ -58,10 +58,10 @@ class _Builder(ContentHandler):
 
     def startElement(self, name: str, attrs: Any) -> None:
         self._count += 1
-        if len(self.open) > MOST_DEPTH or self._count > MOST_ELEMENTS:
+        if len(self.open) > MAX_DEPTH or self._count > MAX_ELEMENTS:
             raise UsageError(
-                f"line {self.line}: the XML is deeper than {MOST_DEPTH} or has more than "
-                f"{MOST_ELEMENTS:,} elements; split it, or leave it out"
+                f"line {self.line}: the XML is deeper than {MAX_DEPTH} or has more than "
+                f"{MAX_ELEMENTS:,} elements; split it, or leave it out"
             )
         element = Element(name, dict(attrs), self.line)
         self.open[-1].children.append(element)

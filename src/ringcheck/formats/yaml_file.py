@@ -6,12 +6,12 @@ from typing import Any
 
 import yaml
 
-from ringcheck.formats.text import MOST_SETTINGS_BYTES, read_text
+from ringcheck.formats.text import MAX_SETTINGS_BYTES, read_text
 from ringcheck.model.errors import UsageError
 from ringcheck.model.units import format_size
 
-MOST_DEPTH = 32
-MOST_VALUES = 200_000  # with aliases expanded
+MAX_DEPTH = 32
+MAX_VALUES = 200_000  # with aliases expanded
 
 # libyaml is quicker, and takes tabs between words. PyYAML's wheels have it.
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -60,7 +60,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path, is_json: b
     line = "".join(text.split("\n")[number : number + 1])
     problem = error.problem or ""
     if "nesting depth" in problem:  # libyaml's own limit, met as it looks ahead
-        cure = f"it is nested deeper than the limit of {MOST_DEPTH} levels"
+        cure = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
     elif _PASTED_MARK.search(line):
         cure = "type its quotes and dashes again as plain ones"
     elif line.startswith(("```", "---")):
@@ -87,10 +87,10 @@ def _refuse_large(text: str, path: Path) -> None:
 
 
 def _require_within_limits(path: Path, depth: int, values: int) -> None:
-    if depth > MOST_DEPTH:
-        raise UsageError(f"{path} is nested deeper than the limit of {MOST_DEPTH} levels")
-    if values > MOST_VALUES:
-        raise UsageError(f"{path} holds more than the limit of {MOST_VALUES:,} values")
+    if depth > MAX_DEPTH:
+        raise UsageError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels")
+    if values > MAX_VALUES:
+        raise UsageError(f"{path} holds more than the limit of {MAX_VALUES:,} values")
 
 
 class _Builder:
@@ -116,8 +116,8 @@ class _Builder:
     def _text(self, node: yaml.ScalarNode) -> str:
         text: str = node.value
         self._characters += len(text)  # aliases can repeat a long text
-        if self._characters > MOST_SETTINGS_BYTES:
-            limit = format_size(MOST_SETTINGS_BYTES)
+        if self._characters > MAX_SETTINGS_BYTES:
+            limit = format_size(MAX_SETTINGS_BYTES)
             raise UsageError(f"{self._path} expands to more than the limit of {limit}")
         if not node.style and _PASTED_MARK.match(text):
             raise self._error(node, f"{text[0]!r} is typographic; type a plain quote or dash")

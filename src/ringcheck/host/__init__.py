@@ -1,1 +1,1 @@
-"""What this machine has: GPUs, CPUs, libraries and launchers."""
+"""What this machine has: GPUs, limits, launchers and tools."""

@@ -9,10 +9,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from ringcheck.formats.nccl_conf import NcclConf, read_nccl_conf
-from ringcheck.model.environment import is_recordable
+from ringcheck.model.launch.environment import is_recordable
 
 _SYSTEM_DIR = Path("/etc")
-_MOST_BYTES = 1 << 16
+_MAX_BYTES = 1 << 16
 
 
 class Setting(Struct, frozen=True, kw_only=True):
@@ -72,9 +72,9 @@ def _read(path: Path) -> NcclConf:
         if path.exists() and not path.is_file():
             return NcclConf((), ("it is not a regular file",))
         with path.open("rb") as stream:
-            content = stream.read(_MOST_BYTES + 1)
+            content = stream.read(_MAX_BYTES + 1)
     except OSError as error:
         return NcclConf((), (f"it cannot be read, so it has no effect: {error.strerror}",))
-    if len(content) > _MOST_BYTES:
-        return NcclConf((), (f"it is over {_MOST_BYTES >> 10} KiB, and is not shown",))
+    if len(content) > _MAX_BYTES:
+        return NcclConf((), (f"it is over {_MAX_BYTES >> 10} KiB, and is not shown",))
     return read_nccl_conf(content)

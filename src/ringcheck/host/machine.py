@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from ringcheck.host.cpus import usable_cpus
+from ringcheck.host.limits.cpus import usable_cpus
 from ringcheck.host.system_files import text_if_any
 from ringcheck.host.tools import rocm_roots
-from ringcheck.model.machine import Gpu, Machine
+from ringcheck.model.launch.machine import Gpu, Machine
 
 
 def describe_machine(gpus: Sequence[Gpu]) -> Machine:

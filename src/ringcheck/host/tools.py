@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ringcheck.model.command import Command
+from ringcheck.model.launch.command import Command
 from ringcheck.process.capture import Captured, capture
 
 _PROBES = Path(__file__).with_name("probes")
@@ -51,6 +51,12 @@ def rocm_roots(env: Mapping[str, str]) -> list[Path]:
 
 def version_order(path: Path) -> list[int]:
     return [int(number) for number in re.findall(r"[0-9]+", path.name)]
+
+
+def version_in(banner: str) -> str | None:
+    """`MPICH 4.3.0`, of the many lines that such a library says of itself."""
+    first = re.split(r"[,\n]", banner.strip("\0 \n"))[0]
+    return " ".join(first.replace("Version:", "").split()) or None
 
 
 def without(env: Mapping[str, str], *names: str) -> dict[str, str]:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ringcheck.model.command import Command
-from ringcheck.model.placement import Placement
+from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.placement import Placement
 
 LauncherName = Literal["local", "openmpi", "mpich", "srun"]
 

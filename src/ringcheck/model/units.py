@@ -8,7 +8,7 @@ from itertools import groupby
 from ringcheck.model.errors import UsageError
 
 _PREFIXES = ("", "K", "M", "G", "T")
-_MOST_BYTES = 1 << 50  # nccl-tests would read a size past 64 bits as another
+_MAX_BYTES = 1 << 50  # nccl-tests would read a size past 64 bits as another
 _SIZE = re.compile(r"(\d{1,20}(?:\.(\d{1,20}))?) ?(?:([KMGT])I?)?B?", re.ASCII)
 
 
@@ -21,8 +21,8 @@ def parse_size(text: str) -> int:
     if not prefix and decimals not in (None, "0"):  # `1.000` may mean a thousand
         raise UsageError(f"{text!r} is not a whole number of bytes; write it like 4096 or 1.5K")
     size = int(Fraction(number) * (1 << 10 * _PREFIXES.index(prefix or "")))
-    if size > _MOST_BYTES:
-        raise UsageError(f"{text!r} is larger than the limit of {format_size(_MOST_BYTES)}")
+    if size > _MAX_BYTES:
+        raise UsageError(f"{text!r} is larger than the limit of {format_size(_MAX_BYTES)}")
     return size
 
 

@@ -4,11 +4,11 @@ import asyncio
 import signal
 from dataclasses import dataclass
 
-from ringcheck.model.command import Command, describe_exit
+from ringcheck.model.launch.command import Command, describe_exit
 from ringcheck.process.child import Child, StartError
 from ringcheck.process.deadline import within
 
-_MOST_BYTES = 256 << 20
+_MAX_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ async def capture_async(command: Command, timeout: float = 20) -> Captured:
     stdout, stderr = bytearray(), bytearray()
 
     def keep(stream: bytearray, chunk: bytes) -> None:
-        if len(stream) > _MOST_BYTES:
+        if len(stream) > _MAX_BYTES:
             raise OverflowError
         stream += chunk
 
@@ -38,7 +38,7 @@ async def capture_async(command: Command, timeout: float = 20) -> Captured:
     except asyncio.TimeoutError:
         status, problem = None, f"{name} did not finish in {timeout:g} s"
     except OverflowError:
-        status, problem = None, f"{name} printed more than {_MOST_BYTES >> 20} MiB"
+        status, problem = None, f"{name} printed more than {_MAX_BYTES >> 20} MiB"
     finally:
         await child.stop()
     return Captured(

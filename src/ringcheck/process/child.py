@@ -12,14 +12,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ringcheck.model.command import Command
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.command import Command
 
 OutputHandler = Callable[[bytes], None]
 
 GRACE_SECONDS = 3.0  # from SIGTERM to SIGKILL
 _CHUNK_BYTES = 1 << 16
-_MOST_BUFFERED_BYTES = 1 << 20  # the largest pipe that Linux grants by default
+_MAX_BUFFERED_BYTES = 1 << 20  # the largest pipe that Linux grants by default
 
 
 class StartError(UsageError):
@@ -117,7 +117,7 @@ class Child:
     def _finish(self) -> None:
         for pipe in self._pipes:
             # Only what is buffered: some process outside the family may hold the pipe for ever.
-            for _ in range(_MOST_BUFFERED_BYTES // _CHUNK_BYTES):
+            for _ in range(_MAX_BUFFERED_BYTES // _CHUNK_BYTES):
                 if not self._read_pipe(pipe):
                     break
             self._loop.remove_reader(pipe)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-MOST_LINE_BYTES = 1 << 20
+MAX_LINE_BYTES = 1 << 20
 
 
 class LineSplitter:
     """An output handler that passes on whole lines, without their ends.
 
-    A line over `MOST_LINE_BYTES` arrives in pieces, so memory stays bounded.
+    A line over `MAX_LINE_BYTES` arrives in pieces, so memory stays bounded.
     """
 
     def __init__(self, on_line: Callable[[bytes], None]) -> None:
@@ -19,7 +19,7 @@ class LineSplitter:
         *lines, self._partial = (self._partial + chunk).split(b"\n")
         for line in lines:
             self._on_line(line)
-        if len(self._partial) > MOST_LINE_BYTES:
+        if len(self._partial) > MAX_LINE_BYTES:
             self.flush()
 
     def flush(self) -> None:

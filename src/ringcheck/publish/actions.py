@@ -5,8 +5,8 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from ringcheck.model.cases import FAILING, PASSING
-from ringcheck.model.result import RunResult
+from ringcheck.model.run.cases import FAILING, PASSING
+from ringcheck.model.run.result import RunResult
 from ringcheck.publish.digest import list_problems
 from ringcheck.publish.github import append_to, set_output
 from ringcheck.publish.log_guard import issue_command
@@ -15,9 +15,9 @@ from ringcheck.report.markdown import render_markdown
 from ringcheck.report.plain import one_line, plain
 
 _SUMMARY_VARIABLE = "GITHUB_STEP_SUMMARY"
-_MOST_SUMMARY_BYTES = 1 << 20  # GitHub drops a larger one whole
-_MOST_ANNOTATIONS = 10  # of one severity in a step
-_MOST_MESSAGE = 2000
+_MAX_SUMMARY_BYTES = 1 << 20  # GitHub drops a larger one whole
+_MAX_ANNOTATIONS = 10  # of one severity in a step
+_MAX_MESSAGE = 2000
 _CUT = b"\n\nThe rest is in report.html.\n"
 
 
@@ -29,15 +29,15 @@ def annotate(result: RunResult, _directory: Path) -> None:
     if result.verdict != "passed":
         (warnings if result.verdict == "no_verdict" else errors).insert(0, verdict)
     for severity, listed in ("error", errors), ("warning", warnings):
-        for title, text in listed[:_MOST_ANNOTATIONS]:
-            issue_command(severity, one_line(title, 200), plain(text[:_MOST_MESSAGE]) or "-")
+        for title, text in listed[:_MAX_ANNOTATIONS]:
+            issue_command(severity, one_line(title, 200), plain(text[:_MAX_MESSAGE]) or "-")
 
 
 def set_outputs(result: RunResult, directory: Path) -> None:
     counts = Counter(case.status for case in result.cases)
     outputs = {
         "verdict": result.verdict,
-        "reason": plain(result.reason[:_MOST_MESSAGE]),
+        "reason": plain(result.reason[:_MAX_MESSAGE]),
         "run_id": result.run.id,
         "run_dir": directory.absolute(),
         "run_url": result.run.web_link or "",
@@ -51,7 +51,7 @@ def set_outputs(result: RunResult, directory: Path) -> None:
 
 
 def add_summary(result: RunResult, _directory: Path) -> None:
-    room = _MOST_SUMMARY_BYTES
+    room = _MAX_SUMMARY_BYTES
     with suppress(OSError, KeyError):
         room -= Path(os.environ[_SUMMARY_VARIABLE]).stat().st_size
     summary = b"\n" + render_markdown(result)

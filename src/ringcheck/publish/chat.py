@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from ringcheck.model.result import RunResult, Verdict
+from ringcheck.model.run.result import RunResult, Verdict
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.digest import Digest, digest
 from ringcheck.publish.http import host_of, send
 
-_MOST_SLACK_SECTION = 3000
+_MAX_SLACK_SECTION = 3000
 _TEAMS_COLOURS: dict[Verdict, str] = {"passed": "Good", "failed": "Attention"}
 _LINK_TITLE = "Open the CI run"
 
@@ -59,7 +59,7 @@ def _teams_message(lines: Digest, verdict: Verdict) -> dict[str, Any]:
 
 
 def _slack_message(lines: Digest) -> dict[str, Any]:
-    def text(*paragraphs: str, most: int = _MOST_SLACK_SECTION) -> dict[str, Any]:
+    def text(*paragraphs: str, most: int = _MAX_SLACK_SECTION) -> dict[str, Any]:
         escaped = html.escape("\n".join(paragraphs), quote=False)
         return {"type": "plain_text", "text": escaped[:most], "emoji": False}
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from ringcheck.model.result import RunResult
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import format_seconds
 from ringcheck.report.figures import failures, libraries_used, verdict_word
 from ringcheck.report.plain import one_line
 
-_MOST_PROBLEMS = 8
-_MOST_LENGTH = 240  # with the above, this keeps a card well below the 28 KB that Teams takes
+_MAX_PROBLEMS = 8
+_MAX_LENGTH = 240  # with the above, this keeps a card well below the 28 KB that Teams takes
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ def digest(result: RunResult) -> Digest:
         "Run": run.id + (f", {format_seconds(result.seconds)}" if result.seconds else ""),
     }
     problems = [f"{title}: {text}" for title, text in list_problems(result)]
-    if more := len(problems[_MOST_PROBLEMS:]):
-        problems[_MOST_PROBLEMS:] = [f"and {more:,} more in the report"]
+    if more := len(problems[_MAX_PROBLEMS:]):
+        problems[_MAX_PROBLEMS:] = [f"and {more:,} more in the report"]
     return Digest(
         title=_short(
             f"{verdict_word(result.verdict)}: ringcheck {run.command} on {run.machine.hostname}"
@@ -57,4 +57,4 @@ def list_problems(result: RunResult) -> list[tuple[str, str]]:
 
 
 def _short(text: str) -> str:
-    return one_line(text, _MOST_LENGTH)
+    return one_line(text, _MAX_LENGTH)

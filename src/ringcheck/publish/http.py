@@ -12,7 +12,7 @@ import httpx
 
 from ringcheck.publish.delivery import DeliveryError, quote_answer
 
-_MOST_ANSWER_BYTES = 256 << 20
+_MAX_ANSWER_BYTES = 256 << 20
 _FIRST_PAUSE_SECONDS = 0.5  # doubles, unless the server says how long to wait
 _WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
 
@@ -117,7 +117,7 @@ def _read(response: httpx.Response, deadline: float) -> bytes:
     try:
         for chunk in response.iter_bytes():
             body += chunk
-            if len(body) > _MOST_ANSWER_BYTES or time.monotonic() > deadline:
+            if len(body) > _MAX_ANSWER_BYTES or time.monotonic() > deadline:
                 raise DeliveryError("sent an answer that did not end")
     finally:
         response.close()

@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ringcheck.model.errors import UsageError
-from ringcheck.model.result import RunResult
+from ringcheck.model.run.result import RunResult
 from ringcheck.publish.delivery import PASSWORD_VARIABLE, DeliveryError, quote_answer
 from ringcheck.publish.digest import digest
 from ringcheck.report.html import render_html
@@ -25,8 +25,8 @@ _SUBMISSION_PORT = 587
 _TLS_PORT = 465  # speaks TLS from the first byte
 _ANSWER_SECONDS = 20
 _PAUSES = (0.5, 2)  # before each further try
-_MOST_ATTACHED_BYTES = 5 << 20
-_MOST_SUBJECT = 160
+_MAX_ATTACHED_BYTES = 5 << 20
+_MAX_SUBJECT = 160
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _compose(
     lines = digest(result)
     message = EmailMessage(SMTP.clone(cte_type="7bit"))
     # `=?` would begin an encoded word, which may stand for a line break.
-    subject = one_line(f"{lines.title}: {lines.reason}", _MOST_SUBJECT).replace("=?", "= ?")
+    subject = one_line(f"{lines.title}: {lines.reason}", _MAX_SUBJECT).replace("=?", "= ?")
     message["Subject"] = subject
     message["From"] = sender
     message["To"] = ", ".join(recipients)
@@ -142,4 +142,4 @@ def _report_if_small(result: RunResult, path: Path) -> bytes | None:
         report = path.read_bytes()
     except OSError:  # a killed run has none
         report = render_html(result)
-    return report if len(report) <= _MOST_ATTACHED_BYTES else None
+    return report if len(report) <= _MAX_ATTACHED_BYTES else None

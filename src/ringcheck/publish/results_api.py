@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from ringcheck.model.history import Baseline, BaselineQuery
-from ringcheck.model.results_api import (
+from ringcheck.model.store.history import Baseline, BaselineQuery
+from ringcheck.model.store.results_api import (
     BASELINES_PATH,
     RESULTS_PATH,
     RUNS_PATH,
@@ -21,7 +21,7 @@ from ringcheck.publish.http import Patience, host_of, send
 _T = TypeVar("_T")
 
 _PATIENCE = Patience(answer_seconds=30, total_seconds=120)
-_PAGE, _MOST_PAGES = 600, 100
+_PAGE, _MAX_PAGES = 600, 100
 # Gateways also refuse a path that they do not know. A wrong key then shows in the next request.
 _NO_SUCH_PATH = (401, 403, 404, 405, 501)
 
@@ -85,13 +85,13 @@ class ResultsApi:
     def _pages(self, url: str, rocm_version: str | None) -> Iterator[KnownResult]:
         params: dict[str, str | int] = {"limit": _PAGE, "lkg_score": "true"}
         params |= {"rocm_version": rocm_version} if rocm_version else {}
-        for page in range(_MOST_PAGES):
+        for page in range(_MAX_PAGES):
             answer = self._request("GET", url, RESULTS_PATH, params=params | {"skip": page * _PAGE})
             results = _decode(answer, _Page, url).results
             yield from results
             if len(results) < _PAGE:
                 return
-        raise DeliveryError(f"{host_of(url)} lists more than {_PAGE * _MOST_PAGES:,} results")
+        raise DeliveryError(f"{host_of(url)} lists more than {_PAGE * _MAX_PAGES:,} results")
 
     def _request(self, method: str, url: str, path: str, **options: Any) -> bytes:
         parts = urlsplit(url)

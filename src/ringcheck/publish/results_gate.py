@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ringcheck.analysis.gate import judge_launch, judge_scores
-from ringcheck.analysis.intervals import LEAST_LAUNCHES
-from ringcheck.model.comparison import Criteria, Side
-from ringcheck.model.events import ComparisonMade, Event, FindingMade
-from ringcheck.model.findings import NOTHING_TESTED, Finding
-from ringcheck.model.history import Baseline, BaselineQuery, SeriesKey
-from ringcheck.model.result import RunResult
+from ringcheck.analysis.intervals import MIN_LAUNCHES
+from ringcheck.model.bench.comparison import Criteria, Side
+from ringcheck.model.run.events import ComparisonMade, Event, FindingMade
+from ringcheck.model.run.findings import NOTHING_TESTED, Finding
+from ringcheck.model.run.result import RunResult
+from ringcheck.model.store.history import Baseline, BaselineQuery, SeriesKey
 from ringcheck.model.units import counted
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.results_api import KnownResult, ResultsApi
@@ -18,7 +18,7 @@ from ringcheck.store.baselines import find_baselines
 from ringcheck.store.database import StoreError
 from ringcheck.store.series import figures_by_size, measured_series
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _describe(baselines: Sequence[Baseline]) -> str:
 def _way_out(baselines: Sequence[Baseline]) -> Iterator[Event]:
     """A run that fails is no baseline, so a lucky first one would otherwise block for ever."""
     runs = {launch.run for baseline in baselines for launch in baseline.launches}
-    if len(runs) < LEAST_LAUNCHES - 1 and not any(baseline.pinned for baseline in baselines):
+    if len(runs) < MIN_LAUNCHES - 1 and not any(baseline.pinned for baseline in baselines):
         finding = Finding(
             code="few_good_runs",
             severity="note",
@@ -144,5 +144,5 @@ def _unjudged(why: str) -> Event:
 
 
 def _some_of(names: Sequence[str]) -> str:
-    more = f" and {counted(len(names) - _MOST_NAMED, 'other')}" if names[_MOST_NAMED:] else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+    more = f" and {counted(len(names) - _MAX_NAMED, 'other')}" if names[_MAX_NAMED:] else ""
+    return ", ".join(names[:_MAX_NAMED]) + more

@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ringcheck.model.benchmarks import Benchmark, average_busbw
-from ringcheck.model.cases import FAILING_THE_RUN, PASSING, Case
-from ringcheck.model.collectives import NO_OP
-from ringcheck.model.result import RunResult
-from ringcheck.model.series import Series
-from ringcheck.model.verdict import tally
+from ringcheck.model.bench.benchmarks import Benchmark, average_busbw
+from ringcheck.model.bench.collectives import NO_OP
+from ringcheck.model.bench.series import Series
+from ringcheck.model.run.cases import FAILING_THE_RUN, PASSING, Case
+from ringcheck.model.run.result import RunResult
+from ringcheck.model.run.verdict import tally
 from ringcheck.store.series import is_a_measure, keyed_series
 
 _Json = dict[str, Any]
 
 _ENVIRONMENTS = {None: "bm", "vm": "vm", "container": "docker"}
-_MOST_NAMED = 20  # cases that did not pass, in a suite's log
+_MAX_NAMED = 20  # cases that did not pass, in a suite's log
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _suite_results(result: RunResult, *, measured: bool) -> Iterator[_Json]:
         if measured and not bad:
             continue
         ran = any(case.status in PASSING for case in cases)
-        which = f"; did not pass: {', '.join(bad[:_MOST_NAMED])}" if bad else ""
+        which = f"; did not pass: {', '.join(bad[:_MAX_NAMED])}" if bad else ""
         yield _result(
             result,
             passed=ran and result.verdict == "passed",

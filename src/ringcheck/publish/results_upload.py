@@ -13,7 +13,7 @@ from uuid import uuid4
 
 import msgspec
 
-from ringcheck.model.result import RunResult, identity_of
+from ringcheck.model.run.result import RunResult, identity_of
 from ringcheck.model.units import counted
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.results_api import ResultsApi

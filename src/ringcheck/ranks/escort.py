@@ -25,7 +25,7 @@ else:  # run as a script, without ringcheck on the path
     from link import Link
 
 _CHUNK_BYTES = 1 << 16
-_MOST_BUFFERED_CHUNKS = 16
+_MAX_BUFFERED_CHUNKS = 16
 _KILL_AFTER_SECONDS = 2.5  # a witness takes 2 to end its command and report
 
 
@@ -90,7 +90,7 @@ class _Escort:
                 self._relay()
             if self._gate.fileno() in ready:
                 _tell(self._link, stack=self._gate.recv(_CHUNK_BYTES).decode(errors="replace"))
-        for _ in range(_MOST_BUFFERED_CHUNKS):  # a process that the rank left may write for ever
+        for _ in range(_MAX_BUFFERED_CHUNKS):  # a process that the rank left may write for ever
             if select.select([self._output], [], [], 0)[0]:
                 self._relay()
         _tell(self._link, status=self._status)

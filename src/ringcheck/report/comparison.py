@@ -6,7 +6,7 @@ from itertools import groupby
 from rich.text import Text
 
 from ringcheck.analysis.comparison import describe_change
-from ringcheck.model.comparison import Comparison, Curve, Difference, SizeRatio, format_change
+from ringcheck.model.bench.comparison import Comparison, Curve, Difference, SizeRatio, format_change
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.figures import UNKNOWN, number
 from ringcheck.report.plain import plain
@@ -15,8 +15,8 @@ from ringcheck.report.tables import align
 SIZE_HEADS = ("size", "baseline us", "candidate us", "change", "95% interval")
 
 _STYLES = {"slower": "red", "faster": "green"}
-_MOST_TABLES = 4
-_MOST_LINES = 12
+_MAX_TABLES = 4
+_MAX_LINES = 12
 _METHODS = {"paired": "paired test", "unpaired": "unpaired test", "threshold": "plain threshold"}
 
 
@@ -25,9 +25,9 @@ def comparison_lines(comparison: Comparison, *, verbose: bool = False) -> Iterat
     title = f"{comparison.candidate} against {comparison.baseline}"
     yield Text.assemble((plain(title), "bold"), f"  {_basis(comparison)}")
     curves = shown = comparison.curves
-    if len(curves) > _MOST_TABLES and not verbose:
+    if len(curves) > _MAX_TABLES and not verbose:
         changed = sorted((c for c in curves if c.changes), key=_worst_ratio, reverse=True)
-        shown = tuple(changed[:_MOST_TABLES])
+        shown = tuple(changed[:_MAX_TABLES])
     for curve in shown:
         yield Text()
         yield from _table(curve)
@@ -36,7 +36,7 @@ def comparison_lines(comparison: Comparison, *, verbose: bool = False) -> Iterat
         yield from _overview(curves)
     yield Text()
     for label, style, lines in _remarks(comparison):
-        most = len(lines) if verbose else _MOST_LINES
+        most = len(lines) if verbose else _MAX_LINES
         for line in lines[:most]:
             yield Text.assemble((label, style), f" {plain(line)}")
         if lines[most:]:

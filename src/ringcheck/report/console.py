@@ -8,12 +8,12 @@ from pathlib import Path
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from ringcheck.model import events
-from ringcheck.model.benchmarks import Benchmark
-from ringcheck.model.findings import Finding
-from ringcheck.model.ledger import Ledger
-from ringcheck.model.result import RunResult
-from ringcheck.model.series import split_series
+from ringcheck.model.bench.benchmarks import Benchmark
+from ringcheck.model.bench.series import split_series
+from ringcheck.model.run import events
+from ringcheck.model.run.findings import Finding
+from ringcheck.model.run.ledger import Ledger
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
 from ringcheck.report.comparison import comparison_lines
 from ringcheck.report.figures import libraries_used
@@ -25,8 +25,8 @@ from ringcheck.report.tables import SeriesTable, finding_lines, summary_table
 from ringcheck.report.terminal import verdict_line
 from ringcheck.report.tuning import tuning_lines
 
-_MOST_FINDINGS = 10
-_MOST_SKIP_REASONS = 10
+_MAX_FINDINGS = 10
+_MAX_SKIP_REASONS = 10
 
 
 class BenchmarkTables:
@@ -75,10 +75,10 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
     yield from fleet_lines(result.fleet) if result.fleet else ()
     yield from tuning_lines(result.tuning) if result.tuning else ()
     skips = Counter(case.reason for case in result.cases if case.status == "skipped")
-    for reason, count in skips.most_common(_MOST_SKIP_REASONS):
+    for reason, count in skips.most_common(_MAX_SKIP_REASONS):
         why = plain(reason or "no reason given").partition("\n")[0]
         yield Text.assemble(("skipped", "yellow"), f" {counted(count, 'case')}: {why}")
-    shown = list(islice(_without_repeated_notes(result.findings), _MOST_FINDINGS))
+    shown = list(islice(_without_repeated_notes(result.findings), _MAX_FINDINGS))
     yield from map(finding_lines, shown)
     if more := len(result.findings) - len(shown):
         yield f"and {counted(more, 'more finding')} in the report"

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import astuple
 
-from ringcheck.model.benchmarks import Measurement
-from ringcheck.model.comparison import PLACEMENTS
-from ringcheck.model.result import RunResult
-from ringcheck.model.series import Series, split_series
+from ringcheck.model.bench.benchmarks import Measurement
+from ringcheck.model.bench.comparison import PLACEMENTS
+from ringcheck.model.bench.series import Series, split_series
+from ringcheck.model.run.result import RunResult
 from ringcheck.report.plain import plain
 
 _CASE_HEADS = ("case", "suite", "status", "seconds", "reason")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.text import Text
 
-from ringcheck.model import events
-from ringcheck.model.ledger import Ledger
+from ringcheck.model.run import events
+from ringcheck.model.run.ledger import Ledger
 from ringcheck.report.comparison import comparison_lines
 from ringcheck.report.plain import plain
 from ringcheck.report.progress import Progress

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ringcheck.analysis.spread import spreads
-from ringcheck.model.benchmarks import Benchmark, Measurement, series_id
-from ringcheck.model.comparison import Comparison
-from ringcheck.model.debug_log import Communicator
-from ringcheck.model.orders import format_order
-from ringcheck.model.topology import RING_ID, Graph, Search
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement, series_id
+from ringcheck.model.bench.comparison import Comparison
+from ringcheck.model.experiments.orders import format_order
+from ringcheck.model.explain.debug_log import Communicator
+from ringcheck.model.explain.topology import RING_ID, Graph, Search
 from ringcheck.report.csv import csv_bytes
 
 

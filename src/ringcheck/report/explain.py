@@ -7,19 +7,19 @@ from itertools import groupby
 from rich.console import RenderableType
 from rich.text import Text
 
-from ringcheck.model.benchmarks import Benchmark
-from ringcheck.model.collectives import NO_OP
-from ringcheck.model.debug_log import Choice, Communicator, DebugLog
-from ringcheck.model.explained import ExplainedFile
-from ringcheck.model.series import Series, split_series
+from ringcheck.model.bench.benchmarks import Benchmark, Choice
+from ringcheck.model.bench.collectives import NO_OP
+from ringcheck.model.bench.series import Series, split_series
+from ringcheck.model.explain.debug_log import Communicator, DebugLog
+from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.run.verdict import tally
 from ringcheck.model.units import counted, format_busbw, format_size
-from ringcheck.model.verdict import tally
 from ringcheck.report.explain_topology import describe_search, graph_lines, topology_tree
 from ringcheck.report.figures import describe_setup, number
 from ringcheck.report.plain import plain
 from ringcheck.report.tables import SeriesTable, finding_lines
 
-_MOST_SHOWN = 12  # of any list, unless verbose
+_MAX_SHOWN = 12  # of any list, unless verbose
 
 
 def file_lines(file: ExplainedFile, *, alone: bool, verbose: bool) -> Iterator[RenderableType]:
@@ -28,7 +28,7 @@ def file_lines(file: ExplainedFile, *, alone: bool, verbose: bool) -> Iterator[R
     yield Text.assemble((plain(file.path), "bold"), ("  " + kind, "dim"))
     if file.kind == "unknown" and not file.findings:
         return
-    most = None if verbose else _MOST_SHOWN
+    most = None if verbose else _MAX_SHOWN
     if lines := [*_fact_lines(file, most)]:
         yield Text("\n".join(f"  {plain(line)}" for line in lines))
     if file.topology:

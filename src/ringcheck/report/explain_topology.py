@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.text import Text
 from rich.tree import Tree
 
-from ringcheck.model.topology import GRAPH_NAMES, Graph, Node, Search, Stop
+from ringcheck.model.explain.topology import GRAPH_NAMES, Graph, Node, Search, Stop
 from ringcheck.model.units import counted
 from ringcheck.report.plain import plain
 

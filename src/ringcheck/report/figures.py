@@ -1,10 +1,10 @@
 """The words and cells of a result that are the same in every kind of report."""
 
-from ringcheck.model.benchmarks import Benchmark, Measurement, average_busbw
-from ringcheck.model.cases import FAILING, Case
-from ringcheck.model.machine import Library
-from ringcheck.model.result import RunResult, Verdict
-from ringcheck.model.series import Series
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement, average_busbw
+from ringcheck.model.bench.series import Series
+from ringcheck.model.launch.machine import Library
+from ringcheck.model.run.cases import FAILING, Case
+from ringcheck.model.run.result import RunResult, Verdict
 from ringcheck.model.units import counted, format_busbw, format_size
 
 UNKNOWN = "-"

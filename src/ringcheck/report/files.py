@@ -5,7 +5,7 @@ from uuid import uuid4
 
 from ringcheck.formats.record import EXCLUDE_FILE, REPORT_FILES, TUNER_FILE
 from ringcheck.formats.tuner import render_tuner_file
-from ringcheck.model.result import RunResult
+from ringcheck.model.run.result import RunResult
 from ringcheck.report.csv import render_csv
 from ringcheck.report.fleet import render_exclude
 from ringcheck.report.html import render_html

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from ringcheck.model.fleet import Fleet, HostVerdict
+from ringcheck.model.run.fleet import Fleet, HostVerdict
 from ringcheck.model.units import counted, format_busbw
 from ringcheck.report.figures import UNKNOWN
 from ringcheck.report.plain import one_line, plain
@@ -13,8 +13,8 @@ from ringcheck.report.tables import align
 
 HOST_HEADS = ("host", "verdict", "alone GB/s", "best pair GB/s", "evidence")
 
-_MOST_LINES = 40
-_MOST_EVIDENCE_LENGTH = 400
+_MAX_LINES = 40
+_MAX_EVIDENCE_LENGTH = 400
 _STYLES = {"good": "", "unclear": "yellow", "untested": "yellow"}
 
 
@@ -40,10 +40,10 @@ def host_rows(fleet: Fleet) -> list[tuple[str, ...]]:
 
 def fleet_lines(fleet: Fleet) -> Iterator[Text]:
     rows = host_rows(fleet)
-    shown = rows if len(rows) <= _MOST_LINES else [r for r in rows[:_MOST_LINES] if r[1] != "good"]
+    shown = rows if len(rows) <= _MAX_LINES else [r for r in rows[:_MAX_LINES] if r[1] != "good"]
     yield Text.assemble((counted(len(fleet.hosts), "host"), "bold"), f"  {plain(basis(fleet))}")
     if shown:
-        cells = [HOST_HEADS, *([one_line(c, _MOST_EVIDENCE_LENGTH) for c in row] for row in shown)]
+        cells = [HOST_HEADS, *([one_line(c, _MAX_EVIDENCE_LENGTH) for c in row] for row in shown)]
         for row, line in zip(cells, align([row[:-1] for row in cells], left=2), strict=True):
             style = "dim" if row is HOST_HEADS else _STYLES.get(row[1], "red")
             yield Text(f"{line}  {row[-1]}", style=style)

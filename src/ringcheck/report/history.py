@@ -5,8 +5,8 @@ from datetime import datetime
 
 from rich.text import Text
 
-from ringcheck.model.comparison import format_percent
-from ringcheck.model.history import Change, FlakyTest, RunEntry, SeriesKey, Trend
+from ringcheck.model.bench.comparison import format_percent
+from ringcheck.model.store.history import Change, FlakyTest, RunEntry, SeriesKey, Trend
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.figures import UNKNOWN, number, verdict_word
 from ringcheck.report.plain import one_line
@@ -17,8 +17,8 @@ _LEVELS = "▁▂▃▄▅▆▇█"
 _ASCII_LEVELS = "_.-=+*#@"
 _SPARKLINE_WIDTH = 100
 _LATEST_POINTS = 5
-_MOST_REASON = 100
-_LEAST_SPAN = 0.2  # of the largest value, so that noise does not look like a change
+_MAX_REASON = 100
+_MIN_SPAN = 0.2  # of the largest value, so that noise does not look like a change
 
 
 def format_moment(moment: datetime) -> str:
@@ -34,7 +34,7 @@ def run_lines(runs: Sequence[RunEntry]) -> Iterator[Text]:
             verdict_word(run.verdict),
             run.host,
             run.library or UNKNOWN,
-            one_line(run.reason, _MOST_REASON),
+            one_line(run.reason, _MAX_REASON),
         )
         for run in runs
     ]
@@ -114,5 +114,5 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> li
 
 def _sparkline(values: Sequence[float], levels: str) -> str:
     least = min(values)
-    span = max(max(values) - least, _LEAST_SPAN * max(values))
+    span = max(max(values) - least, _MIN_SPAN * max(values))
     return "".join(levels[round((value - least) / span * (len(levels) - 1))] for value in values)

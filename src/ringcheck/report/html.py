@@ -8,8 +8,8 @@ import jinja2
 import msgspec
 from jinja2.utils import htmlsafe_json_dumps
 
-from ringcheck.model.result import RunResult
-from ringcheck.model.series import split_series
+from ringcheck.model.bench.series import split_series
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
 from ringcheck.report import comparison, figures, fleet, tuning
 from ringcheck.report.figures import verdict_word

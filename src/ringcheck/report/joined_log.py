@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from ringcheck.model import events
 from ringcheck.model.errors import UsageError
-from ringcheck.model.ledger import Ledger, Listener
-from ringcheck.model.result import RunResult
+from ringcheck.model.run import events
+from ringcheck.model.run.ledger import Ledger, Listener
+from ringcheck.model.run.result import RunResult
 
 
 class JoinedLog:

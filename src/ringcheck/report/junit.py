@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ringcheck.model.cases import Case, Status
-from ringcheck.model.result import RunResult
+from ringcheck.model.run.cases import Case, Status
+from ringcheck.model.run.result import RunResult
 from ringcheck.report.plain import plain
 
 _ELEMENTS: dict[Status, str] = {

@@ -5,19 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ringcheck.model.cases import FAILING
-from ringcheck.model.debug_log import Communicator
 from ringcheck.model.errors import UsageError
-from ringcheck.model.explained import ExplainedFile
-from ringcheck.model.lines import INFO_MARK, Block
-from ringcheck.model.result import RunResult
-from ringcheck.model.topology import Graph, Node
+from ringcheck.model.explain.debug_log import Communicator
+from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.explain.lines import INFO_MARK, Block
+from ringcheck.model.explain.topology import Graph, Node
+from ringcheck.model.run.cases import FAILING
+from ringcheck.model.run.result import RunResult
 
-_MOST_JOBS = 40
-_MOST_DEBUG_BYTES = 4 << 20  # of a whole run
+_MAX_JOBS = 40
+_MAX_DEBUG_BYTES = 4 << 20  # of a whole run
 _HEAD_BYTES = 512 << 10  # of one file; a library lays its rings as it starts
 _TAIL_BYTES = 24 << 10
-_MOST_XML_FILES = 8
+_MAX_XML_FILES = 8
 
 
 @dataclass
@@ -41,10 +41,10 @@ class Logs:
         failures = [case for case in result.cases if case.status in FAILING]
         failed = {case.job for case in failures}
         silent = {case.job for case in failures if not case.output}
-        room = _MOST_DEBUG_BYTES
+        room = _MAX_DEBUG_BYTES
         xml_files: list[Path] = []
         jobs = sorted(result.jobs, key=lambda job: job.id not in failed and job.ended is not None)
-        for job in jobs[:_MOST_JOBS]:
+        for job in jobs[:_MAX_JOBS]:
             log, name = directory / job.log, str(shown_in / job.log)
             if not _is_file_in(log, directory):
                 continue
@@ -55,7 +55,7 @@ class Logs:
                 self.stacks[name] = _tail(stacks)
             xml_files += _files(folder, "*.xml", directory)
             room -= self._add_debug_lines(name, [log, *_files(folder, "*.log", directory)], room)
-        for path in xml_files[:_MOST_XML_FILES]:
+        for path in xml_files[:_MAX_XML_FILES]:
             self._add_xml(path, str(shown_in / path.relative_to(directory)))
 
     def _add_tail(self, name: str, log: Path) -> None:

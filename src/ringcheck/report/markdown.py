@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ringcheck.model.cases import PASSING
-from ringcheck.model.comparison import format_change
-from ringcheck.model.result import RunResult
-from ringcheck.model.series import split_series
+from ringcheck.model.bench.comparison import format_change
+from ringcheck.model.bench.series import split_series
+from ringcheck.model.run.cases import PASSING
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import format_size, name_ranks
 from ringcheck.report import fleet, tuning
 from ringcheck.report.comparison import curve_title, difference_lines
@@ -20,9 +20,9 @@ from ringcheck.report.figures import (
 )
 from ringcheck.report.plain import one_line, plain
 
-_MOST_ROWS = 200
-_MOST_CELL_LENGTH = 300
-_MOST_OUTPUTS, _MOST_OUTPUT_LINES = 10, 40
+_MAX_ROWS = 200
+_MAX_CELL_LENGTH = 300
+_MAX_OUTPUTS, _MAX_OUTPUT_LINES = 10, 40
 # An underscore between letters is never emphasis, and names read better without a backslash.
 _SPECIAL = re.compile(r"[\\`*~\[\]<>|&#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 
@@ -68,14 +68,14 @@ def render_markdown(result: RunResult) -> bytes:
 
 
 def _outputs(result: RunResult) -> Iterator[str]:
-    cases = [case for case in failures(result) if case.output][:_MOST_OUTPUTS]
+    cases = [case for case in failures(result) if case.output][:_MAX_OUTPUTS]
     if cases:
         yield from ("", "## The end of their output")
     for case in cases:
-        lines = plain(case.output or "").strip("\n").split("\n")[-_MOST_OUTPUT_LINES:]
+        lines = plain(case.output or "").strip("\n").split("\n")[-_MAX_OUTPUT_LINES:]
         # An indented block has no end mark that its text could imitate.
         yield from ("", f"### {_escape(case.id)}", "")
-        yield from (f"    {line[:_MOST_CELL_LENGTH]}" for line in lines)
+        yield from (f"    {line[:_MAX_CELL_LENGTH]}" for line in lines)
 
 
 def _hosts(result: RunResult) -> Iterator[str]:
@@ -126,12 +126,12 @@ def _table(
         return
     yield from ("", f"## {title}") if title else ()
     yield from ("", f"| {' | '.join(heads)} |", "|" + "---|" * len(heads))
-    for row in listed[:_MOST_ROWS]:
+    for row in listed[:_MAX_ROWS]:
         yield f"| {' | '.join(_escape(cell or UNKNOWN) for cell in row)} |"
-    if more := len(listed[_MOST_ROWS:]):
+    if more := len(listed[_MAX_ROWS:]):
         yield from ("", f"{more:,} more are in result.json.")
 
 
 def _escape(text: str) -> str:
-    line = one_line(text, _MOST_CELL_LENGTH)
+    line = one_line(text, _MAX_CELL_LENGTH)
     return _SPECIAL.sub(r"\\\g<0>", line)

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ringcheck.model.events import RunInfo
-from ringcheck.model.findings import Finding, worst_first
-from ringcheck.model.result import RunResult, Verdict
+from ringcheck.model.run.events import RunInfo
+from ringcheck.model.run.findings import Finding, worst_first
+from ringcheck.model.run.result import RunResult, Verdict
+from ringcheck.model.run.verdict import judge, tally
 from ringcheck.model.units import counted
-from ringcheck.model.verdict import judge, tally
 
 _SHARD = re.compile(r"([0-9]{1,9})/([0-9]{1,9})")
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 _WORST_FIRST: tuple[Verdict, ...] = ("failed", "interrupted", "no_verdict", "passed")
 
 
@@ -58,7 +58,7 @@ def _shard_findings(parts: Sequence[Part]) -> Iterator[Finding]:
     for (work, count), indices in seen.items():
         of = f"of {count}" + (f" ({work})" if len(seen) > 1 else "")
         if lacking := count - len(indices):
-            first = range(1, min(count, len(indices) + _MOST_NAMED) + 1)
+            first = range(1, min(count, len(indices) + _MAX_NAMED) + 1)
             absent = [str(index) for index in first if index not in indices]
             names = ", ".join(absent) + (", ..." if lacking > len(absent) else "")
             yield Finding(

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from rich.text import Text
 
-from ringcheck.model.cases import Case
-from ringcheck.model.result import RunResult
+from ringcheck.model.run.cases import Case
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
 from ringcheck.report.figures import failures
 from ringcheck.report.plain import one_line, plain
 
-_MOST_RECALLED = 3
-_MOST_LENGTH = 150  # with its label, two rows of a terminal
+_MAX_RECALLED = 3
+_MAX_LENGTH = 150  # with its label, two rows of a terminal
 
 
 def next_steps(result: RunResult, directory: Path | None) -> Iterator[Text]:
@@ -22,8 +22,8 @@ def next_steps(result: RunResult, directory: Path | None) -> Iterator[Text]:
         return
     # Only tests have a command of their own. The verdict's reason tells of other cases.
     tests = [case for case in failures(result) if case.rerun]
-    yield from map(_recall, tests[:_MOST_RECALLED])
-    if more := len(tests[_MOST_RECALLED:]):
+    yield from map(_recall, tests[:_MAX_RECALLED])
+    if more := len(tests[_MAX_RECALLED:]):
         yield Text(f"and {counted(more, 'more test')}", style="dim")
     if directory is not None and (advice := _advice(result, directory, tests)):
         yield Text.assemble(("next", "bold"), f" {plain(advice)}")
@@ -31,7 +31,7 @@ def next_steps(result: RunResult, directory: Path | None) -> Iterator[Text]:
 
 def _recall(case: Case) -> Text:
     reason = (case.reason or "").partition("\n")[0]
-    text = one_line(f"{case.id}: {reason}" if reason else case.id, _MOST_LENGTH)
+    text = one_line(f"{case.id}: {reason}" if reason else case.id, _MAX_LENGTH)
     return Text.assemble((case.status.replace("_", " "), "red"), f" {text}")
 
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
-from ringcheck.model import events
-from ringcheck.model.benchmarks import series_id
-from ringcheck.model.cases import FAILING
-from ringcheck.model.ledger import Ledger
+from ringcheck.model.bench.benchmarks import series_id
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import FAILING
+from ringcheck.model.run.ledger import Ledger
 from ringcheck.model.units import format_seconds, format_size
 from ringcheck.report.plain import plain
 

@@ -1,7 +1,7 @@
 """The end of the log of a `shmem` run."""
 
-from ringcheck.model.cases import FAILING_THE_RUN
-from ringcheck.model.result import RunResult
+from ringcheck.model.run.cases import FAILING_THE_RUN
+from ringcheck.model.run.result import RunResult
 from ringcheck.report.plain import plain
 
 

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from ringcheck.explain.files import STANDARD_INPUT, find_files, read_file
 from ringcheck.formats.record import EVENTS_FILE, holds_run, load_run, stands_for_run
 from ringcheck.model.errors import UsageError
-from ringcheck.model.events import FORMAT, RunInfo
-from ringcheck.model.explained import ExplainedFile, judge_files
-from ringcheck.model.findings import Finding, worst_first
-from ringcheck.model.result import JobResult, RunResult, identity_of
+from ringcheck.model.explain.explained import ExplainedFile, judge_files
+from ringcheck.model.run.events import FORMAT, RunInfo
+from ringcheck.model.run.findings import Finding, worst_first
+from ringcheck.model.run.result import JobResult, RunResult, identity_of
 from ringcheck.report.logs import Logs
 from ringcheck.report.merge import Part, merge
 

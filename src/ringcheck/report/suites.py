@@ -10,22 +10,22 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.text import Text
 
-from ringcheck.model import events
-from ringcheck.model.cases import FAILING_THE_RUN, Case
-from ringcheck.model.ledger import Ledger
-from ringcheck.model.result import RunResult
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import FAILING_THE_RUN, Case
+from ringcheck.model.run.ledger import Ledger
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
 from ringcheck.report.plain import plain
 from ringcheck.report.progress import Progress
 from ringcheck.report.tables import align
 
-_MOST_IN_FULL = 25
-_MOST_NAMED = 200
+_MAX_IN_FULL = 25
+_MAX_NAMED = 200
 _HEAD_LINES, _TAIL_LINES = 20, 40
-_MOST_LINE_LENGTH = 1000
-_MOST_OPEN_LINE_BYTES = 1 << 16
+_MAX_LINE_LENGTH = 1000
+_MAX_OPEN_LINE_BYTES = 1 << 16
 _SLOWEST = 5
-_LEAST_SLOW_SECONDS = 0.01
+_MIN_SLOW_SECONDS = 0.01
 _FIGURES: tuple[Callable[[Iterable[float]], float], ...] = (sum, fmean, min, max)
 _STYLES: dict[str, str] = {
     **dict.fromkeys(FAILING_THE_RUN, "bold red"),
@@ -62,15 +62,15 @@ class SuitesView:
             case events.RunEnded() if self._summary:
                 self._print(Segments([Segment(f"\n{self._summary(ledger.result())}\n")]))
             case events.RunEnded(refusal=None):
-                if self._shown > _MOST_NAMED:
-                    self._print(f"and {self._shown - _MOST_NAMED:,} more in the report")
+                if self._shown > _MAX_NAMED:
+                    self._print(f"and {self._shown - _MAX_NAMED:,} more in the report")
                 self._print(*_timings(ledger.result()))
 
     def echo(self, tag: str, chunk: bytes) -> None:
         """Prints a worker's whole lines. An empty chunk says that its process has ended."""
         data = self._open_lines.pop(tag, b"") + chunk
         lines, newline, rest = data.rpartition(b"\n")
-        if rest and (not chunk or len(rest) > _MOST_OPEN_LINE_BYTES):
+        if rest and (not chunk or len(rest) > _MAX_OPEN_LINE_BYTES):
             lines = data
         elif rest:
             self._open_lines[tag] = rest
@@ -80,8 +80,8 @@ class SuitesView:
 
     def _show(self, case: Case) -> None:
         self._shown += 1
-        if self._shown <= _MOST_NAMED:
-            in_full = self._shown <= _MOST_IN_FULL
+        if self._shown <= _MAX_NAMED:
+            in_full = self._shown <= _MAX_IN_FULL
             self._print(case_text(case, self._logs.get(case.job), in_full=in_full))
 
     def _print(self, *lines: object) -> None:
@@ -112,13 +112,13 @@ def _shorten(lines: list[str]) -> list[str]:
     if (more := len(lines) - _HEAD_LINES - _TAIL_LINES) > 1:
         lines[_HEAD_LINES:-_TAIL_LINES] = [f"[{counted(more, 'more line')} in the log]"]
     return [
-        line if len(line) <= _MOST_LINE_LENGTH else line[:_MOST_LINE_LENGTH] + " [more in the log]"
+        line if len(line) <= _MAX_LINE_LENGTH else line[:_MAX_LINE_LENGTH] + " [more in the log]"
         for line in lines
     ]
 
 
 def _timings(result: RunResult) -> Iterator[Text]:
-    timed = (case for case in result.cases if (case.seconds or 0) >= _LEAST_SLOW_SECONDS)
+    timed = (case for case in result.cases if (case.seconds or 0) >= _MIN_SLOW_SECONDS)
     slowest = heapq.nlargest(_SLOWEST, timed, key=lambda case: case.seconds or 0)
     rows = [(plain(case.id), plain(case.suite), f"{case.seconds:.2f}") for case in slowest]
     yield from _table(("slowest tests", "suite", "seconds"), rows, left=2)

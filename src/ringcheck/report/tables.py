@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.text import Text
 
-from ringcheck.model.findings import Finding
-from ringcheck.model.series import Series
+from ringcheck.model.bench.series import Series
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import format_size
 from ringcheck.report import figures
 from ringcheck.report.plain import plain

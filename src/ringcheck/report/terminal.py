@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from ringcheck.model.result import Verdict
+from ringcheck.model.run.result import Verdict
 from ringcheck.report.figures import verdict_word
 from ringcheck.report.plain import plain
 

@@ -6,32 +6,32 @@ from pathlib import Path
 
 from rich.console import Console, RenderableType
 
-from ringcheck.model.result import RunResult
-from ringcheck.model.series import split_series
+from ringcheck.model.bench.series import split_series
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
 from ringcheck.report.console import closing_lines
 from ringcheck.report.figures import failures
 from ringcheck.report.suites import case_text
 from ringcheck.report.tables import SeriesTable
 
-_MOST_TABLES = 12
-_MOST_IN_FULL = 25
-_MOST_NAMED = 200
+_MAX_TABLES = 12
+_MAX_IN_FULL = 25
+_MAX_NAMED = 200
 _WIDTH = 120
 
 
 def result_lines(result: RunResult, directory: Path = Path()) -> Iterator[RenderableType]:
     """The paths of its logs count from `directory`."""
     all_series = split_series(each for each in result.benchmarks if each.variant is None)
-    if len(all_series) > _MOST_TABLES:
-        all_series = [series for series in all_series if series.wrong][:_MOST_TABLES]
+    if len(all_series) > _MAX_TABLES:
+        all_series = [series for series in all_series if series.wrong][:_MAX_TABLES]
     for series in all_series:
         yield from (SeriesTable(series), "")
     logs = {job.id: str(directory / job.log) for job in result.jobs}
     failed = failures(result)
-    for index, case in enumerate(failed[:_MOST_NAMED]):
-        yield case_text(case, logs.get(case.job or 0), in_full=index < _MOST_IN_FULL)
-    if more := len(failed[_MOST_NAMED:]):
+    for index, case in enumerate(failed[:_MAX_NAMED]):
+        yield case_text(case, logs.get(case.job or 0), in_full=index < _MAX_IN_FULL)
+    if more := len(failed[_MAX_NAMED:]):
         yield f"and {counted(more, 'more case')} in the other formats"
     yield from closing_lines(result, None)
 

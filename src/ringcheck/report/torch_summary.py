@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ringcheck.model.cases import FAILING_THE_RUN, PASSING, Case
-from ringcheck.model.result import RunResult
-from ringcheck.model.verdict import tally
+from ringcheck.model.run.cases import FAILING_THE_RUN, PASSING, Case
+from ringcheck.model.run.result import RunResult
+from ringcheck.model.run.verdict import tally
 from ringcheck.report.figures import libraries_used, verdict_word
 from ringcheck.report.junit import render_junit
 from ringcheck.report.plain import plain
 
-_MOST_ERROR_LINES = 12
+_MAX_ERROR_LINES = 12
 
 
 class SummaryFiles:
@@ -79,7 +79,7 @@ def _failures(cases: Sequence[Case]) -> Iterator[str]:
     for case in cases:
         yield _timed(case)
         lines = (case.reason or "").strip().splitlines()
-        yield from (f"    {line}" for line in lines[:_MOST_ERROR_LINES])
+        yield from (f"    {line}" for line in lines[:_MAX_ERROR_LINES])
 
 
 def _timed(case: Case) -> str:

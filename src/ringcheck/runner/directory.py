@@ -16,7 +16,7 @@ from ringcheck.model.errors import UsageError
 DEFAULT_PARENT = Path("ringcheck-runs")
 _LOGS = "logs"
 _JOB_FILE = re.compile(r"\d{4,}-[\w-]*\.(log|d)")
-_MOST_NAME_LENGTH = 60
+_MAX_NAME_LENGTH = 60
 
 
 def new_run_id(started: datetime) -> str:
@@ -53,7 +53,7 @@ class RunDirectory:
         return path
 
     def log_path(self, job: int, name: str) -> Path:
-        safe_name = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII)[:_MOST_NAME_LENGTH]
+        safe_name = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII)[:_MAX_NAME_LENGTH]
         return self.path / _LOGS / f"{job:04}-{safe_name}.log"
 
     def job_folder(self, job: int, name: str) -> Path:

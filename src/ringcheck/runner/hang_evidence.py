@@ -14,18 +14,18 @@ from ringcheck.analysis.setup_findings import ras_findings
 from ringcheck.analysis.stacks import group_stacks, odd_ones_out
 from ringcheck.formats.ras import RasTextReader
 from ringcheck.formats.stream import TextStream
-from ringcheck.host import ras
-from ringcheck.host.stacks import read_stack
+from ringcheck.host.processes import ras
+from ringcheck.host.processes.stacks import read_stack
 from ringcheck.launch.launchers import Launcher
-from ringcheck.model.findings import Finding
-from ringcheck.model.stacks import Frame, Stack, faulthandler_frames
+from ringcheck.library.inject.injection import WITNESS
+from ringcheck.model.launch.stacks import Frame, Stack, faulthandler_frames
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import name_ranks
 from ringcheck.runner.hub import ESCORT
-from ringcheck.runner.injection import WITNESS
 
 _MARK = "RINGCHECK_LAUNCH"
 _RAS_VARIABLE = "NCCL_RAS_ADDR"
-_MOST_AT_ONCE = 8
+_MAX_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class HangProbe:
         """`python_stacks` are faulthandler's dumps and `doing` the current work, by process."""
         folder.mkdir(exist_ok=True)
         findings = await self._ask_ras(folder / "ras.txt")  # first: a debugger pauses a process
-        turns = asyncio.Semaphore(_MOST_AT_ONCE)
+        turns = asyncio.Semaphore(_MAX_AT_ONCE)
         local, dumps = self._find_processes(), python_stacks or {}
 
         async def stack_of(index: int) -> Stack:

@@ -27,7 +27,7 @@ ESCORT = Path(__file__).parents[1] / "ranks" / "escort.py"
 _ADDRESS_SETTING = "RINGCHECK_ADDRESS"
 _LOOPBACK = "127.0.0.1"
 _HANDSHAKE_SECONDS = 30
-_MOST_MESSAGE_BYTES = 16 << 20
+_MAX_MESSAGE_BYTES = 16 << 20
 _OPEN_FILES = 1 << 17
 
 
@@ -88,7 +88,7 @@ class Hub:
             server = await asyncio.start_server(
                 self._accept,
                 sock=socket.create_server((chosen or "", 0)),
-                limit=_MOST_MESSAGE_BYTES,
+                limit=_MAX_MESSAGE_BYTES,
                 backlog=4096,
             )
         except OSError as error:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ringcheck.model.command import Command
+from ringcheck.library.inject.injection import Injection
+from ringcheck.library.prove.proof import Proof
+from ringcheck.model.launch.command import Command
 from ringcheck.process.child import Child, OutputHandler
 from ringcheck.process.deadline import within
-from ringcheck.runner.injection import Injection
 from ringcheck.runner.log import JobLog
-from ringcheck.runner.proof import Proof
 
 _QUOTED_LINES, _QUOTED_BYTES = 8, 2000
 

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ringcheck.host.mpi import FLAVOUR_NAMES, SRUN_PLUGINS, MpiFlavour, find_mpiexec
-from ringcheck.host.slurm import Slurm, find_slurm
+from ringcheck.host.launchers.mpi import FLAVOUR_NAMES, SRUN_PLUGINS, MpiFlavour, find_mpiexec
+from ringcheck.host.launchers.slurm import Slurm, find_slurm
 from ringcheck.launch.launchers import Launcher, LauncherName
-from ringcheck.model.environment import tuning_variables
+from ringcheck.library.inject.injection import Method
 from ringcheck.model.errors import UsageError
-from ringcheck.model.placement import Host
-from ringcheck.runner.injection import Method
+from ringcheck.model.launch.environment import tuning_variables
+from ringcheck.model.launch.placement import Host
 
 
 @dataclass(frozen=True)

@@ -13,16 +13,16 @@ from typing import Any
 import msgspec
 
 from ringcheck.host.os_errors import describe_os_error
-from ringcheck.model import events
-from ringcheck.model.cases import PASSING
+from ringcheck.library.inject.injection import Injection
+from ringcheck.library.prove.installation import Custody
 from ringcheck.model.errors import UsageError
-from ringcheck.model.findings import Finding
-from ringcheck.model.ledger import Ledger, Listener
-from ringcheck.model.result import RunResult
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import PASSING
+from ringcheck.model.run.findings import Finding
+from ringcheck.model.run.ledger import Ledger, Listener
+from ringcheck.model.run.result import RunResult
 from ringcheck.process.child import OutputHandler
-from ringcheck.runner.custody import Custody
 from ringcheck.runner.directory import RunDirectory
-from ringcheck.runner.injection import Injection
 from ringcheck.runner.job import Job, Launch
 from ringcheck.runner.log import JobLog
 

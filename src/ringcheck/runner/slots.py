@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from ringcheck.model.machine import Gpu, Vendor
-from ringcheck.model.placement import Host
+from ringcheck.model.launch.machine import Gpu, Vendor
+from ringcheck.model.launch.placement import Host
 from ringcheck.model.units import counted
 
 ANY_ARCHITECTURE = "any"

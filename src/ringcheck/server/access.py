@@ -14,7 +14,7 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from ringcheck.model.errors import UsageError
-from ringcheck.model.results_api import KEY_VARIABLE
+from ringcheck.model.store.results_api import KEY_VARIABLE
 from ringcheck.store.home import ringcheck_home
 
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
-from ringcheck.model import events
-from ringcheck.model.history import Baseline, BaselineQuery, RunEntry
-from ringcheck.model.result import RunResult, Verdict
-from ringcheck.model.results_api import (
+from ringcheck.model.run import events
+from ringcheck.model.run.result import RunResult, Verdict
+from ringcheck.model.store.history import Baseline, BaselineQuery, RunEntry
+from ringcheck.model.store.results_api import (
     BASELINES_PATH,
     RESULTS_PATH,
     RUNS_PATH,

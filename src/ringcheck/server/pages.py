@@ -7,7 +7,7 @@ import jinja2
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import HTMLResponse
 
-from ringcheck.model.result import Verdict
+from ringcheck.model.run.result import Verdict
 from ringcheck.model.units import format_size
 from ringcheck.report.figures import number
 from ringcheck.report.history import describe_changes, format_moment
@@ -19,7 +19,7 @@ from ringcheck.store.runs import list_runs, load_stored_run
 from ringcheck.store.trends import list_series, load_trend
 
 _RUNS_A_PAGE = 100
-_MOST_POINTS = 10_000
+_MAX_POINTS = 10_000
 
 _templates = page_templates().overlay(loader=jinja2.PackageLoader("ringcheck.server"))
 _templates.filters = _templates.filters | {
@@ -58,7 +58,7 @@ def series_page() -> HTMLResponse:
 def trend_page(
     id: str,
     size: Annotated[int | None, Query(ge=1)] = None,
-    last: Annotated[int, Query(ge=1, le=_MOST_POINTS)] = 500,
+    last: Annotated[int, Query(ge=1, le=_MAX_POINTS)] = 500,
 ) -> HTMLResponse:
     found = list_series(id)
     if not found:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.errors import UsageError
-from ringcheck.model.events import RunInfo
-from ringcheck.model.history import Baseline, BaselineLaunch, BaselineQuery, SeriesKey
+from ringcheck.model.run.events import RunInfo
+from ringcheck.model.store.history import Baseline, BaselineLaunch, BaselineQuery, SeriesKey
 from ringcheck.store.history import HISTORY
 from ringcheck.store.runs import read_document, run_number
 from ringcheck.store.series import measured_series

@@ -7,7 +7,7 @@ import msgspec
 
 from ringcheck.store.database import Database
 
-_MOST_TESTS = 500_000  # of one suite; those that ran longest ago are forgotten
+_MAX_TESTS = 500_000  # of one suite; those that ran longest ago are forgotten
 _MIGRATIONS = (("CREATE TABLE durations (suite BLOB PRIMARY KEY, json BLOB NOT NULL)",),)
 
 DURATIONS = Database(
@@ -33,7 +33,7 @@ def save_durations(measured: Mapping[str, Durations]) -> None:
             kept = [pair for pair in old.tests.items() if pair[0] not in new.tests]
             merged = Durations(
                 old.overhead if new.overhead is None else new.overhead,
-                dict([*kept, *new.tests.items()][-_MOST_TESTS:]),
+                dict([*kept, *new.tests.items()][-_MAX_TESTS:]),
             )
             database.execute(
                 "REPLACE INTO durations VALUES (?, ?)", (_key(suite), msgspec.json.encode(merged))

@@ -5,9 +5,9 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from ringcheck.model.cases import FAILING, PASSING, Status
-from ringcheck.model.events import RunInfo
-from ringcheck.model.history import FlakyTest
+from ringcheck.model.run.cases import FAILING, PASSING, Status
+from ringcheck.model.run.events import RunInfo
+from ringcheck.model.store.history import FlakyTest
 from ringcheck.store.history import HISTORY
 from ringcheck.store.runs import NoSuchRun, read_document, run_number
 

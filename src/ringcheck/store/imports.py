@@ -9,12 +9,12 @@ from ringcheck.explain.files import STANDARD_INPUT, find_files, read_file
 from ringcheck.formats.record import load_run, stands_for_run
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError
-from ringcheck.model.events import FORMAT, RunInfo
-from ringcheck.model.explained import ExplainedFile
-from ringcheck.model.machine import Machine
-from ringcheck.model.result import RunResult
+from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.launch.machine import Machine
+from ringcheck.model.run.events import FORMAT, RunInfo
+from ringcheck.model.run.result import RunResult
+from ringcheck.model.run.verdict import tally
 from ringcheck.model.units import counted
-from ringcheck.model.verdict import tally
 
 
 def find_sources(paths: Sequence[str]) -> list[Path]:

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from ringcheck.model.errors import UsageError
-from ringcheck.model.events import FORMAT
-from ringcheck.model.history import RunEntry, SeriesKey
-from ringcheck.model.result import RunResult, identity_of
+from ringcheck.model.run.events import FORMAT
+from ringcheck.model.run.result import RunResult, identity_of
+from ringcheck.model.store.history import RunEntry, SeriesKey
 from ringcheck.store.database import StoreError
 from ringcheck.store.history import HISTORY
 from ringcheck.store.series import figures_by_size, measured_series

@@ -7,10 +7,10 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from ringcheck.model.benchmarks import Benchmark, Measurement, series_id
-from ringcheck.model.events import RunInfo
-from ringcheck.model.history import MOST_BYTES, SeriesKey
-from ringcheck.model.series import Series, split_series
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement, series_id
+from ringcheck.model.bench.series import Series, split_series
+from ringcheck.model.run.events import RunInfo
+from ringcheck.model.store.history import MAX_BYTES, SeriesKey
 
 _STEERS_SPEED = re.compile(r"(NCCL|RCCL|HSA|UCX|UCC|FI|OMPI_MCA|MPIR_CVAR|MPICH)_\w+")
 # Says which build, which job or what to log, and so differs between runs that do compare.
@@ -45,7 +45,7 @@ def figures_by_size(series: Series) -> dict[int, tuple[float, float | None]]:
     cells: dict[int, list[Measurement]] = {}
     for row in series.rows:
         cell = next(row.measurements(), None)
-        if 0 < row.bytes <= MOST_BYTES and cell and 1e-6 < (cell.time_us or 0) < 1e15:
+        if 0 < row.bytes <= MAX_BYTES and cell and 1e-6 < (cell.time_us or 0) < 1e15:
             cells.setdefault(row.bytes, []).append(cell)
     figures = {}
     for size, same in cells.items():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from ringcheck.analysis.steps import find_steps
-from ringcheck.model.history import Change, Point, SeriesKey, Trend
+from ringcheck.model.store.history import Change, Point, SeriesKey, Trend
 from ringcheck.store.history import HISTORY
 from ringcheck.store.runs import moment
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ringcheck.formats.profiles import SuiteEntry, read_known_failures, read_profile
-from ringcheck.host.cpus import usable_cpus
-from ringcheck.model.environment import is_recordable
+from ringcheck.host.limits.cpus import usable_cpus
 from ringcheck.model.errors import UsageError
-from ringcheck.model.machine import Gpu
+from ringcheck.model.launch.environment import is_recordable
+from ringcheck.model.launch.machine import Gpu
 from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.slots import Slots, default_workers
 from ringcheck.suites.multirank.team import shared_hosts, with_teams

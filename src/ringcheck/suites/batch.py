@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.process.child import StartError
 from ringcheck.runner.job import Job, Launch
 from ringcheck.runner.runner import Runner

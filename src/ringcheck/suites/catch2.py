@@ -13,7 +13,7 @@ from ringcheck.formats.catch2 import (
     read_test_report,
 )
 from ringcheck.formats.listings import ListingError
-from ringcheck.model.command import Command
+from ringcheck.model.launch.command import Command
 from ringcheck.suites.framework import Ask, Follower, Framework
 from ringcheck.suites.globs import glob
 from ringcheck.suites.output import MarkScanner

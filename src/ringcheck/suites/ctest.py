@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ringcheck.formats.ctest import CtestProperties, CtestTest, read_ctest_listing
 from ringcheck.formats.listings import ListingError
-from ringcheck.model.command import Command
+from ringcheck.model.launch.command import Command
 from ringcheck.runner.slots import Needs
 from ringcheck.suites.ctest_rules import LINGER, PassRules, RulesFollower, environment_changes
 from ringcheck.suites.framework import Ask, Follower, Framework

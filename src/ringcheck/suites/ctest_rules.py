@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from ringcheck.formats.ctest import CtestProperties, cmake_regex
 from ringcheck.formats.listings import ListingError
-from ringcheck.model.cases import Status
-from ringcheck.model.command import describe_exit
+from ringcheck.model.launch.command import describe_exit
+from ringcheck.model.run.cases import Status
 from ringcheck.suites.output import MarkScanner
 from ringcheck.suites.watch import Watch
 
@@ -14,7 +14,7 @@ from ringcheck.suites.watch import Watch
 LINGER = ("/bin/sh", "-c", '"$@"; echo "[ringcheck] set-up status $?"; exec sleep 2147483647', "sh")
 _LINGER_MARK = re.compile(rb"\[ringcheck\] set-up status (\d+)\n")
 _SHELL_SIGNAL_BASE = 128
-_MOST_SIGNAL = 64
+_MAX_SIGNAL = 64
 
 _WINDOW_BYTES = 8 << 20  # of output, searched at once
 _OVERLAP_BYTES = 1 << 20
@@ -100,7 +100,7 @@ class RulesFollower:
     def _take_mark(self, mark: re.Match[bytes]) -> None:
         status = int(mark[1])
         number = status - _SHELL_SIGNAL_BASE
-        self._end(-number if 0 < number <= _MOST_SIGNAL else status)
+        self._end(-number if 0 < number <= _MAX_SIGNAL else status)
 
     def _take_text(self, data: bytes) -> None:
         self._watch.add_output(data)

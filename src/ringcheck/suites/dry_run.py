@@ -5,8 +5,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from ringcheck.model.events import RunInfo
-from ringcheck.model.result import Verdict
+from ringcheck.model.run.events import RunInfo
+from ringcheck.model.run.result import Verdict
 from ringcheck.runner.directory import RunDirectory
 from ringcheck.runner.runner import Runner
 from ringcheck.suites.plan import SuitesPlan

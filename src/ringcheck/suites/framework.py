@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol
 
-from ringcheck.model.command import Command
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.command import Command
 from ringcheck.suites.globs import match_globs
 from ringcheck.suites.suite import Suite, Test
 from ringcheck.suites.watch import Watch

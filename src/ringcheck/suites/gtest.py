@@ -9,14 +9,14 @@ from pathlib import Path
 
 from ringcheck.formats.gtest import read_gtest_listing, read_gtest_results
 from ringcheck.formats.listings import ListingError
-from ringcheck.model.cases import Status
-from ringcheck.model.command import Command
+from ringcheck.model.launch.command import Command
+from ringcheck.model.run.cases import Status
 from ringcheck.suites.framework import Ask, Follower, Framework
 from ringcheck.suites.output import MarkScanner
 from ringcheck.suites.suite import Outcome, Test
 from ringcheck.suites.watch import Watch
 
-MOST_SEED = 99_999  # gtest folds larger ones
+MAX_SEED = 99_999  # gtest folds larger ones
 
 _REPORT = "report.json"
 # Inherited, these would drop tests, repeat them or hide their results.
@@ -59,7 +59,7 @@ class Gtest(Framework):
         flags.write_text(_filter_flag(ids) + "\n", encoding="utf-8")
         return self._command(
             f"--gtest_flagfile={flags}",
-            *("--gtest_shuffle", f"--gtest_random_seed={(seed - 1) % MOST_SEED + 1}"),
+            *("--gtest_shuffle", f"--gtest_random_seed={(seed - 1) % MAX_SEED + 1}"),
             *("--gtest_color=no", "--gtest_print_time=1", _report_flag(folder)),
         )
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ringcheck.formats.listings import ListingError
-from ringcheck.model import events
-from ringcheck.model.cases import Case
-from ringcheck.model.command import Command, describe_exit
+from ringcheck.model.launch.command import Command, describe_exit
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import Case
 from ringcheck.model.units import format_size
 from ringcheck.process.child import StartError
 from ringcheck.runner.job import Job
@@ -32,7 +32,7 @@ _FRAMEWORKS: Mapping[str, type[Framework]] = {
     "pytest": Pytest,
 }
 UNLISTED = "cannot list the tests of"  # begins the reason of the case that stands for such a suite
-_MOST_BYTES = 64 << 20
+_MAX_BYTES = 64 << 20
 
 
 async def list_suites(
@@ -97,8 +97,8 @@ class _Lister:
         def keep(chunk: bytes) -> None:
             excerpt.add(chunk)
             output.extend(chunk)
-            if len(output) > _MOST_BYTES:
-                raise ListingError(f"it printed more than {format_size(_MOST_BYTES)}")
+            if len(output) > _MAX_BYTES:
+                raise ListingError(f"it printed more than {format_size(_MAX_BYTES)}")
 
         limit = self._suite.set_up_timeout
         async with (

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 HEAD_BYTES = 8 << 10
 TAIL_BYTES = 24 << 10
-_MOST_MARK_BYTES = 64 << 10
+_MAX_MARK_BYTES = 64 << 10
 
 
 class Excerpt:
@@ -51,7 +51,7 @@ class MarkScanner:
                 self._on_text(data[done : mark.start()])
             self._on_mark(mark)
             done = mark.end()
-        held = max(done, data.rfind(b"\n") + 1, len(data) - _MOST_MARK_BYTES)
+        held = max(done, data.rfind(b"\n") + 1, len(data) - _MAX_MARK_BYTES)
         if held > done:
             self._on_text(data[done:held])
         self._open_line = data[held:]

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from ringcheck.store.durations import Durations
 
 _FIRST_GUESS = 1.0  # only compared with itself, until a test has ended
-_LEAST_SECONDS = 1e-5
+_MIN_SECONDS = 1e-5
 # The part of a worker's share that is kept back to even out the end, by what is known of it.
 _RESERVE_IF_KNOWN = 0.05
 _RESERVE_IF_NEW = 0.3
-_LEAST_BATCH = 0.5  # times the cost of a process; less work is not worth one
+_MIN_BATCH = 0.5  # times the cost of a process; less work is not worth one
 
 
 class Pace:
@@ -27,11 +27,11 @@ class Pace:
     def guess(self) -> float:
         """For a test that has never run."""
         mean = self._new_seconds / self._new_count if self._new_count else self._guess
-        return max(mean, _LEAST_SECONDS)
+        return max(mean, _MIN_SECONDS)
 
     def estimate(self, ids: Iterable[str]) -> float:
         guess = self.guess
-        return sum(max(self.known.get(id, guess), _LEAST_SECONDS) for id in ids)
+        return sum(max(self.known.get(id, guess), _MIN_SECONDS) for id in ids)
 
     def note_test(self, id: str, seconds: float) -> None:
         self.measured.tests[id] = seconds
@@ -67,7 +67,7 @@ class Pace:
         # Memories may be stale, so only this run's measurements can leave a worker idle.
         if overhead is None or (self.measured.overhead is None and loads.count(0) > 1):
             return share
-        least = overhead * _LEAST_BATCH
+        least = overhead * _MIN_BATCH
         return math.inf if own - max(share, least) < least else max(share, least)
 
     def _overhead(self) -> float | None:

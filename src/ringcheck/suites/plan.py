@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ringcheck.model.findings import NOTHING_TESTED, Finding
-from ringcheck.runner.injection import Injection, Method, prepare_injection
+from ringcheck.library.inject.injection import Injection, Method, prepare_injection
+from ringcheck.model.run.findings import NOTHING_TESTED, Finding
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
 from ringcheck.suites.backlog import Backlog, Batch, Recorded

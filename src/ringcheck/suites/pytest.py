@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from ringcheck.formats.listings import ListingError
-from ringcheck.model.cases import Status
-from ringcheck.model.command import Command
+from ringcheck.model.launch.command import Command
+from ringcheck.model.run.cases import Status
 from ringcheck.suites.framework import Ask, Follower, Framework
 from ringcheck.suites.output import MarkScanner
 from ringcheck.suites.suite import Outcome, Test, World

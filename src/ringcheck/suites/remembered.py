@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ringcheck.model.findings import Finding
+from ringcheck.model.run.findings import Finding
 from ringcheck.runner.runner import Runner
 from ringcheck.store.database import StoreError
 from ringcheck.store.durations import Durations, load_durations, save_durations

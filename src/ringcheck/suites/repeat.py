@@ -8,8 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ringcheck.formats.record import load_run
-from ringcheck.model.cases import FAILING_THE_RUN, Case
 from ringcheck.model.errors import UsageError
+from ringcheck.model.run.cases import FAILING_THE_RUN, Case
 from ringcheck.runner.directory import DEFAULT_PARENT
 from ringcheck.suites.backlog import Recorded
 from ringcheck.suites.listing import UNLISTED

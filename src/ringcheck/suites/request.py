@@ -6,10 +6,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ringcheck.formats.profiles import MOST_RANKS
+from ringcheck.formats.profiles import MAX_RANKS
 from ringcheck.launch.launchers import LauncherName
+from ringcheck.library.inject.injection import Method
 from ringcheck.model.errors import UsageError
-from ringcheck.runner.injection import Method
 from ringcheck.runner.slots import WORKER_CAPS
 
 
@@ -62,9 +62,9 @@ def parse_ranks(text: str | None) -> tuple[int, ...]:
     if text is None:
         return ()
     counts = [_count(word) or 0 for word in text.replace(",", " ").split()]
-    if not (counts and all(0 < count <= MOST_RANKS for count in counts)):
+    if not (counts and all(0 < count <= MAX_RANKS for count in counts)):
         raise UsageError(
-            f"--ranks takes numbers from 1 to {MOST_RANKS}, like 2 or 2,4, not {text!r}"
+            f"--ranks takes numbers from 1 to {MAX_RANKS}, like 2 or 2,4, not {text!r}"
         )
     return tuple(dict.fromkeys(counts))
 

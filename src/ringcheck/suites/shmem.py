@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from ringcheck.host.linking import Linking, read_linking
-from ringcheck.host.named_library import resolve_shmem
 from ringcheck.host.tools import NoAnswerError, ask, probe
-from ringcheck.model import events
-from ringcheck.model.cases import Case
-from ringcheck.model.command import Command
+from ringcheck.library.find.linking import Linking, read_linking
+from ringcheck.library.find.named import resolve_shmem
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.command import Command
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import Case
 from ringcheck.model.units import counted
 from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.runner import Runner
@@ -34,7 +34,7 @@ _UNLESS_SET = {"UCX_ROCM_IPC_SIGPOOL_MAX_ELEMS": "16384"}
 _OPENSHMEM_UNLESS_SET = {"OMPI_MCA_memory": "^patcher"}
 _BY_NUMA = {"openmpi": "--map-by", "mpich": "-bind-to"}
 _INSTALL_SECONDS = 3600
-_MOST_FILES_EXAMINED = 8
+_MAX_FILES_EXAMINED = 8
 
 
 @dataclass(frozen=True)
@@ -153,6 +153,6 @@ def _linking(request: ShmemRequest, suite: Suite) -> Linking:
             f"{request.python} has no module {request.module}; add --install to install it from "
             f"{request.source}, or choose another --python or --module"
         )
-    files = answer["native"][:_MOST_FILES_EXAMINED]
+    files = answer["native"][:_MAX_FILES_EXAMINED]
     linkings = (read_linking(Path(file), suite.full_env) for file in files)
     return next((linking for linking in linkings if linking.mpi), Linking({}))

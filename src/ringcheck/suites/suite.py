@@ -9,13 +9,13 @@ from msgspec import Struct
 
 from ringcheck.formats.profiles import KnownFailure
 from ringcheck.launch.launchers import Launcher
-from ringcheck.model.cases import Status
-from ringcheck.model.command import Command
-from ringcheck.model.placement import Host, Placement, place
+from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.placement import Host, Placement, place
+from ringcheck.model.run.cases import Status
 from ringcheck.runner.slots import Needs
 
 DEFAULT_TIMEOUT = 600.0
-LEAST_SET_UP_SECONDS = 60.0  # a short --timeout is about tests, not about starting a device
+MIN_SET_UP_SECONDS = 60.0  # a short --timeout is about tests, not about starting a device
 
 
 class World(Struct, frozen=True):
@@ -81,7 +81,7 @@ class Suite:
     @property
     def set_up_timeout(self) -> float:
         """The limit on any stretch of a process in which no test runs."""
-        return max(self.timeout, LEAST_SET_UP_SECONDS)
+        return max(self.timeout, MIN_SET_UP_SECONDS)
 
 
 class Outcome(Struct, frozen=True):

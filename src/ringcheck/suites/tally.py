@@ -7,10 +7,10 @@ from datetime import date
 from msgspec.structs import replace
 
 from ringcheck.formats.profiles import KnownFailure
-from ringcheck.model import events
-from ringcheck.model.cases import FAILING, FAILING_THE_RUN, PASSING, Case, Status
-from ringcheck.model.command import Command
-from ringcheck.model.findings import Finding
+from ringcheck.model.launch.command import Command
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import FAILING, FAILING_THE_RUN, PASSING, Case, Status
+from ringcheck.model.run.findings import Finding
 from ringcheck.runner.runner import Runner
 from ringcheck.suites.framework import Framework
 from ringcheck.suites.globs import glob

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ringcheck.model.cases import FAILING, Status
-from ringcheck.model.command import describe_exit
+from ringcheck.model.launch.command import describe_exit
+from ringcheck.model.run.cases import FAILING, Status
 from ringcheck.suites.output import Excerpt
 from ringcheck.suites.suite import Outcome, Suite, Test, World
 

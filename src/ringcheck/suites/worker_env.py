@@ -3,8 +3,8 @@
 import os
 from dataclasses import replace
 
-from ringcheck.host.gpus import visibility_env
-from ringcheck.model.command import Command
+from ringcheck.host.gpus.inventory import visibility_env
+from ringcheck.model.launch.command import Command
 from ringcheck.runner.slots import Lease
 from ringcheck.suites.suite import Suite
 

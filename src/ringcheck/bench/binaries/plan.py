@@ -16,14 +16,14 @@ from ringcheck.bench.matrix import NO_DATA, Matrix
 from ringcheck.bench.recorder import Outcome, Recorder, VariantTag
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.explain.findings import merge_findings
-from ringcheck.model import events
-from ringcheck.model.benchmarks import Benchmark, BenchmarkVerdict
-from ringcheck.model.cases import Status
-from ringcheck.model.collectives import COLLECTIVES
-from ringcheck.model.command import Command
-from ringcheck.model.engine import Operation
-from ringcheck.model.findings import Evidence, Finding
-from ringcheck.model.invocations import Invocation
+from ringcheck.model.bench.benchmarks import Benchmark, BenchmarkVerdict
+from ringcheck.model.bench.collectives import COLLECTIVES
+from ringcheck.model.bench.engine import Operation
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.launch.command import Command
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import Status
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.process.child import StartError
 from ringcheck.runner.job import Job, Launch
 from ringcheck.runner.runner import Runner

@@ -5,17 +5,17 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ringcheck.bench.rank_count import FEWEST_RANKS, one_rank_a_gpu
+from ringcheck.bench.rank_count import MIN_RANKS, one_rank_a_gpu
 from ringcheck.bench.setup import ENGINES, EngineChoice, EngineSetup, requested_library
-from ringcheck.host.gpus import GpuInventory
-from ringcheck.host.linking import Linking, read_linking
+from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.host.tools import NoAnswerError
-from ringcheck.host.versions import nccl_version
-from ringcheck.model.engine import EngineName
+from ringcheck.library.find.linking import Linking, read_linking
+from ringcheck.library.find.versions import nccl_version
+from ringcheck.library.inject.injection import Injection, prepare_injection
+from ringcheck.model.bench.engine import EngineName
 from ringcheck.model.errors import UsageError
-from ringcheck.model.placement import place
-from ringcheck.model.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
-from ringcheck.runner.injection import Injection, prepare_injection
+from ringcheck.model.launch.placement import place
+from ringcheck.model.launch.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
 from ringcheck.runner.options import LaunchOptions, choose_launcher
 
 _LIBRARY = r"lib[nr]ccl\.so.*"
@@ -39,7 +39,7 @@ def set_up_binaries(
     one_process = launcher.name == "local"  # the binaries find each other through MPI alone
     if not choice.ranks and not one_process and not options.leaves_this_host():
         share_gpu = share_gpu or ranks == 1
-        ranks = max(FEWEST_RANKS, choice.ranks_per_process) if share_gpu else ranks
+        ranks = max(MIN_RANKS, choice.ranks_per_process) if share_gpu else ranks
     setup = EngineSetup(
         engine=engine,
         library=library,

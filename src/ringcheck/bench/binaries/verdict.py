@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from ringcheck.bench.binaries.cases import BinaryCase
 from ringcheck.bench.evidence import check_hosts
-from ringcheck.bench.floors import MOST_ROUNDING
+from ringcheck.bench.floors import MAX_ROUNDING
 from ringcheck.bench.setup import EngineSetup
-from ringcheck.model.benchmarks import Benchmark
-from ringcheck.model.collectives import COLLECTIVES, NO_OP
-from ringcheck.model.command import describe_exit
-from ringcheck.model.dtypes import match_dtype
-from ringcheck.model.findings import Evidence, Finding
-from ringcheck.model.invocations import Invocation
+from ringcheck.model.bench.benchmarks import Benchmark
+from ringcheck.model.bench.collectives import COLLECTIVES, NO_OP
+from ringcheck.model.bench.dtypes import match_dtype
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.launch.command import describe_exit
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import counted, format_size
 from ringcheck.runner.job import Launch
 
@@ -61,7 +61,7 @@ def find_shortfalls(
         if reduces and row.op not in (case.op, NO_OP, None):
             yield "other_work", f"it ran {row.op}, so this build lacks {case.op}"
             return
-    if missing := _missing_sizes(benchmark, planned_sizes, MOST_ROUNDING * setup.ranks):
+    if missing := _missing_sizes(benchmark, planned_sizes, MAX_ROUNDING * setup.ranks):
         rows = f"{counted(len(missing), 'row')} of {len(planned_sizes)}"
         yield "truncated", f"it left out {rows}, first at {format_size(missing[0])}"
 

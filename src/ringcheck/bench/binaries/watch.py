@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.formats.perf.table import TableReader
-from ringcheck.model.benchmarks import Row
-from ringcheck.model.findings import Evidence, Finding
-from ringcheck.model.invocations import Invocation
+from ringcheck.model.bench.benchmarks import Row
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import name_ranks
 from ringcheck.process.lines import LineSplitter
 from ringcheck.runner.hang_evidence import HangProbe

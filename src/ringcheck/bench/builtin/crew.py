@@ -9,10 +9,10 @@ import msgspec
 
 from ringcheck.bench.builtin.suspects import find_suspects, silent_hosts
 from ringcheck.bench.setup import EngineSetup
-from ringcheck.model import engine
-from ringcheck.model.cases import Status
-from ringcheck.model.command import describe_exit
-from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.bench import engine
+from ringcheck.model.launch.command import describe_exit
+from ringcheck.model.run.cases import Status
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import counted, name_ranks
 from ringcheck.process.deadline import within
 from ringcheck.runner.hang_evidence import HangProbe
@@ -23,7 +23,7 @@ _R = TypeVar("_R", bound=engine.Reply)
 
 START_UP = "start-up"
 
-_LEAST_START_SECONDS = 60  # Python and the library may come from a slow network file system
+_MIN_START_SECONDS = 60  # Python and the library may come from a slow network file system
 _SETTLE_SECONDS = 0.5  # for the cause of a failure to arrive after its symptom
 _ANSWER_SECONDS = 3
 
@@ -47,7 +47,7 @@ class Crew:
         self._probe = probe
         self._setup = setup
         self._timeout = timeout
-        self._start_seconds = max(timeout, _LEAST_START_SECONDS)
+        self._start_seconds = max(timeout, _MIN_START_SECONDS)
         self._processes = range(setup.placement.processes)
         self._decoder: msgspec.json.Decoder[engine.Reply] = msgspec.json.Decoder(engine.Reply)
         self._hosts: dict[int, str] = {}

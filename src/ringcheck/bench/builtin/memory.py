@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from ringcheck.bench.matrix import Matrix
 from ringcheck.bench.setup import EngineSetup
-from ringcheck.host.memory import available_memory
-from ringcheck.model.engine import Connected, Hello
+from ringcheck.host.limits.memory import available_memory
+from ringcheck.model.bench.engine import Connected, Hello
 from ringcheck.model.errors import UsageError
-from ringcheck.model.findings import Finding
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import format_size
 
 _GPU_BUFFERS = 2

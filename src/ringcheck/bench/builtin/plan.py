@@ -13,9 +13,9 @@ from ringcheck.bench.matrix import Matrix
 from ringcheck.bench.recorder import Outcome, Recorder, VariantTag
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.explain.findings import merge_findings
-from ringcheck.model.collectives import COLLECTIVES
-from ringcheck.model.command import Command
+from ringcheck.model.bench.collectives import COLLECTIVES
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.command import Command
 from ringcheck.model.units import counted
 from ringcheck.runner.hang_evidence import HangProbe
 from ringcheck.runner.hub import Hub

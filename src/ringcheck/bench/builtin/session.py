@@ -15,12 +15,13 @@ from ringcheck.bench.floors import check_floors
 from ringcheck.bench.matrix import Matrix
 from ringcheck.bench.recorder import Recorder
 from ringcheck.bench.setup import EngineSetup
-from ringcheck.model import engine, events
-from ringcheck.model.benchmarks import Benchmark, Row
-from ringcheck.model.cases import Status
+from ringcheck.model.bench import engine
+from ringcheck.model.bench.benchmarks import Benchmark, Row
 from ringcheck.model.digest import file_sha256
-from ringcheck.model.findings import Finding
-from ringcheck.model.machine import Rank
+from ringcheck.model.launch.machine import Rank
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import Status
+from ringcheck.model.run.findings import Finding
 
 
 class Session:

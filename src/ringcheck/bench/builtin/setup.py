@@ -3,21 +3,21 @@
 from pathlib import Path
 
 from ringcheck.bench.rank_count import (
-    FEWEST_RANKS,
+    MIN_RANKS,
     gpus_per_host,
     one_rank_a_gpu,
     one_rank_a_slot,
     require_gpus,
 )
 from ringcheck.bench.setup import ENGINES, EngineChoice, EngineSetup, requested_library
-from ringcheck.host.gpus import GpuInventory
-from ringcheck.host.libraries import find_installed
-from ringcheck.host.loader import dependency_dirs, loader_env, preload_env
-from ringcheck.host.mpi import mpi4py_for
+from ringcheck.host.gpus.inventory import GpuInventory
+from ringcheck.host.launchers.mpi import mpi4py_for
 from ringcheck.launch.launchers import Launcher
-from ringcheck.model.engine import EngineName
+from ringcheck.library.find.installed import find_installed
+from ringcheck.library.loader import dependency_dirs, loader_env, preload_env
+from ringcheck.model.bench.engine import EngineName
 from ringcheck.model.errors import UsageError
-from ringcheck.model.placement import place
+from ringcheck.model.launch.placement import place
 from ringcheck.model.units import counted
 from ringcheck.runner.options import LaunchOptions, choose_launcher
 
@@ -93,7 +93,7 @@ def _gpu_ranks(
         return ranks, choice.share_gpu
     gpus = require_gpus(options, inventory)
     if not (choice.ranks or options.hosts) and (gpus == 1 or choice.share_gpu):
-        return max(FEWEST_RANKS, choice.ranks_per_process), True
+        return max(MIN_RANKS, choice.ranks_per_process), True
     if ranks > gpus and not choice.share_gpu:
         raise UsageError(
             f"{counted(ranks, 'rank')} need as many GPUs, but this machine shows {gpus}; "

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Set
 
-from ringcheck.model.engine import Position
-from ringcheck.model.placement import Placement
+from ringcheck.model.bench.engine import Position
+from ringcheck.model.launch.placement import Placement
 
 
 def find_suspects(

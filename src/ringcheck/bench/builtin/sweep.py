@@ -5,10 +5,10 @@ from statistics import fmean
 
 from ringcheck.bench.builtin.crew import Crew
 from ringcheck.bench.matrix import Matrix
-from ringcheck.model import engine
-from ringcheck.model.benchmarks import Measurement, RankTime, Row
-from ringcheck.model.collectives import COLLECTIVES
-from ringcheck.model.findings import Finding
+from ringcheck.model.bench import engine
+from ringcheck.model.bench.benchmarks import Measurement, RankTime, Row
+from ringcheck.model.bench.collectives import COLLECTIVES
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted, format_size, name_ranks
 
 _COMBINE: dict[RankTime, Callable[[Sequence[float]], float]] = {

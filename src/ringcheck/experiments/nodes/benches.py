@@ -9,16 +9,16 @@ from statistics import fmean
 from ringcheck.analysis.samples import collect
 from ringcheck.bench.recorder import Outcome, VariantTag
 from ringcheck.bench.request import Bench, BenchRequest, prepare, revised
-from ringcheck.host.gpus import GpuInventory
+from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.launch.launchers import Launcher
-from ringcheck.model.benchmarks import Benchmark
+from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.errors import UsageError
-from ringcheck.model.fleet import Ending, FleetLaunch
-from ringcheck.model.placement import Host, Placement
+from ringcheck.model.launch.placement import Host, Placement
+from ringcheck.model.run.fleet import Ending, FleetLaunch
 from ringcheck.model.units import counted, format_size
 from ringcheck.runner.runner import Runner
 
-_MOST_WAIT_SECONDS = 30  # for Slurm to grant hosts
+_MAX_WAIT_SECONDS = 30  # for Slurm to grant hosts
 _SRUN_SAYS = re.compile(r"^srun: (?:error: )?(?!job \d+ queued)(.{1,200})", re.M)
 _LOG_HEAD_BYTES = 1 << 16
 
@@ -126,7 +126,7 @@ def _side_by_side(launcher: Launcher, timeout: float, step_args: Sequence[str]) 
     """Left alone, srun queues for a host that is down, and for what an ended step still holds."""
     if launcher.name != "srun":
         return launcher
-    seconds = math.ceil(min(timeout / 2, _MOST_WAIT_SECONDS))
+    seconds = math.ceil(min(timeout / 2, _MAX_WAIT_SECONDS))
     # The user's own arguments come later, and so win.
     return replace(
         launcher, args=(f"--immediate={seconds}", *step_args, *launcher.args), queues=False

@@ -15,7 +15,7 @@ from ringcheck.analysis.fleet_rounds import Round, all_pairs, most_rounds, next_
 from ringcheck.bench.describe import describe_command
 from ringcheck.experiments.nodes.benches import HostBenches
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
-from ringcheck.model.fleet import FleetLaunch, Standards
+from ringcheck.model.run.fleet import FleetLaunch, Standards
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
 

@@ -11,10 +11,10 @@ from msgspec.structs import asdict, replace
 from ringcheck.experiments.nodes.benches import busbw_of
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
 from ringcheck.explain.files import read_files
-from ringcheck.model.benchmarks import Benchmark, Row
+from ringcheck.model.bench.benchmarks import Benchmark, Row
 from ringcheck.model.errors import UsageError
-from ringcheck.model.findings import Finding
-from ringcheck.model.fleet import FleetLaunch, Standards
+from ringcheck.model.run.findings import Finding
+from ringcheck.model.run.fleet import FleetLaunch, Standards
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.plain import plain
 from ringcheck.runner.runner import Runner

@@ -13,14 +13,14 @@ from ringcheck.bench.recorder import Outcome
 from ringcheck.bench.request import Bench
 from ringcheck.experiments.tune.probe import Probe
 from ringcheck.experiments.variant import Variant
-from ringcheck.model import events
-from ringcheck.model.cases import Case
-from ringcheck.model.tuning import ALGORITHMS, DEFAULT, PROTOCOLS, Setting
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import Case
+from ringcheck.model.run.tuning import ALGORITHMS, DEFAULT, PROTOCOLS, Setting
 from ringcheck.process.deadline import within
 from ringcheck.runner.runner import Runner
 
 _SUITE = "tune"
-_MOST_CHANNELS = 64
+_MAX_CHANNELS = 64
 _NOT_OFFERED = "the library does not offer {} here"
 _UNSUPPORTED = ("no_algorithm", "bad_setting")
 # A rank's own report of them, since NCCL's warning stays in its buffer when the rank is ended.
@@ -38,7 +38,7 @@ def space_of(collective: str, default: Probe, *, shared_gpu: bool) -> Space:
     if count := default.channels:
         counts = [count >> halvings for halvings in range(count.bit_length() - 1, 0, -1)]
         if not shared_gpu:  # where the kernels of all ranks must fit side by side, or they hang
-            counts += [count << n for n in (1, 2) if count << n <= _MOST_CHANNELS]
+            counts += [count << n for n in (1, 2) if count << n <= _MAX_CHANNELS]
     methods = [Setting(a, p) for a in ALGORITHMS for p in PROTOCOLS if Setting(a, p) in offered]
     return Space(collective, methods, counts, default.channels, usual)
 

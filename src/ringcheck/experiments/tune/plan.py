@@ -18,11 +18,11 @@ from ringcheck.experiments.tune.verify import BLOCKS, verify
 from ringcheck.experiments.variant import Variant
 from ringcheck.formats.record import TUNER_FILE
 from ringcheck.formats.tuner import render_tuner_file
-from ringcheck.model import events
-from ringcheck.model.comparison import format_percent
+from ringcheck.model.bench.comparison import format_percent
 from ringcheck.model.errors import UsageError
-from ringcheck.model.findings import NOTHING_TESTED, Finding
-from ringcheck.model.tuning import TUNABLE, Rule, Setting, TunedCollective, Tuning
+from ringcheck.model.run import events
+from ringcheck.model.run.findings import NOTHING_TESTED, Finding
+from ringcheck.model.run.tuning import TUNABLE, Rule, Setting, TunedCollective, Tuning
 from ringcheck.model.units import counted, format_size
 from ringcheck.process.deadline import within
 from ringcheck.runner.runner import Runner

@@ -7,7 +7,7 @@ from pathlib import Path
 from ringcheck.bench.recorder import Outcome
 from ringcheck.experiments.variant import Variant
 from ringcheck.formats.tuner import TuningLog, read_tuning_log, setting_of
-from ringcheck.model.tuning import Setting
+from ringcheck.model.run.tuning import Setting
 from ringcheck.runner.runner import Runner
 
 _LOGGED_BY_RANK = ("all_gather", "reduce_scatter")  # the plugin and tables count all ranks' bytes

@@ -10,9 +10,9 @@ from ringcheck.experiments.record import record_comparison
 from ringcheck.experiments.schedule import balanced_blocks
 from ringcheck.experiments.tune.probe import Probe, probe
 from ringcheck.experiments.variant import Variant
-from ringcheck.model.comparison import Criteria
-from ringcheck.model.findings import Evidence, Finding
-from ringcheck.model.tuning import Setting, Tuning
+from ringcheck.model.bench.comparison import Criteria
+from ringcheck.model.run.findings import Evidence, Finding
+from ringcheck.model.run.tuning import Setting, Tuning
 from ringcheck.model.units import format_size
 from ringcheck.runner.runner import Runner
 

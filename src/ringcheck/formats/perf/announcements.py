@@ -12,9 +12,9 @@ from ringcheck.formats.perf.columns import layout_of
 from ringcheck.formats.perf.draft import Sweep
 from ringcheck.formats.perf.jobs import Jobs, Stage
 from ringcheck.formats.perf.names import collective_of, version_of
-from ringcheck.model.benchmarks import Timing
-from ringcheck.model.lines import Line
-from ringcheck.model.machine import Rank
+from ringcheck.model.bench.benchmarks import Timing
+from ringcheck.model.explain.lines import Line
+from ringcheck.model.launch.machine import Rank
 
 Handler = Callable[[Jobs, re.Match[str], str | None, Line], None]
 

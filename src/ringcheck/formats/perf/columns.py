@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from ringcheck.formats.numbers import figure
 from ringcheck.formats.perf.names import dtype_of
-from ringcheck.model.benchmarks import Measurement, Row
+from ringcheck.model.bench.benchmarks import Measurement, Row
 
 _DTYPE = r"(?:u?int|float|bfloat|bf|fp|f)\d\w*|int|char|half|float|double"
 _CELL = r"(?:-?\d{1,20}(?:\.\d*)?(?:e[+-]?\d{1,3})?(?![\d.]|-\d)|-?nan\b|-?inf\b)\*?|N/A"

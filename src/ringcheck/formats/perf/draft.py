@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from msgspec.structs import replace
 
-from ringcheck.model.benchmarks import (
+from ringcheck.model.bench.benchmarks import (
     Benchmark,
     BenchmarkVerdict,
     Measurement,
@@ -16,22 +16,22 @@ from ringcheck.model.benchmarks import (
     were_checked,
 )
 from ringcheck.model.errors import UsageError
-from ringcheck.model.invocations import Invocation
-from ringcheck.model.lines import Line
-from ringcheck.model.machine import Rank
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.explain.lines import Line
+from ringcheck.model.launch.machine import Rank
 from ringcheck.model.units import counted, format_size
 
-MOST_ROWS = 500_000  # in a file
-MOST_BENCHMARKS = 100_000
+MAX_ROWS = 500_000  # in a file
+MAX_BENCHMARKS = 100_000
 
-_MOST_UNREAD = 20
+_MAX_UNREAD = 20
 _Judgement = tuple[BenchmarkVerdict, str | None, Line]
 
 
 def require_within_limits(rows: int, benchmarks: int) -> None:
-    if rows > MOST_ROWS or benchmarks > MOST_BENCHMARKS:
+    if rows > MAX_ROWS or benchmarks > MAX_BENCHMARKS:
         raise UsageError(
-            f"it has more than {MOST_ROWS:,} rows or {MOST_BENCHMARKS:,} benchmarks; split the file"
+            f"it has more than {MAX_ROWS:,} rows or {MAX_BENCHMARKS:,} benchmarks; split the file"
         )
 
 
@@ -106,7 +106,7 @@ class Draft:
         return taken
 
     def cannot_read(self, line: Line) -> None:
-        if len(self.unread) < _MOST_UNREAD:
+        if len(self.unread) < _MAX_UNREAD:
             self.unread.append(line)
 
     def fail(self, reason: str, line: Line) -> None:

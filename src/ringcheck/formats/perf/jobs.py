@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from ringcheck.formats.perf.columns import Layout
 from ringcheck.formats.perf.draft import Draft
-from ringcheck.model.invocations import Invocation
-from ringcheck.model.lines import Line
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.explain.lines import Line
 
-_MOST_OPEN = 1024
+_MAX_OPEN = 1024
 
 
 class Stage(IntEnum):
@@ -56,7 +56,7 @@ class Jobs:
         self.newest = Job(Draft(line), source, self.count)
         self.count += 1
         self._places.append(self.newest)
-        alive = [job for job in self.open[-_MOST_OPEN:] if not job.draft.failure]
+        alive = [job for job in self.open[-_MAX_OPEN:] if not job.draft.failure]
         self.open = [*alive, self.newest]
         return self.newest
 
@@ -78,7 +78,7 @@ class Jobs:
         )
         job = next(waiting, None) or self.begin(source, line)
         if job is not self.newest:
-            for other in self._places[job.place : job.place + _MOST_OPEN]:
+            for other in self._places[job.place : job.place + _MAX_OPEN]:
                 if isinstance(other, Job):
                     other.overlaps = True
         job.stage = stage

@@ -2,8 +2,8 @@
 
 from pathlib import PurePosixPath
 
-from ringcheck.model.collectives import match_collective
-from ringcheck.model.dtypes import match_dtype
+from ringcheck.model.bench.collectives import match_collective
+from ringcheck.model.bench.dtypes import match_dtype
 
 
 def dtype_of(printed: str) -> str:

@@ -10,10 +10,10 @@ from msgspec import Meta, Struct
 from ringcheck.formats.numbers import figure
 from ringcheck.formats.perf.draft import Draft, Sweep, require_within_limits
 from ringcheck.formats.perf.names import collective_of, dtype_of, version_of
-from ringcheck.model.benchmarks import Measurement, Row, Timing
-from ringcheck.model.invocations import Invocation
-from ringcheck.model.lines import Line
-from ringcheck.model.machine import Rank
+from ringcheck.model.bench.benchmarks import Measurement, Row, Timing
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.explain.lines import Line
+from ringcheck.model.launch.machine import Rank
 
 _Figure = float | str | None
 _BARE_INFINITY = re.compile(r'(?<=":)-?inf\b')

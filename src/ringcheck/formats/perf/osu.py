@@ -6,10 +6,10 @@ from ringcheck.formats.numbers import figure
 from ringcheck.formats.perf.announcements import tells_of_death
 from ringcheck.formats.perf.draft import Draft, require_within_limits
 from ringcheck.formats.prefixes import split_prefix
-from ringcheck.model.benchmarks import Measurement, Row
-from ringcheck.model.collectives import match_collective
-from ringcheck.model.invocations import Invocation
-from ringcheck.model.lines import Block, Line
+from ringcheck.model.bench.benchmarks import Measurement, Row
+from ringcheck.model.bench.collectives import match_collective
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.explain.lines import Block, Line
 
 _TITLE = re.compile(r"^[#\s]*OSU (?:MPI|OpenSHMEM|UPC\S*|NCCL|RCCL)(?:-\w+)?[ _](.{1,80}?) Test\b")
 _TITLE_NOISE = re.compile(r"(?i) personalized exchange|(?<=\w) latency$|-(?:CUDA|ROCM|OPENACC)\b")

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from ringcheck.formats.numbers import figure
 from ringcheck.formats.perf.draft import Draft, require_within_limits
 from ringcheck.formats.perf.names import collective_of, dtype_of
-from ringcheck.model.benchmarks import Measurement, Row
-from ringcheck.model.invocations import Invocation
-from ringcheck.model.lines import Line
+from ringcheck.model.bench.benchmarks import Measurement, Row
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.explain.lines import Line
 
 CSV_HEADER = re.compile(r'(?im)^.{0,300}\bin_?place"? ?([,;\t]) ?"?time"? ?\1 ?"?algbw\b.*')
 

@@ -10,12 +10,12 @@ from ringcheck.formats.perf.draft import require_within_limits
 from ringcheck.formats.perf.jobs import Job, Jobs, Stage
 from ringcheck.formats.prefixes import split_prefix
 from ringcheck.formats.stream import clean
-from ringcheck.model.benchmarks import Row
-from ringcheck.model.invocations import Invocation
-from ringcheck.model.lines import INFO_MARK, Block, Line, places_of
+from ringcheck.model.bench.benchmarks import Row
+from ringcheck.model.explain.invocations import Invocation
+from ringcheck.model.explain.lines import INFO_MARK, Block, Line, places_of
 
-_MOST_CHARACTERS = 2000  # of a line that are looked at
-_MOST_REMEMBERED = 20_000
+_MAX_CHARACTERS = 2000  # of a line that are looked at
+_MAX_REMEMBERED = 20_000
 _TYPE_WORDS = ("float", "half", "double", "int", "char", "bf", "fp", "f8")
 _ROW_WORDS = (" float ", " half ", " double ", " bfloat", " int", " uint", " f8e", " fp8_e", "\t")
 _ORIGIN = re.compile(r":\d+:\d+ (?:\[-?\d+\] (?:.* )?NCCL (?:INFO|WARN)|.*NCCL (?:TRACE|CALL)) ")
@@ -104,7 +104,7 @@ class TableReader:
 
     def _read(self, number: int, line: str) -> None:
         self._number = number
-        source, text = split_prefix(line[:_MOST_CHARACTERS])
+        source, text = split_prefix(line[:_MAX_CHARACTERS])
         if not (self._cut or self._opening or text.strip("# ")):
             return
         text = text.replace("\t", " ").replace("|", " ")
@@ -128,16 +128,16 @@ class TableReader:
         self, handler: Handler, match: re.Match[str], source: str | None, line: Line
     ) -> None:
         handler(self._jobs, match, source, line)
-        if "host" in match.re.groupindex and len(self._hosts) < _MOST_REMEMBERED:
+        if "host" in match.re.groupindex and len(self._hosts) < _MAX_REMEMBERED:
             self._hosts.add(match["host"])
         for job in [job for job in self._cut if job.stage > Stage.ROWS]:
             self._settle(job)
         require_within_limits(self._row_count, self._jobs.count)
 
     def _remember_bare(self, head: str) -> None:
-        if len(self._bare_heads) > _MOST_REMEMBERED:
+        if len(self._bare_heads) > _MAX_REMEMBERED:
             self._bare_heads.clear()
-        self._bare_heads.add(head[:_MOST_CHARACTERS])
+        self._bare_heads.add(head[:_MAX_CHARACTERS])
 
     def _before_host(self, text: str) -> str:
         """What stood on a line before the debug message that cut it, given all up to its pid."""
@@ -171,7 +171,7 @@ class TableReader:
         if cut.lead:
             lead = re.sub(r"\d+", r"\\d+", re.escape(cut.lead))
             text = re.sub(rf"^\s*{lead}", "", text)
-        cut.exact = (cut.exact + text)[:_MOST_CHARACTERS]
+        cut.exact = (cut.exact + text)[:_MAX_CHARACTERS]
         if cells := CELLS.match(text):
             rest = text[cells.end() :]
             if len(cut.pieces) < 100 and (not rest.strip() or len(cells[0].split()) >= 4):

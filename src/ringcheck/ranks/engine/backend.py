@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ringcheck.model import engine
-from ringcheck.model.collectives import Shape
+from ringcheck.model.bench import engine
+from ringcheck.model.bench.collectives import Shape
 
 Array = NDArray[Any]
 Bytes = NDArray[np.uint8]
@@ -17,7 +17,7 @@ Bytes = NDArray[np.uint8]
 # A library call with its arguments in place. It returns an error code, or nothing.
 Call = Callable[[], int | None]
 
-MOST_READ_BYTES = 16 << 20
+MAX_READ_BYTES = 16 << 20
 
 
 class EngineError(Exception):
@@ -32,7 +32,7 @@ class Memory(Protocol):
     def copy(self, target: int, source: int, size: int) -> None: ...
 
     def read(self, offset: int, size: int) -> Bytes:
-        """At most `MOST_READ_BYTES`, valid until the next read."""
+        """At most `MAX_READ_BYTES`, valid until the next read."""
 
 
 @dataclass(frozen=True)

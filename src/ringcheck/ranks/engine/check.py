@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ringcheck.model.collectives import COLLECTIVES, Shape
-from ringcheck.model.dtypes import DTYPES
-from ringcheck.model.engine import ROOT, Mismatch, Operation
+from ringcheck.model.bench.collectives import COLLECTIVES, Shape
+from ringcheck.model.bench.dtypes import DTYPES
+from ringcheck.model.bench.engine import ROOT, Mismatch, Operation
 from ringcheck.ranks.engine import patterns
-from ringcheck.ranks.engine.backend import MOST_READ_BYTES, Array, Memory
+from ringcheck.ranks.engine.backend import MAX_READ_BYTES, Array, Memory
 from ringcheck.ranks.engine.patterns import PERIOD, Pattern
 
 GUARD_BYTES = 256  # after the output; a call must leave them alone
@@ -109,7 +109,7 @@ class Trial:
 
     def _read(self, segment: _Segment) -> Iterator[tuple[int, Array]]:
         """The segment in pieces of whole periods, each with the count of elements before it."""
-        most = MOST_READ_BYTES // self._itemsize // PERIOD * PERIOD
+        most = MAX_READ_BYTES // self._itemsize // PERIOD * PERIOD
         for done in range(0, segment.count, most):
             count = min(most, segment.count - done)
             data = self.memory.read(segment.offset + done * self._itemsize, count * self._itemsize)

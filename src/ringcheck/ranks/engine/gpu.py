@@ -8,11 +8,11 @@ from ctypes import CDLL, byref, c_int, c_void_p
 from dataclasses import dataclass
 from functools import partial
 
-from ringcheck.model import engine
-from ringcheck.model.collectives import COLLECTIVES, Shape
+from ringcheck.model.bench import engine
+from ringcheck.model.bench.collectives import COLLECTIVES, Shape
 from ringcheck.model.errors import UsageError
-from ringcheck.model.machine import Rank
-from ringcheck.model.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
+from ringcheck.model.launch.machine import Rank
+from ringcheck.model.launch.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
 from ringcheck.ranks.engine.backend import Backend, Buffers, Call, EngineError, Memory
 from ringcheck.ranks.engine.identity import identify
 from ringcheck.ranks.engine.nccl import IN_PROGRESS, Endpoint, Nccl, UniqueId

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ringcheck.model.digest import file_sha256
-from ringcheck.model.machine import Library
+from ringcheck.model.launch.machine import Library
 
 Function = Any  # of a ctypes library, which has no public type for it
 

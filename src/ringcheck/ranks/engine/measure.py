@@ -7,15 +7,15 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain, cycle, islice, repeat
 
-from ringcheck.model import engine
-from ringcheck.model.collectives import COLLECTIVES, Shape
-from ringcheck.model.dtypes import DTYPES
+from ringcheck.model.bench import engine
+from ringcheck.model.bench.collectives import COLLECTIVES, Shape
+from ringcheck.model.bench.dtypes import DTYPES
 from ringcheck.ranks.engine.backend import Backend, Buffers, Call, Memory
 from ringcheck.ranks.engine.check import GUARD_BYTES, Trial
 
 _ALIGNMENT = 2 << 20  # of the second buffer, as if it were an allocation of its own
-_MOST_WINDOWS = 1000
-_MOST_LISTED_CALLS = 100_000
+_MAX_WINDOWS = 1000
+_MAX_LISTED_CALLS = 100_000
 _PHASE_STEP = 7919
 
 
@@ -119,7 +119,7 @@ class Meter:
                 [Buffers(b.input + shift, b.output + shift) for b in first],
                 in_place,
             )
-            for shift in (window * span for window in range(min(iters, fitting, _MOST_WINDOWS)))
+            for shift in (window * span for window in range(min(iters, fitting, _MAX_WINDOWS)))
         ]
 
     def _buffers(
@@ -162,4 +162,4 @@ def _repeated(windows: list[list[Call]], iters: int) -> Iterable[Call]:
     """Listed ahead where memory allows, which saves the timed loop up to 0.4 us a call."""
     calls = chain.from_iterable(islice(cycle(windows), iters))
     count = iters * len(windows[0]) if windows else 0
-    return list(calls) if count <= _MOST_LISTED_CALLS else calls
+    return list(calls) if count <= _MAX_LISTED_CALLS else calls

@@ -12,11 +12,11 @@ import numpy as np
 import psutil
 from mpi4py import MPI
 
-from ringcheck.model import engine
-from ringcheck.model.collectives import NO_OP, Shape
-from ringcheck.model.dtypes import DTYPES
-from ringcheck.model.engine import ROOT
-from ringcheck.model.machine import Rank
+from ringcheck.model.bench import engine
+from ringcheck.model.bench.collectives import NO_OP, Shape
+from ringcheck.model.bench.dtypes import DTYPES
+from ringcheck.model.bench.engine import ROOT
+from ringcheck.model.launch.machine import Rank
 from ringcheck.ranks.engine.backend import Backend, Buffers, Bytes, Call, EngineError, Memory
 from ringcheck.ranks.engine.identity import Function, identify
 

@@ -5,9 +5,9 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from ringcheck.model.collectives import COLLECTIVES
-from ringcheck.model.dtypes import DTYPES
-from ringcheck.model.engine import ROOT, Operation
+from ringcheck.model.bench.collectives import COLLECTIVES
+from ringcheck.model.bench.dtypes import DTYPES
+from ringcheck.model.bench.engine import ROOT, Operation
 from ringcheck.ranks.engine.backend import Call, EngineError
 from ringcheck.ranks.engine.identity import Function
 

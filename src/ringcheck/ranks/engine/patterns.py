@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ringcheck.model.dtypes import DTYPES
+from ringcheck.model.bench.dtypes import DTYPES
 from ringcheck.ranks.engine.backend import Array
 
 PERIOD = 65521

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ringcheck.ranks.engine.backend import MOST_READ_BYTES, Bytes, EngineError
+from ringcheck.ranks.engine.backend import MAX_READ_BYTES, Bytes, EngineError
 
 NOT_READY = 600
 STREAM_NON_BLOCKING = 1
@@ -157,9 +157,9 @@ class Device:
         self.stream = runtime.get("create_stream", STREAM_NON_BLOCKING)
         self.scratch = runtime.get("allocate", 256)  # for the barrier
         self.base = 0
-        pinned = runtime.get("allocate_pinned", MOST_READ_BYTES, 0)
+        pinned = runtime.get("allocate_pinned", MAX_READ_BYTES, 0)
         self._staging = np.ctypeslib.as_array(
-            (ctypes.c_uint8 * MOST_READ_BYTES).from_address(pinned)
+            (ctypes.c_uint8 * MAX_READ_BYTES).from_address(pinned)
         )
 
     def free_bytes(self) -> int:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from ringcheck.model import engine
+from ringcheck.model.bench import engine
 from ringcheck.ranks.engine.backend import Backend, EngineError
 from ringcheck.ranks.engine.measure import Meter, Tracker
 from ringcheck.ranks.link import Link

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 else:
     from ringcheck_rank import Rank
 
-_MOST_REASON_LENGTH = 500
-_MOST_OUTPUT_LENGTH = 32_000
+_MAX_REASON_LENGTH = 500
+_MAX_OUTPUT_LENGTH = 32_000
 _WORST_FIRST = ("failed", "skipped", "known_failure", "unexpected_pass", "passed")
 
 
@@ -105,7 +105,7 @@ class _Lister(_Reporter):
 
     def pytest_collectreport(self, report: CollectReport) -> None:
         if not report.passed:
-            output = _text(report.longreprtext[-_MOST_OUTPUT_LENGTH:]) if report.failed else None
+            output = _text(report.longreprtext[-_MAX_OUTPUT_LENGTH:]) if report.failed else None
             id = _text(report.nodeid) or "."
             self._tests.append({"id": id, "output": output, **_result(report)})
             if self._rank:  # at once: the others may wait for it in this file
@@ -209,7 +209,7 @@ def _result(report: CollectReport | TestReport) -> dict[str, Any]:
         status, reason = "skipped", why.replace("Skipped: ", "", 1)
     else:
         status, reason = "passed", ""
-    return {"status": status, "reason": _text(reason[:_MOST_REASON_LENGTH]) or None}
+    return {"status": status, "reason": _text(reason[:_MAX_REASON_LENGTH]) or None}
 
 
 def _text(text: str) -> str:

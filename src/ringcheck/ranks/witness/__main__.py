@@ -1,6 +1,6 @@
 """`python -I -S witness ORDERS REPORTS COMMAND...`, on the host of the rank.
 
-It needs only the standard library. `runner/injection.py` writes the orders, and `runner/proof.py`
+It needs only the standard library. `library/inject` writes the orders, and `library/prove`
 reads the report. The command's streams, signals and exit status pass through.
 """
 

@@ -8,10 +8,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ringcheck.model.benchmarks import Measurement, Row
-from ringcheck.model.comparison import PLACEMENTS, Curve, Figures, SizeRatio
-from ringcheck.model.result import RunResult
-from ringcheck.model.series import Series, split_series
+from ringcheck.model.bench.benchmarks import Measurement, Row
+from ringcheck.model.bench.comparison import PLACEMENTS, Curve, Figures, SizeRatio
+from ringcheck.model.bench.series import Series, split_series
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import format_size
 from ringcheck.report.figures import MEASUREMENT_HEADS, describe_setup, measurement_cells, number
 from ringcheck.report.plain import plain

@@ -4,16 +4,16 @@ import re
 from dataclasses import dataclass
 
 from ringcheck.formats.prefixes import split_prefix
-from ringcheck.model.cases import Case
-from ringcheck.model.result import JobResult, RunResult
+from ringcheck.model.run.cases import Case
+from ringcheck.model.run.result import JobResult, RunResult
 from ringcheck.model.units import name_ranks
 from ringcheck.report.figures import failures
 from ringcheck.report.logs import Logs
 from ringcheck.report.plain import one_line, plain
 
-_MOST_SHOWN = 200
-_MOST_OUTPUT = 1 << 20  # characters, of all failures together
-_MOST_REASON = 200
+_MAX_SHOWN = 200
+_MAX_OUTPUT = 1 << 20  # characters, of all failures together
+_MAX_REASON = 200
 _DEBUG_ORIGIN = re.compile(r":(\d{1,9}):\d+ \[\d+\] ")  # host:pid:tid [device]
 
 
@@ -32,7 +32,7 @@ def shown_failures(result: RunResult, logs: Logs) -> list[Failure]:
     jobs = {job.id: job for job in result.jobs}
     # What belongs to a launch is shown once, with its first failure.
     tails, stacks, commands = dict(logs.tails), dict(logs.stacks), dict(logs.commands)
-    room = _MOST_OUTPUT
+    room = _MAX_OUTPUT
     cases = [*failures(result), *(case for case in result.cases if case.status == "flaky")]
     running = {(job.suite, id): job for job in result.jobs if job.ended is None for id in job.cases}
     shown: list[Failure] = []
@@ -54,7 +54,7 @@ def shown_failures(result: RunResult, logs: Logs) -> list[Failure]:
                 command=None if case.rerun else commands.pop(log, None),
             )
         )
-        if len(shown) == _MOST_SHOWN:
+        if len(shown) == _MAX_SHOWN:
             break
     return shown
 
@@ -96,7 +96,7 @@ def case_rows(result: RunResult) -> list[tuple[str, str, str, float | None, str]
             plain(case.id),
             suites[case.suite],
             case.seconds and round(case.seconds, 3),
-            one_line(case.reason, _MOST_REASON) if case.reason else "",
+            one_line(case.reason, _MAX_REASON) if case.reason else "",
         )
         for case in result.cases
     ]

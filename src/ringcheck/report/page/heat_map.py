@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from ringcheck.analysis.fleet_evidence import FleetEvidence, Reading
-from ringcheck.model.fleet import Fleet, HostVerdict
+from ringcheck.model.run.fleet import Fleet, HostVerdict
 from ringcheck.model.units import format_busbw
 
-_MOST_HOSTS = 48  # in the matrix
+_MAX_HOSTS = 48  # in the matrix
 _FULL_AT = 3  # times the tolerance: the shortfall at which the colour is deepest
 
 
@@ -29,12 +29,12 @@ def heat_map(fleet: Fleet) -> HeatMap:
     evidence = FleetEvidence(fleet.launches, fleet.standards)
     names = [verdict.host for verdict in fleet.hosts]
     tiles = []
-    if len(names) > _MOST_HOSTS:
+    if len(names) > _MAX_HOSTS:
         tiles = [_tile(fleet, verdict) for verdict in fleet.hosts]
         odd = [v.host for v in fleet.hosts if v.status != "good"]
         odd += [host for link in fleet.links for host in link.hosts]
         with_partners = (name for host in odd for name in (host, *evidence.partners[host]))
-        chosen = set(list(dict.fromkeys(with_partners))[:_MOST_HOSTS])
+        chosen = set(list(dict.fromkeys(with_partners))[:_MAX_HOSTS])
         names = [name for name in names if name in chosen]
 
     def cell(one: str, other: str) -> Cell | None:

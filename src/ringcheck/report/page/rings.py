@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ringcheck.model.debug_log import Communicator
-from ringcheck.model.topology import RING_PATTERN, Graph
+from ringcheck.model.explain.debug_log import Communicator
+from ringcheck.model.explain.topology import RING_PATTERN, Graph
 from ringcheck.model.units import counted
 from ringcheck.report.explain_topology import describe_search, graph_name, stop_name
 from ringcheck.report.logs import Logs
 
 NODE_RADIUS = 13
 
-_MOST_GROUPS = 12
-_MOST_ORDERS = 12
-_MOST_IN_CIRCLE = 32
+_MAX_GROUPS = 12
+_MAX_ORDERS = 12
+_MAX_IN_CIRCLE = 32
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def ring_groups(logs: Logs) -> tuple[list[Group], int]:
             distinct.setdefault(replace(graph, line=0), source)
     groups = [
         _of_graph(layout, source) if isinstance(layout, Graph) else _of_log(layout, source)
-        for layout, source in list(distinct.items())[:_MOST_GROUPS]
+        for layout, source in list(distinct.items())[:_MAX_GROUPS]
     ]
     return groups, len(distinct) - len(groups)
 
@@ -71,7 +71,7 @@ def _of_log(each: Communicator, source: str) -> Group:
     orders = Counter(each.rings)
     ways = [
         _way([*map(str, order), *["…"] * each.rings_cut], count, closed=not each.rings_cut)
-        for order, count in orders.most_common(_MOST_ORDERS)
+        for order, count in orders.most_common(_MAX_ORDERS)
     ]
     title = "Communicator" + (f" of {counted(each.ranks, 'rank')}" if each.ranks else "")
     title += f" on {counted(each.host_count, 'host')}" if each.host_count else ""
@@ -81,7 +81,7 @@ def _of_log(each: Communicator, source: str) -> Group:
 def _of_graph(graph: Graph, source: str) -> Group:
     orders = Counter(graph.channels)
     ways = []
-    for order, count in orders.most_common(_MOST_ORDERS):
+    for order, count in orders.most_common(_MAX_ORDERS):
         # A channel that leaves through the network closes on another host.
         closed = graph.search.pattern == RING_PATTERN and all(s.kind == "gpu" for s in order)
         ways.append(_way([stop_name(stop) for stop in order], count, closed=closed))
@@ -91,7 +91,7 @@ def _of_graph(graph: Graph, source: str) -> Group:
 
 
 def _way(stops: Sequence[str], channels: int, *, closed: bool) -> Way:
-    fits = closed and 2 <= len(stops) <= _MOST_IN_CIRCLE
+    fits = closed and 2 <= len(stops) <= _MAX_IN_CIRCLE
     return Way(stops, counted(channels, "channel"), _circle(stops) if fits else None)
 
 

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from ringcheck.model.cases import FAILING
-from ringcheck.model.result import JobResult, RunResult
+from ringcheck.model.run.cases import FAILING
+from ringcheck.model.run.result import JobResult, RunResult
 from ringcheck.model.units import counted
 
-_MOST_BARS = 1500  # past this, short neighbours are drawn as one
+_MAX_BARS = 1500  # past this, short neighbours are drawn as one
 
 
 @dataclass
@@ -42,7 +42,7 @@ def timeline(result: RunResult) -> Timeline | None:
     failed = {case.job for case in result.cases if case.status in FAILING}
     failed |= {each.job for each in result.benchmarks if each.verdict != "ok"}
     workers = sorted({job.worker for job in jobs})
-    least = 100 * len(workers) / _MOST_BARS if len(jobs) > _MOST_BARS else 0
+    least = 100 * len(workers) / _MAX_BARS if len(jobs) > _MAX_BARS else 0
     lanes: dict[int, list[Bar]] = {worker: [] for worker in workers}
     for job in sorted(jobs, key=lambda job: job.started):
         state = "unfinished" if job.ended is None else "failed" if job.id in failed else "passed"

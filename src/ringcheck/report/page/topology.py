@@ -3,16 +3,16 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ringcheck.model.topology import Node
+from ringcheck.model.explain.topology import Node
 from ringcheck.report.explain_topology import LINK_NAMES, node_label
 from ringcheck.report.logs import Logs
 
 BOX_WIDTH, BOX_HEIGHT = 196, 34
 
 _COLUMN, _ROW = 220, 42
-_MOST_DRAWN = 4
-_MOST_DEPTH = 8
-_MOST_ROWS = 128
+_MAX_DRAWN = 4
+_MAX_DEPTH = 8
+_MAX_ROWS = 128
 _SWITCH = "switches"
 
 
@@ -40,7 +40,7 @@ def drawings(logs: Logs) -> list[Drawing]:
     distinct: dict[str, tuple[str, Node]] = {}
     for source, system in logs.topologies:
         distinct.setdefault(repr(system), (source, system))
-    return [_Layout(*each).drawing for each in list(distinct.values())[:_MOST_DRAWN]]
+    return [_Layout(*each).drawing for each in list(distinct.values())[:_MAX_DRAWN]]
 
 
 class _Layout:
@@ -48,7 +48,7 @@ class _Layout:
         self.drawing = Drawing(source)
         self._rows = 0
         self._gpus: dict[str, tuple[Box, Node]] = {}  # by bus id
-        self._last_column = min(max(map(_depth, system.children), default=0), _MOST_DEPTH)
+        self._last_column = min(max(map(_depth, system.children), default=0), _MAX_DEPTH)
         for child in system.children:
             self._place(child, 0)
         self.drawing.height = max(self._rows, 1) * _ROW
@@ -56,7 +56,7 @@ class _Layout:
         self._link_gpus()
 
     def _place(self, node: Node, column: int) -> Box | None:
-        if self._rows >= _MOST_ROWS or column > _MOST_DEPTH:
+        if self._rows >= _MAX_ROWS or column > _MAX_DEPTH:
             self.drawing.cut = True
             return None
         below = [box for child in _branches(node) if (box := self._place(child, column + 1))]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from ringcheck.model.findings import Finding
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import name_ranks
 from ringcheck.suites.multirank.merge import merge
 from ringcheck.suites.suite import Outcome, Test

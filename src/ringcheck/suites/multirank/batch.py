@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ringcheck.analysis.stacks import common_place
-from ringcheck.model.findings import Evidence, Finding
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import name_ranks
 from ringcheck.runner.job import Job
 from ringcheck.suites.batch import BatchRun

@@ -13,11 +13,11 @@ from typing import Protocol
 
 import msgspec
 
-from ringcheck.model import events
-from ringcheck.model.command import Command, describe_exit
-from ringcheck.model.findings import Evidence, Finding
-from ringcheck.model.machine import Rank
-from ringcheck.model.placement import place
+from ringcheck.model.launch.command import Command, describe_exit
+from ringcheck.model.launch.machine import Rank
+from ringcheck.model.launch.placement import place
+from ringcheck.model.run import events
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import counted, name_ranks
 from ringcheck.process.child import OutputHandler
 from ringcheck.process.lines import LineSplitter

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ringcheck.formats.listings import ListingError
-from ringcheck.model.command import Command, describe_exit
+from ringcheck.model.launch.command import Command, describe_exit
 from ringcheck.model.units import name_ranks
 from ringcheck.runner.job import Job
 from ringcheck.runner.runner import Runner

@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ringcheck.model.cases import FAILING
+from ringcheck.model.run.cases import FAILING
 from ringcheck.model.units import name_ranks
 from ringcheck.suites.framework import Follower, Framework
 from ringcheck.suites.multirank.escorts import Escorts

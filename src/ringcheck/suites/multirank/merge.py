@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from ringcheck.model.cases import FAILING, Status
+from ringcheck.model.run.cases import FAILING, Status
 from ringcheck.model.units import name_ranks
 from ringcheck.suites.suite import Outcome
 
@@ -13,7 +13,7 @@ _WORST_FIRST: tuple[Status, ...] = (
     *("crashed", "failed", "timed_out", "not_run", "skipped"),
     *("known_failure", "unexpected_pass", "passed"),
 )
-_MOST_SHOWN = 4
+_MAX_SHOWN = 4
 
 
 def merge(outcomes: Mapping[int, Outcome], stopped: Mapping[int, str], ranks: int) -> Outcome:
@@ -48,7 +48,7 @@ def merge(outcomes: Mapping[int, Outcome], stopped: Mapping[int, str], ranks: in
         first,
         reason=f"{name_ranks(leaders)}: {headline}{aside}{newline}{rest}",
         seconds=seconds,
-        output="".join(shown[:_MOST_SHOWN]) if first.status in FAILING else None,
+        output="".join(shown[:_MAX_SHOWN]) if first.status in FAILING else None,
     )
 
 

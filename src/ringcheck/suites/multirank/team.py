@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ringcheck.host.linking import Linking, read_linking
-from ringcheck.host.mpi import find_mpiexec, mpi4py_for
+from ringcheck.host.launchers.mpi import find_mpiexec, mpi4py_for
+from ringcheck.library.find.linking import Linking, read_linking
 from ringcheck.model.errors import UsageError
-from ringcheck.model.placement import Host, place
+from ringcheck.model.launch.placement import Host, place
 from ringcheck.runner.options import LaunchOptions, choose_launcher
 from ringcheck.suites.suite import Suite, Team, World
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
-from ringcheck.host.linking import Linking
-from ringcheck.host.mpi import FLAVOUR_NAMES
-from ringcheck.model.findings import Finding
-from ringcheck.model.placement import Placement
+from ringcheck.host.launchers.mpi import FLAVOUR_NAMES
+from ringcheck.library.find.linking import Linking
+from ringcheck.model.launch.placement import Placement
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted
 from ringcheck.suites.suite import Team, World
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ringcheck.host.loader import dependency_dirs
-from ringcheck.host.named_library import resolve_library
+from ringcheck.library.find.named import resolve_library
+from ringcheck.library.loader import dependency_dirs
 from ringcheck.model.errors import UsageError
 
 

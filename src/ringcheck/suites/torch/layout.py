@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Mapping
 
+from ringcheck.library.inject.injection import Injection
 from ringcheck.model.errors import UsageError
-from ringcheck.model.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
+from ringcheck.model.launch.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
 from ringcheck.model.units import counted
-from ringcheck.runner.injection import Injection
 
 
 def builtin_env(

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from ringcheck.host.system_files import text_if_any
-from ringcheck.model.findings import Finding
+from ringcheck.model.run.findings import Finding
 from ringcheck.suites.suite import Test
 
 

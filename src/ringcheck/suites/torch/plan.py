@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ringcheck.model.findings import Finding
+from ringcheck.model.run.findings import Finding
 from ringcheck.runner.runner import Runner
 from ringcheck.suites.backlog import Recorded
 from ringcheck.suites.framework import Framework

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from ringcheck.formats.profiles import read_known_failures
 from ringcheck.host.tools import path_list
+from ringcheck.library.inject.injection import PYTHON_STARTUP, Injection, Method, prepare_injection
 from ringcheck.model.errors import UsageError
-from ringcheck.model.findings import Finding
-from ringcheck.model.machine import Gpu
-from ringcheck.runner.injection import PYTHON_STARTUP, Injection, Method, prepare_injection
+from ringcheck.model.launch.machine import Gpu
+from ringcheck.model.run.findings import Finding
 from ringcheck.runner.slots import Slots
 from ringcheck.suites.plan import FIXED_SEED
 from ringcheck.suites.suite import Suite

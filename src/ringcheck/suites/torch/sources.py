@@ -16,7 +16,7 @@ from msgspec import Struct
 from ringcheck.host.system_files import text_if_any
 from ringcheck.host.tools import NoAnswerError
 from ringcheck.model.errors import UsageError
-from ringcheck.model.findings import Finding
+from ringcheck.model.run.findings import Finding
 from ringcheck.store.home import ringcheck_home
 from ringcheck.suites.torch.git import Repository, without_credentials
 from ringcheck.suites.torch.install import Install

@@ -1,0 +1,1 @@
+"""`ringcheck doctor`: what this machine has, and what each job lacks."""

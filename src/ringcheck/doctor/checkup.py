@@ -1,0 +1,230 @@
+"""Everything that `ringcheck doctor` finds out. Its fields are those of the JSON output."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import Struct
+
+from ringcheck.host.conf_files import ConfFile, read_conf_files
+from ringcheck.host.gpus.inventory import GpuInventory, detect_gpus
+from ringcheck.host.launchers.mpi import (
+    REBUILD_MPI4PY,
+    Mpi4py,
+    Mpiexec,
+    find_mpiexecs,
+    probe_mpi4py,
+)
+from ringcheck.host.launchers.slurm import ask_srun, find_slurm, find_slurm_conf
+from ringcheck.host.limits.cpus import allowed_cpus, cpu_quota
+from ringcheck.host.limits.memory import available_memory
+from ringcheck.host.machine import describe_machine
+from ringcheck.host.tools import NoAnswerError, find_program, probe, program_dirs
+from ringcheck.library.find.installed import LibraryKind, find_installed
+from ringcheck.library.find.named import resolve_library
+from ringcheck.library.find.versions import cuda_driver_version, nccl_version
+from ringcheck.library.loader import loader_env
+from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.environment import tuning_variables
+from ringcheck.model.launch.machine import Vendor
+from ringcheck.model.units import format_size
+
+SHMEM_BINDINGS = ("rocshmem4py", "nvshmem", "shmem4py")
+
+_GPU_LIBRARIES: tuple[LibraryKind, ...] = ("nccl", "rccl")
+_PROGRAMS = ("ctest", "git", "ssh")
+_SHM_DIR = Path("/dev/shm")
+_COMFORTABLE_SHM_BYTES = 512 << 20
+
+
+class Resources(Struct, frozen=True, kw_only=True):
+    hostname: str
+    system: str
+    cpu_model: str | None
+    cpus: int  # usable ones
+    cpus_in_affinity: int
+    cpu_quota: float | None
+    memory_available_bytes: int
+
+
+class SharedMemory(Struct, frozen=True, kw_only=True):
+    total_bytes: int | None = None
+    free_bytes: int | None = None
+    problem: str | None = None
+
+
+class CudaDriver(Struct, frozen=True, kw_only=True):
+    version: str | None = None
+    problem: str | None = None
+
+
+class FoundLibrary(Struct, frozen=True, kw_only=True):
+    kind: LibraryKind
+    path: Path
+    version: str | None = None
+    problem: str | None = None  # why it does not load
+
+
+class Python(Struct, frozen=True, kw_only=True):
+    """The one that runs tests."""
+
+    path: str
+    torch: str | None = None  # its version
+    torch_uses_gpus: bool | None = None
+    shmem_bindings: tuple[str, ...] = ()
+    missing_modules: tuple[str, ...] = ()  # of those that tests import
+    problem: str | None = None
+
+
+class SlurmState(Struct, frozen=True, kw_only=True):
+    srun: Path
+    conf: Path | None
+    version: str | None
+    mpi_plugins: tuple[str, ...] | None
+    job_id: str | None
+    nodes: tuple[str, ...]
+    gpus_per_node: int | None
+    problem: str | None
+
+
+class Checkup(Struct, frozen=True, kw_only=True):
+    host: Resources
+    shared_memory: SharedMemory
+    gpu_inventory: GpuInventory
+    cuda_driver: CudaDriver | None  # looked at where an NVIDIA GPU is visible
+    libraries: tuple[FoundLibrary, ...]  # best first
+    mpi4py: Mpi4py
+    launchers: tuple[Mpiexec, ...]
+    slurm: SlurmState | None
+    python: Python
+    programs: dict[str, Path | None]
+    environment: dict[str, str]
+    conf_files: tuple[ConfFile, ...]
+
+    def library_for(self, vendor: Vendor | None) -> FoundLibrary | None:
+        """The one that a run on this vendor's GPUs would take."""
+        kinds = {"nvidia": ("nccl",), "amd": ("rccl",), None: _GPU_LIBRARIES}[vendor]
+        return next((found for found in self.libraries if found.kind in kinds), None)
+
+    def matching_launcher(self) -> Mpiexec | None:
+        """Any other flavour would start N worlds of one rank."""
+        return next((one for one in self.launchers if one.flavour == self.mpi4py.flavour), None)
+
+
+def examine(python: str, modules: Sequence[str], library: Path | None = None) -> Checkup:
+    """Looks at this machine, and at the `python` whose tests import `modules`.
+
+    `library` takes the place of the installed ones of its kind.
+    """
+    env = os.environ
+    inventory = detect_gpus(env)
+    path, kind = resolve_library(library) if library else (None, None)
+    if path and not kind:
+        raise UsageError(f"--library: {path} is not NCCL, RCCL or MPI, and links to none of them")
+    if path and kind in _GPU_LIBRARIES:
+        libraries = [(kind, path)]
+    else:
+        libraries = [(k, found) for k in _GPU_LIBRARIES for found in find_installed(k, env)]
+    return Checkup(
+        host=_resources(),
+        shared_memory=_shared_memory(),
+        gpu_inventory=inventory,
+        cuda_driver=_cuda_driver(env) if inventory.vendor == "nvidia" else None,
+        libraries=tuple(_load(kind, path, env) for kind, path in libraries),
+        mpi4py=_mpi4py_on(path, env) if path and kind == "mpi" else probe_mpi4py(),
+        launchers=tuple(find_mpiexecs(env)),
+        slurm=_slurm(env),
+        python=_python(python, modules, env),
+        programs={name: find_program(name, program_dirs(env)) for name in _PROGRAMS},
+        environment=tuning_variables(env),
+        conf_files=tuple(read_conf_files(env)),
+    )
+
+
+def _resources() -> Resources:
+    machine = describe_machine(())
+    return Resources(
+        hostname=machine.hostname,
+        system=machine.system,
+        cpu_model=machine.cpu_model,
+        cpus=machine.cpus,
+        cpus_in_affinity=allowed_cpus(),
+        cpu_quota=cpu_quota(),
+        memory_available_bytes=available_memory(),
+    )
+
+
+def _shared_memory() -> SharedMemory:
+    if not os.access(_SHM_DIR, os.W_OK):
+        return SharedMemory(problem=f"{_SHM_DIR} is missing or read-only; mount a tmpfs there")
+    usage = shutil.disk_usage(_SHM_DIR)
+    if not usage.total:  # a tmpfs with no limit
+        return SharedMemory()
+    problem = None
+    if usage.free < _COMFORTABLE_SHM_BYTES:
+        problem = (
+            f"ranks on one host talk through {_SHM_DIR}, and {format_size(usage.free)} may be too "
+            "little; free or enlarge it (Docker: --shm-size=1g)"
+        )
+    return SharedMemory(total_bytes=usage.total, free_bytes=usage.free, problem=problem)
+
+
+def _cuda_driver(env: Mapping[str, str]) -> CudaDriver:
+    try:
+        return CudaDriver(version=cuda_driver_version(env))
+    except NoAnswerError as error:
+        return CudaDriver(problem=f"libcuda.so.1 does not load: {error}")
+
+
+def _load(kind: LibraryKind, path: Path, env: Mapping[str, str]) -> FoundLibrary:
+    try:
+        return FoundLibrary(kind=kind, path=path, version=nccl_version(path, env))
+    except NoAnswerError as error:
+        return FoundLibrary(kind=kind, path=path, problem=str(error))
+
+
+def _mpi4py_on(library: Path, env: Mapping[str, str]) -> Mpi4py:
+    found = probe_mpi4py({"MPI4PY_LIBMPI": str(library), **loader_env(library, env)})
+    if found.library is None or found.library == library.resolve():
+        return found
+    problem = f"mpi4py loads {found.library} in place of {library}; {REBUILD_MPI4PY}"
+    return replace(found, problem=problem)
+
+
+def _python(path: str, modules: Sequence[str], env: Mapping[str, str]) -> Python:
+    try:
+        answer = probe("torch_install", *modules, *SHMEM_BINDINGS, env=env, python=path)
+    except NoAnswerError as error:
+        return Python(path=path, problem=str(error))
+    torch, missing = answer.get("version"), answer["missing"]
+    return Python(
+        path=path,
+        torch=torch,
+        torch_uses_gpus=bool(answer["cuda"] or answer["hip"]) if torch else None,
+        shmem_bindings=tuple(name for name in SHMEM_BINDINGS if name not in missing),
+        missing_modules=tuple(name for name in modules if name in missing),
+    )
+
+
+def _slurm(env: Mapping[str, str]) -> SlurmState | None:
+    slurm = find_slurm(env)
+    if slurm is None:
+        return None
+    version = plugins = problem = None
+    if conf := find_slurm_conf(slurm.srun, env):
+        try:
+            version, plugins = ask_srun(slurm.srun, conf, env)
+        except NoAnswerError as error:
+            problem = str(error)
+    return SlurmState(
+        srun=slurm.srun,
+        conf=conf,
+        version=version,
+        mpi_plugins=plugins,
+        job_id=slurm.job_id,
+        nodes=slurm.nodes,
+        gpus_per_node=slurm.gpus_per_node,
+        problem=problem,
+    )

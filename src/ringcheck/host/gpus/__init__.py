@@ -1,0 +1,1 @@
+"""The GPUs that work may use, according to each vendor's tools."""

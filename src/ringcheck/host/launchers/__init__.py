@@ -1,0 +1,1 @@
+"""The MPI launchers and the Slurm that are installed here."""

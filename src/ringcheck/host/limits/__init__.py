@@ -1,0 +1,1 @@
+"""How many CPUs and how much memory work may use."""

@@ -1,0 +1,1 @@
+"""Looks into running processes, to explain a hang."""

@@ -1,0 +1,1 @@
+"""Finds libraries, and tells what they are and what they link to."""

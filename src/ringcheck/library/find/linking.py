@@ -1,0 +1,46 @@
+"""The libraries that the dynamic loader would give a program."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ringcheck.host.launchers.mpi import MpiFlavour
+from ringcheck.host.tools import run_tool
+
+_LINE = re.compile(r"^\s*(\S.*?)(?: => (?:not found|(.*?)))?(?: \(0x[0-9a-f]+\))?$", re.M)
+_MPI_NAMES: dict[MpiFlavour, str] = {
+    "openmpi": r"libmpi\.so\.[2-9]0|libmpi_ibm\.so.*",
+    "mpich": r"libmpi\w*\.so\.12",
+}
+
+
+@dataclass(frozen=True)
+class Linking:
+    libraries: dict[str, Path | None]  # by file name, in search order; None if not found
+
+    def find(self, pattern: str) -> tuple[str, Path | None] | None:
+        return next(
+            (item for item in self.libraries.items() if re.fullmatch(pattern, item[0])), None
+        )
+
+    @property
+    def mpi(self) -> MpiFlavour | None:
+        return next((flavour for flavour, name in _MPI_NAMES.items() if self.find(name)), None)
+
+    @property
+    def mpi_programs(self) -> Path | None:
+        """The folder of the launcher that was installed with its MPI."""
+        found = self.find("|".join(_MPI_NAMES.values()))
+        folder = found[1].parent.parent / "bin" if found and found[1] else None
+        return folder if folder and (folder / "mpiexec").exists() else None
+
+
+def read_linking(program: Path, env: Mapping[str, str]) -> Linking:
+    """Empty for a script or a static program."""
+    answer = run_tool(Path("ldd"), str(program), env={**env, "LC_ALL": "C"})
+    libraries: dict[str, Path | None] = {}
+    for name, found in _LINE.findall("" if answer.problem else answer.stdout):
+        path = found or (name if name.startswith("/") else None)  # preloaded ones have no arrow
+        libraries[Path(name).name] = Path(path) if path else None
+    return Linking(libraries)

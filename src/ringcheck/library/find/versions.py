@@ -1,0 +1,45 @@
+"""Versions as the libraries themselves report them. Each raises NoAnswerError if it cannot load."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from ringcheck.host.tools import NoAnswerError, probe, version_in
+from ringcheck.library.loader import loader_env
+
+
+def nccl_version(library: Path, env: Mapping[str, str]) -> str:
+    """Of NCCL or RCCL."""
+    code = _version_code(str(library), "ncclGetVersion", _probe_env(library, env))
+    major, rest = divmod(code, 10000 if code >= 10000 else 1000)  # widened in 2.9
+    return f"{major}.{rest // 100}.{rest % 100}"
+
+
+def library_version(library: Path, kind: str, env: Mapping[str, str]) -> str | None:
+    """`NCCL 2.28.9`, `Open MPI v4.1.6`. None for a library that loads, but does not tell."""
+    if kind in ("nccl", "rccl"):
+        with suppress(NoAnswerError):  # the other probe tells whether it loads at all
+            return f"{kind.upper()} {nccl_version(library, env)}"
+    answer = probe("library_banner", str(library), kind, env=_probe_env(library, env))
+    if "error" in answer:
+        raise NoAnswerError(answer["error"])
+    return version_in(answer["banner"])
+
+
+def cuda_driver_version(env: Mapping[str, str]) -> str:
+    """The newest CUDA that the driver supports."""
+    code = _version_code("libcuda.so.1", "cuDriverGetVersion", env)
+    return f"{code // 1000}.{code % 1000 // 10}"
+
+
+def _probe_env(library: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """A build with AddressSanitizer must load in a plain Python too, which leaks."""
+    asan = {"ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}
+    return {**env, **loader_env(library, env), **asan}
+
+
+def _version_code(library: str, function: str, env: Mapping[str, str]) -> int:
+    answer = probe("library_version", library, function, env=env)
+    if "error" in answer:
+        raise NoAnswerError(answer["error"])
+    return int(answer["code"])

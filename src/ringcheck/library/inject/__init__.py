@@ -1,0 +1,1 @@
+"""Makes the named library take the place of every other copy."""

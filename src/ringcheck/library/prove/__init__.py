@@ -1,0 +1,1 @@
+"""Judges whether the named library served the calls."""

@@ -1,0 +1,1 @@
+"""Collectives, their measurements, and comparisons of those."""

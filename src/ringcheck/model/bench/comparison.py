@@ -1,0 +1,112 @@
+"""A candidate's times beside a baseline's. A ratio is candidate over baseline: above 1 is slower.
+
+Margins and slowdowns are fractions: 0.02 is 2%.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ringcheck.model.bench.benchmarks import Benchmark, Choice, series_id
+
+Placement = Literal["out_of_place", "in_place"]
+Method = Literal["paired", "unpaired", "threshold"]
+# `unchanged`: no change beyond the margin was shown. `unjudged`: the data allow no statement.
+Shift = Literal["slower", "faster", "unchanged", "unjudged"]
+
+PLACEMENTS: tuple[Placement, ...] = ("out_of_place", "in_place")
+DEFAULT_MARGIN = 0.02
+
+
+class Criteria(Struct, frozen=True, kw_only=True):
+    margin: float = DEFAULT_MARGIN  # a slowdown counts once it is shown to be larger
+    tolerance: float | None = None  # a plain threshold on the ratio, in place of the test
+    sensitivity: float | None = None  # a pass needs data that could have shown this slowdown
+
+
+class Side(Struct, frozen=True, kw_only=True):
+    """What goes into a comparison. A fact counts as different only if both sides state it."""
+
+    name: str
+    launches: tuple[Benchmark, ...]
+    facts: dict[str, str] = {}  # library, channels, transport, ...
+    variables: dict[str, str] | None = None  # None if unknown
+    choices: tuple[Choice, ...] = ()
+    notes: tuple[str, ...] = ()  # what was left out of it
+    failures: tuple[str, ...] = ()  # of launches whose tables, if any, do not show it
+
+
+class Figures(Struct, frozen=True, kw_only=True):
+    """One side at one size: the geometric mean, over launches, of each launch's median."""
+
+    time_us: float
+    busbw: float | None
+    launches: int
+    choice: str | None = None  # algorithm, protocol and channels
+
+
+class SizeRatio(Struct, frozen=True, kw_only=True):
+    bytes: int
+    baseline: Figures
+    candidate: Figures
+    ratio: float
+    low: float | None = None  # the intervals of all sizes hold together, 19 times in 20
+    high: float | None = None
+    shift: Shift = "unjudged"
+    detectable: float | None = None  # the smallest slowdown that would have been shown here
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """Neighbouring sizes that moved the same way: a band, or with one size a cliff."""
+
+    shift: Literal["slower", "faster"]
+    first_bytes: int
+    last_bytes: int
+    ratio: float  # the geometric mean
+
+
+class Curve(Struct, frozen=True, kw_only=True):
+    """The sizes that both sides measured of one collective, type, operation and placement."""
+
+    collective: str | None
+    dtype: str | None
+    op: str | None
+    ranks: int | None
+    placement: Placement
+    sizes: tuple[SizeRatio, ...]
+    changes: tuple[Change, ...] = ()
+
+    @property
+    def series(self) -> str:
+        return series_id(self.collective or "unknown", self.dtype, self.op)
+
+
+class Difference(Struct, frozen=True):
+    name: str
+    baseline: str | None  # None: a variable that is not set
+    candidate: str | None
+    blocking: bool = False  # times taken on either side of it do not compare
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    verdict: Literal["passed", "failed", "no_verdict"]
+    reason: str
+    baseline: str  # the sides' names
+    candidate: str
+    method: Method
+    criteria: Criteria
+    detectable: float | None = None  # the smallest slowdown that would have shown at any one size
+    curves: tuple[Curve, ...] = ()
+    differences: tuple[Difference, ...] = ()
+    notes: tuple[str, ...] = ()  # what was left out, and why
+    advisory: bool = False  # shown, but no part of its run's verdict
+
+
+def format_change(ratio: float) -> str:
+    """`+5.2%`."""
+    return f"{round(ratio - 1, 3) + 0:+,.1%}"
+
+
+def format_percent(fraction: float) -> str:
+    """`2%`, `3.5%`."""
+    return f"{fraction * 100:,.1f}".removesuffix(".0") + "%"

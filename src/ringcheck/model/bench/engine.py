@@ -1,0 +1,138 @@
+"""What ringcheck and the processes of the built-in engine say to each other.
+
+ringcheck leads: it sends every process a request and waits for all replies. So each row is in the
+record before the next begins, and the processes idle while ringcheck works.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ringcheck.model.bench.benchmarks import series_id
+from ringcheck.model.bench.collectives import COLLECTIVES, Shape
+from ringcheck.model.bench.dtypes import DTYPES
+from ringcheck.model.launch.machine import Rank
+
+EngineName = Literal["nccl", "rccl", "mpi"]
+ROOT = 0
+
+
+class Operation(Struct, frozen=True):
+    collective: str
+    dtype: str
+    op: str
+
+    @property
+    def id(self) -> str:
+        return series_id(self.collective, self.dtype, self.op)
+
+    def shape(self, size: int, ranks: int) -> Shape:
+        return COLLECTIVES[self.collective].shape(size, DTYPES[self.dtype].itemsize, ranks)
+
+    def row_bytes(self, size: int, ranks: int) -> int:
+        """The size that a call really has, after rounding to elements and ranks."""
+        return self.shape(size, ranks).span * DTYPES[self.dtype].itemsize
+
+
+class _Message(Struct, frozen=True, tag=True):
+    pass
+
+
+class Hello(_Message, frozen=True):
+    """The first message of each process, unasked."""
+
+    processes: int  # that the launcher started
+    hostname: str
+    node: str  # the name that the scheduler has for this host
+    has_gpu: bool  # whether it may open one
+
+
+class Load(_Message, frozen=True, kw_only=True):
+    engine: EngineName
+    library: str | None  # None for MPI, which the dynamic loader picks
+    node: str
+    ranks: int
+    own_ranks: tuple[int, ...]
+    first_device: int
+    share_gpu: bool
+    one_host: bool
+    operations: tuple[Operation, ...]
+
+
+class Loaded(_Message, frozen=True):
+    ranks: tuple[Rank, ...]
+    unsupported: dict[str, str]  # the reason, by operation id
+    unique_id: bytes | None  # from rank 0, where the library needs one
+
+
+class Connect(_Message, frozen=True):
+    unique_id: bytes | None
+
+
+class Connected(_Message, frozen=True):
+    ranks: int  # in the communicator, as the library counts them
+    free_bytes: int  # in the memory that this process's buffers come from
+
+
+class Allocate(_Message, frozen=True):
+    size: int
+
+
+class Measure(_Message, frozen=True):
+    operation: Operation
+    size: int
+    warmup_iters: int
+    iters: int
+    graph_launches: int
+
+
+class Mismatch(Struct, frozen=True):
+    """The first wrong element of one rank's output."""
+
+    rank: int
+    wrong: int
+    index: int  # from the start of the output; beyond `length` if the call wrote past its end
+    length: int
+    got: str
+    expected: str
+    unwritten: bool
+
+
+class Sample(Struct, frozen=True):
+    seconds: float  # for one call
+    checked: bool
+    mismatches: tuple[Mismatch, ...] = ()
+
+
+class Measured(_Message, frozen=True):
+    out_of_place: Sample
+    in_place: Sample
+
+
+class Finish(_Message, frozen=True):
+    pass
+
+
+class Done(_Message, frozen=True):
+    pass
+
+
+class Failure(_Message, frozen=True):
+    """Stands in for any reply."""
+
+    message: str
+
+
+class Where(_Message, frozen=True):
+    """Answered at once by a thread of its own, also while the library hangs."""
+
+
+class Position(_Message, frozen=True):
+    step: int  # every process takes the same steps, so the lowest is furthest behind
+    doing: str
+    busy: bool  # whether its main thread uses the CPU
+    python_stack: str = ""  # as faulthandler prints it
+
+
+Request = Load | Connect | Allocate | Measure | Finish | Where
+Reply = Hello | Loaded | Connected | Measured | Done | Failure | Position

@@ -1,0 +1,1 @@
+"""Experiment files: variants, and what is expected of them."""

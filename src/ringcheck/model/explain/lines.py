@@ -1,0 +1,110 @@
+"""Places in a file, and the pieces in which long files are read."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, compress, count, repeat
+from operator import not_
+
+from msgspec import Struct
+
+from ringcheck.model.run.findings import Evidence
+
+_MAX_QUOTED = 400
+
+# What stands between a debug line's origin and its message. RCCL prints the same.
+INFO_MARK = " NCCL INFO "
+WARN_MARK = " NCCL WARN "
+
+
+class Line(Struct, frozen=True, gc=False):
+    number: int | None
+    text: str | None = None
+
+    @classmethod
+    def quoting(cls, number: int, text: str) -> "Line":
+        text = text.strip()
+        return cls(number, text if len(text) <= _MAX_QUOTED else text[:_MAX_QUOTED] + "...")
+
+    def evidence(self, path: str) -> Evidence:
+        return Evidence(path, self.number, self.text)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole lines of a file, and the views of them that all readers share.
+
+    Logs reach gigabytes and repeat themselves. The views are built without a Python step for
+    each line, and let a reader look at each distinct origin and message once.
+    """
+
+    first: int  # the number of its first line
+    text: str  # ends with a line break, unless the file ends without one
+
+    @cached_property
+    def lines(self) -> list[str]:
+        lines = self.text.split("\n")
+        return lines if lines[-1] else lines[:-1]
+
+    @cached_property
+    def _parts(self) -> list[str]:
+        return list(chain.from_iterable(map(str.partition, self.lines, repeat(INFO_MARK))))
+
+    @cached_property
+    def _marks(self) -> list[str]:
+        return self._parts[1::3]
+
+    @cached_property
+    def heads(self) -> list[str]:
+        """Of each line, what stands before the INFO mark; all of it, if it has none."""
+        return self._parts[0::3]
+
+    @cached_property
+    def info_heads(self) -> dict[str, None]:
+        """The distinct heads of INFO lines, in order."""
+        return dict.fromkeys(compress(self.heads, self._marks))
+
+    @cached_property
+    def messages(self) -> list[str]:
+        """Of each line, what follows the INFO mark."""
+        return self._parts[2::3]
+
+    @cached_property
+    def distinct_messages(self) -> dict[str, None]:
+        return dict.fromkeys(self.messages)
+
+    @cached_property
+    def _all_messages(self) -> str:
+        return "\n".join(self.distinct_messages)
+
+    @cached_property
+    def others(self) -> list[int]:
+        """The indices of the lines that are not INFO lines."""
+        return list(compress(count(), map(not_, self._marks)))
+
+    @cached_property
+    def _gist(self) -> bytes:
+        text = "\n".join(map(self.lines.__getitem__, self.others))
+        return b"\n".join(set(_without_digits(text).split(b"\n")))
+
+    def mentions(self, words: str) -> bool:
+        """Whether a line other than an INFO line may hold `words`. Quick, and blind to digits."""
+        return _without_digits(words) in self._gist
+
+    def any_with(self, words: str) -> list[int]:
+        if words not in self._all_messages:
+            return self.others_with(words)
+        return [at for at, line in enumerate(self.lines) if words in line]
+
+    def others_with(self, words: str) -> list[int]:
+        lines = self.lines
+        return [at for at in self.others if words in lines[at]] if self.mentions(words) else []
+
+
+def places_of(wanted: Collection[str], texts: Iterable[str]) -> Iterator[int]:
+    """The indices of the texts that are wanted."""
+    return compress(count(), map(wanted.__contains__, texts if wanted else ()))
+
+
+def _without_digits(text: str) -> bytes:
+    return text.encode(errors="replace").translate(None, b"0123456789")

@@ -1,0 +1,1 @@
+"""Commands, their environment, and the machines and ranks that they run on."""

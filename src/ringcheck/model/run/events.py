@@ -1,0 +1,144 @@
+"""The record of a run: what happened, in order. Every output derives from these."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from ringcheck.model.bench.benchmarks import Benchmark, BenchmarkVerdict, Row
+from ringcheck.model.bench.comparison import Comparison
+from ringcheck.model.launch.machine import Machine, Rank
+from ringcheck.model.run.cases import Case
+from ringcheck.model.run.findings import Finding
+from ringcheck.model.run.fleet import Fleet
+from ringcheck.model.run.tuning import Tuning
+
+# Of events.jsonl and result.json. A new field with a default keeps the format.
+FORMAT = 1
+
+
+class _Event(Struct, frozen=True, kw_only=True, tag_field="event"):
+    pass
+
+
+class RunInfo(Struct, frozen=True, kw_only=True):
+    id: str
+    command: str  # bench, test, ...
+    command_line: str
+    started: datetime
+    ringcheck_version: str
+    machine: Machine
+    environment: dict[str, str]
+    settings: dict[str, Any]  # what the command resolved its options to
+    link: str | None = None  # the page of the CI run that it was part of
+
+    @property
+    def is_merged(self) -> bool:
+        """Whether `report` made it of several runs, whose own settings it does not keep."""
+        return "merged" in self.settings
+
+    @property
+    def web_link(self) -> str | None:
+        """`link`, if it is safe to follow and to embed. A record may come from anyone."""
+        safe = re.fullmatch(r"https?://[\w./:%~+-]{1,500}", self.link or "", re.ASCII)
+        return self.link if safe else None
+
+
+class RunStarted(_Event, frozen=True, tag="run_started"):
+    format: int
+    run: RunInfo
+
+
+class CasesPlanned(_Event, frozen=True, tag="cases_planned"):
+    """Work that must be accounted for: a planned case that never ends was not run."""
+
+    suite: str
+    ids: tuple[str, ...]
+
+
+class CaseEnded(_Event, frozen=True, tag="case_ended"):
+    """A later result for the same case replaces an earlier one."""
+
+    case: Case
+
+
+class JobStarted(_Event, frozen=True, tag="job_started"):
+    job: int
+    name: str
+    at: float  # seconds since the run began
+    worker: int
+    log: str  # relative to the run directory
+    suite: str | None = None
+    cases: tuple[str, ...] = ()  # what it was given to run
+
+
+class RanksStarted(_Event, frozen=True, tag="ranks_started"):
+    job: int
+    ranks: tuple[Rank, ...]
+
+
+class JobEnded(_Event, frozen=True, tag="job_ended"):
+    job: int
+    at: float
+    exit_status: int | None  # negative for a signal
+
+
+class BenchmarkStarted(_Event, frozen=True, tag="benchmark_started"):
+    """Sent again under the same index once more is known of the benchmark."""
+
+    index: int
+    benchmark: Benchmark
+
+
+class RowMeasured(_Event, frozen=True, tag="row_measured"):
+    index: int
+    row: Row
+
+
+class BenchmarkEnded(_Event, frozen=True, tag="benchmark_ended"):
+    index: int
+    verdict: BenchmarkVerdict
+    reason: str | None = None
+
+
+class FindingMade(_Event, frozen=True, tag="finding_made"):
+    finding: Finding
+
+
+class ComparisonMade(_Event, frozen=True, tag="comparison_made"):
+    comparison: Comparison
+
+
+class FleetJudged(_Event, frozen=True, tag="fleet_judged"):
+    fleet: Fleet
+
+
+class TuningFound(_Event, frozen=True, tag="tuning_found"):
+    """Sent again whenever more is known."""
+
+    tuning: Tuning
+
+
+class RunEnded(_Event, frozen=True, tag="run_ended"):
+    at: float
+    signal: int | None = None  # what interrupted it
+    refusal: str | None = None  # the usage error that ended it
+
+
+Event = (
+    RunStarted
+    | CasesPlanned
+    | CaseEnded
+    | JobStarted
+    | RanksStarted
+    | JobEnded
+    | BenchmarkStarted
+    | RowMeasured
+    | BenchmarkEnded
+    | FindingMade
+    | ComparisonMade
+    | FleetJudged
+    | TuningFound
+    | RunEnded
+)

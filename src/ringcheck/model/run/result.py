@@ -1,0 +1,57 @@
+"""The outcome of a run, as result.json holds it."""
+
+import hashlib
+from typing import Literal
+
+from msgspec import Struct, json
+
+from ringcheck.model.bench.benchmarks import Benchmark
+from ringcheck.model.bench.comparison import Comparison
+from ringcheck.model.launch.machine import Rank
+from ringcheck.model.run.cases import Case
+from ringcheck.model.run.events import RunInfo
+from ringcheck.model.run.findings import Finding
+from ringcheck.model.run.fleet import Fleet
+from ringcheck.model.run.tuning import Tuning
+
+Verdict = Literal["passed", "failed", "no_verdict", "interrupted"]
+
+
+class JobResult(Struct, frozen=True, kw_only=True):
+    """One launch. Times are seconds since the run began."""
+
+    id: int
+    name: str
+    worker: int
+    log: str
+    suite: str | None
+    cases: tuple[str, ...]
+    started: float
+    ended: float | None = None
+    exit_status: int | None = None
+    ranks: tuple[Rank, ...] = ()
+
+
+class RunResult(Struct, frozen=True, kw_only=True):
+    """The outcome of one ringcheck run."""
+
+    format: int
+    verdict: Verdict
+    reason: str
+    signal: int | None
+    seconds: float | None
+    run: RunInfo
+    cases: tuple[Case, ...]
+    benchmarks: tuple[Benchmark, ...]
+    findings: tuple[Finding, ...]
+    jobs: tuple[JobResult, ...]
+    comparisons: tuple[Comparison, ...] = ()
+    fleet: Fleet | None = None
+    tuning: Tuning | None = None
+
+
+def identity_of(result: RunResult) -> str:
+    """Tells runs apart where their ids do not: two hosts may draw one id in the same second."""
+    run = result.run
+    facts = (run.id, run.machine.hostname, run.command_line, result.seconds)
+    return hashlib.sha256(json.encode(facts)).hexdigest()

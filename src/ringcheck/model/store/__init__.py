@@ -1,0 +1,1 @@
+"""The history, and the messages that carry it between machines."""
