@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import pytest
@@ -89,15 +88,6 @@ def test_a_debug_log_that_ends_in_a_failure_does_not_pass():
 
 def test_every_rule_has_an_example():
     assert {rule.code for rule in RULES} == {code for code, _ in EXAMPLES}
-
-
-def test_the_manual_lists_the_codes_of_the_source_and_no_others():
-    root = Path(__file__).parents[2]
-    source = "".join(path.read_text() for path in (root / "src").rglob("*.py"))
-    tables = (root / "docs" / "findings.md").read_text().partition("## Errors")[2]
-    listed = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"(?m)^\| ([^|]*)", tables))))
-    assert {*re.findall(r'\bcode="(\w+)"', source), *(rule.code for rule in RULES)} <= listed
-    assert [code for code in listed if f'"{code}"' not in source] == []
 
 
 def test_the_cause_in_one_ranks_log_comes_before_the_symptom_in_anothers():

@@ -6,7 +6,8 @@ import pytest
 
 from ringcheck import UsageError, load_run, read_files
 from ringcheck.model.run import events
-from ringcheck.model.run.findings import NOTHING_TESTED, Finding
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Finding
 from support.records import case, sweep, write_run
 
 UNTESTED = Finding(code=NOTHING_TESTED, severity="warning", message="no rank had a GPU")

@@ -23,9 +23,7 @@ def program(name, package):
 
 def python_packages(*names):
     for name in names:
-        if not getattr(
-            find_spec(name), "origin", None
-        ):  # a folder such as tests/suites/torch has none
+        if not getattr(find_spec(name), "origin", None):  # a bare folder has none
             missing(f"the Python package {name} is not installed")
 
 

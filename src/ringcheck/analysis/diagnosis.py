@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ringcheck.analysis.rules import RULES, Depth, Rule
 from ringcheck.model.explain.lines import WARN_MARK, Block, Line
-from ringcheck.model.run.findings import Finding, Severity, worst_first
+from ringcheck.model.run.finding_codes import CODES, Severity
+from ringcheck.model.run.findings import Finding, worst_first
 
 _MAX_CHARACTERS = 2000  # of a line that are looked at
 _MAX_OTHER_WARNINGS = 5
@@ -19,11 +20,10 @@ _OTHER_WARNING = Rule(
     "if the launch failed, start from its first warning; passing ones print warnings too",
     r" NCCL WARN (?P<what>.{0,200})",
     depth=Depth.FAULT,
-    severity="warning",
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Hit:
     rule: Rule
     groups: dict[str, str]
@@ -82,16 +82,14 @@ class Diagnosis:
 
     def findings(self, *, passed: bool = False) -> list[Finding]:
         """Root cause first. Where the work `passed`, what it survived is only a warning."""
-        hits = [
-            replace(hit, rule=replace(hit.rule, severity=self._severity(hit.rule, passed)))
-            for hit in self._telling_hits()
-        ]
+        hits = {hit: self._severity(hit.rule, passed) for hit in self._telling_hits()}
+        errors = [hit for hit, severity in hits.items() if severity == "error"]
         others = list(self._other_warnings.values())
-        errors = [hit for hit in hits if hit.rule.severity == "error"]
+        hits |= dict.fromkeys(others, CODES[_OTHER_WARNING.code].severity)
         if others and errors and all(_may_follow_from(error, others[0]) for error in errors):
-            others[0] = replace(others[0], rule=replace(_OTHER_WARNING, severity="error"))
-        ordered = sorted(hits + others, key=lambda hit: (hit.rule.depth, hit.place))
-        return worst_first(map(_finding, ordered))
+            hits[others[0]] = "error"
+        ordered = sorted(hits, key=lambda hit: (hit.rule.depth, hit.place))
+        return worst_first(_finding(hit, hits[hit]) for hit in ordered)
 
     def _telling_hits(self) -> list[_Hit]:
         """One for each line, and that the run ended badly only where nothing says more."""
@@ -106,9 +104,10 @@ class Diagnosis:
         return others + sorted(exits, key=lambda hit: RULES.index(hit.rule))[:1]
 
     def _severity(self, rule: Rule, passed: bool) -> Severity:
+        usual = CODES[rule.code].severity
         if passed:
-            return "warning" if rule.severity == "error" and not rule.fatal else rule.severity
-        return "error" if any(code in self._hits for code in rule.leads_to) else rule.severity
+            return "warning" if usual == "error" and not rule.fatal else usual
+        return "error" if any(code in self._hits for code in rule.leads_to) else usual
 
 
 def _may_follow_from(error: _Hit, warning: _Hit) -> bool:
@@ -127,12 +126,12 @@ def _lines_with(sign: str, block: Block, at_info: bool = False) -> Iterator[tupl
         yield block.first + at, line[start : start + _MAX_CHARACTERS]
 
 
-def _finding(hit: _Hit) -> Finding:
+def _finding(hit: _Hit, severity: Severity) -> Finding:
     rule = hit.rule
-    return Finding(
-        code=rule.code,
-        message=rule.message.format_map(hit.groups),
-        severity=rule.severity,
+    return Finding.of(
+        rule.code,
+        rule.message.format_map(hit.groups),
+        severity=severity,
         advice=rule.advice,
         ranks=tuple(sorted(int(text) for name, text in hit.groups.items() if "rank" in name)),
         evidence=hit.line.evidence(hit.path),

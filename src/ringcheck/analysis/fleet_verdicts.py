@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ringcheck.analysis.fleet_evidence import WITNESSES, FleetEvidence, Reading
 from ringcheck.model.bench.comparison import format_percent
-from ringcheck.model.run.findings import NOTHING_TESTED, Evidence, Finding
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.run.fleet import (
     Fleet,
     FleetLaunch,
@@ -47,35 +48,30 @@ def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
     for what, typical, floor in floors:
         if floor and typical is None:
             message = f"no {what} gave a figure to hold against the floor of {floor:g} GB/s"
-            yield Finding(code=NOTHING_TESTED, severity="warning", message=message)
+            yield Finding.of(NOTHING_TESTED, message)
         elif floor and typical is not None and typical < floor:
-            yield Finding(
-                code="slow_fleet",
-                message=f"a typical {what} reaches {format_busbw(typical)} GB/s, "
+            yield Finding.of(
+                "slow_fleet",
+                f"a typical {what} reaches {format_busbw(typical)} GB/s, "
                 f"below the floor of {floor:g} GB/s",
-                advice="look at what the hosts share: the library, its settings and the fabric",
             )
     failed = [launch for launch in fleet.launches if launch.ending not in ("ran", "busy")]
     if failed and len(fleet.hosts) > 2 and not statuses["good"]:
-        yield Finding(
-            code="no_good_host",
-            severity="warning",
-            message="no host is shown to be good, so the fault may lie in what they share",
-            advice="get `ringcheck bench` to pass on two of them before you exclude any",
+        yield Finding.of(
+            "no_good_host", "no host is shown to be good, so the fault may lie in what they share"
         )
     good = {verdict.host for verdict in fleet.hosts if verdict.status == "good"}
     faulty = {frozenset(link.hosts) for link in fleet.links}
     for launch in failed:
         if good.issuperset(launch.hosts) and frozenset(launch.hosts) not in faulty:
-            yield Finding(
-                code="failed_once",
-                severity="warning",
-                message=f"{' + '.join(launch.hosts)} failed once and then ran: {launch.reason}",
+            yield Finding.of(
+                "failed_once",
+                f"{' + '.join(launch.hosts)} failed once and then ran: {launch.reason}",
                 evidence=Evidence(launch.log) if launch.log else None,
             )
     if untested := [verdict.host for verdict in fleet.hosts if verdict.status == "untested"]:
         message = f"no verdict on {_some(untested)}"
-        yield Finding(code=NOTHING_TESTED, severity="warning", message=message)
+        yield Finding.of(NOTHING_TESTED, message)
 
 
 class _Judge:

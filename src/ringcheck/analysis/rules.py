@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from ringcheck.model.run.findings import Severity
-
 
 class Depth(IntEnum):
     """How near a message is to the root of a failure."""
@@ -23,7 +21,6 @@ class Rule:
     advice: str
     pattern: str = ""  # the line also matches this; groups named `rank...` are ranks at fault
     depth: Depth = Depth.CAUSE
-    severity: Severity = "error"
     fatal: bool = False  # no launch survives it, so a passing table beside it is another's
     at_info: bool = False  # some version logs it as INFO
     family: str = ""  # of the codes in one, only the first that is met counts
@@ -167,7 +164,6 @@ RULES = (
         "the graph search found no path and fell back to simple order",
         "check NCCL_TOPO_FILE, and the NVLink and PCIe links in a dump (NCCL_TOPO_DUMP_FILE); "
         "values stay right, but calls can be several times slower",
-        severity="warning",
         at_info=True,
         leads_to=("net_not_found",),
     ),
@@ -198,7 +194,6 @@ RULES = (
         ("Could not open XML topology file",),
         "the topology file was not found, so the library went on without it",
         "check that NCCL_TOPO_FILE exists on every host",
-        severity="warning",
         at_info=True,
     ),
     Rule(
@@ -337,20 +332,17 @@ RULES = (
         ('Missing "iommu=pt"',),
         "the kernel was started without iommu=pt",
         "if launches hang, add iommu=pt to the kernel command line; passing ones print this too",
-        severity="note",
     ),
     Rule(
         "numa_balancing",
         ("NUMA auto balancing enabled",),
         "NUMA balancing is on, which makes times vary",
         "For steady figures: sysctl kernel.numa_balancing=0",
-        severity="note",
     ),
     Rule(
         "no_fine_grain",
         ('Missing "HSA_FORCE_FINE_GRAIN_PCIE=1"',),
         "HSA_FORCE_FINE_GRAIN_PCIE is not set",
         "set it to 1 where GPUs talk over PCIe",
-        severity="note",
     ),
 )

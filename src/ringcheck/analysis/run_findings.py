@@ -7,49 +7,21 @@ from statistics import median
 from ringcheck.model.bench.benchmarks import Benchmark, series_id
 from ringcheck.model.explain.invocations import Invocation
 from ringcheck.model.explain.lines import Line
-from ringcheck.model.run.findings import Finding, Severity
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import format_size
 
 _DIP = 0.75  # of the best bandwidth at a smaller size
 
-_CODES: dict[str, tuple[Severity, str | None]] = {
-    "separate_jobs": (
-        "error",
-        "build the tests with MPI=1, and start them with the launcher of that MPI; with srun, "
-        "check --mpi",
-    ),
-    "usage_text": (
-        "error",
-        "compare the flags with its --help, since this build does not know one of them",
-    ),
-    "wrong_values": (
-        "error",
-        "narrow it down with NCCL_PROTO, NCCL_ALGO, NCCL_P2P_DISABLE=1 and other hosts; until "
-        "then, do not use this build or host",
-    ),
-    "program_failed": (
-        "error",
-        "run again with NCCL_DEBUG=WARN: the first warning gives the cause",
-    ),
-    "truncated": (
-        "error",
-        "check that the file is whole; if so, the program hung or was killed here",
-    ),
-    "unreadable_row": ("warning", "set NCCL_DEBUG_FILE, to keep other output out of the table"),
-    "single_rank": (
-        "warning",
-        "use -g for the GPUs of one host, or the launcher of the MPI that the tests were built "
-        "with; another MPI's launcher starts separate jobs of one rank",
-    ),
-    "not_checked": ("warning", "turn the check on with -c"),
-    "bandwidth_dip": (
-        "warning",
-        "if it repeats, see which algorithm and protocol take over at this size, with "
-        "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,TUNING",
-    ),
-    "shared_gpu": ("note", None),
-    "cpu_time": ("note", None),
-    "sizes_reduced": ("note", None),
+# Advice that holds only for the programs which print such tables.
+_ADVICE = {
+    "separate_jobs": "build the tests with MPI=1, and start them with the launcher of that "
+    "MPI; with srun, check --mpi",
+    "wrong_values": "narrow it down with NCCL_PROTO, NCCL_ALGO, NCCL_P2P_DISABLE=1 and other "
+    "hosts; until then, do not use this build or host",
+    "program_failed": "run again with NCCL_DEBUG=WARN: the first warning gives the cause",
+    "truncated": "check that the file is whole; if so, the program hung or was killed here",
+    "single_rank": "use -g for the GPUs of one host, or the launcher of the MPI that the tests "
+    "were built with; another MPI's launcher starts separate jobs of one rank",
 }
 
 # These come before any message in the log, which can only follow from them.
@@ -67,17 +39,12 @@ class _Dip:
 
 
 def run_findings(invocation: Invocation, path: str) -> list[Finding]:
-    name = invocation.benchmark.collective
-    return [
-        Finding(
-            code=code,
-            message=f"{name}: {message}" if name else message,
-            severity=_CODES[code][0],
-            advice=_CODES[code][1],
-            evidence=line.evidence(path),
-        )
+    findings = [
+        Finding.of(code, message, advice=_ADVICE.get(code), evidence=line.evidence(path))
         for code, message, line in (*_failures(invocation), *_doubts(invocation))
     ]
+    name = invocation.benchmark.collective
+    return [finding.about(name) for finding in findings] if name else findings
 
 
 def _failures(run: Invocation) -> Iterator[tuple[str, str, Line]]:

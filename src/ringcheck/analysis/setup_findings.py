@@ -6,32 +6,29 @@ from ringcheck.analysis.rules import RULES
 from ringcheck.model.explain.debug_log import Communicator, DebugLog
 from ringcheck.model.explain.ras import RasReport, RasTrouble
 from ringcheck.model.explain.topology import RING_ID, TREE_ID, Graph, Node, Stop
-from ringcheck.model.run.findings import Evidence, Finding, Severity
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import counted, name_ranks
 
 _FALLBACK = next(rule for rule in RULES if rule.code == "graph_fallback")
 _NARROW_WIDTHS = ("1", "2", "4")
 _LOOK_AT_IT = "see whether that process is alive, and take its stack with `py-spy dump --native`"
 
-_RAS: dict[RasTrouble, tuple[str, Severity, str, str]] = {
-    "dead": ("rank_died", "error", "considered dead", "read that process's log, and dmesg there"),
-    "missing": ("rank_unresponsive", "error", "no answer", _LOOK_AT_IT),
+_RAS: dict[RasTrouble, tuple[str, str, str]] = {
+    "dead": ("rank_died", "considered dead", "read that process's log, and dmesg there"),
+    "missing": ("rank_unresponsive", "no answer", _LOOK_AT_IT),
     "error": (
         "rank_error",
-        "error",
         "an error",
         "read that rank's first NCCL WARN, which gives the cause",
     ),
     "behind": (
         "rank_behind",
-        "warning",
         "fewer calls launched than by the others",
         "ask again, since a running job shows this too; if the counts stay the same, that rank "
         "holds up the rest",
     ),
     "status": (
         "rank_status",
-        "warning",
         "a status unlike the others'",
         "ask again to see whether it stays; it is usual while a communicator starts or ends",
     ),
@@ -39,13 +36,7 @@ _RAS: dict[RasTrouble, tuple[str, Severity, str, str]] = {
 
 
 def fallback_finding(evidence: Evidence) -> Finding:
-    return Finding(
-        code=_FALLBACK.code,
-        message=_FALLBACK.message,
-        severity=_FALLBACK.severity,
-        advice=_FALLBACK.advice,
-        evidence=evidence,
-    )
+    return Finding.of(_FALLBACK.code, _FALLBACK.message, advice=_FALLBACK.advice, evidence=evidence)
 
 
 def debug_findings(
@@ -53,32 +44,25 @@ def debug_findings(
 ) -> Iterator[Finding]:
     for each in communicators:
         if each.unfinished_ranks:
-            yield Finding(
-                code="init_unfinished",
-                message=f"{name_ranks(each.unfinished_ranks)} never finished initialising",
-                severity="warning",
-                advice="if the log is whole and shows no error, look for a rank that never joined",
+            yield Finding.of(
+                "init_unfinished",
+                f"{name_ranks(each.unfinished_ranks)} never finished initialising",
                 ranks=each.unfinished_ranks,
                 evidence=Evidence(path, each.line),
             )
     for transport in log.transports:
         if transport.gpu_direct is False:
             sockets = "Socket" in transport.name
-            yield Finding(
-                code="socket_transport" if sockets else "no_gpudirect",
-                message=f"traffic over {transport.name} "
+            yield Finding.of(
+                "socket_transport" if sockets else "no_gpudirect",
+                f"traffic over {transport.name} "
                 + ("uses TCP, not RDMA" if sockets else "is copied through host memory"),
-                severity="note",
-                advice="if the hosts have RDMA, check NCCL_IB_HCA and the network plugin"
-                if sockets
-                else "for GPUDirect RDMA, check DMA-BUF or nvidia-peermem, and NCCL_NET_GDR_LEVEL",
                 evidence=Evidence(path, transport.line, transport.text),
             )
     if log.left_out_from:
-        yield Finding(
-            code="not_all_listed",
-            message="the log has more communicators, hosts or choices than are listed",
-            severity="note",
+        yield Finding.of(
+            "not_all_listed",
+            "the log has more communicators, hosts or choices than are listed",
             advice="split the log to see the rest; all of it was searched for messages",
             evidence=Evidence(path, log.left_out_from),
         )
@@ -86,23 +70,22 @@ def debug_findings(
 
 def ras_findings(report: RasReport, path: str) -> Iterator[Finding]:
     for problem in sorted(report.problems, key=lambda problem: list(_RAS).index(problem.kind)):
-        code, severity, what, advice = _RAS[problem.kind]
+        code, what, advice = _RAS[problem.kind]
         who = name_ranks(problem.ranks) if problem.ranks else "part of the job"
         more = ", ..." if problem.processes[3:] else ""
         where = f" ({', '.join(problem.processes[:3])}{more})" if problem.processes else ""
         detail = f" ({problem.detail})" if problem.detail and problem.kind != "missing" else ""
-        yield Finding(
-            code=code,
-            message=f"{who}{where}: {what}{detail}",
-            severity=severity,
+        yield Finding.of(
+            code,
+            f"{who}{where}: {what}{detail}",
             advice=advice,
             ranks=problem.ranks,
             evidence=Evidence(path, problem.line, problem.text),
         )
     if not report.complete:
-        yield Finding(
-            code="truncated",
-            message="the status report is cut off",
+        yield Finding.of(
+            "truncated",
+            "the status report is cut off",
             advice="ask again, with a longer timeout",
             evidence=Evidence(path),
         )
@@ -114,12 +97,9 @@ def topology_findings(system: Node, path: str) -> Iterator[Finding]:
     unlinked = [node for node in nodes if any(link.count == 0 for link in node.links)]
     for gpus, what in (narrow, "a PCIe link of 4 lanes or fewer"), (unlinked, "a link of count 0"):
         if gpus:
-            yield Finding(
-                code="weak_link",
-                message=f"{counted(len(gpus), 'GPU has', 'GPUs have')} {what}",
-                severity="warning",
-                advice="compare with `lspci -vv` and the vendor's link status; the graph search "
-                "believes this file",
+            yield Finding.of(
+                "weak_link",
+                f"{counted(len(gpus), 'GPU has', 'GPUs have')} {what}",
                 evidence=Evidence(path, gpus[0].line),
             )
 
@@ -132,9 +112,9 @@ def graph_findings(graphs: tuple[Graph, ...], path: str) -> Iterator[Finding]:
     ]
     for graph in graphs:
         if flaw := _flaw(graph, whole[0] if whole else ()):
-            yield Finding(
-                code="invalid_graph",
-                message=f"graph {graph.id} {flaw}",
+            yield Finding.of(
+                "invalid_graph",
+                f"graph {graph.id} {flaw}",
                 severity="warning",
                 advice="start from a dump (NCCL_GRAPH_DUMP_FILE), and only reorder its elements",
                 evidence=Evidence(path, graph.line),

@@ -23,11 +23,10 @@ def refuse_idle_gpus(setup: EngineSetup, hellos: Sequence[Hello]) -> None:
 
 def check_hosts(setup: EngineSetup, hosts: Sequence[str]) -> Iterator[Finding]:
     if setup.remote and len(hosts) < len(setup.placement.hosts):
-        yield Finding(
-            code="missing_hosts",
-            message=f"the ranks run on {counted(len(hosts), 'host')} ({', '.join(hosts)}), "
+        yield Finding.of(
+            "missing_hosts",
+            f"the ranks run on {counted(len(hosts), 'host')} ({', '.join(hosts)}), "
             f"not on the {len(setup.placement.hosts)} that were asked for",
-            advice="look for two names of one host, and for placement in --launcher-args",
         )
 
 
@@ -39,9 +38,9 @@ def check_devices(setup: EngineSetup, ranks: Sequence[Rank]) -> Iterator[Finding
     crowded = [(place, sharing) for place, sharing in users.items() if len(sharing) > 1]
     if crowded and not setup.share_gpu:
         (host, bus_id), sharing = crowded[0]
-        yield Finding(
-            code="duplicate_gpu",
-            message=f"{name_ranks(sharing)} are on one GPU, {bus_id} of {host}",
+        yield Finding.of(
+            "duplicate_gpu",
+            f"{name_ranks(sharing)} are on one GPU, {bus_id} of {host}",
             advice="run fewer ranks on that host, or add --share-gpu for a functional check",
             ranks=tuple(sharing),
         )
@@ -56,10 +55,9 @@ def check_libraries(
         if strays:
             yield _wrong_library(setup, strays)
         elif others:
-            yield Finding(
-                code="partial_library",
-                severity="warning",
-                message=f"{setup.library} holds only some of the collectives; "
+            yield Finding.of(
+                "partial_library",
+                f"{setup.library} holds only some of the collectives; "
                 f"the others ran in {', '.join(sorted(others))}",
             )
         return
@@ -68,10 +66,10 @@ def check_libraries(
         copies[tuple(library.sha256 for library in rank.libraries)].append(rank.rank)
     if len(copies) > 1:
         fewest = min(copies.values(), key=len)
-        yield Finding(
-            code="mixed_libraries",
+        yield Finding.of(
+            "mixed_libraries",
+            f"{name_ranks(fewest)} loaded another build of the library than the others",
             severity="warning",
-            message=f"{name_ranks(fewest)} loaded another build of the library than the others",
             advice="name one that all hosts see with --library",
             ranks=tuple(fewest),
         )
@@ -82,9 +80,9 @@ def _wrong_library(setup: EngineSetup, strays: Sequence[Rank]) -> Finding:
     if setup.library and used == str(setup.library.resolve()):
         used += f" with other contents on {strays[0].host}"
     ranks = tuple(rank.rank for rank in strays)
-    return Finding(
-        code="wrong_library",
-        message=f"the calls of {name_ranks(ranks)} are bound to {used}, not to {setup.library}",
+    return Finding.of(
+        "wrong_library",
+        f"the calls of {name_ranks(ranks)} are bound to {used}, not to {setup.library}",
         advice="check that it defines these collectives, and that all hosts see the same file",
         ranks=ranks,
     )
@@ -93,18 +91,17 @@ def _wrong_library(setup: EngineSetup, strays: Sequence[Rank]) -> Finding:
 def check_world(setup: EngineSetup, world_sizes: Sequence[int]) -> Iterator[Finding]:
     if set(world_sizes) == {1} == {setup.ranks}:
         message = "one rank communicates with nobody: these are local copies"
-        yield Finding(code="single_rank", severity="warning", message=message)
+        yield Finding.of("single_rank", message)
     elif set(world_sizes) == {1} and setup.engine == "mpi":
-        yield Finding(
-            code="separate_jobs",
-            message=f"{setup.launcher.name} started {setup.ranks} separate jobs of one rank, "
+        yield Finding.of(
+            "separate_jobs",
+            f"{setup.launcher.name} started {setup.ranks} separate jobs of one rank, "
             f"not one job of {setup.ranks}",
             advice="use the launcher of the MPI that mpi4py loads (see `ringcheck doctor`); "
             "with srun, MPICH needs --mpi=pmi2 and Open MPI --mpi=pmix",
         )
     elif set(world_sizes) != {setup.ranks}:
         odd = next(size for size in world_sizes if size != setup.ranks)
-        yield Finding(
-            code="missing_ranks",
-            message=f"the communicator has {counted(odd, 'rank')}, not {setup.ranks}",
+        yield Finding.of(
+            "missing_ranks", f"the communicator has {counted(odd, 'rank')}, not {setup.ranks}"
         )

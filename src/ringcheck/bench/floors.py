@@ -8,7 +8,8 @@ from statistics import median
 from ringcheck.model.bench.benchmarks import Benchmark, Row
 from ringcheck.model.bench.engine import Operation
 from ringcheck.model.launch.machine import Gpu
-from ringcheck.model.run.findings import NOTHING_TESTED, Finding
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import format_busbw, format_size
 
 MAX_ROUNDING = 16  # bytes for each rank, by which a release of nccl-tests may cut a size
@@ -59,10 +60,9 @@ def check_floors(
             continue
         if not floor.holds_on(benchmark.devices):
             if floor.needs_architecture and benchmark.devices:
-                yield Finding(
-                    code=NOTHING_TESTED,
-                    severity="warning",
-                    message=f"{floor.collective} has a floor for {floor.gpu}, "
+                yield Finding.of(
+                    NOTHING_TESTED,
+                    f"{floor.collective} has a floor for {floor.gpu}, "
                     f"but this machine cannot tell the architecture of {benchmark.devices[0]}",
                     advice="give that floor a word of the model's name, or set AMDGPU_FAMILIES",
                 )
@@ -71,16 +71,15 @@ def check_floors(
         cells = [row.out_of_place or row.in_place for row in _rows_at(floor, operation, benchmark)]
         measured = [cell.busbw for cell in cells if cell and cell.busbw is not None]
         if not measured:
-            yield Finding(
-                code=NOTHING_TESTED,
-                severity="warning",
-                message=f"{floor.collective} has a floor at {at}, a size that was not measured",
+            yield Finding.of(
+                NOTHING_TESTED,
+                f"{floor.collective} has a floor at {at}, a size that was not measured",
                 advice="choose --min-bytes, --max-bytes and --step-factor so that the sweep has it",
             )
         elif (busbw := median(measured)) < floor.busbw:
-            yield Finding(
-                code="below_floor",
-                message=f"{case} reached {format_busbw(busbw)} GB/s at {at}, "
+            yield Finding.of(
+                "below_floor",
+                f"{case} reached {format_busbw(busbw)} GB/s at {at}, "
                 f"below its floor of {floor.busbw:g} GB/s",
             )
 

@@ -107,13 +107,8 @@ class VariantCase:
         held.insert(0, f"failed with {self.spec.must_fail!r}" if self.spec.must_fail else "ran")
         if status == "passed" and self._proves_nothing(baseline):
             held[-1] += f"; {_NO_PROOF}"
-            finding = Finding(
-                code="trivial_expectation",
-                message=_NO_PROOF,
-                severity="warning",
-                advice="choose a value that changes something on this machine",
-            )
-            self.runner.report(self.variant.named(finding))
+            finding = Finding.of("trivial_expectation", _NO_PROOF)
+            self.runner.report(finding.about(self.spec.name))
         reason = "; ".join(self.failures) or self.skipped or ", ".join(held)
         job = self._probe.job if self._probe else None
         return Case(id=self.spec.name, suite=SUITE, status=status, reason=reason, job=job)
@@ -191,8 +186,8 @@ class VariantCase:
     def _fail(self, message: str) -> None:
         self.failures.append(message)
         evidence = Evidence(str(self._probe_log))
-        finding = Finding(code="expectation_failed", message=message, evidence=evidence)
-        self.runner.report(self.variant.named(finding))
+        finding = Finding.of("expectation_failed", message, evidence=evidence)
+        self.runner.report(finding.about(self.spec.name))
 
 
 def _shows(log: Path, text: str) -> bool:

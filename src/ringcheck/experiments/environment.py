@@ -49,10 +49,8 @@ def stubborn_conf_files(files: Iterable[ConfFile], env: Mapping[str, str]) -> It
     for file in files:
         if Path(file.path).name.startswith(".") and env.get(_CONF_FILE) == os.devnull:
             names = ", ".join(setting.name for setting in file.settings)
-            yield Finding(
-                code="conf_file_in_force",
-                message=f"this library cannot be told to ignore {file.path}, which sets {names}",
-                severity="warning",
-                advice="move the file aside for the experiment",
+            yield Finding.of(
+                "conf_file_in_force",
+                f"this library cannot be told to ignore {file.path}, which sets {names}",
                 evidence=Evidence(file.path),
             )

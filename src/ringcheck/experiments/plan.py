@@ -29,7 +29,8 @@ from ringcheck.model.experiments.experiment import Experiment, VariantSpec
 from ringcheck.model.experiments.facts import TIME
 from ringcheck.model.launch.machine import Machine
 from ringcheck.model.run import events
-from ringcheck.model.run.findings import NOTHING_TESTED, Finding
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted
 from ringcheck.report.experiment_tables import render_tables
 from ringcheck.report.plain import plain
@@ -214,4 +215,4 @@ def _conf_files(variant: Variant) -> list[ConfFile]:
 
 
 def _note(message: str, code: str = "resume") -> Finding:
-    return Finding(code=code, message=message, severity="note")
+    return Finding.of(code, message, severity="note")

@@ -16,7 +16,6 @@ from ringcheck.model.experiments.facts import Facts
 from ringcheck.model.explain.debug_log import Communicator, DebugLog
 from ringcheck.model.launch.environment import tuning_variables
 from ringcheck.model.launch.machine import Library
-from ringcheck.model.run.findings import Finding
 from ringcheck.runner.runner import Runner
 
 _DEBUG_ENV = {
@@ -69,10 +68,7 @@ class Variant:
             kind = f"{finding.severity} {finding.code}"
             if kind not in self._reported and finding.code not in expected:
                 self._reported.add(kind)
-                runner.report(self.named(finding))
-
-    def named(self, finding: Finding) -> Finding:
-        return structs.replace(finding, message=f"{self.name}: {finding.message}")
+                runner.report(finding.about(self.name))
 
     @property
     def variables(self) -> dict[str, str]:

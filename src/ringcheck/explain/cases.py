@@ -19,11 +19,11 @@ def case_findings(report: CaseReport, path: str) -> Iterator[Finding]:
     for each in failed:
         case = each.case
         reason = " ".join((case.reason or "").split())[:300]
-        yield Finding(
-            code="test_not_run" if case.status == "not_run" else "test_failed",
-            message=f"{case.id} {case.status.replace('not_', 'did not ').replace('_', ' ')}",
+        yield Finding.of(
+            "test_not_run" if case.status == "not_run" else "test_failed",
+            f"{case.id} {case.status.replace('not_', 'did not ').replace('_', ' ')}",
             evidence=Evidence(path, each.line, reason or None),
         )
     if report.stated_failures > 0 and not failed:
         message = f"the report counts {counted(report.stated_failures, 'failure')} and lists none"
-        yield Finding(code="test_failed", message=message, evidence=Evidence(path))
+        yield Finding.of("test_failed", message, evidence=Evidence(path))

@@ -26,9 +26,9 @@ def diagnose(paths: Iterable[Path], *, passed: bool = False) -> list[Finding]:
         except (OSError, UsageError) as error:
             reason = getattr(error, "strerror", None) or error
             unread.append(
-                Finding(
-                    code="unreadable_file",
-                    message=f"a log cannot be read: {reason}",
+                Finding.of(
+                    "unreadable_file",
+                    f"a log cannot be read: {reason}",
                     severity="warning",
                     evidence=Evidence(name),
                 )

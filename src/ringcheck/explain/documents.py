@@ -23,7 +23,8 @@ from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.explain.invocations import Invocation
 from ringcheck.model.explain.lines import Block
 from ringcheck.model.run.events import FORMAT
-from ringcheck.model.run.findings import NOTHING_TESTED, Evidence, Finding
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.run.result import RunResult
 
 # Half of a surrogate pair cannot be printed. The group takes the escapes that must stay.
@@ -49,9 +50,9 @@ def explain_run(path: str, result: RunResult) -> ExplainedFile:
     findings = result.findings
     failed = result.verdict in ("failed", "interrupted")
     if failed and not any(finding.severity == "error" for finding in findings):
-        findings = (Finding(code="run_failed", message=result.reason), *findings)
+        findings = (Finding.of("run_failed", result.reason), *findings)
     elif result.verdict == "no_verdict" and all(each.code != NOTHING_TESTED for each in findings):
-        why = Finding(code=NOTHING_TESTED, severity="warning", message=result.reason)
+        why = Finding.of(NOTHING_TESTED, result.reason)
         findings = (why, *findings)
     return ExplainedFile(
         path=path, kind="run", benchmarks=result.benchmarks, findings=findings, cases=result.cases

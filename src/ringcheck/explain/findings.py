@@ -42,10 +42,9 @@ def merge_findings(
     told = {(finding.code, finding.evidence) for finding in others}
     last = [finding for finding in last if (finding.code, finding.evidence) not in told]
     notes = [
-        Finding(
-            code="not_all_listed",
-            message=f"{count - MAX_PER_CODE:,} more findings of the code {code} are not listed",
-            severity="note",
+        Finding.of(
+            "not_all_listed",
+            f"{count - MAX_PER_CODE:,} more findings of the code {code} are not listed",
             evidence=Evidence(path),
         )
         for code, count in counts.items()
@@ -61,9 +60,9 @@ def _is_witnessed_death(finding: Finding) -> bool:
 
 
 def damage_finding(what: str, evidence: Evidence) -> Finding:
-    return Finding(
-        code="unreadable_file",
-        message=what,
+    return Finding.of(
+        "unreadable_file",
+        what,
         advice="copy the file again; if it is whole, its writer was killed before it finished",
         evidence=evidence,
     )

@@ -7,7 +7,8 @@ from ringcheck.analysis.gate import judge_launch, judge_scores
 from ringcheck.analysis.intervals import MIN_LAUNCHES
 from ringcheck.model.bench.comparison import Criteria, Side
 from ringcheck.model.run.events import ComparisonMade, Event, FindingMade
-from ringcheck.model.run.findings import NOTHING_TESTED, Finding
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.store.history import Baseline, BaselineQuery, SeriesKey
 from ringcheck.model.units import counted
@@ -41,7 +42,7 @@ class Gate:
             return list(self._against_last_good(result))
         except (StoreError, DeliveryError) as error:
             message = f"the baseline could not be read, so speed was not judged: {error}"
-            finding = Finding(code=NOTHING_TESTED, severity="warning", message=message)
+            finding = Finding.of(NOTHING_TESTED, message)
             return [FindingMade(finding=finding)]
 
     def _against_last_good(self, result: RunResult) -> Iterator[Event]:
@@ -106,11 +107,9 @@ def _way_out(baselines: Sequence[Baseline]) -> Iterator[Event]:
     """A run that fails is no baseline, so a lucky first one would otherwise block for ever."""
     runs = {launch.run for baseline in baselines for launch in baseline.launches}
     if len(runs) < MIN_LAUNCHES - 1 and not any(baseline.pinned for baseline in baselines):
-        finding = Finding(
-            code="few_good_runs",
-            severity="note",
-            message=f"the baseline is only {counted(len(runs), 'run')}, which may have been lucky",
-            advice="if the last good build fails too, run that three times without --baseline",
+        finding = Finding.of(
+            "few_good_runs",
+            f"the baseline is only {counted(len(runs), 'run')}, which may have been lucky",
         )
         yield FindingMade(finding=finding)
 
@@ -140,7 +139,7 @@ def _no_baseline(lacking: Sequence[tuple[SeriesKey, Baseline]]) -> Event:
 
 def _unjudged(why: str) -> Event:
     message = f"speed was not judged: {why}"
-    return FindingMade(finding=Finding(code="no_baseline", severity="warning", message=message))
+    return FindingMade(finding=Finding.of("no_baseline", message))
 
 
 def _some_of(names: Sequence[str]) -> str:

@@ -61,16 +61,15 @@ def _shard_findings(parts: Sequence[Part]) -> Iterator[Finding]:
             first = range(1, min(count, len(indices) + _MAX_NAMED) + 1)
             absent = [str(index) for index in first if index not in indices]
             names = ", ".join(absent) + (", ..." if lacking > len(absent) else "")
-            yield Finding(
-                code="missing_shard",
-                message=f"shard {names} {of} is missing"
+            yield Finding.of(
+                "missing_shard",
+                f"shard {names} {of} is missing"
                 if lacking == 1
                 else f"shards {names} {of} are missing",
-                advice="name the run directory of every shard, or a folder that holds them all",
             )
         for index in (index for index, times in indices.items() if times > 1):
             message = f"shard {index} {of} was given {indices[index]} times; each run counts"
-            yield Finding(code="repeated_shard", severity="warning", message=message)
+            yield Finding.of("repeated_shard", message)
 
 
 def _work(run: RunInfo) -> str:

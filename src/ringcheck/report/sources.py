@@ -80,7 +80,7 @@ class Sources:
         unknown = [file.path for file in files if file.kind == "unknown"]
         findings = [finding for file in files for finding in file.findings]
         findings += [
-            Finding(code="file_left_out", severity="warning", message=f"{path} is not recognised")
+            Finding.of("file_left_out", f"{path} is not recognised")
             for path in unknown
             if path in self._named
         ]

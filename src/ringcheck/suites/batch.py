@@ -92,7 +92,7 @@ class BatchRun:
             self._note_pace(began)
 
     def _report_fault(self, message: str, evidence: Evidence) -> None:
-        finding = Finding(code="fault_outside_tests", message=message, evidence=evidence)
+        finding = Finding.of("fault_outside_tests", message, evidence=evidence)
         self._shared.runner.report(finding)
 
     def _note_pace(self, began: float) -> None:

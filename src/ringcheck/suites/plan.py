@@ -9,7 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ringcheck.library.inject.injection import Injection, Method, prepare_injection
-from ringcheck.model.run.findings import NOTHING_TESTED, Finding
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Finding
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
 from ringcheck.suites.backlog import Backlog, Batch, Recorded
@@ -131,4 +132,4 @@ def _run_of(batch: Batch, shared: Shared) -> BatchRun:
 
 
 def _nothing_tested(message: str) -> Finding:
-    return Finding(code=NOTHING_TESTED, severity="warning", message=message)
+    return Finding.of(NOTHING_TESTED, message)

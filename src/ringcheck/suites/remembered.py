@@ -42,9 +42,5 @@ class RememberedPaces:
         if not self._warned:
             self._warned = True
             self._runner.report(
-                Finding(
-                    code="durations_not_kept",
-                    severity="warning",
-                    message=f"test durations are not remembered: {error}",
-                )
+                Finding.of("durations_not_kept", f"test durations are not remembered: {error}")
             )

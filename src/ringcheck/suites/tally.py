@@ -93,14 +93,7 @@ class Tally:
             if _has_expired(entry) and any(map(glob(entry.test).match, self.tests)):
                 message = f"the known failure {entry.test} expired on {entry.expires}"
                 advice = "remove the entry, or give it a later date"
-                self._runner.report(
-                    Finding(
-                        code="known_failure_expired",
-                        severity="warning",
-                        message=message,
-                        advice=advice,
-                    )
-                )
+                self._runner.report(Finding.of("known_failure_expired", message, advice=advice))
 
     def rerun_line(self, id: str) -> str:
         injection = self._runner.injection

@@ -75,14 +75,14 @@ class _CaseLaunch:
     async def run(self) -> None:
         self._recorder.describe_benchmark(self._benchmark)
         if problem := self._case.problem:
-            self._end([Finding(code="missing_binary", message=problem)])
+            self._end([Finding.of("missing_binary", problem)])
             return
         try:
             async with self._recorder.runner.launch(self._job, self._watch.on_output) as launch:
                 hang = await self._watch.wait(launch)
                 logged = read_logs(self._recorder, launch, passed=launch.status == 0)
         except StartError as error:
-            self._end([Finding(code="launch_failed", message=str(error))])
+            self._end([Finding.of("launch_failed", str(error))])
             return
         self._recorder.outcome.exit_status = launch.status
         self._benchmark = replace(self._benchmark, job=launch.id)
@@ -114,7 +114,7 @@ class _CaseLaunch:
         shortfalls = find_shortfalls(
             self._case, self._benchmark, bench.setup, planned, bench.extra_args
         )
-        return [Finding(code=code, message=message, evidence=log) for code, message in shortfalls]
+        return [Finding.of(code, message, evidence=log) for code, message in shortfalls]
 
     def _adopt(self, invocation: Invocation, launch: Launch) -> None:
         """Takes over what the table says of the launch."""
@@ -138,7 +138,7 @@ class _CaseLaunch:
 
     def _end(self, findings: Sequence[Finding], status: Status = "failed") -> None:
         case, recorder, benchmark = self._case, self._recorder, self._benchmark
-        failure = recorder.report_all(map(self._named, findings))
+        failure = recorder.report_all(each.without_subjects().about(case.id) for each in findings)
         first_error = next((each.code for each in findings if each.severity == "error"), "")
         recorder.describe_benchmark(benchmark)
         recorder.end_benchmark(_VERDICTS.get(first_error, "failed") if failure else "ok", failure)
@@ -152,8 +152,3 @@ class _CaseLaunch:
         recorder.end_case(
             case.id, status if failure else "passed", failure, seconds=seconds, job=benchmark.job
         )
-
-    def _named(self, finding: Finding) -> Finding:
-        """Every finding names its case."""
-        message = finding.message.removeprefix(f"{self._case.collective}: ")
-        return replace(finding, message=f"{self._case.id}: {message}")

@@ -34,7 +34,7 @@ def judge_ending(
         code, message = "program_failed", "it printed no table"
     else:
         return None
-    return Finding(code=code, message=message, evidence=Evidence(str(launch.log_path)))
+    return Finding.of(code, message, evidence=Evidence(str(launch.log_path)))
 
 
 def find_shortfalls(

@@ -59,9 +59,9 @@ class TableWatch:
         seen = await self.probe.examine(launch.folder, ranks_of=ranks_of)
         ranks = tuple(rank for process in seen.suspects for rank in ranks_of(process))
         suspect = f"; {name_ranks(ranks)}: {seen.grounds}" if ranks else ""
-        hang = Finding(
-            code="hang",
-            message=f"no row for {self._timeout:g} s{suspect}",
+        hang = Finding.of(
+            "hang",
+            f"no row for {self._timeout:g} s{suspect}",
             advice=f"read {seen.stacks_path}; raise --timeout if the step is merely slow",
             ranks=ranks,
             evidence=Evidence(str(seen.stacks_path)),

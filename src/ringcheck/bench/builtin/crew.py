@@ -216,7 +216,7 @@ class Crew:
         quoted = self._launch.first_lines() if quote_log else None
         evidence = Evidence(str(self._launch.log_path), text=quoted)
         ranks = self._ranks(processes)
-        finding = Finding(code=code, message=message, advice=advice, ranks=ranks, evidence=evidence)
+        finding = Finding.of(code, message, advice=advice, ranks=ranks, evidence=evidence)
         return CrewError(finding, status)
 
 

@@ -38,7 +38,7 @@ def fit_sizes(
             f"messages of {format_size(wanted[-1])} do not fit: {limit}; lower {option}"
         )
     message = f"the sweep ends at {format_size(sizes[-1])}: {limit}"
-    return sizes, [Finding(code="sizes_reduced", severity="note", message=message)]
+    return sizes, [Finding.of("sizes_reduced", message)]
 
 
 def _free_bytes(setup: EngineSetup, reply: Connected) -> int:

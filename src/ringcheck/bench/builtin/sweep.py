@@ -71,9 +71,9 @@ def _wrong_values(
         )
     ranks = tuple(mismatch.rank for mismatch in mismatches)
     wrong = counted(sum(mismatch.wrong for mismatch in mismatches), "wrong value")
-    return Finding(
-        code="wrong_values",
-        message=f"{operation.id}, first at {format_size(size)} "
+    return Finding.of(
+        "wrong_values",
+        f"{operation.id}, first at {format_size(size)} "
         f"{'in place' if in_place else 'out of place'}: {wrong} on {name_ranks(ranks)}; "
         f"rank {first.rank} {what}",
         ranks=ranks,

@@ -43,7 +43,7 @@ class StoredPlan:
 
     def leave_out(self, path: str, why: str) -> None:
         message = f"{path} is left out: {why}"
-        self.findings.append(Finding(code="file_left_out", severity="warning", message=message))
+        self.findings.append(Finding.of("file_left_out", message))
 
 
 def plan_from_logs(

@@ -21,7 +21,8 @@ from ringcheck.formats.tuner import render_tuner_file
 from ringcheck.model.bench.comparison import format_percent
 from ringcheck.model.errors import UsageError
 from ringcheck.model.run import events
-from ringcheck.model.run.findings import NOTHING_TESTED, Finding
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.tuning import TUNABLE, Rule, Setting, TunedCollective, Tuning
 from ringcheck.model.units import counted, format_size
 from ringcheck.process.deadline import within
@@ -113,14 +114,14 @@ class TunePlan:
             choices, why = seen.choices, seen.outcome.failure or "the logs do not show them"
             for finding in seen.outcome.findings:
                 if finding.code == "wrong_values":
-                    runner.report(variant.named(finding))
+                    runner.report(finding.about(variant.name))
         usual = {c: choices.get(c, {}) | default.choices.get(c, {}) for c in TUNABLE}
         if unseen := [c for c in TUNABLE if not choices.get(c)]:
             message = (
                 f"at sizes that were not tuned, the file has plain rings for {', '.join(unseen)}, "
                 f"not the defaults: {why}"
             )
-            runner.report(Finding(code="defaults_unknown", severity="warning", message=message))
+            runner.report(Finding.of("defaults_unknown", message))
         return usual
 
     def _with_rules(
@@ -146,26 +147,24 @@ class TunePlan:
     def _caveats(self, tuning: Tuning) -> Iterator[Finding]:
         setup = self.bench.setup
         if setup.share_gpu and setup.placement.processes > 1:
-            yield Finding(
-                code="shared_gpu",
+            yield Finding.of(
+                "shared_gpu",
+                "processes that share a GPU take turns, so these times say little",
                 severity="warning",
-                message="processes that share a GPU take turns, so these times say little",
             )
         for tuned in (tuned for tuned in tuning.collectives if not tuned.complete):
-            yield Finding(
-                code="search_cut_short" if tuned.tried else NOTHING_TESTED,
-                severity="warning",
-                message=f"the search of {tuned.collective} ended early, "
+            yield Finding.of(
+                "search_cut_short" if tuned.tried else NOTHING_TESTED,
+                f"the search of {tuned.collective} ended early, "
                 f"after {counted(len(tuned.tried), 'setting')}",
                 advice="raise --budget, or narrow the sizes",
             )
         if not tuning.rules:
-            yield Finding(
-                code="no_tuner_file",
-                severity="error" if self.plugin else "warning",
-                message=f"there is no {TUNER_FILE}: the debug logs do not show the algorithm, "
+            yield Finding.of(
+                "no_tuner_file",
+                f"there is no {TUNER_FILE}: the debug logs do not show the algorithm, "
                 "protocol and channels of each call",
-                advice="use a recent library, and an --out that the first host can write to",
+                severity="error" if self.plugin else "warning",
             )
 
 

@@ -29,11 +29,9 @@ async def verify(runner: Runner, bench: Bench, tuning: Tuning, plugin: Path, fil
         return False
     if problem := _not_loaded(seen, tuning, file) or next(_departures(seen, tuning), None):
         runner.report(
-            Finding(
-                code="tuner_not_applied",
-                message=f"{plugin} did not apply {file.name}: {problem}",
-                advice="build plugins/tuner/example from the source of this NCCL, "
-                "and keep it and --out where all hosts see them",
+            Finding.of(
+                "tuner_not_applied",
+                f"{plugin} did not apply {file.name}: {problem}",
                 evidence=Evidence(str(seen.outcome.logs[-1])),
             )
         )

@@ -53,11 +53,9 @@ class Proof:
         if excused or (self.served and not idle):
             return findings
         who = f"no call of {name_ranks(idle)}" if self.served else "no call"
-        unused = Finding(
-            code="library_unused",
-            message=f"{who} was bound to {injection.path}, so it was not tested",
-            advice="run tests that call it, in programs that link to it dynamically and "
-            "keep their LD_* variables",
+        unused = Finding.of(
+            "library_unused",
+            f"{who} was bound to {injection.path}, so it was not tested",
             ranks=tuple(sorted(idle)),
         )
         return [*findings, unused]
@@ -104,7 +102,7 @@ class Examiner:
                 proof.findings.setdefault((finding.code, callee), finding)
             else:
                 message = f"{wanted.path} leaves some of the calls to {callee}"
-                finding = Finding(code="partial_library", severity="warning", message=message)
+                finding = Finding.of("partial_library", message)
                 proof.findings.setdefault((finding.code, callee), finding)
             used[callee] = library
         if used:
@@ -132,9 +130,9 @@ class Examiner:
         else:
             why = f"{caller} found that copy first"
             advice = "keep LD_PRELOAD in child processes, and use --inject preload"
-        return Finding(
-            code="wrong_library",
-            message=f"{function} of {where} is bound to {won.label}, not to {wanted.path}: {why}",
+        return Finding.of(
+            "wrong_library",
+            f"{function} of {where} is bound to {won.label}, not to {wanted.path}: {why}",
             advice=advice,
             ranks=(rank,),
         )
@@ -156,9 +154,9 @@ class Examiner:
                 message = f"{path} is statically linked: its own copy serves its calls, not "
                 yield (
                     path,
-                    Finding(
-                        code="wrong_library",
-                        message=message + str(wanted.path),
+                    Finding.of(
+                        "wrong_library",
+                        message + str(wanted.path),
                         advice="link it to the shared library",
                         ranks=(report.rank,),
                     ),
@@ -179,9 +177,9 @@ class Examiner:
             if not self._is_wanted(library) and path not in self._injection.dependencies:
                 yield (
                     path,
-                    Finding(
-                        code="wrong_library",
-                        message=f"process {pid} on {report.host} loaded {path}, not "
+                    Finding.of(
+                        "wrong_library",
+                        f"process {pid} on {report.host} loaded {path}, not "
                         f"{self._injection.path}: it was started without the LD_* variables, "
                         "or closed the loader's file",
                         advice="pass the environment on to the processes that tests start",

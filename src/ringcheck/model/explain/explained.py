@@ -10,7 +10,8 @@ from ringcheck.model.explain.debug_log import Communicator, DebugLog
 from ringcheck.model.explain.ras import RasReport
 from ringcheck.model.explain.topology import Graph, Node
 from ringcheck.model.run.cases import FAILING, PASSING, Case
-from ringcheck.model.run.findings import NOTHING_TESTED, Finding
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import Verdict
 from ringcheck.model.units import counted
 

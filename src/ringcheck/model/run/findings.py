@@ -1,14 +1,12 @@
 """What ringcheck noticed beyond single results."""
 
 from collections.abc import Iterable
-from typing import Literal, get_args
+from typing import get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-Severity = Literal["error", "warning", "note"]  # the worst first
-
-# The code of a finding that denies a run its pass without failing it.
-NOTHING_TESTED = "nothing_tested"
+from ringcheck.model.run.finding_codes import CODES, Severity
 
 
 class Evidence(Struct, frozen=True):
@@ -26,6 +24,41 @@ class Finding(Struct, frozen=True, kw_only=True):
     advice: str | None = None  # what to try
     ranks: tuple[int, ...] = ()  # the ranks at fault, where known
     evidence: Evidence | None = None
+    # The variant and the case that it is about. None in a record from before this field.
+    subjects: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        code: str,
+        message: str,
+        *,
+        severity: Severity | None = None,
+        advice: str | None = None,
+        ranks: Iterable[int] = (),
+        evidence: Evidence | None = None,
+    ) -> "Finding":
+        """A new finding, with its code's usual severity and advice unless others are given."""
+        usual = CODES[code]
+        return cls(
+            code=code,
+            message=message,
+            severity=severity or usual.severity,
+            advice=advice or usual.advice,
+            ranks=tuple(ranks),
+            evidence=evidence,
+            subjects=(),
+        )
+
+    def about(self, subject: str) -> "Finding":
+        """The same finding, with the name of a case or a variant in front."""
+        subjects = (subject, *(self.subjects or ()))
+        return replace(self, message=f"{subject}: {self.message}", subjects=subjects)
+
+    def without_subjects(self) -> "Finding":
+        """Undoes `about`."""
+        length = sum(len(f"{subject}: ") for subject in self.subjects or ())
+        return replace(self, message=self.message[length:], subjects=())
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:

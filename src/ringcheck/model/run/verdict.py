@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from ringcheck.model.bench.benchmarks import Benchmark, were_checked
 from ringcheck.model.bench.comparison import Comparison
 from ringcheck.model.run.cases import FAILING_THE_RUN, PASSING, Case
-from ringcheck.model.run.findings import NOTHING_TESTED, Finding
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import Verdict
 from ringcheck.model.units import counted, format_busbw
 

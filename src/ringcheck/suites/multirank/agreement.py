@@ -38,11 +38,9 @@ def check_order(suite: str, lists: Lists) -> Finding | None:
         return None
     pairs = zip_longest(orders[0], orders[odd[0]], fillvalue="no test")
     ours, theirs = next((ours, theirs) for ours, theirs in pairs if ours != theirs)
-    return Finding(
-        code="ranks_collect_differently",
-        message=f"{name_ranks(odd)} collected {suite} in another order: "
+    return Finding.of(
+        "ranks_collect_differently",
+        f"{name_ranks(odd)} collected {suite} in another order: "
         f"rank {odd[0]} has {theirs} where rank 0 has {ours}",
-        advice="ringcheck ran them in one order, but a bare launcher would pair "
-        "different tests; look for parameters from a set, and for plugins that shuffle",
         ranks=tuple(odd),
     )

@@ -50,9 +50,9 @@ class RanksBatchRun(BatchRun):
         suspects, grounds = (named, evidence.grounds) if named else (lockstep.overdue, None)
         grounds = grounds or common_place([s for s in evidence.stacks if s.process in suspects])
         what = f"{name_ranks(suspects)} hung in {doing[lockstep.overdue[0]]}"
-        hang = Finding(
-            code="hang",
-            message=f"{what}: {grounds}" if grounds else what,
+        hang = Finding.of(
+            "hang",
+            f"{what}: {grounds}" if grounds else what,
             advice="read the stacks; raise --timeout if the test is merely slow",
             ranks=tuple(suspects),
             evidence=Evidence(str(evidence.stacks_path)),

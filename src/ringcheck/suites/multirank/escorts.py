@@ -181,7 +181,7 @@ class Escorts:
                 status = self.job.status if self._tasks[1].done() else None
                 why = "time ran out" if status is None else f"the launch {describe_exit(status)}"
                 message = f"{name_ranks(absent)} never started: {why}"
-                self._refuse(Finding(code="launch_failed", message=message, ranks=tuple(absent)))
+                self._refuse(Finding.of("launch_failed", message, ranks=tuple(absent)))
             else:
                 return min(deadline, time.monotonic() + 1)
             return None
@@ -203,7 +203,7 @@ class Escorts:
             if news.hello:
                 self._greet(rank, news.hello)
             elif news.error:
-                self._refuse(Finding(code="launch_failed", message=news.error, ranks=(rank,)))
+                self._refuse(Finding.of("launch_failed", news.error, ranks=(rank,)))
             elif news.stack:
                 self._stacks[rank] = self._stacks.get(rank, "") + news.stack
             elif news.output:
@@ -221,9 +221,9 @@ class Escorts:
             return
         started = counted(hello.size, "process", "processes")
         self._refuse(
-            Finding(
-                code="missing_ranks",
-                message=f"the launcher started {started} in a job, not {len(self.ranks)}",
+            Finding.of(
+                "missing_ranks",
+                f"the launcher started {started} in a job, not {len(self.ranks)}",
                 advice="look for a process count in --launcher-args, and for wrapper scripts",
             )
         )

@@ -33,10 +33,9 @@ def check_hosts(team: Team, placement: Placement, hellos: Mapping[int, Hello]) -
     used = sorted({hello.place(team) for hello in hellos.values()})
     if not team.remote or len(used) >= wanted:
         return None
-    return Finding(
-        code="missing_hosts",
-        message=f"the ranks ran on {counted(len(used), 'host')} ({', '.join(used)}), not {wanted}",
-        advice="look for two names of one host, and for a placement in --launcher-args",
+    return Finding.of(
+        "missing_hosts",
+        f"the ranks ran on {counted(len(used), 'host')} ({', '.join(used)}), not {wanted}",
     )
 
 
@@ -46,16 +45,16 @@ def check_world(team: Team, ranks: int, hello: Hello, world: World) -> Finding |
     if ranks == 1 or world.size == ranks:
         return None
     if world.size == 1:
-        return Finding(code="separate_jobs", message=separate, advice=_CURE)
+        return Finding.of("separate_jobs", separate, advice=_CURE)
     if world.size:
         message = f"MPI_COMM_WORLD has {counted(world.size, 'rank')}, not {ranks}"
-        return Finding(code="missing_ranks", message=message)
+        return Finding.of("missing_ranks", message)
     linking = Linking(dict.fromkeys(world.libraries))
     # PyTorch may be linked to an MPI that it never starts.
     if not linking.mpi or linking.find(r"libtorch.*") or _can_join(linking, hello.variables, team):
         return None
     message = f"{separate}: the tests load {FLAVOUR_NAMES[linking.mpi]}, which cannot join it"
-    return Finding(code="separate_jobs", message=message, advice=_CURE)
+    return Finding.of("separate_jobs", message, advice=_CURE)
 
 
 def _can_join(linking: Linking, variables: Collection[str], team: Team) -> bool:

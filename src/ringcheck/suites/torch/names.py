@@ -45,8 +45,4 @@ def _names_of(id: str, functions: Collection[str]) -> set[str]:
 def _unknown(name: str, known: Collection[str]) -> Finding:
     alike = [other for other in sorted(known) if ("::" in other) == ("::" in name)]
     nearest = ", ".join(get_close_matches(name, alike, n=3, cutoff=0)) or "none"
-    return Finding(
-        code="unknown_test",
-        message=f"no test is named {name}; the nearest are: {nearest}",
-        advice="replace the list with --test, or with torch.test in ringcheck.yaml",
-    )
+    return Finding.of("unknown_test", f"no test is named {name}; the nearest are: {nearest}")

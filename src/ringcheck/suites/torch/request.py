@@ -119,25 +119,22 @@ def _notes_on(install: Install, gpus: Sequence[Gpu], injection: Injection | None
     findings = []
     if injection and install.links_library and not gpus:
         findings.append(
-            Finding(
-                code="library_unused",
-                message=f"this machine shows no GPU, so no collective can run on {injection.path}",
+            Finding.of(
+                "library_unused",
+                f"this machine shows no GPU, so no collective can run on {injection.path}",
                 advice="see `ringcheck doctor`, or leave --library out to test PyTorch alone",
             )
         )
     if injection is None and not (gpus and (install.cuda or install.hip)):
         findings.append(
-            Finding(
-                code="no_library",
-                severity="warning",
-                message="PyTorch runs on the CPU here, so this tests no NCCL, RCCL or MPI",
-                advice="on a host with GPUs, name a build of NCCL or RCCL with --library",
+            Finding.of(
+                "no_library", "PyTorch runs on the CPU here, so this tests no NCCL, RCCL or MPI"
             )
         )
     if gpus and not (install.cuda or install.hip):
         message = f"torch {install.version} is built for the CPU, so it cannot use the GPUs"
-        findings.append(Finding(code="cpu_torch", severity="warning", message=message))
+        findings.append(Finding.of("cpu_torch", message))
     if not install.has_profiler:
         message = "this torch lacks _strobelight.compile_time_profiler, so a shim stands in"
-        findings.append(Finding(code="strobelight_shim", severity="note", message=message))
+        findings.append(Finding.of("strobelight_shim", message))
     return findings

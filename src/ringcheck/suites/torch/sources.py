@@ -85,7 +85,7 @@ def _as_it_is(install: Install, folder: Path) -> Sources:
         f"but torch {install.version} was built from {(install.git_version or 'another')[:12]}"
     )
     advice = "if tests fail to import, leave --pytorch-src out to have matching ones fetched"
-    finding = Finding(code="sources_mismatch", severity="warning", message=message, advice=advice)
+    finding = Finding.of("sources_mismatch", message, advice=advice)
     return Sources(folder, head, "a mismatch, used as it is", (finding,))
 
 
@@ -106,7 +106,7 @@ def _kept_by_us(
                 if head != marker.commit or repository.is_edited():  # it has become the user's
                     return _as_it_is(install, folder)
                 message = f"{folder} held the tests of another torch, and was brought up to date"
-                findings.append(Finding(code="sources_mismatch", severity="note", message=message))
+                findings.append(Finding.of("sources_mismatch", message, severity="note"))
             if marker.build != build:
                 say(f"fetching the tests of torch {install.version} into {folder}")
                 marker = _fetch(repository, install, urls)
@@ -119,7 +119,7 @@ def _kept_by_us(
             ) from None
     if marker.is_guess:
         message = f"the test sources may not match torch {install.version}: they are {marker.match}"
-        findings.append(Finding(code="sources_guessed", severity="warning", message=message))
+        findings.append(Finding.of("sources_guessed", message))
     return Sources(folder, marker.commit, marker.match, tuple(findings))
 
 
