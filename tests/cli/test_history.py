@@ -10,10 +10,11 @@ from typer.testing import CliRunner
 
 from ringcheck.cli.baseline import BaselineFlags
 from ringcheck.cli.compare_options import CriteriaFlags
-from ringcheck.cli.execute import describe_run, execute
+from ringcheck.cli.execute import execute
 from ringcheck.cli.main import app
 from ringcheck.cli.options import RunFlags
 from ringcheck.report.plain import one_line
+from ringcheck.runner.plan import Description, RecordingPlan
 from ringcheck.store.runs import store_run
 from support.cli import in_process, read_result
 from support.history import make_run
@@ -37,9 +38,11 @@ def bench(baseline=None, scale=1, expect=0):
             runner.emit(event)
 
     flags = RunFlags(out=Path("run"))
-    plan = BaselineFlags(baseline=baseline).gated(measure, CriteriaFlags(), flags.publish)
+    plan = BaselineFlags(baseline=baseline).gated(
+        RecordingPlan(Description("bench"), measure), CriteriaFlags(), flags.publish
+    )
     with pytest.raises(typer.Exit) as ended:
-        execute(plan, describe_run("bench", (), {}, {}), flags)
+        execute(plan, flags)
     assert ended.value.exit_code == expect
     return read_result("run")
 

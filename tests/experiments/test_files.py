@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ringcheck import UsageError
-from ringcheck.experiments.environment import clean, conf_files_in_force, stubborn_conf_files
+from ringcheck.experiments.environment import cleaning, conf_files_in_force, stubborn_conf_files
 from ringcheck.formats.experiment import read_experiment
 from ringcheck.formats.xml_edits import (
     CannotApplyError,
@@ -20,6 +20,7 @@ from ringcheck.model.experiments.expectations import parse_expectation
 from ringcheck.model.experiments.experiment import GraphEdit, TopologyEdit
 from ringcheck.model.experiments.orders import resolve_order
 from ringcheck.model.explain.debug_log import DebugLog
+from ringcheck.model.launch.environment import changed_env
 from support.logs import RECORDED
 
 
@@ -144,16 +145,16 @@ def test_only_the_links_of_gpus_are_weakened(link):
     ("library", "version", "warned"),
     [("nccl", "2.23.4", False), ("nccl", "2.22.3", True), ("rccl", "2.27.7", True)],
 )
-def test_a_conf_file_that_cannot_be_hidden_is_named(library, version, warned):
+def test_a_conf_file_that_cannot_be_hidden_is_named(library, version, warned, monkeypatch):
     Path(f".{library}.conf").write_text("NCCL_ALGO=Tree\n")
-    env = {"HOME": str(Path.cwd()), "NCCL_CONF_FILE": "mine"}
-    assert clean(env, ()) == ["NCCL_CONF_FILE"]
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setenv("NCCL_CONF_FILE", "mine")
+    env = changed_env(cleaning(()))
+    assert os.environ["NCCL_CONF_FILE"] == "mine"
     assert env["NCCL_CONF_FILE"] == os.devnull
     files = conf_files_in_force(DebugLog(library=library, version=version), env)
     assert any("NCCL_ALGO" in each.message for each in stubborn_conf_files(files, env)) == warned
 
 
 def test_the_conf_file_can_be_kept():
-    env = {}
-    clean(env, ["NCCL_IB_HCA,NCCL_CONF_FILE"])
-    assert env == {}
+    assert cleaning(["NCCL_IB_HCA,NCCL_CONF_FILE", "NCCL_SOCKET_*"]) == {}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ringcheck.cli.execute import describe_run, execute
+from ringcheck.cli.execute import execute
 from ringcheck.cli.options import RunFlags
 from ringcheck.cli.publish_options import PublishFlags
 from ringcheck.model.errors import UsageError
@@ -14,6 +14,7 @@ from ringcheck.publish.chat import post_to_chat
 from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.http import Patience, send
 from ringcheck.report.plain import one_line
+from ringcheck.runner.plan import Description, RecordingPlan
 from ringcheck.store.runs import list_runs
 from support.cli import in_process, ringcheck
 from support.frameworks import gtest_binary
@@ -147,6 +148,6 @@ def test_a_run_that_is_refused_in_its_set_up_is_stored_and_notifies(hook):
 
     flags = RunFlags(publish=PublishFlags(notify_webhook=[hook.url("/services/a")]))
     with pytest.raises(UsageError, match="no such symbol"):
-        execute(plan, describe_run("bench", (), {}, {}), flags)
+        execute(RecordingPlan(Description("bench"), plan), flags)
     assert re.match(r"NO VERDICT: .*\nthe library has no such", hook.messages()[0]["text"])
     assert [run.verdict for run in list_runs(limit=9)] == ["no_verdict"]

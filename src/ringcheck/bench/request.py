@@ -1,10 +1,8 @@
 """From what the user asked for to a benchmark that can be measured, on either engine."""
 
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol, cast
 
 from ringcheck.bench.binaries.cases import list_cases, require_flags
 from ringcheck.bench.binaries.plan import BinariesBench
@@ -12,32 +10,12 @@ from ringcheck.bench.binaries.setup import set_up_binaries
 from ringcheck.bench.builtin.plan import BuiltinBench
 from ringcheck.bench.builtin.setup import set_up_builtin
 from ringcheck.bench.matrix import Matrix
-from ringcheck.bench.recorder import Outcome, VariantTag
+from ringcheck.bench.plan import Bench
 from ringcheck.bench.setup import EngineChoice, EngineSetup
 from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.model.errors import UsageError
-from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.environment import with_defaults
 from ringcheck.runner.options import LaunchOptions
-from ringcheck.runner.runner import Runner
-
-
-class Bench(Protocol):
-    """Both kinds are frozen dataclasses: `revised` gives one with another matrix or setup."""
-
-    @property
-    def setup(self) -> EngineSetup: ...
-
-    @property
-    def matrix(self) -> Matrix: ...
-
-    def commands(self) -> Iterator[tuple[tuple[str, ...], Command]]:
-        """The cases of each launch, and the command of one of its processes."""
-
-    async def measure(self, runner: Runner, variant: VariantTag | None = None) -> Outcome: ...
-
-
-def revised(bench: Bench, **changes: EngineSetup | Matrix) -> Bench:
-    return cast(Bench, replace(cast(Any, bench), **changes))
 
 
 @dataclass(frozen=True)
@@ -53,22 +31,20 @@ class BenchRequest:
 
 def prepare(request: BenchRequest, inventory: GpuInventory) -> Bench:
     """Asks this machine's tools, so call it before the plan runs."""
+    shared = request.matrix, request.timeout, request.launch, inventory.gpus
     if request.bin_dir is None:
         if request.extra_args:
             raise UsageError("arguments after -- are for nccl-tests binaries; add --bin-dir")
         setup = set_up_builtin(request.choice, request.launch, inventory)
-        return BuiltinBench(_with_defaults(setup, request), request.matrix, request.timeout)
+        return BuiltinBench(_with_defaults(setup, request), *shared)
     cases = list_cases(request.bin_dir, request.matrix)
     sample = next((case for case in cases if not case.problem), cases[0]).binary
     setup, prefix = set_up_binaries(sample, request.choice, request.launch, inventory)
     setup = _with_defaults(setup, request)
     require_flags(cases, request.matrix, setup)
-    return BinariesBench(
-        setup, request.matrix, request.timeout, request.bin_dir, prefix, request.extra_args
-    )
+    return BinariesBench(setup, *shared, request.bin_dir, prefix, request.extra_args)
 
 
 def _with_defaults(setup: EngineSetup, request: BenchRequest) -> EngineSetup:
     defaults = request.rccl_defaults if setup.engine == "rccl" else {}
-    unset = {name: value for name, value in defaults.items() if name not in os.environ}
-    return replace(setup, env={**unset, **setup.env})
+    return replace(setup, env=with_defaults(setup.env, defaults))

@@ -1,6 +1,5 @@
 """What a benchmark runs on: the library, the ranks and the launcher."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from ringcheck.library.find.named import resolve_library
 from ringcheck.library.inject.injection import Injection
 from ringcheck.model.bench.engine import EngineName
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.machine import Vendor
 from ringcheck.model.launch.placement import Placement
 from ringcheck.runner.options import LaunchOptions
@@ -38,7 +38,7 @@ class EngineSetup:
     launcher: Launcher
     placement: Placement
     remote: bool
-    env: Mapping[str, str]  # what each rank needs beyond the inherited environment
+    env: EnvChanges  # of each rank
     injection: Injection | None = None  # for binaries; the built-in engine opens the file itself
     assumes_no_gpus: bool = False  # of other hosts, only because this machine shows none
 

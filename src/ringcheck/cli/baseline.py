@@ -12,7 +12,7 @@ from ringcheck.model.errors import UsageError
 
 if TYPE_CHECKING:
     from ringcheck.model.run.result import RunResult
-    from ringcheck.runner.runner import Plan, Runner
+    from ringcheck.runner.plan import Plan
 
 LAST_GOOD = "last-good"
 
@@ -31,21 +31,13 @@ class BaselineFlags:
         """Called before the work, so that a mistake in the baseline's name costs no run."""
         if not self.baseline:
             return plan
-        import asyncio
-
         from ringcheck.cli.senders import results_api
+        from ringcheck.experiments.gated import GatedPlan
         from ringcheck.publish.results_gate import Gate
 
         last_good = self.baseline.strip().lower().replace("_", "-") == LAST_GOOD
         named = None if last_good else _named_run(self.baseline)
-        gate = Gate(named, results_api(publish), criteria.resolve())
-
-        async def measure_and_judge(runner: "Runner") -> None:
-            await plan(runner)
-            for event in await asyncio.to_thread(gate.judge, runner.ledger.result()):
-                runner.emit(event)
-
-        return measure_and_judge
+        return GatedPlan(plan, Gate(named, results_api(publish), criteria.resolve()))
 
 
 def _named_run(name: str) -> "RunResult":

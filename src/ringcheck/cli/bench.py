@@ -1,15 +1,16 @@
 """`ringcheck bench`."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from ringcheck.cli.against import AgainstFlags
 from ringcheck.cli.baseline import BaselineFlags
 from ringcheck.cli.bench_options import Collectives, EngineFlags, MatrixFlags
-from ringcheck.cli.compare_options import CriteriaFlags
+from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import RunFlags, Verbose
 from ringcheck.cli.settings import Config, typed_options
@@ -35,7 +36,11 @@ def bench(
     what: MatrixFlags,
     how: EngineFlags,
     verbose: Verbose = False,
-    against: AgainstFlags,
+    against: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE_OR_DIR", help="Compare with this library, launched in turns."),
+    ] = None,
+    blocks: BlockFlags,
     gate: BaselineFlags,
     criteria: CriteriaFlags,
     run: RunFlags,
@@ -46,34 +51,27 @@ def bench(
     With --bin-dir, arguments after -- go to the binaries.
     """
     from ringcheck.bench.config import apply_config
-    from ringcheck.bench.describe import bench_settings, describe_bench
     from ringcheck.bench.request import prepare
-    from ringcheck.cli.execute import describe_run, execute, print_plan
+    from ringcheck.cli.execute import execute
     from ringcheck.host.gpus.inventory import detect_gpus
     from ringcheck.report.console import BenchmarkTables
+
+    typed = typed_options(context)
+    if against and gate.baseline:
+        raise UsageError("--against and --baseline each name a baseline; give one of them")
+    if not against and typed & vars(blocks).keys():
+        raise UsageError("--launches and --seed need --against; --cycles repeats within a launch")
+    if not (against or gate.baseline) and typed & vars(criteria).keys():
+        raise UsageError("--margin, --sensitivity and --tolerance need --against or --baseline")
 
     request = replace(how.request(what.matrix(collectives)), extra_args=context.meta[_EXTRA_ARGS])
     inventory = detect_gpus(request.launch.full_env)
     request = apply_config(request, config, inventory)
-    prepared = prepare(request, inventory)
-    comparison = against.plan(prepared, request, inventory, criteria)
-    if comparison and gate.baseline:
-        raise UsageError("--against and --baseline each name a baseline; give one of them")
-    typed = typed_options(context)
-    if not comparison and typed & vars(against.blocks).keys():
-        raise UsageError("--launches and --seed need --against; --cycles repeats within a launch")
-    if not (comparison or gate.baseline) and typed & vars(criteria).keys():
-        raise UsageError("--margin, --sensitivity and --tolerance need --against or --baseline")
-    plan = comparison.run if comparison else gate.gated(prepared.measure, criteria, run.publish)
-    if run.dry_run:
-        print_plan(
-            [*describe_bench(prepared), *([comparison.describe()] if comparison else [])], run
-        )
-        return
-    settings = {**bench_settings(prepared), "arguments": " ".join(request.extra_args)}
-    execute(
-        plan,
-        describe_run("bench", inventory.gpus, request.launch.env, settings),
-        run,
-        view=lambda console, progress: BenchmarkTables(console, progress, verbose=verbose),
-    )
+    candidate = prepare(request, inventory)
+    plan = gate.gated(candidate, criteria, run.publish)
+    if against:
+        from ringcheck.experiments.against import AgainstPlan, prepare_baseline
+
+        baseline = prepare_baseline(against.expanduser(), candidate, request, inventory)
+        plan = AgainstPlan(baseline, candidate, criteria.resolve(), blocks.launches, blocks.seed)
+    execute(plan, run, partial(BenchmarkTables, verbose=verbose))

@@ -84,12 +84,13 @@ def compare(
 def _write_run(
     sides: "tuple[Side, Side]", comparison: "Comparison", flags: options.RunFlags
 ) -> None:
-    from ringcheck.cli.execute import describe_run, execute
+    from ringcheck.cli.execute import execute
     from ringcheck.experiments.record import record_comparison, record_launches
+    from ringcheck.runner.plan import Description, RecordingPlan
 
-    async def plan(runner: "Runner") -> None:
+    async def record(runner: "Runner") -> None:
         for side in sides:
             record_launches(runner, side.launches, side.name)
         record_comparison(runner, comparison)
 
-    execute(plan, describe_run("compare", (), {}, {}), flags)
+    execute(RecordingPlan(Description("compare"), record), flags)

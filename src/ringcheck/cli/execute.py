@@ -1,79 +1,77 @@
 """Runs a command's plan with the record, the progress line and the reports wired to it."""
 
 import asyncio
-import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import typer
-from rich.console import Console
 
 from ringcheck.cli.options import RunFlags
 from ringcheck.cli.publish_options import without_url
-from ringcheck.cli.senders import deliver, make_senders
+from ringcheck.cli.senders import deliver, make_senders, secret_variables
 from ringcheck.host.machine import describe_machine
 from ringcheck.model.errors import UsageError
-from ringcheck.model.launch.environment import is_recordable, tuning_variables
-from ringcheck.model.launch.machine import Gpu
+from ringcheck.model.launch.environment import (
+    EnvChanges,
+    changed_env,
+    is_recordable,
+    tuning_variables,
+)
 from ringcheck.model.run import events
 from ringcheck.model.run.events import FORMAT
 from ringcheck.model.run.ledger import Ledger, Listener
 from ringcheck.model.run.verdict import exit_status
 from ringcheck.publish.github import run_link
 from ringcheck.report.json import print_json
-from ringcheck.report.progress import Progress
+from ringcheck.report.plain import plain
+from ringcheck.report.progress import Display, Progress
 from ringcheck.report.terminal import make_console
 from ringcheck.runner.directory import DEFAULT_PARENT, RunDirectory, new_run_id
-from ringcheck.runner.runner import Plan, Runner
+from ringcheck.runner.dry_run import dry_run
+from ringcheck.runner.plan import Description, Plan
+from ringcheck.runner.run import Run
 
 # By then the first launches are starting up, and this process only waits for them.
 _IDLE_AFTER_SECONDS = 0.2
 
 
-def describe_run(
-    command: str, gpus: Sequence[Gpu], env: Mapping[str, str], settings: dict[str, Any]
-) -> events.RunInfo:
-    """`env` is what the user added to the environment; `settings` must hold no secret."""
-    started = datetime.now(timezone.utc).replace(microsecond=0)
+def run_info(description: Description, run_id: str | None = None) -> events.RunInfo:
+    started, env = datetime.now(timezone.utc).replace(microsecond=0), description.env
     return events.RunInfo(
-        id=new_run_id(started),
-        command=command,
+        id=run_id or new_run_id(started),
+        command=description.command,
         command_line=" ".join(["ringcheck", *(_quote(arg, env) for arg in sys.argv[1:])]),
         started=started,
         ringcheck_version=version("ringcheck"),
-        machine=describe_machine(gpus),
-        environment=tuning_variables({**os.environ, **env}),
-        settings=settings,
+        machine=describe_machine(description.gpus),
+        environment=tuning_variables(changed_env(env)),
+        settings=dict(description.settings),
         link=run_link(),
     )
 
 
-def run_directory(info: events.RunInfo, flags: RunFlags) -> Path:
-    return flags.out.expanduser() if flags.out else DEFAULT_PARENT / info.id
-
-
-def print_plan(lines: Iterable[str], flags: RunFlags) -> None:
-    """What `--dry-run` shows of a plan of benchmarks."""
-    if flags.as_json:
-        print_json({"format": FORMAT, "plan": list(lines)})
-    else:
-        print(*lines, sep="\n")
-
-
 def execute(
     plan: Plan,
-    info: events.RunInfo,
     flags: RunFlags,
-    view: Callable[[Console, Progress], Listener] = lambda *_: lambda *_: None,
+    *views: Callable[[Display], Listener],
+    run_id: str | None = None,
+    parent: Path = DEFAULT_PARENT,
 ) -> NoReturn:
-    """`view` makes the listener that shows this command's results while it runs."""
+    """Runs the plan, or with `--dry-run` shows it, and exits with the status of its verdict.
+
+    Each of `views` makes a listener that shows this command's results while it runs. Without
+    `--out`, the run directory is made in `parent`.
+    """
+    info = run_info(plan.describe(), run_id)
+    if flags.dry_run:
+        _show_preview(plan, info, flags)
     senders = make_senders(flags.publish)
-    directory = RunDirectory(run_directory(info, flags))
+    directory = RunDirectory(flags.out.expanduser() if flags.out else parent / info.id)
     console = make_console(stderr=flags.as_json)
     errors: list[Exception] = []  # they wait until the result has been stored, shown and sent
 
@@ -89,13 +87,15 @@ def execute(
                 errors.append(error)
 
     with Progress(make_console(stderr=True)) as progress:
-        listeners: list[Listener] = [write_reports_at_end, progress, view(console, progress)]
-        runner = Runner(directory, info, listeners)
+        display = Display(console, progress, directory.path)
+        listeners: list[Listener] = [write_reports_at_end, progress]
+        listeners += (view(display) for view in views)
+        run = Run(directory, info, listeners, secret_variables(flags.publish))
         try:
-            result = runner.run(plan)
+            result = run.execute(plan.run)
         except (UsageError, OSError) as error:
             errors.insert(0, error)
-            result = runner.ledger.result()
+            result = run.ledger.result()
     from ringcheck.cli import ending
 
     remembered = ending.remember(result)
@@ -109,6 +109,20 @@ def execute(
     )
 
 
+def _show_preview(plan: Plan, info: events.RunInfo, flags: RunFlags) -> NoReturn:
+    preview, signal = dry_run(plan, info)
+    sys.stderr.writelines(plain(f"{note}\n") for note in preview.notes)
+    tests = preview.tests
+    if flags.as_json and tests is None:
+        print_json({"format": FORMAT, "plan": preview.lines})
+    elif flags.as_json:
+        print_json({"format": FORMAT, "tests": [{"suite": s, "id": id} for s, id in tests or ()]})
+    else:
+        lines = [*preview.lines, *(plain(f"{suite}\t{id}") for suite, id in tests or ())]
+        make_console().file.writelines(f"{line}\n" for line in lines)
+    raise typer.Exit(exit_status(preview.verdict, signal=signal, allow_empty=flags.allow_empty))
+
+
 def _load_ending() -> None:
     """Its imports are slow, and neither the first launch nor the exit should wait for them."""
     from ringcheck.cli import ending
@@ -116,7 +130,7 @@ def _load_ending() -> None:
     ending.prepare()
 
 
-def _quote(argument: str, env: Mapping[str, str]) -> str:
+def _quote(argument: str, env: EnvChanges) -> str:
     """Quotes for a shell, and leaves to it the value of an `--env` that may be a secret."""
     name, equals, value = argument.removeprefix("--env=").partition("=")
     if equals and name in env and not is_recordable(name):

@@ -1,9 +1,9 @@
 """`ringcheck experiment`."""
 
 import inspect
-import os
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -112,30 +112,22 @@ def experiment(
         print(plain(read_text(loaded.path)), end="")
         return
 
-    from msgspec import structs
-
-    from ringcheck.cli.execute import describe_run, execute, print_plan
-    from ringcheck.experiments.environment import clean
+    from ringcheck.cli.execute import execute
+    from ringcheck.experiments.environment import cleaning
     from ringcheck.experiments.plan import ExperimentPlan, prepare_variants
     from ringcheck.host.gpus.inventory import detect_gpus
     from ringcheck.report.experiment import ExperimentView
+    from ringcheck.runner.directory import DEFAULT_PARENT
 
-    removed = clean(os.environ, keep_env or ())
+    cleaned = cleaning(keep_env or ())
     root = root.expanduser() if root else None
     if root and loaded.root.bin_dir and not how.bin_dir:
         how = replace(how, bin_dir=root / loaded.root.bin_dir)
     request = how.request(replace(what, iters=iterations or what.iters).matrix(collectives))
     inventory = detect_gpus(request.launch.full_env)
-    variants = prepare_variants(loaded, request, inventory, removed)
+    variants = prepare_variants(loaded, request, inventory, cleaned)
     plan = ExperimentPlan(
-        loaded, variants, criteria.resolve(), blocks.launches, blocks.seed, removed
+        loaded, variants, criteria.resolve(), blocks.launches, blocks.seed, request, cleaned
     )
-    if run.dry_run:
-        print_plan(plan.describe(), run)
-        return
-    settings = plan.settings(request.bin_dir)
-    info = describe_run("experiment", inventory.gpus, request.launch.env, settings)
-    info = structs.replace(info, id=run_id or info.id)
-    if root and not run.out:
-        run = replace(run, out=root / (loaded.root.out or "") / info.id)
-    execute(plan.run, info, run, lambda console, live: ExperimentView(console, live, verbose))
+    parent = root / (loaded.root.out or "") if root else DEFAULT_PARENT
+    execute(plan, run, partial(ExperimentView, verbose=verbose), run_id=run_id, parent=parent)

@@ -69,11 +69,11 @@ def nodes(
     config: Config = None,
 ) -> None:
     """Find the bad hosts and links of a host file or a Slurm allocation."""
-    from ringcheck.cli.execute import describe_run, execute, print_plan
+    from ringcheck.cli.execute import execute
     from ringcheck.experiments.nodes.benches import prepare_benches
     from ringcheck.experiments.nodes.plan import NodesPlan
-    from ringcheck.experiments.nodes.stored import StoredPlan, plan_from_logs
-    from ringcheck.host.gpus.inventory import GpuInventory, detect_gpus
+    from ringcheck.experiments.nodes.stored import plan_from_logs
+    from ringcheck.host.gpus.inventory import detect_gpus
     from ringcheck.model.run.fleet import DEFAULT_TOLERANCE, Standards
 
     if bool(logs) != from_logs:
@@ -83,17 +83,10 @@ def nodes(
     standards = Standards(
         tolerance=tolerance or DEFAULT_TOLERANCE, floor=floor, floor_alone=floor_alone
     )
-    plan: StoredPlan | NodesPlan
     if logs:
-        plan = plan_from_logs(logs, standards, collective, size)
-        inventory, env = GpuInventory(), {}
-    else:
-        cycles = 1 if how.bin_dir else _CYCLES  # older binaries cannot repeat
-        what = MatrixFlags(max_bytes=size, iters=iters, cycles=cycles)
-        request = how.request(what.matrix([collective] if collective else None))
-        inventory, env = detect_gpus(request.launch.full_env), dict(request.launch.env)
-        plan = NodesPlan(prepare_benches(request, inventory), standards, all_pairs, parallel)
-    if run.dry_run:
-        print_plan(plan.describe(), run)
-        return
-    execute(plan.run, describe_run("nodes", inventory.gpus, env, plan.settings()), run)
+        execute(plan_from_logs(logs, standards, collective, size), run)
+    cycles = 1 if how.bin_dir else _CYCLES  # older binaries cannot repeat
+    what = MatrixFlags(max_bytes=size, iters=iters, cycles=cycles)
+    request = how.request(what.matrix([collective] if collective else None))
+    benches = prepare_benches(request, detect_gpus(request.launch.full_env))
+    execute(NodesPlan(benches, standards, all_pairs, parallel), run)

@@ -39,18 +39,19 @@ def report(
     config: Config = None,
 ) -> None:
     """Rebuild the reports of a run, merge shards, or make a report of raw logs."""
-    from ringcheck.cli.execute import describe_run
+    from ringcheck.cli.execute import run_info
     from ringcheck.model.run.verdict import exit_status
     from ringcheck.report.files import render, write_reports, write_whole
     from ringcheck.report.sources import Sources
     from ringcheck.report.terminal import print_lines, verdict_line
     from ringcheck.report.text import result_lines
+    from ringcheck.runner.plan import Description
 
     output, out = (path and path.expanduser() for path in (output, out))
     chosen = _choose_format(format, as_json, output)
     sources = Sources(paths)
     _protect(sources, output, out)
-    result = sources.result(describe_run("report", (), {}, {}))
+    result = sources.result(run_info(Description("report")))
     logs = sources.logs(result)
     if out:
         out.mkdir(parents=True, exist_ok=True)

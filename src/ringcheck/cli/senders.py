@@ -30,7 +30,6 @@ def make_senders(flags: PublishFlags) -> list[Sender]:
     A sender's module is imported only if it is asked for.
     """
     senders: list[Sender] = []
-    secrets = [WEBHOOK_VARIABLE, PASSWORD_VARIABLE]
     if in_actions():
         from ringcheck.publish import actions
 
@@ -39,11 +38,13 @@ def make_senders(flags: PublishFlags) -> list[Sender]:
         from ringcheck.publish.results_upload import ResultsUploader
 
         senders.append(ResultsUploader(api))
-        secrets += [RESULTS_VARIABLE, _FALLBACK_VARIABLE, KEY_VARIABLE]
-    senders += _notifiers(flags)
-    for secret in secrets:
-        os.environ.pop(secret, None)  # a test that prints its environment would record it
-    return senders
+    return senders + _notifiers(flags)
+
+
+def secret_variables(flags: PublishFlags) -> list[str]:
+    """The senders' credentials, which a test that prints its environment would put on record."""
+    of_uploads = [RESULTS_VARIABLE, _FALLBACK_VARIABLE, KEY_VARIABLE] if flags.results_url else []
+    return [WEBHOOK_VARIABLE, PASSWORD_VARIABLE, *of_uploads]
 
 
 def results_api(flags: PublishFlags) -> "ResultsApi | None":

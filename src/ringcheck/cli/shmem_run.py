@@ -6,15 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from ringcheck.cli.execute import describe_run, execute, run_directory
+from ringcheck.cli.execute import execute, run_info
 from ringcheck.cli.shmem import ShmemFlags
-from ringcheck.cli.suites_dry_run import dry_run
 from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.report.joined_log import JoinedLog
 from ringcheck.report.plain import plain
 from ringcheck.report.shmem_summary import last_line, render_summary
 from ringcheck.report.suites import SuitesView
-from ringcheck.runner.runner import Plan
+from ringcheck.runner.plan import Description, Plan, RecordingPlan
 from ringcheck.suites import shmem
 from ringcheck.suites.programs import choose_python
 
@@ -26,22 +25,20 @@ def run(flags: ShmemFlags) -> NoReturn:
     request = _request(flags)
     suite, gpus = shmem.make_suite(request), detect_gpus(request.launch.full_env).gpus
     settings = {"kind": request.kind, "module": request.module, "ranks": request.ranks}
-    info = describe_run("shmem", gpus, request.launch.env, settings)
+    description = Description("shmem", settings, gpus, request.launch.env)
     if log is None:
-        dry_run(shmem.make_plan(suite, request), info, flags.run)
+        execute(shmem.make_plan(suite, request), flags.run)
     if shortage := shmem.gpu_shortage(request, len(gpus)):
-        plan: Plan = partial(shmem.skip, suite, shortage)
-        log.write(f"{info.command_line}\n\n")
+        plan: Plan = RecordingPlan(description, partial(shmem.skip, suite, shortage))
+        log.write(f"{run_info(description).command_line}\n\n")
     else:
         if flags.install:
             print(plain(f"installing {request.source}"), file=sys.stderr)
             shmem.install(request)
-        plan = testing = shmem.make_plan(suite, request)
+        plan = testing = replace(shmem.make_plan(suite, request), description=description)
         log.write(f"{shmem.command_line(testing)}\n\n")
-    directory = run_directory(info, flags.run)
-    view = SuitesView(name, directory)
     try:
-        execute(plan, info, flags.run, lambda *to: log.before(view.attach(*to), directory))
+        execute(plan, flags.run, log.attach, SuitesView(name).attach)
     finally:
         if log.result and (line := last_line(name, log.result)):
             print(line, file=sys.stderr if flags.run.as_json else sys.stdout)

@@ -9,10 +9,9 @@ from typing import NoReturn
 
 import msgspec
 
-from ringcheck.cli.execute import describe_run, execute, run_directory
+from ringcheck.cli.execute import execute
 from ringcheck.cli.options import LaunchFlags, parse_env
 from ringcheck.cli.settings import DEFAULT_FILE
-from ringcheck.cli.suites_dry_run import dry_run
 from ringcheck.cli.test import SuiteFlags
 from ringcheck.formats.fields import located
 from ringcheck.formats.profiles import FRAMEWORKS
@@ -22,6 +21,7 @@ from ringcheck.model.launch.environment import is_recordable
 from ringcheck.model.units import counted
 from ringcheck.report.suites import SuitesView
 from ringcheck.runner.options import LaunchOptions
+from ringcheck.runner.plan import Description
 from ringcheck.suites.assembly import make_plan
 from ringcheck.suites.gtest import MAX_SEED
 from ringcheck.suites.plan import SuitesPlan
@@ -59,11 +59,9 @@ def run(flags: SuiteFlags, typed: Collection[str]) -> NoReturn:
     caps = parse_worker_caps(flags.worker_caps or ())
     plan = make_plan(settings, _launch_options(settings, env), gpus, selection, caps, earlier)
     settings = msgspec.structs.replace(settings, workers=plan.slots.workers)
-    info = describe_run("test", gpus, env, msgspec.to_builtins(settings))
-    if flags.run.dry_run:
-        dry_run(plan, info, flags.run)
-    view = SuitesView(_heading(plan), run_directory(info, flags.run))
-    execute(replace(plan, echo=view.echo) if flags.verbose else plan, info, flags.run, view.attach)
+    plan = replace(plan, description=Description("test", msgspec.to_builtins(settings), gpus, env))
+    view = SuitesView(_heading(plan))
+    execute(replace(plan, echo=view.echo) if flags.verbose else plan, flags.run, view.attach)
 
 
 def _check_section(flags: SuiteFlags, typed: Collection[str]) -> None:

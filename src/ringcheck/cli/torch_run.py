@@ -3,15 +3,15 @@
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
 import typer
 
-from ringcheck.cli.execute import describe_run, execute, run_directory
+from ringcheck.cli.execute import execute
 from ringcheck.cli.options import parse_env, parse_names
-from ringcheck.cli.suites_dry_run import dry_run
 from ringcheck.cli.torch import TorchFlags
 from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.model.errors import UsageError
@@ -23,7 +23,8 @@ from ringcheck.report.plain import plain
 from ringcheck.report.suites import SuitesView
 from ringcheck.report.terminal import make_console
 from ringcheck.report.torch_summary import SummaryFiles, render_summary
-from ringcheck.runner.runner import Plan, Runner
+from ringcheck.runner.plan import Description, Plan, RecordingPlan
+from ringcheck.runner.runner import Runner
 from ringcheck.suites.programs import choose_python
 from ringcheck.suites.torch.discovery import discover
 from ringcheck.suites.torch.request import TorchRequest, prepare
@@ -38,22 +39,22 @@ def run(flags: TorchFlags) -> NoReturn:
     env = parse_env(flags.env)
     gpus = detect_gpus({**os.environ, **env}).gpus
     facts: dict[str, str] = {"scope": flags.test_scope}
+    description = Description("torch", facts, gpus, env)
     if log is None:
         listing = prepare(_request(flags, _library(flags), env), gpus, facts, _say)
-        dry_run(listing, describe_run("torch", gpus, env, facts), flags.run)
+        execute(listing, flags.run)
     try:
         if library := _library(flags):
             facts["library"] = str(library)  # as given, should it not be found
             library, folders = discover(library)
             facts["library"] = str(library)
             _set_outputs(folders)
-        plan: Plan = prepare(_request(flags, library, env), gpus, facts, _say)
+        plan: Plan = replace(
+            prepare(_request(flags, library, env), gpus, facts, _say), description=description
+        )
     except (UsageError, OSError) as error:
-        plan = partial(_refuse, str(error))
-    info = describe_run("torch", gpus, env, facts)
-    directory = run_directory(info, flags.run)
-    view = SuitesView("PyTorch c10d tests", directory, render_summary)
-    execute(plan, info, flags.run, lambda *to: log.before(view.attach(*to), directory))
+        plan = RecordingPlan(description, partial(_refuse, str(error)))
+    execute(plan, flags.run, log.attach, SuitesView("PyTorch c10d tests", render_summary).attach)
 
 
 def _start_log(path: Path) -> JoinedLog:

@@ -49,9 +49,8 @@ def tune(
     config: Config = None,
 ) -> None:
     """Find the best algorithm, protocol and channel count for each size."""
-    from ringcheck.bench.describe import bench_settings
     from ringcheck.bench.request import prepare
-    from ringcheck.cli.execute import describe_run, execute, print_plan
+    from ringcheck.cli.execute import execute
     from ringcheck.experiments.tune.plan import TunePlan
     from ringcheck.host.gpus.inventory import detect_gpus
     from ringcheck.model.run.tuning import TUNABLE
@@ -60,10 +59,4 @@ def tune(
     request = how.request(what.matrix(list(names)))
     inventory = detect_gpus(request.launch.full_env)
     plugin = tuner_plugin.expanduser() if tuner_plugin else None
-    plan = TunePlan(prepare(request, inventory), budget, plugin)
-    if run.dry_run:
-        print_plan(plan.describe(), run)
-        return
-    settings = {**bench_settings(plan.bench), "budget": budget}
-    info = describe_run("tune", inventory.gpus, request.launch.env, settings)
-    execute(plan.run, info, run)
+    execute(TunePlan(prepare(request, inventory), budget, plugin), run)

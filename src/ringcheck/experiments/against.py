@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ringcheck.analysis.comparison import compare_sides
-from ringcheck.bench.request import Bench, BenchRequest, prepare
+from ringcheck.bench.plan import Bench
+from ringcheck.bench.request import BenchRequest, prepare
 from ringcheck.experiments.record import record_comparison
 from ringcheck.experiments.schedule import balanced_blocks
 from ringcheck.experiments.variant import Variant
@@ -14,6 +15,7 @@ from ringcheck.model.bench.comparison import Criteria
 from ringcheck.model.errors import UsageError
 from ringcheck.model.run import events
 from ringcheck.model.units import counted
+from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 
 _SUITE = "launches"
@@ -43,9 +45,13 @@ class AgainstPlan:
     launches: int
     seed: int
 
-    def describe(self) -> str:
+    def describe(self) -> Description:
+        return self.candidate.describe()
+
+    async def preview(self, runner: Runner) -> Preview:
         each = counted(self.launches, "launch", "launches")
-        return f"against  {self.baseline.setup.library}: a probe and {each} of each, in turns"
+        against = f"against  {self.baseline.setup.library}: a probe and {each} of each, in turns"
+        return Preview([*self.candidate.lines(), against])
 
     async def run(self, runner: Runner) -> None:
         baseline, candidate = Variant(BASELINE, self.baseline), Variant(CANDIDATE, self.candidate)

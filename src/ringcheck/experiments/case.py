@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ringcheck.bench.recorder import Outcome
 from ringcheck.experiments.folder import Folder
+from ringcheck.experiments.outcome import Outcome
 from ringcheck.experiments.variant import Variant
 from ringcheck.formats.topology import read_graphs
 from ringcheck.formats.xml_edits import (
@@ -114,6 +114,7 @@ class VariantCase:
         return Case(id=self.spec.name, suite=SUITE, status=status, reason=reason, job=job)
 
     def result(self) -> VariantResult:
+        jobs = self._probe.result.jobs if self._probe else ()
         return VariantResult(
             name=self.spec.name,
             communicator=self.variant.communicator,
@@ -123,7 +124,7 @@ class VariantCase:
             comparison=self.comparison,
             signature=self.spec.must_fail if self._probe else None,
             signature_seen=self._signature_seen,
-            exit_status=self._probe.exit_status if self._probe else None,
+            exit_status=jobs[-1].exit_status if jobs else None,
         )
 
     def _proves_nothing(self, baseline: "VariantCase") -> bool:
@@ -166,7 +167,7 @@ class VariantCase:
             self.skipped = empty
 
     def _require_failure(self, outcome: Outcome, signature: str) -> None:
-        said = [finding.message for finding in outcome.findings]
+        said = [finding.message for finding in outcome.result.findings]
         self._signature_seen = any(signature in text for text in said) or any(
             _shows(log, signature) for log in outcome.logs
         )

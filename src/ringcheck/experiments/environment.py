@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -15,8 +15,8 @@ _CONF_FILE = "NCCL_CONF_FILE"
 _CONF_FILE_SINCE = (2, 23)
 
 
-def clean(env: MutableMapping[str, str], keep: Iterable[str]) -> list[str]:
-    """Removes the libraries' variables but for those that `keep` matches, and returns their names.
+def cleaning(keep: Iterable[str]) -> dict[str, str | None]:
+    """The changes that unset the libraries' variables, but for those that `keep` matches.
 
     An empty conf file takes the place of the user's, unless NCCL_CONF_FILE is kept.
     """
@@ -25,12 +25,10 @@ def clean(env: MutableMapping[str, str], keep: Iterable[str]) -> list[str]:
     def is_kept(name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in patterns)
 
-    removed = sorted(name for name in env if name.startswith(_PREFIXES) and not is_kept(name))
-    for name in removed:
-        del env[name]
-    if not is_kept(_CONF_FILE):
-        env[_CONF_FILE] = os.devnull
-    return removed
+    removed = sorted(
+        name for name in os.environ if name.startswith(_PREFIXES) and not is_kept(name)
+    )
+    return dict.fromkeys(removed) | ({} if is_kept(_CONF_FILE) else {_CONF_FILE: os.devnull})
 
 
 def conf_files_in_force(log: DebugLog | None, env: Mapping[str, str]) -> list[ConfFile]:

@@ -6,13 +6,12 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from msgspec import structs
 
 from ringcheck.analysis.comparison import compare_sides
-from ringcheck.bench.describe import bench_settings, describe_bench
-from ringcheck.bench.request import Bench, BenchRequest, prepare
+from ringcheck.bench.plan import Bench
+from ringcheck.bench.request import BenchRequest, prepare
 from ringcheck.experiments.case import SUITE, VariantCase
 from ringcheck.experiments.environment import conf_files_in_force, stubborn_conf_files
 from ringcheck.experiments.folder import MANIFEST, Folder
@@ -27,6 +26,7 @@ from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError
 from ringcheck.model.experiments.experiment import Experiment, VariantSpec
 from ringcheck.model.experiments.facts import TIME
+from ringcheck.model.launch.environment import EnvChanges, changed_env
 from ringcheck.model.launch.machine import Machine
 from ringcheck.model.run import events
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
@@ -34,36 +34,38 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted
 from ringcheck.report.experiment_tables import render_tables
 from ringcheck.report.plain import plain
+from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 
 
 def prepare_variants(
-    experiment: Experiment, request: BenchRequest, inventory: GpuInventory, removed: Sequence[str]
+    experiment: Experiment, request: BenchRequest, inventory: GpuInventory, cleaned: EnvChanges
 ) -> dict[str, Variant]:
-    """The baseline's comes first. `removed` are the variables that the environment has lost."""
+    """The baseline's comes first. `cleaned` lies below the variables of the file and the flags."""
     variants = {}
     for spec in (experiment.baseline, *experiment.variants):
         try:
-            bench = _prepare(spec, experiment.baseline, request, inventory)
+            bench = _prepare(spec, experiment.baseline, request, inventory, cleaned)
         except UsageError as error:
             if spec is experiment.baseline:
                 raise
             raise UsageError(f"{experiment.path}: {spec.name}: {error}") from None
-        # Unset once more, so that the command in each log reproduces its launch from any shell.
-        env = {name: os.environ.get(name) for name in ("NCCL_CONF_FILE", *removed)}
-        env = {name: value for name, value in env.items() if name not in bench.setup.env}
-        env |= {name: None for name, value in spec.env.items() if value is None}
+        env: dict[str, str | None] = {name: None for name, v in spec.env.items() if v is None}
         variants[spec.name] = Variant(spec.name, bench, env)
     return variants
 
 
 def _prepare(
-    spec: VariantSpec, baseline: VariantSpec, request: BenchRequest, inventory: GpuInventory
+    spec: VariantSpec,
+    baseline: VariantSpec,
+    request: BenchRequest,
+    inventory: GpuInventory,
+    cleaned: EnvChanges,
 ) -> Bench:
     """Flags win over the file's baseline, and what a variant changes wins over both."""
     launch = request.launch
     changes = {k: v for k, v in spec.env.items() if k not in baseline.env or baseline.env[k] != v}
-    env = {k: v for k, v in {**baseline.env, **launch.env, **changes}.items() if v is not None}
+    env = {**cleaned, **baseline.env, **launch.env, **changes}
     library = spec.library if spec.library != baseline.library else launch.library or spec.library
     bench = prepare(replace(request, launch=replace(launch, env=env, library=library)), inventory)
     of_the_log = [each for each in (*spec.expect, *spec.needs) if each.fact != TIME]
@@ -82,7 +84,13 @@ class ExperimentPlan:
     criteria: Criteria
     launches: int
     seed: int
-    removed: Sequence[str]
+    request: BenchRequest
+    cleaned: EnvChanges
+
+    @property
+    def removed(self) -> list[str]:
+        """The inherited variables that the launches lack."""
+        return [name for name in self.cleaned if name in os.environ]
 
     @property
     def _specs(self) -> tuple[VariantSpec, ...]:
@@ -92,8 +100,11 @@ class ExperimentPlan:
     def _baseline(self) -> Variant:
         return self.variants[self.experiment.baseline.name]
 
-    def describe(self) -> Iterator[str]:
-        yield from describe_bench(self._baseline.bench)
+    async def preview(self, runner: Runner) -> Preview:
+        return Preview(list(self._lines()))
+
+    def _lines(self) -> Iterator[str]:
+        yield from self._baseline.bench.lines()
         if self.removed:
             yield f"unset    {' '.join(self.removed)}"
         launches = counted(self.launches, "launch", "launches")
@@ -108,16 +119,19 @@ class ExperimentPlan:
             ]
             yield plain(f"variant  {spec.name}: {', '.join(parts)}")
 
-    def settings(self, bin_dir: Path | None) -> dict[str, Any]:
-        return {
+    def describe(self) -> Description:
+        bench, bin_dir = self._baseline.bench, self.request.bin_dir
+        settings = {
             "experiment": self.experiment.name,
-            **bench_settings(self._baseline.bench),
+            **bench.settings(),
             "bin_dir": str(bin_dir) if bin_dir else None,
             "launches": self.launches,
             "seed": self.seed,
             **structs.asdict(self.criteria),
             "variables": {name: variant.variables for name, variant in self.variants.items()},
         }
+        env = {**self.cleaned, **self.request.launch.env}
+        return Description("experiment", settings, bench.gpus, env)
 
     async def run(self, runner: Runner) -> None:
         folder = Folder(runner.directory.path)
@@ -166,7 +180,7 @@ class ExperimentPlan:
             measured = {}
             for case in block:
                 if case.is_timed and cases[0].is_timed:
-                    measured[case.spec.name] = (await case.time(number)).benchmarks
+                    measured[case.spec.name] = [*(await case.time(number)).result.benchmarks]
             # A failure stays out of the journal: a resumed run must meet it for itself.
             if all(case.is_timed for case in cases):
                 folder.finish_block(fingerprint, measured)
@@ -211,7 +225,7 @@ def _fingerprint(machine: Machine, seed: int, cases: Sequence[VariantCase]) -> s
 
 
 def _conf_files(variant: Variant) -> list[ConfFile]:
-    return conf_files_in_force(variant.log, {**os.environ, **variant.variables})
+    return conf_files_in_force(variant.log, changed_env({**variant.bench.setup.env, **variant.env}))
 
 
 def _note(message: str, code: str = "resume") -> Finding:

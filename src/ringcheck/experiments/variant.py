@@ -1,20 +1,19 @@
 """A benchmark with changes of its own, beside others: its probe launch and its timed launches."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
 from ringcheck.analysis.facts import log_facts, main_communicator, telling_facts
-from ringcheck.bench.recorder import Outcome, VariantTag
-from ringcheck.bench.request import Bench, revised
+from ringcheck.bench.plan import Bench
+from ringcheck.experiments.outcome import Outcome, measure
 from ringcheck.explain.debug_logs import read_debug_logs
 from ringcheck.model.bench.benchmarks import PROBE_SUFFIX, Benchmark
 from ringcheck.model.bench.comparison import Side
 from ringcheck.model.experiments.facts import Facts
 from ringcheck.model.explain.debug_log import Communicator, DebugLog
-from ringcheck.model.launch.environment import tuning_variables
+from ringcheck.model.launch.environment import changed_env, tuning_variables
 from ringcheck.model.launch.machine import Library
 from ringcheck.runner.runner import Runner
 
@@ -43,28 +42,26 @@ class Variant:
         matrix = self.bench.matrix
         timing = structs.replace(matrix.timing, iters=1)
         brief = replace(matrix, cycles=1, floors=(), timing=timing)
-        bench = revised(self.bench, matrix=brief)
-        tag = VariantTag(self.name + PROBE_SUFFIX, {**self.env, **_DEBUG_ENV, **(env or {})})
-        outcome = await bench.measure(runner, tag)
+        bench = replace(self.bench, matrix=brief).with_env(
+            {**self.env, **_DEBUG_ENV, **(env or {})}
+        )
+        outcome = await measure(runner, bench, self.name + PROBE_SUFFIX)
         self.probed = True
         self.log, communicators = read_debug_logs(outcome.logs)
         self.communicator = main_communicator(communicators)
         self.facts = log_facts(self.log, self.communicator)
-        jobs = {benchmark.job for benchmark in outcome.benchmarks}
-        ranks = (
-            rank for job in runner.ledger.result().jobs if job.id in jobs for rank in job.ranks
-        )
+        ranks = (rank for job in outcome.result.jobs for rank in job.ranks)
         self.libraries = tuple(dict.fromkeys(each for rank in ranks for each in rank.libraries))
         return outcome
 
     async def time(self, runner: Runner) -> Outcome:
-        outcome = await self.bench.measure(runner, VariantTag(self.name, self.env))
-        self.launches += outcome.benchmarks
+        outcome = await measure(runner, self.bench.with_env(self.env), self.name)
+        self.launches += outcome.result.benchmarks
         return outcome
 
     def report(self, runner: Runner, outcome: Outcome, expected: tuple[str, ...] = ()) -> None:
         """Passes on each kind of finding once, however many launches make it."""
-        for finding in outcome.findings:
+        for finding in outcome.result.findings:
             kind = f"{finding.severity} {finding.code}"
             if kind not in self._reported and finding.code not in expected:
                 self._reported.add(kind)
@@ -72,8 +69,7 @@ class Variant:
 
     @property
     def variables(self) -> dict[str, str]:
-        env = {**os.environ, **self.bench.setup.env, **self.env}
-        return tuning_variables({name: value for name, value in env.items() if value is not None})
+        return tuning_variables(changed_env({**self.bench.setup.env, **self.env}))
 
     @property
     def library(self) -> str | None:

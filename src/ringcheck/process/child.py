@@ -14,6 +14,7 @@ from typing import Any
 
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.environment import changed_env
 
 OutputHandler = Callable[[bytes], None]
 
@@ -130,9 +131,7 @@ class Child:
 
 
 def _request(command: Command) -> bytes:
-    env = {
-        name: value for name, value in {**os.environ, **command.env}.items() if value is not None
-    }
+    env = changed_env(command.env)
     cwd = str((command.cwd or Path()).absolute())
     request = {"argv": command.argv, "env": env, "cwd": cwd, "grace": GRACE_SECONDS}
     return json.dumps(request).encode() + b"\n"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.text import Text
 
 from ringcheck.model.bench.benchmarks import Benchmark
@@ -20,7 +20,7 @@ from ringcheck.report.figures import libraries_used
 from ringcheck.report.fleet import fleet_lines
 from ringcheck.report.next_steps import next_steps
 from ringcheck.report.plain import plain
-from ringcheck.report.progress import Progress
+from ringcheck.report.progress import Display
 from ringcheck.report.tables import SeriesTable, finding_lines, summary_table
 from ringcheck.report.terminal import verdict_line
 from ringcheck.report.tuning import tuning_lines
@@ -36,9 +36,8 @@ class BenchmarkTables:
     `verbose`; the closing summary has a line for each.
     """
 
-    def __init__(self, console: Console, progress: Progress, *, verbose: bool = False) -> None:
-        self._console = console
-        self._progress = progress
+    def __init__(self, display: Display, *, verbose: bool = False) -> None:
+        self._display = display
         self._verbose = verbose
         self._unfinished: set[int] = set()
 
@@ -60,7 +59,7 @@ class BenchmarkTables:
         if len(shown) > 1 and not self._verbose:
             shown = [series for series in shown if series.wrong][:1]
         for series in shown:
-            self._progress.print_above(self._console, SeriesTable(series), "")
+            self._display.print(SeriesTable(series), "")
 
 
 def closing_lines(result: RunResult, directory: Path | None) -> Iterator[RenderableType]:

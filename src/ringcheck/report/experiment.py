@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from rich.console import Console
 from rich.text import Text
 
 from ringcheck.model.run import events
 from ringcheck.model.run.ledger import Ledger
 from ringcheck.report.comparison import comparison_lines
 from ringcheck.report.plain import plain
-from ringcheck.report.progress import Progress
+from ringcheck.report.progress import Display
 
 _STYLES = {"passed": "green", "skipped": "yellow"}
 
@@ -18,8 +17,7 @@ _STYLES = {"passed": "green", "skipped": "yellow"}
 class ExperimentView:
     """A listener."""
 
-    console: Console
-    progress: Progress
+    display: Display
     verbose: bool
     _width: int = 0
 
@@ -29,11 +27,11 @@ class ExperimentView:
                 self._width = max(map(len, ids))
             case events.ComparisonMade(comparison):
                 lines = comparison_lines(comparison, verbose=self.verbose)
-                self.progress.print_above(self.console, *lines, plain(comparison.reason), "")
+                self.display.print(*lines, plain(comparison.reason), "")
             case events.CaseEnded(case):
                 why = "" if case.status == "skipped" else plain(case.reason or "")  # skips follow
                 line = Text.assemble(
                     (f"{case.status:<7}", _STYLES.get(case.status, "bold red")),
                     f" {case.id:<{self._width}}  {why}".rstrip(),
                 )
-                self.progress.print_above(self.console, line)
+                self.display.print(line)

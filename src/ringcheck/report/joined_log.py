@@ -8,6 +8,7 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.run import events
 from ringcheck.model.run.ledger import Ledger, Listener
 from ringcheck.model.run.result import RunResult
+from ringcheck.report.progress import Display
 
 
 class JoinedLog:
@@ -31,19 +32,18 @@ class JoinedLog:
         with self._path.open("a", encoding="utf-8", errors="backslashreplace") as log:
             log.write(text)
 
-    def before(self, view: Listener, run_directory: Path) -> Listener:
-        """The listener that keeps this log, and then tells the view."""
+    def attach(self, display: Display) -> Listener:
+        """The listener that keeps this log."""
 
         def listen(event: events.Event, ledger: Ledger) -> None:
             match event:
                 case events.JobStarted(job=job, log=log):
                     self._job_logs[job] = log
                 case events.JobEnded(job=job):
-                    self._append(run_directory / self._job_logs.pop(job))
+                    self._append(display.directory / self._job_logs.pop(job))
                 case events.RunEnded():
                     self.result = ledger.result()
                     self.write(self._conclude(self.result))
-            view(event, ledger)
 
         return listen
 

@@ -1,6 +1,8 @@
 """Live progress on standard error: one line on a terminal, an occasional line elsewhere."""
 
 import time
+from dataclasses import dataclass
+from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
 
@@ -107,3 +109,15 @@ class Progress:
             redirect_stdout=False,
             redirect_stderr=False,
         )
+
+
+@dataclass(frozen=True)
+class Display:
+    """Where a listener shows the results of a run as they come."""
+
+    console: Console
+    progress: Progress
+    directory: Path  # of the run
+
+    def print(self, *renderables: object) -> None:
+        self.progress.print_above(self.console, *renderables)

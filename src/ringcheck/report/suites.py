@@ -3,10 +3,8 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from statistics import fmean
 
-from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.text import Text
 
@@ -16,7 +14,7 @@ from ringcheck.model.run.ledger import Ledger
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
 from ringcheck.report.plain import plain
-from ringcheck.report.progress import Progress
+from ringcheck.report.progress import Display
 from ringcheck.report.tables import align
 
 _MAX_IN_FULL = 25
@@ -34,21 +32,18 @@ _STYLES: dict[str, str] = {
 
 
 class SuitesView:
-    """A listener, once `attach` has given it a console."""
+    """A listener, once `attach` has given it a display."""
 
-    def __init__(
-        self, heading: str, directory: Path, summary: Callable[[RunResult], str] | None = None
-    ) -> None:
+    def __init__(self, heading: str, summary: Callable[[RunResult], str] | None = None) -> None:
         """A `summary` takes the place of the timings at the end."""
         self._summary = summary
         self._heading = heading
-        self._directory = directory
         self._shown = 0
         self._logs: dict[int | None, str] = {}
         self._open_lines: dict[str, bytes] = {}
 
-    def attach(self, console: Console, progress: Progress) -> "SuitesView":
-        self._console, self._progress = console, progress
+    def attach(self, display: Display) -> "SuitesView":
+        self._display = display
         return self
 
     def __call__(self, event: events.Event, ledger: Ledger) -> None:
@@ -56,7 +51,7 @@ class SuitesView:
             case events.CaseEnded(case) if case.status in _STYLES:
                 self._show(case)
             case events.JobStarted(job=job, log=log):
-                self._logs[job] = str(self._directory / log)
+                self._logs[job] = str(self._display.directory / log)
             case events.RunStarted():
                 self._print(Text(self._heading, "dim"))
             case events.RunEnded() if self._summary:
@@ -85,7 +80,7 @@ class SuitesView:
             self._print(case_text(case, self._logs.get(case.job), in_full=in_full))
 
     def _print(self, *lines: object) -> None:
-        self._progress.print_above(self._console, *lines)
+        self._display.print(*lines)
 
 
 def case_text(case: Case, log: str | None, *, in_full: bool) -> Text:

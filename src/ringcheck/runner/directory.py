@@ -60,6 +60,9 @@ class RunDirectory:
         """The place for a job's other files. A later run removes it, as it does the logs."""
         return self.log_path(job, name).with_suffix(".d").absolute()
 
+    def files_folder(self, job: int) -> Path:
+        return self.job_folder(job, "files")
+
     def _lock(self) -> None:
         try:
             fcntl.flock(self._events, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,7 +1,6 @@
 """Saves what a hung launch looks like, before it is ended."""
 
 import asyncio
-import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from ringcheck.host.processes import ras
 from ringcheck.host.processes.stacks import read_stack
 from ringcheck.launch.launchers import Launcher
 from ringcheck.library.inject.injection import WITNESS
+from ringcheck.model.launch.environment import EnvChanges, changed_env
 from ringcheck.model.launch.stacks import Frame, Stack, faulthandler_frames
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import name_ranks
@@ -43,12 +43,12 @@ class HangProbe:
     Native stacks and the RAS report come from ranks on this machine; RAS then speaks for all hosts.
     """
 
-    def __init__(self, launcher: Launcher, env: Mapping[str, str | None]) -> None:
+    def __init__(self, launcher: Launcher, env: EnvChanges) -> None:
         """`env` is what the ranks get otherwise."""
         self._launcher = launcher
         self.env = {_MARK: secrets.token_hex(8)}
         self._ras_port = None
-        if not {**os.environ, **env}.get(_RAS_VARIABLE):  # by default all jobs of a host share one
+        if not changed_env(env).get(_RAS_VARIABLE):  # by default all jobs of a host share one
             self._ras_port = ras.free_port()
             self.env[_RAS_VARIABLE] = f"{ras.ADDRESS}:{self._ras_port}"
 

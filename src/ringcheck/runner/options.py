@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from ringcheck.host.launchers.slurm import Slurm, find_slurm
 from ringcheck.launch.launchers import Launcher, LauncherName
 from ringcheck.library.inject.injection import Method
 from ringcheck.model.errors import UsageError
-from ringcheck.model.launch.environment import tuning_variables
+from ringcheck.model.launch.environment import EnvChanges, changed_env, tuning_variables
 from ringcheck.model.launch.placement import Host
 
 
@@ -22,14 +22,14 @@ class LaunchOptions:
     launcher_args: tuple[str, ...] = ()
     library: Path | None = None
     inject: Method = "auto"
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: EnvChanges = field(default_factory=dict)
     partition: str | None = None  # with `nodes`, what srun asks Slurm for
     nodes: int | None = None
     launchers_in: Path | None = None  # where the work's own MPI has its programs
 
     @property
     def full_env(self) -> dict[str, str]:
-        return {**os.environ, **self.env}
+        return changed_env(self.env)
 
     @property
     def flavour(self) -> MpiFlavour | None:

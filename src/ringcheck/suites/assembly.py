@@ -9,7 +9,7 @@ from pathlib import Path
 from ringcheck.formats.profiles import SuiteEntry, read_known_failures, read_profile
 from ringcheck.host.limits.cpus import usable_cpus
 from ringcheck.model.errors import UsageError
-from ringcheck.model.launch.environment import is_recordable
+from ringcheck.model.launch.environment import EnvChanges, is_recordable
 from ringcheck.model.launch.machine import Gpu
 from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.slots import Slots, default_workers
@@ -48,7 +48,7 @@ def make_plan(
     )
 
 
-def _named_suites(request: Request, env: Mapping[str, str], gpu_count: int) -> list[Suite]:
+def _named_suites(request: Request, env: EnvChanges, gpu_count: int) -> list[Suite]:
     """With unique names, and with what the options add to every suite."""
     folder = Path(request.folder)
     known = read_known_failures(folder / request.known_failures) if request.known_failures else ()

@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from ringcheck.library.inject.injection import Injection, Method, prepare_injection
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
+from ringcheck.model.run.result import Verdict
+from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
 from ringcheck.suites.backlog import Backlog, Batch, Recorded
@@ -28,8 +30,6 @@ FIXED_SEED = 1  # of the ready-made plans: a pipeline that goes red should not w
 
 @dataclass(frozen=True)
 class SuitesPlan:
-    """Call it with a runner."""
-
     suites: Sequence[Suite]
     slots: Slots
     seed: int
@@ -38,6 +38,21 @@ class SuitesPlan:
     recorded: Recorded = ()  # batches to repeat
     echo: Echo | None = None
     injection: Injection | None = None  # of --library
+    description: Description = field(default_factory=lambda: Description("test"))
+
+    def describe(self) -> Description:
+        return self.description
+
+    async def preview(self, runner: Runner) -> Preview:
+        listed = await self.select(runner)
+        tests = [(f.suite.name, test) for f, tests in listed.items() for test in tests]
+        settled = [(suite, test.id, test.outcome) for suite, test in tests if test.outcome]
+        runnable = [(suite, test.id) for suite, test in tests if test.outcome is None]
+        notes = [f"would not run {id} ({suite}): {why.reason}" for suite, id, why in settled]
+        verdict: Verdict = "passed" if runnable else "no_verdict"
+        if any(outcome.status != "skipped" for *_, outcome in settled):
+            verdict = "failed"
+        return Preview(tests=runnable, notes=notes, verdict=verdict)
 
     async def select(self, runner: Runner) -> dict[Framework, list[Test]]:
         """The tests that a run would account for."""
@@ -55,7 +70,7 @@ class SuitesPlan:
         """Tests that go into one process together, whatever their durations."""
         return self.recorded
 
-    async def __call__(self, runner: Runner) -> None:
+    async def run(self, runner: Runner) -> None:
         selected = await self.select(runner)
         paces = RememberedPaces(runner, [framework.suite for framework in selected])
         tallies = [

@@ -1,7 +1,5 @@
 """A suite as the user described it, and its tests as its framework lists them."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +8,7 @@ from msgspec import Struct
 from ringcheck.formats.profiles import KnownFailure
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.environment import EnvChanges, changed_env
 from ringcheck.model.launch.placement import Host, Placement, place
 from ringcheck.model.run.cases import Status
 from ringcheck.runner.slots import Needs
@@ -51,7 +50,7 @@ class Suite:
     include: tuple[str, ...] = ()  # in the framework's own terms
     exclude: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: EnvChanges = field(default_factory=dict)
     gpus: int | None = None  # for each process; None leaves their visibility alone
     timeout: float = DEFAULT_TIMEOUT
     program: str = ""  # the Python that runs pytest, or ctest
@@ -76,7 +75,7 @@ class Suite:
 
     @property
     def full_env(self) -> dict[str, str]:
-        return {**os.environ, **self.env}
+        return changed_env(self.env)
 
     @property
     def set_up_timeout(self) -> float:

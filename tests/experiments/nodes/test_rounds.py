@@ -3,19 +3,16 @@
 import asyncio
 from dataclasses import dataclass, field
 from itertools import combinations
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from ringcheck.analysis.fleet_rounds import most_rounds
-from ringcheck.cli.execute import describe_run
 from ringcheck.experiments.nodes.plan import NodesPlan
 from ringcheck.model.launch.placement import Placement
 from ringcheck.model.run.fleet import FleetLaunch, Standards
 from ringcheck.report.html import render_html
-from ringcheck.runner.directory import RunDirectory
-from ringcheck.runner.runner import Runner
+from support.plans import run_work
 
 
 @dataclass
@@ -47,7 +44,7 @@ class World:
 def check(size, faults, all_pairs=False, world=World, **standards):
     hosts = tuple(f"n{index}" for index in range(size))
     plan = NodesPlan(world(hosts, faults), Standards(**standards), all_pairs, parallel=16)
-    return Runner(RunDirectory(Path("run")), describe_run("nodes", (), {}, {})).run(plan.run)
+    return run_work(plan.run, "nodes")
 
 
 def not_good(result):

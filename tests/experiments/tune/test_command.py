@@ -7,16 +7,14 @@ import pytest
 
 from ringcheck.bench.request import prepare
 from ringcheck.cli.bench_options import EngineFlags, MatrixFlags
-from ringcheck.cli.execute import describe_run
 from ringcheck.cli.options import LaunchFlags
 from ringcheck.experiments.tune.lab import BenchLab
 from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.model.run.tuning import Setting
-from ringcheck.runner.directory import RunDirectory
-from ringcheck.runner.runner import Runner
 from support.build import compiled
 from support.cli import in_process, read_result
 from support.libraries import before_rccl_double, rccl_double
+from support.plans import run_work
 
 NATIVE = Path(__file__).with_name("native")
 TWO_SIZES = ("--min-bytes", "4K", "--max-bytes", "64K", "--step-factor", 16, "--iters", 1)
@@ -90,7 +88,7 @@ def test_the_engine_tells_a_refused_setting_from_a_wrong_one(library):
         for algorithm in ("Tree", "Ring"):
             assert await lab.time(Setting(algorithm, "LL"), final=True) is None
 
-    result = Runner(RunDirectory(Path("run")), describe_run("tune", (), {}, {})).run(plan)
+    result = run_work(plan, "tune")
     assert [case.status for case in result.cases] == ["skipped", "failed"]
     assert [each.code for each in result.findings if each.severity == "error"] == ["wrong_values"]
 

@@ -12,17 +12,14 @@ from pathlib import Path
 
 import pytest
 
-from ringcheck.cli.execute import describe_run
 from ringcheck.library.find.linking import read_linking
 from ringcheck.library.inject.injection import prepare_injection
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.placement import place
-from ringcheck.runner.directory import RunDirectory
 from ringcheck.runner.hang_evidence import HangProbe
 from ringcheck.runner.job import Job
 from ringcheck.runner.options import LaunchOptions, choose_launcher
-from ringcheck.runner.runner import Runner
 from support.build import compiled
 from support.copies import (
     FRESH,
@@ -39,6 +36,7 @@ from support.copies import (
 )
 from support.libraries import faulty_nccl
 from support.needs import missing
+from support.plans import run_work
 
 LINGER = "-DLINGER=1500000"  # microseconds: many of the witness's surveys
 
@@ -79,10 +77,10 @@ def launch(
         async with runner.launch(job, output.extend) as started:
             while not await started.wait(0.05) and not (stop_at and stop_at in output):
                 pass
-        findings = started.proof.verdicts(injection, must_serve=True)
+        findings = started.proof.findings_for(injection, must_serve=True)
         seen.append(Seen(output.decode(), started.status, started.proof.ranks, findings))
 
-    Runner(RunDirectory(Path("a run")), describe_run("test", (), {}, {})).run(plan)
+    run_work(plan, "test", "a run")
     return seen[0]
 
 
@@ -362,5 +360,5 @@ def test_the_stack_of_a_hung_rank_is_its_own_and_not_the_witnesss():
         async with runner.launch(job, output.put_nowait):
             pids.extend([int(await output.get()), probe._find_processes()[0].pid])
 
-    Runner(RunDirectory(Path("run")), describe_run("test", (), {}, {})).run(plan)
+    run_work(plan, "test")
     assert pids[0] == pids[1]

@@ -10,6 +10,7 @@ from ringcheck.bench.matrix import Matrix
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.host.tools import run_tool
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.environment import changed_env
 
 _RANK_TIMES = {"first": 0, "average": 1, "fastest": 2, "slowest": 3}
 _RCCL_TYPE_NAMES = {"f8e4m3": "fp8_e4m3", "f8e5m2": "fp8_e5m2"}
@@ -47,7 +48,7 @@ def list_cases(folder: Path, matrix: Matrix) -> list[BinaryCase]:
 def require_flags(cases: Sequence[BinaryCase], matrix: Matrix, setup: EngineSetup) -> None:
     """A binary answers an unknown flag with its usage text and exit status 0."""
     needed = _optional_flags(matrix)
-    env = {**os.environ, **setup.env, **(setup.injection.by_hand() if setup.injection else {})}
+    env = changed_env({**setup.env, **(setup.injection.by_hand() if setup.injection else {})})
     for binary in dict.fromkeys(case.binary for case in cases if needed and not case.problem):
         known = _probe_flags(binary, env)
         for flag, (ours, _) in needed.items():

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,9 +13,9 @@ from ringcheck.bench.binaries.verdict import find_shortfalls, judge_ending
 from ringcheck.bench.binaries.watch import TableWatch
 from ringcheck.bench.floors import check_floors
 from ringcheck.bench.launching import make_job, read_logs
-from ringcheck.bench.matrix import NO_DATA, Matrix
-from ringcheck.bench.recorder import Outcome, Recorder, VariantTag
-from ringcheck.bench.setup import EngineSetup
+from ringcheck.bench.matrix import NO_DATA
+from ringcheck.bench.plan import Bench
+from ringcheck.bench.recorder import Recorder
 from ringcheck.explain.findings import merge_findings
 from ringcheck.model.bench.benchmarks import Benchmark, BenchmarkVerdict
 from ringcheck.model.bench.collectives import COLLECTIVES
@@ -32,17 +33,13 @@ _VERDICTS: dict[str, BenchmarkVerdict] = {"wrong_values": "wrong", "truncated": 
 
 
 @dataclass(frozen=True)
-class BinariesBench:
-    setup: EngineSetup
-    matrix: Matrix
-    timeout: float  # for any one row
+class BinariesBench(Bench):
     folder: Path
     prefix: tuple[str, ...]  # the words before each binary
     extra_args: tuple[str, ...]
 
-    @property
-    def sizes(self) -> list[int]:
-        return self.matrix.sizes(self.setup.default_max_bytes)
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"arguments": " ".join(self.extra_args)}
 
     def command(self, case: BinaryCase) -> Command:
         flags = arguments(case, self.matrix, self.setup, self.sizes)
@@ -51,13 +48,12 @@ class BinariesBench:
     def commands(self) -> Iterator[tuple[tuple[str, ...], Command]]:
         return (((case.id,), self.command(case)) for case in list_cases(self.folder, self.matrix))
 
-    async def measure(self, runner: Runner, variant: VariantTag | None = None) -> Outcome:
-        recorder = Recorder(runner, variant)
+    async def run(self, runner: Runner) -> None:
+        recorder = Recorder(runner)
         cases = list_cases(self.folder, self.matrix)
         recorder.plan(tuple(case.id for case in cases))
         for case in cases:
             await _CaseLaunch(self, case, recorder).run()
-        return recorder.outcome
 
 
 class _CaseLaunch:
@@ -80,11 +76,10 @@ class _CaseLaunch:
         try:
             async with self._recorder.runner.launch(self._job, self._watch.on_output) as launch:
                 hang = await self._watch.wait(launch)
-                logged = read_logs(self._recorder, launch, passed=launch.status == 0)
+                logged = read_logs(launch, passed=launch.status == 0)
         except StartError as error:
             self._end([Finding.of("launch_failed", str(error))])
             return
-        self._recorder.outcome.exit_status = launch.status
         self._benchmark = replace(self._benchmark, job=launch.id)
         if invocations := self._watch.finish():
             self._adopt(invocations[0], launch)
@@ -92,13 +87,13 @@ class _CaseLaunch:
         findings = [*(hang or self._judge(launch, invocations, found)), *found]
         if launch.proof and (injection := self._bench.setup.injection):
             passed = not any(finding.severity == "error" for finding in findings)
-            findings[:0] = launch.proof.verdicts(injection, must_serve=passed)
+            findings[:0] = launch.proof.findings_for(injection, must_serve=passed)
         self._end(findings, "timed_out" if hang else "failed")
 
     def _job(self, folder: Path) -> Job:
         id, command = self._case.id, self._bench.command(self._case)
         setup, probe = self._bench.setup, self._watch.probe
-        job = make_job(self._recorder, setup, command, folder, probe, name=id, cases=(id,))
+        job = make_job(setup, command, folder, probe, name=id, cases=(id,))
         self._watch.skip_header(job)
         return job
 

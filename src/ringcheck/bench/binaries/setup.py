@@ -14,6 +14,7 @@ from ringcheck.library.find.versions import nccl_version
 from ringcheck.library.inject.injection import Injection, prepare_injection
 from ringcheck.model.bench.engine import EngineName
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.environment import changed_env, with_defaults
 from ringcheck.model.launch.placement import place
 from ringcheck.model.launch.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
 from ringcheck.runner.options import LaunchOptions, choose_launcher
@@ -87,14 +88,15 @@ def _sharing_a_gpu(setup: EngineSetup, linking: Linking) -> tuple[EngineSetup, t
             "these binaries give each rank of a process a GPU of its own; "
             "--share-gpu needs a build with MPI and one rank a process"
         )
-    inherited = {**os.environ, **setup.env}
+    inherited = changed_env(setup.env)
     library = setup.library or (linking.find(_LIBRARY) or ("", None))[1]
     version: tuple[int, ...] = ()
     if library:
         with suppress(NoAnswerError):  # the launch will say why it does not load
             version = tuple(map(int, nccl_version(library, inherited).split(".")))
     sharing = plan_sharing(setup.engine, version, 1, one_host=not setup.remote)
-    defaults = {name: value for name, value in sharing.defaults.items() if name not in inherited}
-    setup = replace(setup, env={**defaults, **setup.env, "NCCL_TESTS_DEVICE": "0"})
+    setup = replace(
+        setup, env=with_defaults(setup.env, sharing.defaults) | {"NCCL_TESTS_DEVICE": "0"}
+    )
     script = f'{HOST_ID_VARIABLE}={HOST_ID_PREFIX}${setup.launcher.rank_variable} exec "$@"'
     return setup, ("sh", "-c", script, "sh") if sharing.poses_as_hosts else ()

@@ -9,9 +9,8 @@ from pathlib import Path
 from ringcheck.bench.builtin.crew import Crew, CrewError
 from ringcheck.bench.builtin.session import Session
 from ringcheck.bench.launching import make_job, read_logs
-from ringcheck.bench.matrix import Matrix
-from ringcheck.bench.recorder import Outcome, Recorder, VariantTag
-from ringcheck.bench.setup import EngineSetup
+from ringcheck.bench.plan import Bench
+from ringcheck.bench.recorder import Recorder
 from ringcheck.explain.findings import merge_findings
 from ringcheck.model.bench.collectives import COLLECTIVES
 from ringcheck.model.errors import UsageError
@@ -24,11 +23,7 @@ from ringcheck.runner.runner import Runner
 
 
 @dataclass(frozen=True)
-class BuiltinBench:
-    setup: EngineSetup
-    matrix: Matrix
-    timeout: float  # for any one step
-
+class BuiltinBench(Bench):
     def __post_init__(self) -> None:
         for collective in self.matrix.collectives:
             if collective not in COLLECTIVES:
@@ -43,8 +38,8 @@ class BuiltinBench:
         command = Command(argv, {"OPENBLAS_NUM_THREADS": "1", **self.setup.env})
         yield tuple(operation.id for operation in self.matrix.operations()), command
 
-    async def measure(self, runner: Runner, variant: VariantTag | None = None) -> Outcome:
-        setup, recorder = self.setup, Recorder(runner, variant)
+    async def run(self, runner: Runner) -> None:
+        setup, recorder = self.setup, Recorder(runner)
         [(ids, command)] = self.commands()
         recorder.plan(ids)
         probe, fault = HangProbe(setup.launcher, setup.env), None
@@ -52,7 +47,6 @@ class BuiltinBench:
 
             def job(folder: Path) -> Job:
                 return make_job(
-                    recorder,
                     setup,
                     Command(command.argv, {**command.env, **hub.env}),
                     folder,
@@ -70,9 +64,7 @@ class BuiltinBench:
                 except CrewError as error:
                     fault = error
                     session.abandon(fault)
-                logged = read_logs(recorder, launch, passed=fault is None)
-        recorder.outcome.exit_status = launch.status
+                logged = read_logs(launch, passed=fault is None)
         # The merge drops what only repeats that something failed.
         known = [fault.finding, *fault.corroboration] if fault else []
         recorder.report_all(merge_findings(str(launch.log_path), found=[*known, *logged]))
-        return recorder.outcome

@@ -112,7 +112,7 @@ def _installed_library(engine: EngineName, options: LaunchOptions) -> Path:
 
 
 def _prepare_mpi(
-    env: dict[str, str], library: Path | None, options: LaunchOptions, ranks: int
+    env: dict[str, str | None], library: Path | None, options: LaunchOptions, ranks: int
 ) -> Launcher:
     """Adds to `env` what makes mpi4py load the right library, and finds that library's launcher."""
     if options.launcher == "local" and ranks > 1:

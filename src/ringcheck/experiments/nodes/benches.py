@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from ringcheck.analysis.samples import collect
-from ringcheck.bench.recorder import Outcome, VariantTag
-from ringcheck.bench.request import Bench, BenchRequest, prepare, revised
+from ringcheck.bench.plan import Bench
+from ringcheck.bench.request import BenchRequest, prepare
+from ringcheck.experiments.outcome import Outcome, measure
 from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.bench.benchmarks import Benchmark
@@ -40,18 +41,17 @@ class HostBenches:
         bench = self.alone if len(hosts) == 1 else self.pair
         processes = bench.setup.placement.processes
         placement = Placement(processes, tuple((h, processes // len(hosts)) for h in hosts))
-        return revised(bench, setup=replace(bench.setup, placement=placement))
+        return replace(bench, setup=replace(bench.setup, placement=placement))
 
     async def run(
         self, runner: Runner, hosts: tuple[str, ...], round: int, worker: int
     ) -> FleetLaunch:
-        variant = VariantTag(" + ".join(hosts), worker=worker)
         try:
-            outcome = await self.bench_on(hosts).measure(runner, variant)
+            outcome = await measure(runner, self.bench_on(hosts), " + ".join(hosts), worker)
         except UsageError as error:  # such as a GPU whose memory is taken, on this host alone
             return FleetLaunch(hosts=hosts, round=round, ending="fails", reason=str(error))
         ending, reason = _ending(outcome)
-        first = next(iter(outcome.benchmarks), None)
+        first = next(iter(outcome.result.benchmarks), None)
         return FleetLaunch(
             hosts=hosts,
             ending=ending,
@@ -102,7 +102,7 @@ def prepare_benches(request: BenchRequest, inventory: GpuInventory) -> HostBench
         matrix = replace(request.matrix, min_bytes=size, max_bytes=size)
         if matrix.empty_operations([size], ranks):
             raise UsageError(f"--size {size} leaves no data for each of {ranks} ranks; raise it")
-        return revised(bench, setup=own, matrix=matrix)
+        return replace(bench, setup=own, matrix=matrix)
 
     pair = shaped(fleet, 2 * ranks, 2 * processes, "--overlap")
     if ranks > 1:
@@ -137,11 +137,13 @@ def _ending(outcome: Outcome) -> tuple[Ending, str | None]:
     reason = outcome.failure or outcome.why_empty
     if reason is None:
         return "ran", None
-    codes = [finding.code for finding in outcome.findings if finding.severity == "error"]
+    codes = [finding.code for finding in outcome.result.findings if finding.severity == "error"]
     if "wrong_values" in codes:
-        return "wrong_values", next(f.message for f in outcome.findings if f.code == "wrong_values")
+        return "wrong_values", next(
+            f.message for f in outcome.result.findings if f.code == "wrong_values"
+        )
     first = codes[0] if codes else ""
-    started = any(benchmark.hosts for benchmark in outcome.benchmarks)
+    started = any(benchmark.hosts for benchmark in outcome.result.benchmarks)
     ending: Ending = "hangs" if first == "hang" else "fails" if started else "cannot_start"
     if ending != "cannot_start" or not outcome.logs:
         return ending, reason

@@ -6,16 +6,15 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
-from typing import Any
 
 from msgspec.structs import asdict
 
 from ringcheck.analysis.fleet_evidence import FleetEvidence
 from ringcheck.analysis.fleet_rounds import Round, all_pairs, most_rounds, next_round
-from ringcheck.bench.describe import describe_command
 from ringcheck.experiments.nodes.benches import HostBenches
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
 from ringcheck.model.run.fleet import FleetLaunch, Standards
+from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
 
@@ -31,7 +30,10 @@ class NodesPlan:
     all_pairs: bool
     parallel: int
 
-    def describe(self) -> Iterator[str]:
+    async def preview(self, runner: Runner) -> Preview:
+        return Preview(list(self._lines()))
+
+    def _lines(self) -> Iterator[str]:
         hosts, setup = self.benches.hosts, self.benches.pair.setup
         yield f"hosts    {len(hosts):,}, with {setup.engine}"
         yield f"launch   {self.benches.measured}"
@@ -40,16 +42,17 @@ class NodesPlan:
         for sample in dict.fromkeys((hosts[:1], hosts[:2])):
             bench = self.benches.bench_on(sample)
             for _, command in bench.commands():
-                yield from describe_command(bench, command)
+                yield from bench.command_lines(command)
 
-    def settings(self) -> dict[str, Any]:
-        setup = self.benches.pair.setup
-        return {
+    def describe(self) -> Description:
+        pair = self.benches.pair
+        settings = {
             **asdict(self.standards),
             "all_pairs": self.all_pairs,
-            "engine": setup.engine,
-            "launcher": setup.launcher.name,
+            "engine": pair.setup.engine,
+            "launcher": pair.setup.launcher.name,
         }
+        return Description("nodes", settings, pair.gpus, pair.options.env)
 
     async def run(self, runner: Runner) -> None:
         hosts = self.benches.hosts

@@ -2,9 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from msgspec.structs import asdict, replace
 
@@ -17,6 +16,7 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.fleet import FleetLaunch, Standards
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.plain import plain
+from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 
 
@@ -28,12 +28,11 @@ class StoredPlan:
     findings: list[Finding] = field(default_factory=list)
     hosts: list[str] = field(default_factory=list)
 
-    def describe(self) -> Iterator[str]:
-        yield f"hosts    {len(self.hosts):,}"
-        yield f"launch   {plain(self.measured)}"
+    def describe(self) -> Description:
+        return Description("nodes", asdict(self.standards))
 
-    def settings(self) -> dict[str, Any]:
-        return asdict(self.standards)
+    async def preview(self, runner: Runner) -> Preview:
+        return Preview([f"hosts    {len(self.hosts):,}", f"launch   {plain(self.measured)}"])
 
     async def run(self, runner: Runner) -> None:
         plan_hosts(runner, self.hosts)

@@ -9,8 +9,8 @@ from statistics import fmean, median
 
 from ringcheck.analysis.samples import collect
 from ringcheck.analysis.tuning_search import FINAL_LAUNCHES, Space, Times
-from ringcheck.bench.recorder import Outcome
-from ringcheck.bench.request import Bench
+from ringcheck.bench.plan import Bench
+from ringcheck.experiments.outcome import Outcome
 from ringcheck.experiments.tune.probe import Probe
 from ringcheck.experiments.variant import Variant
 from ringcheck.model.run import events
@@ -111,15 +111,15 @@ class BenchLab:
 
 
 def _is_unsupported(outcome: Outcome) -> bool:
-    codes = {finding.code for finding in outcome.findings}
-    refused = any(_REFUSAL.search(finding.message) for finding in outcome.findings)
+    codes = {finding.code for finding in outcome.result.findings}
+    refused = any(_REFUSAL.search(finding.message) for finding in outcome.result.findings)
     return "wrong_values" not in codes and (refused or not codes.isdisjoint(_UNSUPPORTED))
 
 
 def _times(outcome: Outcome) -> Mapping[int, float]:
     """Both placements count alike, since a setting cannot tell them apart."""
     logs: dict[int, list[float]] = {}
-    for sizes in collect(outcome.benchmarks).values():
+    for sizes in collect(outcome.result.benchmarks).values():
         for size, sample in sizes.items():
             logs.setdefault(size, []).extend(sample.log_times.values())
     return {size: fmean(values) for size, values in logs.items()}

@@ -10,8 +10,7 @@ from msgspec import structs
 
 from ringcheck.analysis.tuning_rules import last_resort, rules_for
 from ringcheck.analysis.tuning_search import search
-from ringcheck.bench.describe import describe_bench
-from ringcheck.bench.request import Bench, revised
+from ringcheck.bench.plan import Bench
 from ringcheck.experiments.tune.lab import BenchLab, space_of
 from ringcheck.experiments.tune.probe import Probe, probe
 from ringcheck.experiments.tune.verify import BLOCKS, verify
@@ -26,6 +25,7 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.tuning import TUNABLE, Rule, Setting, TunedCollective, Tuning
 from ringcheck.model.units import counted, format_size
 from ringcheck.process.deadline import within
+from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 
 _Choices = dict[str, dict[int, Setting]]
@@ -53,11 +53,15 @@ class TunePlan:
         if self.plugin and not self.plugin.is_file():
             raise UsageError(f"--tuner-plugin: {self.plugin} is not a file; name the plugin's .so")
 
-    def describe(self) -> Iterator[str]:
-        yield from describe_bench(self.bench)
-        yield f"budget   {self.budget:g} s, shared among the collectives"
+    def describe(self) -> Description:
+        settings = self.bench.settings() | {"budget": self.budget}
+        return replace(self.bench.describe(), command="tune", settings=settings)
+
+    async def preview(self, runner: Runner) -> Preview:
+        lines = [*self.bench.lines(), f"budget   {self.budget:g} s, shared among the collectives"]
         if self.plugin:
-            yield f"verify   {2 * BLOCKS + 1} more launches, with and without {self.plugin}"
+            lines.append(f"verify   {2 * BLOCKS + 1} more launches, with and without {self.plugin}")
+        return Preview(lines)
 
     async def run(self, runner: Runner) -> None:
         began = time.monotonic()
@@ -77,7 +81,7 @@ class TunePlan:
         for index, collective in enumerate(collectives):
             now = time.monotonic()
             share = (began + self.budget - now) / (len(collectives) - index)
-            bench = revised(
+            bench = replace(
                 self.bench, matrix=replace(self.bench.matrix, collectives=(collective,))
             )
             lab = BenchLab(runner, bench, now + share, [first / len(collectives)])
@@ -104,7 +108,7 @@ class TunePlan:
         setup, matrix = self.bench.setup, self.bench.matrix
         top = matrix.max_bytes if (matrix.max_bytes or 0) > setup.default_max_bytes else None
         wide = replace(matrix, collectives=TUNABLE, min_bytes=None, max_bytes=top, step_factor=2)
-        variant = Variant("survey", revised(self.bench, matrix=wide))
+        variant = Variant("survey", replace(self.bench, matrix=wide))
         choices: _Choices = {}
         try:
             seen = await within(probe(runner, variant), limit)
@@ -112,7 +116,7 @@ class TunePlan:
             why = "the launch that would show them was stopped, to keep within --budget"
         else:
             choices, why = seen.choices, seen.outcome.failure or "the logs do not show them"
-            for finding in seen.outcome.findings:
+            for finding in seen.outcome.result.findings:
                 if finding.code == "wrong_values":
                     runner.report(finding.about(variant.name))
         usual = {c: choices.get(c, {}) | default.choices.get(c, {}) for c in TUNABLE}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ringcheck.bench.recorder import Outcome
+from ringcheck.experiments.outcome import Outcome
 from ringcheck.experiments.variant import Variant
 from ringcheck.formats.tuner import TuningLog, read_tuning_log, setting_of
 from ringcheck.model.run.tuning import Setting
@@ -24,7 +24,7 @@ class Probe:
 
 async def probe(runner: Runner, variant: Variant) -> Probe:
     outcome = await variant.probe(runner)
-    ran = {(each.collective, row.bytes) for each in outcome.benchmarks for row in each.rows}
+    ran = {(each.collective, row.bytes) for each in outcome.result.benchmarks for row in each.rows}
     ranks = variant.bench.setup.ranks
     choices: dict[str, dict[int, Setting]] = {}
     for choice in variant.log.choices if variant.log else ():

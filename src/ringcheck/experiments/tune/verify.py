@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ringcheck.analysis.comparison import compare_sides
 from ringcheck.analysis.tuning_rules import rule_at
-from ringcheck.bench.request import Bench
+from ringcheck.bench.plan import Bench
 from ringcheck.experiments.record import record_comparison
 from ringcheck.experiments.schedule import balanced_blocks
 from ringcheck.experiments.tune.probe import Probe, probe

@@ -17,6 +17,7 @@ from ringcheck.host.tools import (
     run_tool,
     version_in,
 )
+from ringcheck.model.launch.environment import EnvChanges, changed_env
 
 MpiFlavour = Literal["openmpi", "mpich"]
 FLAVOUR_NAMES: dict[MpiFlavour, str] = {"openmpi": "Open MPI", "mpich": "MPICH"}
@@ -66,11 +67,11 @@ def find_mpiexec(
 
 
 def probe_mpi4py(
-    env_changes: Mapping[str, str] = MappingProxyType({}), python: str = sys.executable
+    env_changes: EnvChanges = MappingProxyType({}), python: str = sys.executable
 ) -> Mpi4py:
     """What a rank would get from `import mpi4py.MPI`. MPI is not initialised."""
     try:
-        answer = probe("mpi_library", env={**os.environ, **env_changes}, python=python)
+        answer = probe("mpi_library", env=changed_env(env_changes), python=python)
     except NoAnswerError as error:
         return Mpi4py(problem=f"mpi4py could not be loaded ({error}); reinstall it or its MPI")
     if not answer:
@@ -88,11 +89,11 @@ def probe_mpi4py(
 
 
 def mpi4py_for(
-    wanted: MpiFlavour | None, env_changes: Mapping[str, str], python: str = sys.executable
+    wanted: MpiFlavour | None, env_changes: EnvChanges, python: str = sys.executable
 ) -> tuple[Mpi4py, dict[str, str]]:
     """As `probe_mpi4py`, with the variables that make it load the wanted MPI, if any do."""
     found = probe_mpi4py(env_changes, python)
-    if wanted and found.flavour != wanted and "MPI4PY_LIBMPI" not in {**os.environ, **env_changes}:
+    if wanted and found.flavour != wanted and "MPI4PY_LIBMPI" not in changed_env(env_changes):
         matching = {"MPI4PY_LIBMPI": _SONAMES[wanted]}
         if (other := probe_mpi4py({**env_changes, **matching}, python)).flavour == wanted:
             return other, matching

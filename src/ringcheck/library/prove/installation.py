@@ -1,38 +1,31 @@
-"""Keeps the library under test in force for the jobs of a run, and collects the proof."""
+"""An injection as it is installed in one run directory."""
 
 import asyncio
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
 
 from ringcheck.library.inject.injection import Injection
 from ringcheck.library.prove.proof import Examiner, Proof
-from ringcheck.runner.job import Job
+from ringcheck.model.launch.command import Command
 
 
-class Custody:
-    """One injection in one run directory."""
+class Installation:
+    """Puts the library in force for each job, and reads afterwards what served the job's calls."""
 
     def __init__(self, injection: Injection, folder: Path) -> None:
-        self.total = Proof()  # of the jobs so far, without their processes
         self._injection = injection
         self._folder = folder
         self._examiner = Examiner(injection)
         injection.install(folder)
 
-    def apply(self, job: Job, id: int) -> Job:
-        reports = self._reports(id)
-        commands = [self._injection.apply(c, self._folder, reports) for c in job.commands]
-        return replace(job, commands=commands)
+    def apply(self, commands: Iterable[Command], job: int) -> list[Command]:
+        return [self._injection.apply(c, self._folder, self._reports(job)) for c in commands]
 
-    async def examine(self, id: int) -> Proof:
-        proof = await asyncio.to_thread(self._examiner.examine, self._reports(id))
-        self.total.findings = proof.findings | self.total.findings
-        self.total.watched |= proof.watched
-        self.total.served |= proof.served
-        return proof
+    async def examine(self, job: int) -> Proof:
+        return await asyncio.to_thread(self._examiner.examine, self._reports(job))
 
     def close(self) -> None:
         self._injection.uninstall(self._folder)
 
-    def _reports(self, id: int) -> Path:
-        return self._folder / f"job{id}"
+    def _reports(self, job: int) -> Path:
+        return self._folder / f"job{job}"

@@ -46,7 +46,13 @@ class Proof:
     watched: set[int] = field(default_factory=set)  # the ranks that ringcheck started
     served: set[int] = field(default_factory=set)  # those with calls bound to the library
 
-    def verdicts(self, injection: Injection, *, must_serve: bool) -> list[Finding]:
+    def add(self, other: "Proof") -> None:
+        """Takes in what another job showed, but not its processes."""
+        self.findings = other.findings | self.findings
+        self.watched |= other.watched
+        self.served |= other.served
+
+    def findings_for(self, injection: Injection, *, must_serve: bool) -> list[Finding]:
         """`must_serve` says that the work seems to have passed, which takes the library."""
         findings, idle = list(self.findings.values()), self.watched - self.served
         excused = not must_serve or any(finding.severity == "error" for finding in findings)

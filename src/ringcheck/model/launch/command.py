@@ -2,19 +2,22 @@
 
 import shlex
 import signal
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ringcheck.model.launch.environment import is_recordable
+from ringcheck.model.launch.environment import EnvChanges, is_recordable
 
 
 @dataclass(frozen=True)
 class Command:
     argv: tuple[str, ...]
-    env: Mapping[str, str | None] = field(default_factory=dict)  # changes; None unsets
+    env: EnvChanges = field(default_factory=dict)
     cwd: Path | None = None
     program_at: int = 0  # where in `argv` a launcher's words end and a rank's begin
+
+    def without_inherited(self, names: Iterable[str]) -> "Command":
+        return replace(self, env={**dict.fromkeys(names), **self.env})
 
     def shell_line(self) -> str:
         """The command for a shell. Values that may be secret are left to that shell."""
