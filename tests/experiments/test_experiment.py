@@ -1,5 +1,6 @@
 """`ringcheck experiment`, on a stand-in that replays what a real NCCL printed."""
 
+import shutil
 import signal
 from collections import Counter
 from pathlib import Path
@@ -19,6 +20,10 @@ benchmark: {bin-dir: tree/third_party/nccl-tests/build, ranks: 4, min-bytes: 1M,
 def write(variants):
     Path("study.yaml").write_text(f"{HEAD}variants:\n" + "".join(f"- {v}\n" for v in variants))
     return ("experiment", "study.yaml", "--out", "run")
+
+
+def tables(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).glob("*.csv")}
 
 
 def test_the_graph_search_study(replay):
@@ -77,6 +82,12 @@ def test_the_graph_search_study(replay):
     assert "removed_variables=NCCL_ALGO, " in manifest
     assert "\nmargin=0.02\n" in manifest
     assert len(list(run.glob("raw/launches/*/*.log"))) == 15
+
+    Path("copy").mkdir()
+    shutil.copy(run / "events.jsonl", "copy")
+    in_process("report", "copy")
+    assert len(tables(run)) == 6
+    assert tables("copy") == tables(run)
 
     stored = compare(f"{run}@search_native", f"{run}@postset_max4")
     assert stored.verdict == "passed"
@@ -138,6 +149,16 @@ def test_only_the_very_same_experiment_resumes(replay, ending, flags, kept):
     assert len(list(Path("run").glob("raw/launches/*/*.log"))) == 8
     assert Path("run/manifest.txt.~1~").read_text() == "the user's own"
     assert not Path("run/unfinished.jsonl").exists()
+
+
+def test_a_record_without_variants_keeps_its_tables(replay):
+    in_process(*write(["{name: a}"]), "--launches", 1, expect=0)
+    written, record = tables("run"), Path("run/events.jsonl")
+    events = record.read_text().splitlines(keepends=True)
+    record.write_text("".join(line for line in events if '"variant_probed"' not in line))
+    in_process("report", "run")
+    assert (read_result("run")["variants"], len(written)) == ([], 6)
+    assert tables("run") == written
 
 
 def test_the_printed_study_can_be_edited_and_flags_win(replay):

@@ -5,9 +5,14 @@ import csv
 import pytest
 
 from ringcheck import compare, read_files
-from ringcheck.report.experiment_tables import VariantResult, render_tables
+from ringcheck.experiments.case import summarise_probe
+from ringcheck.experiments.record import record_launches
+from ringcheck.model.run.events import VariantProbed
+from ringcheck.model.run.variants import ProbedVariant
+from ringcheck.report.experiment_tables import render_tables
 from support.experiments import table
 from support.needs import corpus
+from support.plans import run_work
 
 
 def logs(variant):
@@ -15,16 +20,19 @@ def logs(variant):
 
 
 def ours_and_published(name, records):
-    ours = list(csv.DictReader(render_tables(records)[name].decode().splitlines()))
+    async def record(runner):
+        for each in records:
+            runner.emit(VariantProbed(variant=each))
+            launches = [file.benchmarks[0] for file in read_files(*logs(each.name))]
+            record_launches(runner, launches, each.name)
+
+    ours = list(csv.DictReader(render_tables(run_work(record))[name].decode().splitlines()))
     published = table(corpus("public/v100_answers") / name)
     return ours, [row for each in records for row in published if row["config"] == each.name]
 
 
 def test_the_performance_summary():
-    records = [
-        VariantResult(name=name, launches=tuple(f.benchmarks[0] for f in read_files(*logs(name))))
-        for name in ("search_native", "replay_custom_one")
-    ]
+    records = [ProbedVariant(name=name) for name in ("search_native", "replay_custom_one")]
     ours, published = ours_and_published("performance_summary.csv", records)
     assert len(published) == 6
     for our_row, row in zip(ours, published, strict=True):
@@ -35,7 +43,7 @@ def test_the_performance_summary():
 
 def test_the_search_summary():
     [log] = read_files(corpus("public/debuglog/v100_weak_fallback_rank0_excerpt.log"))
-    record = VariantResult(name="weak_fallback", communicator=log.communicators[0])
+    record = summarise_probe("weak_fallback", log.communicators[0])
     ours, published = ours_and_published("search_summary.csv", [record])
     assert [list(row.items()) for row in ours] == [list(published[0].items())]
 

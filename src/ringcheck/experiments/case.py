@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import structs
+
 from ringcheck.experiments.folder import Folder
 from ringcheck.experiments.outcome import Outcome
 from ringcheck.experiments.variant import Variant
@@ -19,10 +21,13 @@ from ringcheck.formats.xml_tree import Element
 from ringcheck.model.bench.comparison import Comparison
 from ringcheck.model.experiments.experiment import VariantSpec
 from ringcheck.model.experiments.facts import TIME, Facts
+from ringcheck.model.experiments.orders import format_order
+from ringcheck.model.explain.debug_log import Communicator
 from ringcheck.model.explain.topology import RING_ID, TREE_ID, Graph
+from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case, Status
 from ringcheck.model.run.findings import Evidence, Finding
-from ringcheck.report.experiment_tables import VariantResult
+from ringcheck.model.run.variants import GraphSummary, ProbedVariant
 from ringcheck.runner.runner import Runner
 
 SUITE = "experiment"
@@ -89,6 +94,7 @@ class VariantCase:
             self._require_success(outcome)
         if not (self.broken or self.skipped):
             self._check(baseline, timed=False)
+        self.runner.emit(events.VariantProbed(variant=self._probed(outcome)))
 
     async def time(self, number: int) -> Outcome:
         outcome = await self.variant.time(self.runner)
@@ -113,18 +119,14 @@ class VariantCase:
         job = self._probe.job if self._probe else None
         return Case(id=self.spec.name, suite=SUITE, status=status, reason=reason, job=job)
 
-    def result(self) -> VariantResult:
-        jobs = self._probe.result.jobs if self._probe else ()
-        return VariantResult(
-            name=self.spec.name,
-            communicator=self.variant.communicator,
-            graphs=self._graphs,
+    def _probed(self, outcome: Outcome) -> ProbedVariant:
+        return structs.replace(
+            summarise_probe(self.spec.name, self.variant.communicator or Communicator()),
+            dumped=tuple(map(_summarise_graph, self._graphs)),
             tree_given=TREE_ID in self._given_graphs,
-            launches=tuple(self.variant.launches),
-            comparison=self.comparison,
-            signature=self.spec.must_fail if self._probe else None,
+            exit_status=outcome.result.jobs[-1].exit_status if outcome.result.jobs else None,
+            signature=self.spec.must_fail,
             signature_seen=self._signature_seen,
-            exit_status=jobs[-1].exit_status if jobs else None,
         )
 
     def _proves_nothing(self, baseline: "VariantCase") -> bool:
@@ -189,6 +191,32 @@ class VariantCase:
         evidence = Evidence(str(self._probe_log))
         finding = Finding.of("expectation_failed", message, evidence=evidence)
         self.runner.report(finding.about(self.spec.name))
+
+
+def summarise_probe(name: str, found: Communicator) -> ProbedVariant:
+    """Returns what the record keeps of the communicator in a variant's debug log."""
+    ring, tree = (
+        GraphSummary(id=id, **structs.asdict(search)) if search else None
+        for id, search in ((RING_ID, found.ring_search), (TREE_ID, found.tree_search))
+    )
+    return ProbedVariant(
+        name=name,
+        ring=ring,
+        tree=tree,
+        coll_channels=found.coll_channels,
+        p2p_channels=found.p2p_channels,
+        final_rings=tuple(map(format_order, found.rings)),
+        fallback=found.fallback,
+        ring_loaded=RING_ID in found.graphs_loaded,
+    )
+
+
+def _summarise_graph(graph: Graph) -> GraphSummary:
+    orders = (
+        format_order(s.index if s.rank is None else s.rank for s in stops if s.kind == "gpu")
+        for stops in graph.channels
+    )
+    return GraphSummary(id=graph.id, orders=tuple(orders), **structs.asdict(graph.search))
 
 
 def _shows(log: Path, text: str) -> bool:

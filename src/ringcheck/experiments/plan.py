@@ -31,8 +31,8 @@ from ringcheck.model.launch.machine import Machine
 from ringcheck.model.run import events
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
+from ringcheck.model.run.variants import ProbedVariant
 from ringcheck.model.units import counted
-from ringcheck.report.experiment_tables import render_tables
 from ringcheck.report.plain import plain
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
@@ -138,6 +138,8 @@ class ExperimentPlan:
         specs = self._specs
         cases = [VariantCase(spec, self.variants[spec.name], runner, folder) for spec in specs]
         runner.emit(events.CasesPlanned(suite=SUITE, ids=tuple(spec.name for spec in specs)))
+        for spec in specs:
+            runner.emit(events.VariantProbed(variant=ProbedVariant(name=spec.name)))
         try:
             await self._probe(runner, cases)
             await self._time(runner, folder, [case for case in cases if case.is_timed])
@@ -149,8 +151,6 @@ class ExperimentPlan:
         finally:
             variants, confs = list(self.variants.values()), _conf_files(self._baseline)
             folder.write(MANIFEST, render_manifest(runner.info, variants, self.removed, confs))
-            for name, content in render_tables([case.result() for case in cases]).items():
-                folder.write(name, content)
 
     async def _probe(self, runner: Runner, cases: Sequence[VariantCase]) -> None:
         baseline, *others = cases

@@ -2,41 +2,29 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from ringcheck.analysis.spread import spreads
 from ringcheck.model.bench.benchmarks import Benchmark, Measurement, series_id
-from ringcheck.model.bench.comparison import Comparison
-from ringcheck.model.experiments.orders import format_order
-from ringcheck.model.explain.debug_log import Communicator
-from ringcheck.model.explain.topology import RING_ID, Graph, Search
+from ringcheck.model.run.result import RunResult
+from ringcheck.model.run.variants import GraphSummary
 from ringcheck.report.csv import csv_bytes
 
-
-@dataclass(frozen=True, kw_only=True)
-class VariantResult:
-    name: str
-    communicator: Communicator | None = None
-    graphs: tuple[Graph, ...] = ()  # as the library dumped them
-    tree_given: bool = False  # in the graph file that it read
-    launches: tuple[Benchmark, ...] = ()
-    comparison: Comparison | None = None
-    signature: str | None = None  # what it had to fail with
-    signature_seen: bool = False
-    exit_status: int | None = None
-
-
-_Results = Sequence[VariantResult]  # the baseline first
 _Lines = Iterator[Sequence[object]]
 
 _NOT_MEASURED = Measurement(None, None, None, None)
 
 
-def render_tables(results: _Results) -> dict[str, bytes]:
-    return {name: csv_bytes(table(results)) for name, table in _TABLES.items()}
+def render_tables(result: RunResult) -> dict[str, bytes]:
+    """Returns the files by name, or none for a result without variants.
+
+    Experiments of release 0.1.0 recorded no variants, so a rebuild leaves their files alone.
+    """
+    if not result.variants:
+        return {}
+    return {name: csv_bytes(table(result)) for name, table in _TABLES.items()}
 
 
-def _search_summary(results: _Results) -> _Lines:
+def _search_summary(result: RunResult) -> _Lines:
     yield (
         *("config", "ring_pattern", "ring_base_channels", "ring_bw_intra_GBs", "ring_bw_inter_GBs"),
         *("ring_type_intra", "ring_same_channels", "tree_pattern", "tree_base_channels"),
@@ -44,106 +32,94 @@ def _search_summary(results: _Results) -> _Lines:
         *("final_p2p_channels", "fallback_warning", "ring_xml_load_line", "tree_xml_id_present"),
         "first_final_ring_order",
     )
-    for result in results:
-        found = result.communicator
-        if found and found.ring_search:
+    for variant in result.variants:
+        if variant.ring:
             yield (
-                result.name,
-                *_search_cells(found.ring_search, between_hosts=True),
-                *_search_cells(found.tree_search, between_hosts=False),
-                found.coll_channels,
-                found.p2p_channels,
-                int(found.fallback),
-                int(RING_ID in found.graphs_loaded),
-                int(result.tree_given),
-                format_order(found.first_ring or ()),
+                variant.name,
+                *_search_cells(variant.ring, between_hosts=True),
+                *_search_cells(variant.tree or GraphSummary()),
+                variant.coll_channels,
+                variant.p2p_channels,
+                *map(int, (variant.fallback, variant.ring_loaded, variant.tree_given)),
+                variant.final_rings[0] if variant.final_rings else "",
             )
 
 
-def _search_cells(search: Search | None, *, between_hosts: bool) -> Sequence[object]:
-    if search is None:
-        return (None,) * (5 + between_hosts)
-    inter = [search.bandwidth_inter] if between_hosts else []
-    start = search.pattern, search.channels, search.bandwidth_intra
-    return (*start, *inter, search.path_intra, _flag(search.same_channels))
+def _search_cells(graph: GraphSummary, *, between_hosts: bool = False) -> Sequence[object]:
+    inter = [graph.bandwidth_inter] if between_hosts else []
+    same = None if graph.same_channels is None else int(graph.same_channels)
+    return graph.pattern, graph.channels, graph.bandwidth_intra, *inter, graph.path_intra, same
 
 
-def _final_ring_orders(results: _Results) -> _Lines:
+def _final_ring_orders(result: RunResult) -> _Lines:
     yield "config", "channel", "printed_total_channels", "rank_order"
-    for result in results:
-        if found := result.communicator:
-            for channel, order in enumerate(found.rings):
-                yield result.name, channel, found.coll_channels, format_order(order)
+    for variant in result.variants:
+        for channel, order in enumerate(variant.final_rings):
+            yield variant.name, channel, variant.coll_channels, order
 
 
-def _resolved_graphs(results: _Results) -> _Lines:
+def _resolved_graphs(result: RunResult) -> _Lines:
     yield (
         *("config", "xml_index", "graph_id", "pattern", "channels", "speed_intra_GBs"),
         *("type_intra", "same_channels", "orders"),
     )
-    for result in results:
-        for index, graph in enumerate(result.graphs):
-            orders = (
-                format_order(
-                    s.index if s.rank is None else s.rank for s in stops if s.kind == "gpu"
-                )
-                for stops in graph.channels
-            )
-            cells = _search_cells(graph.search, between_hosts=False)
-            yield result.name, index, graph.id, *cells, "|".join(orders)
+    for variant in result.variants:
+        for index, graph in enumerate(variant.dumped):
+            yield variant.name, index, graph.id, *_search_cells(graph), "|".join(graph.orders)
 
 
-def _failure_matrix(results: _Results) -> _Lines:
+def _failure_matrix(result: RunResult) -> _Lines:
     yield "case", "exit_status", "signature", "observed"
-    for result in results:
-        if result.signature is not None:
-            yield result.name, result.exit_status, result.signature, int(result.signature_seen)
+    for variant in result.variants:
+        if variant.signature is not None:
+            yield variant.name, variant.exit_status, variant.signature, int(variant.signature_seen)
 
 
-def _raw_measurements(results: _Results) -> _Lines:
-    several = _has_several_series(results)
+def _raw_measurements(result: RunResult) -> _Lines:
+    several = _has_several_series(result)
     yield (
         *("config", "replicate", "cycle", "size_bytes", "time_us", "algbw_GBs", "busbw_GBs"),
         *("wrong", "in_place_time_us", "in_place_busbw_GBs", "in_place_wrong"),
         *(["benchmark"] if several else []),
     )
-    for result in results:
+    for variant in result.variants:
         replicates: Counter[tuple[str | None, str | None]] = Counter()
-        for launch in result.launches:
+        for launch in _launches(result, variant.name):
             replicates[launch.collective, launch.case] += 1
             for row in launch.rows:
                 apart, in_place = row.out_of_place or _NOT_MEASURED, row.in_place or _NOT_MEASURED
                 series = series_id(launch.collective or "unknown", row.dtype, row.op)
                 yield (
-                    *(result.name, replicates[launch.collective, launch.case], row.cycle),
+                    *(variant.name, replicates[launch.collective, launch.case], row.cycle),
                     *(row.bytes, apart.time_us, apart.algbw, apart.busbw, apart.wrong),
                     *(in_place.time_us, in_place.busbw, in_place.wrong),
                     *([series] if several else []),
                 )
 
 
-def _performance_summary(results: _Results) -> _Lines:
-    several = _has_several_series(results)
+def _performance_summary(result: RunResult) -> _Lines:
+    several = _has_several_series(result)
     yield (
         *("config", "size_bytes", "samples", "median_time_us", "p95_time_us", "cycle_cv_percent"),
-        *("median_busbw_GBs", f"time_vs_{results[0].name}_percent"),
+        *("median_busbw_GBs", f"time_vs_{result.variants[0].name}_percent"),
         *("launch_change_percent", "interval_low_percent", "interval_high_percent"),
         *(["benchmark"] if several else []),
     )
-    baseline = spreads(results[0].launches)
-    for result in results:
-        curves = result.comparison.curves if result.comparison else ()
+    baseline = spreads(_launches(result, result.variants[0].name))
+    for variant in result.variants:
         intervals = {
             (curve.series, size.bytes): (size.ratio, size.low, size.high)
-            for curve in curves
+            for comparison in result.comparisons
+            if comparison.candidate == variant.name
+            for curve in comparison.curves
             if curve.placement == "out_of_place"
             for size in curve.sizes
         }
-        for key, spread in spreads(result.launches).items():
+        for key, spread in spreads(_launches(result, variant.name)).items():
             ratio = spread.median_us / baseline[key].median_us if key in baseline else None
             ratios = ratio, *intervals.get(key, (None, None, None))
             yield (
-                *(result.name, key[1], spread.samples, spread.median_us, spread.p95_us),
+                *(variant.name, key[1], spread.samples, spread.median_us, spread.p95_us),
                 None if spread.variation is None else spread.variation * 100,
                 spread.median_busbw,
                 *(None if each is None else (each - 1) * 100 for each in ratios),
@@ -151,16 +127,17 @@ def _performance_summary(results: _Results) -> _Lines:
             )
 
 
-def _has_several_series(results: _Results) -> bool:
-    launches = (launch for result in results for launch in result.launches)
+def _launches(result: RunResult, variant: str) -> list[Benchmark]:
+    """Returns the variant's timed launches. Its probe is on record under another name."""
+    return [benchmark for benchmark in result.benchmarks if benchmark.variant == variant]
+
+
+def _has_several_series(result: RunResult) -> bool:
+    launches = (launch for each in result.variants for launch in _launches(result, each.name))
     return len({(b.collective, row.dtype, row.op) for b in launches for row in b.rows}) > 1
 
 
-def _flag(value: bool | None) -> int | None:
-    return None if value is None else int(value)
-
-
-_TABLES: dict[str, Callable[[_Results], _Lines]] = {
+_TABLES: dict[str, Callable[[RunResult], _Lines]] = {
     "search_summary.csv": _search_summary,
     "performance_summary.csv": _performance_summary,
     "final_ring_orders.csv": _final_ring_orders,

@@ -7,6 +7,7 @@ from ringcheck.formats.record import EXCLUDE_FILE, REPORT_FILES, TUNER_FILE
 from ringcheck.formats.tuner import render_tuner_file
 from ringcheck.model.run.result import RunResult
 from ringcheck.report.csv import render_csv
+from ringcheck.report.experiment_tables import render_tables
 from ringcheck.report.fleet import render_exclude
 from ringcheck.report.html import render_html
 from ringcheck.report.json import render_json
@@ -50,6 +51,8 @@ def write_reports(result: RunResult, directory: Path, logs: Logs | None = None) 
         write_whole(directory / EXCLUDE_FILE, render_exclude(result.fleet))
     if result.tuning and result.tuning.rules:
         write_whole(directory / TUNER_FILE, render_tuner_file(result.tuning))
+    for name, content in render_tables(result).items():
+        write_whole(directory / name, content)
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -121,6 +121,7 @@ def _joined(parts: Sequence[Part], info: RunInfo) -> RunResult:
         signal=None,
         fleet=None,  # one part's would pass for the whole; the cases of all are kept
         tuning=None,
+        variants=(),
         seconds=max((result.seconds for result in moved if result.seconds), default=None),
         cases=tuple(
             case

@@ -13,6 +13,7 @@ from ringcheck.model.run.cases import Case
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.fleet import Fleet
 from ringcheck.model.run.tuning import Tuning
+from ringcheck.model.run.variants import ProbedVariant
 
 # Of events.jsonl and result.json. A new field with a default keeps the format.
 FORMAT = 1
@@ -120,6 +121,12 @@ class TuningFound(_Event, frozen=True, tag="tuning_found"):
     tuning: Tuning
 
 
+class VariantProbed(_Event, frozen=True, tag="variant_probed"):
+    """Sent for each variant as an experiment begins, and again after its probe."""
+
+    variant: ProbedVariant
+
+
 class RunEnded(_Event, frozen=True, tag="run_ended"):
     at: float
     signal: int | None = None  # what interrupted it
@@ -140,5 +147,6 @@ Event = (
     | ComparisonMade
     | FleetJudged
     | TuningFound
+    | VariantProbed
     | RunEnded
 )

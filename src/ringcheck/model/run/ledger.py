@@ -13,6 +13,7 @@ from ringcheck.model.run.findings import Finding, worst_first
 from ringcheck.model.run.fleet import Fleet
 from ringcheck.model.run.result import JobResult, RunResult, Verdict
 from ringcheck.model.run.tuning import Tuning
+from ringcheck.model.run.variants import ProbedVariant
 from ringcheck.model.run.verdict import judge, tally
 
 # Told of each event, after the ledger has taken it in.
@@ -33,6 +34,7 @@ class Ledger:
         self._comparisons: list[Comparison] = []
         self._fleet: Fleet | None = None
         self._tuning: Tuning | None = None
+        self._variants: dict[str, ProbedVariant] = {}
 
     def add(self, event: events.Event) -> None:
         match event:
@@ -45,19 +47,21 @@ class Ledger:
                 self._findings.append(finding)
             case events.ComparisonMade(comparison):
                 self._comparisons.append(comparison)
-            case events.FleetJudged() | events.TuningFound() | events.RunEnded():
-                self._conclude(event)
             case events.JobStarted() | events.RanksStarted() | events.JobEnded():
                 self._add_to_job(event)
             case events.BenchmarkStarted() | events.RowMeasured() | events.BenchmarkEnded():
                 self._add_to_benchmark(event)
+            case _:
+                self._conclude(event)
 
-    def _conclude(self, event: events.FleetJudged | events.TuningFound | events.RunEnded) -> None:
+    def _conclude(self, event: events.Event) -> None:
         match event:
             case events.FleetJudged(fleet):
                 self._fleet = fleet
             case events.TuningFound(tuning):
                 self._tuning = tuning
+            case events.VariantProbed(variant):
+                self._variants[variant.name] = variant
             case events.RunEnded():
                 self._end = event
 
@@ -117,6 +121,7 @@ class Ledger:
             comparisons=comparisons,
             fleet=self._fleet,
             tuning=self._tuning,
+            variants=tuple(self._variants.values()),
         )
 
     def _in_own_words(self, verdict: Verdict, reason: str) -> tuple[Verdict, str]:

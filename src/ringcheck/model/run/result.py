@@ -13,6 +13,7 @@ from ringcheck.model.run.events import RunInfo
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.fleet import Fleet
 from ringcheck.model.run.tuning import Tuning
+from ringcheck.model.run.variants import ProbedVariant
 
 Verdict = Literal["passed", "failed", "no_verdict", "interrupted"]
 
@@ -48,6 +49,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     comparisons: tuple[Comparison, ...] = ()
     fleet: Fleet | None = None
     tuning: Tuning | None = None
+    variants: tuple[ProbedVariant, ...] = ()  # of an experiment, with its baseline first
 
 
 def identity_of(result: RunResult) -> str:
