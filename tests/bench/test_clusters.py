@@ -9,14 +9,14 @@ from ringcheck import UsageError
 from ringcheck.bench.binaries.cases import BinaryCase
 from ringcheck.bench.binaries.verdict import find_shortfalls
 from ringcheck.bench.builtin.setup import set_up_builtin
-from ringcheck.bench.builtin.suspects import silent_hosts
 from ringcheck.bench.evidence import refuse_idle_gpus
 from ringcheck.bench.setup import EngineChoice
 from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.model.bench.benchmarks import Benchmark
-from ringcheck.model.bench.engine import Hello
+from ringcheck.model.launch.hello import Hello
 from ringcheck.model.launch.placement import Host, Placement
 from ringcheck.runner.options import LaunchOptions, choose_launcher
+from ringcheck.runner.world import silent_hosts
 from support.bench import assert_all_right, bench
 
 TWO_HOSTS = LaunchOptions(hosts=(Host("node1"), Host("node2")))

@@ -10,7 +10,6 @@ from ringcheck.explain.diagnose import diagnose
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import changed_env
 from ringcheck.model.run.findings import Finding
-from ringcheck.runner.hang_evidence import HangProbe
 from ringcheck.runner.job import Job, Launch
 
 
@@ -18,13 +17,11 @@ def make_job(
     setup: EngineSetup,
     command: Command,
     folder: Path,
-    probe: HangProbe,
-    *,
     name: str,
     cases: tuple[str, ...],
     reproduce: str | None = None,
 ) -> Job:
-    env = {**command.env, **probe.env}
+    env = dict(command.env)
     if setup.engine != "mpi":
         env |= _debug_env(folder, changed_env(env))
     return Job(

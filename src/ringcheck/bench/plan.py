@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -16,6 +16,8 @@ from ringcheck.model.units import counted, format_size
 from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
+
+_Bench = TypeVar("_Bench", bound="Bench")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Bench(ABC):
     def sizes(self) -> list[int]:
         return self.matrix.sizes(self.setup.default_max_bytes)
 
-    def with_env(self, changes: EnvChanges) -> "Bench":
+    def with_env(self: _Bench, changes: EnvChanges) -> _Bench:
         return replace(self, setup=replace(self.setup, env={**self.setup.env, **changes}))
 
     def settings(self) -> dict[str, Any]:

@@ -35,6 +35,22 @@ class Launcher:
         """The variable that tells a process how many the launcher really started."""
         return _KINDS[self.name].size_variable
 
+    @property
+    def node_variable(self) -> str | None:
+        """The variable that holds a scheduler's own name for the host of a process."""
+        return "SLURMD_NODENAME" if self.name == "srun" else None
+
+    @property
+    def starts_each_rank(self) -> bool:
+        return self.name == "local"
+
+    @property
+    def mpi_advice(self) -> str:
+        return (
+            "use the launcher of the MPI that the ranks load (see `ringcheck doctor`); "
+            "with srun, MPICH needs --mpi=pmi2 and Open MPI --mpi=pmix"
+        )
+
     def wrap(self, command: Command, placement: Placement) -> tuple[Command, ...]:
         return _KINDS[self.name].wrap(self, command, placement)
 

@@ -142,24 +142,17 @@ def _tell(link: Link, **news: object) -> None:
 def main(argv: "list[str]") -> "int | str":
     try:
         link = Link()
+        link.call_in()
     except OSError as error:
         return f"ringcheck: {error}"
     except KeyError as error:
         return f"ringcheck: the launcher did not set {error} for a rank"
-    hello = {
-        "size": link.size,
-        "host": socket.gethostname(),
-        "node": os.environ.get("SLURMD_NODENAME"),
-        "pid": os.getpid(),
-        "variables": [name for name in os.environ if name.startswith(("PMI_", "PMIX_"))],
-    }
-    _tell(link, hello=hello)
     if link.receive() != b"start\n":
         return 0
     try:
         escort = _Escort(link, argv)
     except OSError as error:
-        _tell(link, error=f"cannot run {argv[0]} on {hello['host']}: {error.strerror}")
+        _tell(link, error=f"cannot run {argv[0]} on {socket.gethostname()}: {error.strerror}")
         link.receive()
         return 1
     return escort.run()

@@ -1,6 +1,7 @@
 """A process's end of the line to ringcheck (see `runner/hub.py`). Standard library only."""
 
 import hmac
+import json
 import os
 import queue
 import socket
@@ -22,6 +23,19 @@ class Link:
         self._socket.sendall(self._proof(b"rank" + nonce + index) + index)
         self._lines = self._socket.makefile("rb")
         self._sending = threading.Lock()
+
+    def call_in(self, *, has_gpu: bool = False) -> None:
+        """Sends the first message, which is a `Hello` of `model/launch/hello.py`."""
+        hostname = socket.gethostname()
+        hello = {
+            "processes": self.size,
+            "hostname": hostname,
+            "node": os.environ.get(os.environ["RINGCHECK_NODE_VARIABLE"], hostname),
+            "has_gpu": has_gpu,
+            "pid": os.getpid(),
+            "variables": [name for name in os.environ if name.startswith(("PMI_", "PMIX_"))],
+        }
+        self.send(json.dumps(hello).encode())
 
     def send(self, message: bytes) -> None:
         with self._sending:

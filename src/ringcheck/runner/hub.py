@@ -102,6 +102,7 @@ class Hub:
             "RINGCHECK_HUB_TOKEN": self._token,
             "RINGCHECK_RANK_VARIABLE": launcher.rank_variable,
             "RINGCHECK_SIZE_VARIABLE": launcher.size_variable,
+            "RINGCHECK_NODE_VARIABLE": launcher.node_variable or "",
         }
         try:
             yield self

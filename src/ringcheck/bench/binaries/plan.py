@@ -91,9 +91,8 @@ class _CaseLaunch:
         self._end(findings, "timed_out" if hang else "failed")
 
     def _job(self, folder: Path) -> Job:
-        id, command = self._case.id, self._bench.command(self._case)
-        setup, probe = self._bench.setup, self._watch.probe
-        job = make_job(setup, command, folder, probe, name=id, cases=(id,))
+        id, bench = self._case.id, self._bench.with_env(self._watch.probe.env)
+        job = make_job(bench.setup, bench.command(self._case), folder, id, (id,))
         self._watch.skip_header(job)
         return job
 

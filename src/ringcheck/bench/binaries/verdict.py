@@ -49,8 +49,9 @@ def find_shortfalls(
         yield "missing_ranks", "its output does not say how many ranks ran"
     elif benchmark.ranks < setup.ranks:
         yield "missing_ranks", f"it ran on {counted(benchmark.ranks, 'rank')}, not {setup.ranks}"
-    elif setup.launcher.name != "srun":  # which places ranks itself, on hosts of other names
-        yield from ((found.code, found.message) for found in check_hosts(setup, benchmark.hosts))
+    # A table has host names, and several of a scheduler's nodes may share one.
+    elif not setup.launcher.node_variable and (found := check_hosts(setup, benchmark.hosts)):
+        yield found.code, found.message
     if any(map(_RESHAPES.match, extra_args)):
         return
     reduces = case.collective in COLLECTIVES and COLLECTIVES[case.collective].reduces

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from ringcheck.bench.matrix import Matrix
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.host.limits.memory import available_memory
-from ringcheck.model.bench.engine import Connected, Hello
+from ringcheck.model.bench.engine import Connected
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.hello import Hello
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import format_size
 

@@ -1,13 +1,13 @@
-"""Takes a connected crew through the rows of one operation."""
+"""Takes the connected ranks through the rows of one operation."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from statistics import fmean
 
-from ringcheck.bench.builtin.crew import Crew
+from ringcheck.bench.builtin.engine import Engine
 from ringcheck.bench.matrix import Matrix
-from ringcheck.model.bench import engine
 from ringcheck.model.bench.benchmarks import Measurement, RankTime, Row
 from ringcheck.model.bench.collectives import COLLECTIVES
+from ringcheck.model.bench.engine import Measure, Measured, Mismatch, Operation, Sample
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted, format_size, name_ranks
 
@@ -20,13 +20,13 @@ _COMBINE: dict[RankTime, Callable[[Sequence[float]], float]] = {
 
 
 async def sweep(
-    crew: Crew, operation: engine.Operation, sizes: Sequence[int], matrix: Matrix, ranks: int
+    engine: Engine, operation: Operation, sizes: Sequence[int], matrix: Matrix, ranks: int
 ) -> AsyncIterator[tuple[Row, Finding | None]]:
-    """Each row, with what was wrong in it."""
+    """Yields each row, with what was wrong in it."""
     timing = matrix.timing
     bus_factor = COLLECTIVES[operation.collective].bus_factor(ranks)
 
-    def measurement(size: int, samples: list[engine.Sample]) -> Measurement:
+    def measurement(size: int, samples: list[Sample]) -> Measurement:
         seconds = _COMBINE[timing.rank_time or "average"]([sample.seconds for sample in samples])
         wrong = sum(mismatch.wrong for sample in samples for mismatch in sample.mismatches)
         checked = all(sample.checked for sample in samples)
@@ -37,10 +37,10 @@ async def sweep(
         for size in sizes:
             actual = operation.row_bytes(size, ranks)
             doing = f"{operation.id} at {format_size(actual)}"
-            request = engine.Measure(
+            request = Measure(
                 operation, size, warmup_iters, timing.iters or 1, timing.graph_launches or 0
             )
-            replies = await crew.ask(request, engine.Measured, doing)
+            replies = await engine.ask(request, Measured, doing)
             placements = [r.out_of_place for r in replies], [r.in_place for r in replies]
             cells = (measurement(actual, samples) for samples in placements)
             row = Row(actual, operation.dtype, operation.op, cycle, *cells)
@@ -48,7 +48,7 @@ async def sweep(
 
 
 def _first_wrong(
-    operation: engine.Operation, size: int, placements: Sequence[list[engine.Sample]]
+    operation: Operation, size: int, placements: Sequence[list[Sample]]
 ) -> Finding | None:
     for in_place, samples in zip((False, True), placements, strict=True):
         if mismatches := [mismatch for sample in samples for mismatch in sample.mismatches]:
@@ -57,7 +57,7 @@ def _first_wrong(
 
 
 def _wrong_values(
-    operation: engine.Operation, size: int, in_place: bool, mismatches: Sequence[engine.Mismatch]
+    operation: Operation, size: int, in_place: bool, mismatches: Sequence[Mismatch]
 ) -> Finding:
     """Describes the first call of an operation that gave wrong values."""
     first = mismatches[0]

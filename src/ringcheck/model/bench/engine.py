@@ -11,6 +11,7 @@ from msgspec import Struct
 from ringcheck.model.bench.benchmarks import series_id
 from ringcheck.model.bench.collectives import COLLECTIVES, Shape
 from ringcheck.model.bench.dtypes import DTYPES
+from ringcheck.model.launch.hello import Hello as Hello
 from ringcheck.model.launch.machine import Rank
 
 EngineName = Literal["nccl", "rccl", "mpi"]
@@ -36,15 +37,6 @@ class Operation(Struct, frozen=True):
 
 class _Message(Struct, frozen=True, tag=True):
     pass
-
-
-class Hello(_Message, frozen=True):
-    """The first message of each process, unasked."""
-
-    processes: int  # that the launcher started
-    hostname: str
-    node: str  # the name that the scheduler has for this host
-    has_gpu: bool  # whether it may open one
 
 
 class Load(_Message, frozen=True, kw_only=True):

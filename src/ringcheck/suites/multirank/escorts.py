@@ -3,7 +3,6 @@
 import asyncio
 import re
 import sys
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -13,21 +12,23 @@ from typing import Protocol
 
 import msgspec
 
-from ringcheck.model.launch.command import Command, describe_exit
+from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.machine import Rank
 from ringcheck.model.launch.placement import place
 from ringcheck.model.run import events
 from ringcheck.model.run.findings import Evidence, Finding
-from ringcheck.model.units import counted, name_ranks
 from ringcheck.process.child import OutputHandler
 from ringcheck.process.lines import LineSplitter
-from ringcheck.runner.hang_evidence import HangEvidence, HangProbe
-from ringcheck.runner.hub import ESCORT, Hub
+from ringcheck.runner.hang_evidence import HangEvidence
+from ringcheck.runner.hub import ESCORT
 from ringcheck.runner.job import Job, Launch
+from ringcheck.runner.rank_group import RankError, RankGroup
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Lease
+from ringcheck.runner.world import check_hosts
 from ringcheck.suites.framework import Framework
-from ringcheck.suites.multirank.world import Hello, check_hosts, check_world
+from ringcheck.suites.multirank.world import check_joined
 from ringcheck.suites.suite import World
 from ringcheck.suites.waiting import doze
 from ringcheck.suites.worker_env import for_worker
@@ -45,7 +46,6 @@ _ABORT = re.compile(rb"MPI_ABORT was invoked on rank (\d+)|Abort\(-?\d+\) on nod
 
 
 class _News(msgspec.Struct):
-    hello: Hello | None = None
     output: bytes = b""
     held: bool = False
     stack: str = ""
@@ -66,8 +66,6 @@ class Audience(Protocol):
 class Escorts:
     """`launch` starts them; `attend` then lets the ranks run."""
 
-    job: Launch
-
     def __init__(
         self, runner: Runner, framework: Framework, lease: Lease, echo: OutputHandler | None = None
     ) -> None:
@@ -79,36 +77,39 @@ class Escorts:
         self.aborter: int | None = None  # the rank that called MPI_Abort
         self._runner, self._framework, self._lease, self._echo = runner, framework, lease, echo
         self._placement = place(suite.ranks, lease.hosts or suite.team.hosts)
-        self._hub = Hub()
-        self._probe = HangProbe(self.team.launcher, suite.env)
+        self._group = RankGroup(
+            self.team.launcher, self._placement, suite.ranks, self.team.remote, suite.env
+        )
         self._audience: Audience | None = None
-        self._hellos: dict[int, Hello] = {}
         self._ended: set[int] = set()
         self._stacks: dict[int, str] = {}
         self._lines = [LineSplitter(partial(self._log_line, rank)) for rank in self.ranks]
         self._stirred = asyncio.Event()
 
+    @property
+    def job(self) -> Launch:
+        return self._group.launch
+
     def folder(self, rank: int) -> Path:
-        """For the files of one rank."""
-        assert self.job.folder is not None
-        return self.job.folder / f"rank{rank}"
+        """Returns the folder for the files of one rank."""
+        return self._group.folder / f"rank{rank}"
 
     @asynccontextmanager
     async def launch(self, job: Job, command: Callable[[Path], Command]) -> AsyncIterator[None]:
-        """`job` lacks its commands. `command` is that of a rank, given its folder."""
-        async with (
-            self._hub.listen(self.team.launcher, remote=self.team.remote),
-            self._runner.launch(partial(self._describe, job, command), self._overhear) as self.job,
-        ):
-            self._tasks = [asyncio.ensure_future(work) for work in (self._pump(), self.job.wait())]
+        """`job` lacks its commands. `command` returns that of a rank, given its folder."""
+        group = self._group
+        async with group.start(self._runner, partial(self._describe, job, command), self._overhear):
+            await self._admit()
+            self._tasks: list[asyncio.Future[object]] = [asyncio.ensure_future(self.job.wait())]
+            if self.problem is None:
+                self._tasks.append(asyncio.ensure_future(self._pump()))
             for task in self._tasks:
                 task.add_done_callback(lambda _: self._stirred.set())
             try:
-                await self._until(self._gathered(time.monotonic()))
                 yield
-                for rank in self._hellos:
-                    self._hub.send(rank, b"leave")
-                if len(self._hellos) == len(self.ranks):
+                for rank in group.hellos:
+                    group.send(rank, b"leave")
+                if len(group.hellos) == len(self.ranks):
                     await self.job.wait(_LEAVE_SECONDS)
             finally:
                 for task in self._tasks:
@@ -118,29 +119,37 @@ class Escorts:
                 await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def attend(self, audience: Audience) -> None:
-        """Until the audience is done, or there is a `problem`."""
-        if self.problem is None:
-            self._audience = audience
-            for rank in self.ranks:
-                self._hub.send(rank, b"start")
-            await self._until(audience.advance)
+        """Lets the ranks run until the audience is done, or there is a `problem`."""
+        if self.problem:
+            return
+        self._audience = audience
+        for rank in self.ranks:
+            self._group.send(rank, b"start")
+        while (
+            not self.problem and (deadline := audience.advance()) is not None and not self.problem
+        ):
+            await doze(self._stirred, deadline)
+            for task in filter(asyncio.Future.done, self._tasks):
+                task.result()
 
     def release(self, rank: int) -> None:
-        self._hub.send(rank, b"go")
+        self._group.send(rank, b"go")
 
     def check_world(self, rank: int, world: World) -> None:
-        self._refuse(check_world(self.team, len(self.ranks), self._hellos[rank], world))
+        hello = self._group.hellos[rank]
+        self._refuse(check_joined(self.team.launcher, len(self.ranks), hello, world))
 
     async def examine(self, pythons: Mapping[int, int], doing: Mapping[int, str]) -> HangEvidence:
         """`pythons` has the process of each rank that can dump its own stack."""
         for rank, pid in pythons.items():
-            self._hub.send(rank, b"dump %d" % pid)
+            self._group.send(rank, b"dump %d" % pid)
         if pythons:
             await asyncio.sleep(_DUMP_SECONDS)  # a dump has no end mark
-        assert self.job.folder is not None
-        return await self._probe.examine(self.job.folder, self._stacks, doing)
+        return await self._group.probe.examine(self._group.folder, self._stacks, doing)
 
-    def _describe(self, job: Job, command: Callable[[Path], Command], folder: Path) -> Job:
+    def _describe(
+        self, job: Job, command: Callable[[Path], Command], group_env: EnvChanges, folder: Path
+    ) -> Job:
         """An escort puts its own rank's folder in place of the first."""
         for rank in reversed(self.ranks):
             (folder / f"rank{rank}").mkdir()
@@ -148,8 +157,7 @@ class Escorts:
         env = {
             **(_QUICK_END if self.team.launcher.name == "openmpi" else {}),
             **bare.env,
-            **self._hub.env,
-            **self._probe.env,
+            **group_env,
             "RINGCHECK_RANK_FOLDER": f"{folder.name}/rank",
             "RINGCHECK_HOLD_AFTER": self._framework.hold_after,
         }
@@ -160,49 +168,24 @@ class Escorts:
             reproduce=self.team.shell_line(bare, self._placement),
         )
 
-    async def _until(self, advance: Callable[[], float | None]) -> None:
-        pump = self._tasks[0]
-        while True:
-            for task in filter(asyncio.Future.done, self._tasks):
-                task.result()
-            if self.problem or pump.done() or (deadline := advance()) is None or self.problem:
-                return
-            await doze(self._stirred, deadline)
-
-    def _gathered(self, since: float) -> Callable[[], float | None]:
-        def advance() -> float | None:
-            nonlocal since
-            if self.team.launcher.queues and not self._hellos:
-                since = time.monotonic()
-            deadline = since + self._suite.set_up_timeout
-            if not (absent := [rank for rank in self.ranks if rank not in self._hellos]):
-                self._admit()
-            elif self._tasks[1].done() or time.monotonic() >= deadline:
-                status = self.job.status if self._tasks[1].done() else None
-                why = "time ran out" if status is None else f"the launch {describe_exit(status)}"
-                message = f"{name_ranks(absent)} never started: {why}"
-                self._refuse(Finding.of("launch_failed", message, ranks=tuple(absent)))
-            else:
-                return min(deadline, time.monotonic() + 1)
-            return None
-
-        return advance
-
-    def _admit(self) -> None:
-        hellos = sorted(self._hellos.items())
-        ranks = (Rank(rank=rank, host=h.place(self.team), pid=h.pid) for rank, h in hellos)
-        self._runner.emit(events.RanksStarted(job=self.job.id, ranks=tuple(ranks)))
-        self._refuse(check_hosts(self.team, self._placement, self._hellos))
+    async def _admit(self) -> None:
+        try:
+            hellos = await self._group.call_in(self._suite.set_up_timeout)
+        except RankError as error:
+            self.problem = error.finding
+            return
+        ranks = tuple(Rank(rank=rank, host=h.node, pid=h.pid) for rank, h in enumerate(hellos))
+        self._runner.emit(events.RanksStarted(job=self.job.id, ranks=ranks))
+        if self.team.remote:
+            self._refuse(check_hosts(self.team.launcher, self._placement, (h.node for h in hellos)))
         self.check_world(0, self.team.world)
 
     async def _pump(self) -> None:
         decoder = msgspec.json.Decoder(_News)
-        while True:
-            rank, line = await self._hub.receive()
+        while received := await self._group.receive():
+            rank, line = received
             news = decoder.decode(line) if line else _News()
-            if news.hello:
-                self._greet(rank, news.hello)
-            elif news.error:
+            if news.error:
                 self._refuse(Finding.of("launch_failed", news.error, ranks=(rank,)))
             elif news.stack:
                 self._stacks[rank] = self._stacks.get(rank, "") + news.stack
@@ -214,19 +197,6 @@ class Escorts:
                 self._ended.add(rank)
                 self._audience.take_end(rank, news.status)
             self._stirred.set()
-
-    def _greet(self, rank: int, hello: Hello) -> None:
-        if hello.size == len(self.ranks) and rank not in self._hellos:
-            self._hellos[rank] = hello
-            return
-        started = counted(hello.size, "process", "processes")
-        self._refuse(
-            Finding.of(
-                "missing_ranks",
-                f"the launcher started {started} in a job, not {len(self.ranks)}",
-                advice="look for a process count in --launcher-args, and for wrapper scripts",
-            )
-        )
 
     def _refuse(self, finding: Finding | None) -> None:
         if finding and not self.problem:

@@ -1,0 +1,46 @@
+"""Whether the processes of a launch form the one job that was asked for."""
+
+from collections.abc import Iterable
+
+from ringcheck.launch.launchers import Launcher
+from ringcheck.model.launch.placement import Placement
+from ringcheck.model.run.findings import Finding
+from ringcheck.model.units import counted
+
+
+def check_hosts(launcher: Launcher, placement: Placement, hosts: Iterable[str]) -> Finding | None:
+    """Returns a finding if ranks that were to leave this machine use too few hosts."""
+    used = list(dict.fromkeys(hosts))
+    wanted = len(placement.hosts) or min(launcher.nodes or 0, placement.processes)
+    if len(used) >= wanted:
+        return None
+    return Finding.of(
+        "missing_hosts",
+        f"the ranks run on {counted(len(used), 'host')} ({', '.join(used)}), "
+        f"not on the {wanted} that were asked for",
+    )
+
+
+def check_world(launcher: Launcher, ranks: int, size: int, *, is_mpi: bool) -> Finding | None:
+    """Returns a finding if the library counts another number of ranks than were started."""
+    if size == ranks:
+        return None
+    if size == 1 and is_mpi:
+        return separate_jobs(launcher, ranks)
+    return Finding.of("missing_ranks", f"the communicator has {counted(size, 'rank')}, not {ranks}")
+
+
+def separate_jobs(launcher: Launcher, ranks: int, cause: str | None = None) -> Finding:
+    message = f"{launcher.name} started {ranks} separate jobs of one rank, not one job of {ranks}"
+    return Finding.of(
+        "separate_jobs", f"{message}: {cause}" if cause else message, advice=launcher.mpi_advice
+    )
+
+
+def silent_hosts(placement: Placement, heard: Iterable[str]) -> list[str]:
+    """Returns the hosts from which no rank called in, unless hosts go by unlisted names."""
+    listed = {name.partition(".")[0]: name for name, _ in placement.hosts}
+    known = {name.partition(".")[0] for name in heard}
+    if not known or not known <= listed.keys():
+        return []
+    return [name for short, name in listed.items() if short not in known]
