@@ -168,6 +168,8 @@ class Engine:
                 first = next(iter(errors.values()))
                 alike = [process for process, error in errors.items() if error == first]
                 message = f"{self.group.name(alike)} in {doing}: {first}"
+                # For the diagnosis: the library's own warning may still be in the rank's buffer.
+                self.group.launch.add_output(f"\n{message}\n".encode())
                 return RankError("error", self.group.blame("rank_error", message, alike))
             process, reply = news
         return await self.group.death_of(process, doing)
