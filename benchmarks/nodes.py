@@ -11,7 +11,7 @@ import random
 import sys
 from statistics import median
 
-from ringcheck.analysis.fleet_rounds import most_rounds, next_round
+from ringcheck.analysis.fleet_rounds import max_rounds, next_round
 from ringcheck.analysis.fleet_verdicts import judge_fleet
 from ringcheck.model.run.fleet import DEFAULT_TOLERANCE, FleetLaunch, Standards
 
@@ -29,7 +29,7 @@ def simulate(generator: random.Random, shows_alone: bool) -> tuple[bool, bool, i
         return 100 / (SLOWDOWN if slowed else 1) * generator.lognormvariate(0, NOISE)
 
     launches: list[FleetLaunch] = []
-    for number in range(1, most_rounds(len(HOSTS)) + 1):
+    for number in range(1, max_rounds(len(HOSTS)) + 1):
         if not (planned := next_round(HOSTS, launches, Standards())):
             break
         launches += (

@@ -51,7 +51,7 @@ def unit_tests(*paths):
 
 def nccl_tests(folder, first=""):
     """`first` is a line of Python that the binary runs before it prints its table."""
-    source = (TESTS / "experiments" / "replay_perf.py").read_text()
+    source = (TESTS / "experiments/experiment/replay_perf.py").read_text()
     write(f"{folder}/all_reduce_perf", f"#!{sys.executable} -S\n{first}\n{source}")
     Path(folder, "all_reduce_perf").chmod(0o755)
 

@@ -85,7 +85,7 @@ def _read(
 
 
 def _typical(figures: dict[tuple[str, ...], float], tolerance: float) -> float | None:
-    """The median among the good. A plain median fails early: one slow host spoils many pairs."""
+    """Returns the median of the good figures only, since one slow host spoils many pairs."""
     best: dict[str, float] = {}
     for hosts, busbw in figures.items():
         for host in hosts:
@@ -97,7 +97,7 @@ def _typical(figures: dict[tuple[str, ...], float], tolerance: float) -> float |
 
 
 def _fault(launches: Sequence[FleetLaunch], busbw: float | None, least: float) -> Fault | None:
-    """One wrong value counts for good. Anything else counts if most launches show it."""
+    """Returns the fault that most launches show. One wrong value is enough, though."""
     failures = [each.ending for each in launches if each.ending != "ran" and each.ending != "busy"]
     if "wrong_values" in failures:
         return "wrong_values"

@@ -13,8 +13,8 @@ _SMALL_FLEET = 4  # so few hosts show what is good only if all meet each other
 _MAX_BLIND_PARTNERS = 3  # where no pair is good, more would only say so again
 
 
-def most_rounds(hosts: int) -> int:
-    """Each round can double the hosts that are known to be good."""
+def max_rounds(hosts: int) -> int:
+    """Returns the limit on rounds. Each can double the hosts that are known to be good."""
     return 6 + math.ceil(math.log2(hosts))
 
 
@@ -24,12 +24,12 @@ def next_round(
     standards: Standards,
     away: Set[str] = frozenset(),
 ) -> Round:
-    """Empty once more launches would change no verdict. Hosts that are `away` are still in one."""
+    """Returns the next launches, or none if they would change no verdict. `away` are in use."""
     return _Planner(hosts, launches, standards, away).plan()
 
 
 def all_pairs(hosts: Sequence[str]) -> Iterator[Round]:
-    """Every pair once, in as few rounds as can be: the circle method of tournaments."""
+    """Yields every pair once, in the fewest rounds: the circle method of tournaments."""
     seats: list[str | None] = [*hosts, *[None] * (len(hosts) % 2)]
     for _ in range(len(seats) - 1):
         facing = zip(seats[: len(seats) // 2], reversed(seats), strict=False)

@@ -39,7 +39,7 @@ def judge_fleet(
 
 
 def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
-    """What concerns more than one host."""
+    """Yields the findings that concern more than one host."""
     statuses = Counter(verdict.status for verdict in fleet.hosts)
     floors = (
         ("pair", fleet.pair_busbw, fleet.standards.floor),
@@ -70,8 +70,7 @@ def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
                 evidence=Evidence(launch.log) if launch.log else None,
             )
     if untested := [verdict.host for verdict in fleet.hosts if verdict.status == "untested"]:
-        message = f"no verdict on {_some(untested)}"
-        yield Finding.of(NOTHING_TESTED, message)
+        yield Finding.of(NOTHING_TESTED, f"no verdict on {_some(untested)}")
 
 
 class _Judge:
@@ -175,7 +174,7 @@ class _Judge:
 
 
 def _wrong_once(link: Reading) -> bool:
-    """Then a host that errs now and again is as likely as the link."""
+    """Whether just one launch had wrong values, which a host explains as well as the link."""
     return sum(launch.ending == "wrong_values" for launch in link.launches) == 1
 
 

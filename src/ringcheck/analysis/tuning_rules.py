@@ -24,7 +24,7 @@ def rules_for(
     winners: Mapping[int, Setting],
     channels: int,
 ) -> list[Rule]:
-    """`usual` and `winners` give all three choices, by size. `channels` is the communicator's."""
+    """Returns rules that cover every size. `channels` is how many the communicator has."""
 
     def inside_a_band(size: int) -> bool:
         at = bisect(measured, size)
@@ -52,8 +52,8 @@ def rules_for(
     return rules
 
 
-def last_resort(channels: int) -> Iterator[Rule]:
-    """For other communicators, and for calls whose data type rules out a rule's algorithm."""
+def fallback_rules(channels: int) -> Iterator[Rule]:
+    """Yields rules for other communicators, and for data types that rule out an algorithm."""
     for collective in TUNABLE:
         yield Rule(collective, 0, _MAX_LL_BYTES, Setting("Ring", "LL", channels))
         yield Rule(collective, 0, MAX_BYTES, Setting("Ring", "Simple", channels))

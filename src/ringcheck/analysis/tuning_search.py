@@ -28,9 +28,9 @@ _RISK = 0.05  # of any false winner, shared among all looks and claims
 FINAL_LAUNCHES = 2 * _MIN_BLOCKS + 1
 
 
-class Lab(Protocol):
+class Timer(Protocol):
     async def time(self, setting: Setting, *, final: bool = False) -> Times | None:
-        """None for a setting that did not run or is not to be trusted."""
+        """Launches a setting once. Returns None if it did not run or is not to be trusted."""
 
     def launches_left(self) -> float: ...
 
@@ -51,13 +51,13 @@ class _Claim:
     single: bool = False  # that it is better over all sizes taken together
 
 
-async def search(space: Space, lab: Lab) -> TunedCollective:
-    return await _Search(space, lab).run()
+async def search(space: Space, timer: Timer) -> TunedCollective:
+    return await _Search(space, timer).run()
 
 
 class _Search:
-    def __init__(self, space: Space, lab: Lab) -> None:
-        self._space, self._lab = space, lab
+    def __init__(self, space: Space, timer: Timer) -> None:
+        self._space, self._timer = space, timer
         self._screened: dict[Setting, Times | None] = {}
         self._fresh: dict[Setting, list[Times]] = {}
         self._baseline: dict[int, float] = {}
@@ -67,7 +67,7 @@ class _Search:
     async def run(self) -> TunedCollective:
         won: list[_Claim] = []
         self._launches += 1
-        if default := await self._lab.time(DEFAULT, final=True):
+        if default := await self._timer.time(DEFAULT, final=True):
             self._screened[DEFAULT] = default
             await self._screen_methods(default)
             for method in (DEFAULT, *self._methods_to_walk()):
@@ -87,11 +87,11 @@ class _Search:
         )
 
     async def _screen(self, setting: Setting, reserve: int) -> Times | None:
-        if self._lab.launches_left() < reserve + 1:
+        if self._timer.launches_left() < reserve + 1:
             self._complete = False
             return None
         self._launches += 1
-        times = self._screened[setting] = await self._lab.time(setting)
+        times = self._screened[setting] = await self._timer.time(setting)
         return times
 
     async def _screen_methods(self, default: Times) -> None:
@@ -121,7 +121,7 @@ class _Search:
         return [method for method in ranked[:_MAX_WALKS] if promise[method] > _CLOSE]
 
     async def _walk_channels(self, method: Setting) -> None:
-        """Away from the usual count in both directions, for as long as some size gains."""
+        """Tries fewer and then more channels than usual, for as long as some size gains."""
         counts, usual = self._space.channels, self._space.usual_channels or 0
         for steps in ([c for c in counts[::-1] if c < usual], [c for c in counts if c > usual]):
             best = self._gains(method) if method != DEFAULT else dict.fromkeys(self._baseline, 0.0)
@@ -134,10 +134,10 @@ class _Search:
                     break
                 best = {size: max(best[size], gain) for size, gain in gains.items()}
 
-    def _nominate(self, most: int | None = None) -> list[_Claim]:
-        """Few settings that between them hold most of the gain, each with its sizes."""
-        left = self._lab.launches_left()
-        most = most or sum(_launches_for(n + 1) <= left for n in range(_MAX_FINALISTS)) or 1
+    def _nominate(self, limit: int | None = None) -> list[_Claim]:
+        """Picks a few settings that between them hold most of the gain, each with its sizes."""
+        left = self._timer.launches_left()
+        limit = limit or sum(_launches_for(n + 1) <= left for n in range(_MAX_FINALISTS)) or 1
         gains = {s: self._gains(s) for s, times in self._screened.items() if times and s != DEFAULT}
         held = dict.fromkeys(self._baseline, 0.0)
         owners: dict[int, Setting] = {}
@@ -153,7 +153,7 @@ class _Search:
         overall = max(gains, key=lambda s: fmean(gains[s].values()), default=None)
         if overall and fmean(gains[overall].values()) < MIN_GAIN:
             overall = None
-        while gains and len(finalists) < most:
+        while gains and len(finalists) < limit:
             best = max(gains, key=lambda s: sum(g - held[size] for size, g in wins(s).items()))
             if overall and overall not in finalists and (finalists or not wins(best)):
                 best = overall
@@ -177,14 +177,14 @@ class _Search:
             sides = list(dict.fromkeys((DEFAULT, *(claim.setting for claim in claims))))
             for setting in sides[:: 1 if block % 2 else -1]:  # a steady drift then cancels out
                 self._launches += 1
-                if times := await self._lab.time(setting, final=True):
+                if times := await self._timer.time(setting, final=True):
                     self._fresh[setting].append(times)
                 elif setting == DEFAULT:
                     self._complete = False
                     return []
                 else:
                     claims, won = ([c for c in cs if c.setting != setting] for cs in (claims, won))
-            last = self._lab.launches_left() < len(sides) + len(self._fresh) - 1
+            last = self._timer.launches_left() < len(sides) + len(self._fresh) - 1
             if block in _LOOKS or (last and block >= _MIN_BLOCKS):
                 shifts = {claim: self._estimate(claim) for claim in claims}
                 hopeful = [claim for claim in claims if shifts[claim].shift < -MIN_GAIN]
@@ -196,7 +196,7 @@ class _Search:
         return won
 
     def _estimate(self, claim: _Claim) -> Estimate:
-        """Over a band each launch gives one figure, as its sizes rise and fall together."""
+        """Estimates a band's change from one figure per launch, as its sizes move together."""
         count = len(self._fresh[claim.setting])
         before, after = (
             [fmean(times[size] for size in claim.sizes) for times in self._fresh[setting][:count]]
@@ -208,7 +208,7 @@ class _Search:
         return self._estimate(_Claim(setting, (size,))).shift
 
     def _gaining(self, claim: _Claim) -> Iterator[_Claim]:
-        """Without the sizes that only luck had added to the band."""
+        """Yields the parts of a band that gain in the fresh launches too."""
         for gains, sizes in groupby(
             claim.sizes, lambda size: self._shift_at(claim.setting, size) < -MIN_GAIN
         ):

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -20,28 +20,20 @@ from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import LaunchFlags, RunFlags, Verbose
 from ringcheck.cli.settings import Config, option_defaults
-from ringcheck.model.errors import UsageError
+from ringcheck.experiments.experiment.files import SHIPPED, find_experiment
 
-if TYPE_CHECKING:
-    from ringcheck.model.experiments.experiment import Experiment
-
-_SHIPPED = {"graph-search": Path(__file__).parents[1] / "experiments" / "graph-search.yaml"}
 _GROUPS = (MatrixFlags, EngineFlags, LaunchFlags, BlockFlags, CriteriaFlags)
 _EXPERIMENT = "ringcheck.experiment"
 
 
 def _load(context: typer.Context, name: str) -> str:
-    """The file's `benchmark` section gives defaults, over those of the project's settings."""
+    """Reads the file, and lays its `benchmark` section over the options' other defaults."""
     if context.resilient_parsing:
         return name
     from ringcheck.formats.experiment import read_experiment
     from ringcheck.formats.fields import located, match_keys
 
-    path = Path(name).expanduser()
-    if name in _SHIPPED and not path.is_file():
-        path = _SHIPPED[name]
-    elif not path.exists():
-        raise UsageError(f"{name}: no such file; give an experiment file, or {', '.join(_SHIPPED)}")
+    path = find_experiment(name)
     loaded = context.meta[_EXPERIMENT] = read_experiment(path)
     fields = {field for group in _GROUPS for field in inspect.signature(group).parameters}
     allowed = sorted(f.replace("_", "-") for f in fields - {"launch"} | {"collectives", "keep_env"})
@@ -66,7 +58,7 @@ def experiment(
     file: Annotated[
         str,
         typer.Argument(
-            metavar="FILE", callback=_load, help=f"An experiment file, or {', '.join(_SHIPPED)}."
+            metavar="FILE", callback=_load, help=f"An experiment file, or {', '.join(SHIPPED)}."
         ),
     ],
     print_file: Annotated[
@@ -104,7 +96,7 @@ def experiment(
     config: Config = None,
 ) -> None:
     """Run variants of one benchmark side by side, and check what each should change."""
-    loaded: Experiment = context.meta[_EXPERIMENT]
+    loaded = context.meta[_EXPERIMENT]
     if print_file:
         from ringcheck.formats.text import read_text
         from ringcheck.report.plain import plain
@@ -113,21 +105,16 @@ def experiment(
         return
 
     from ringcheck.cli.execute import execute
-    from ringcheck.experiments.environment import cleaning
-    from ringcheck.experiments.plan import ExperimentPlan, prepare_variants
-    from ringcheck.host.gpus.inventory import detect_gpus
+    from ringcheck.experiments.experiment.plan import ExperimentOptions, plan_experiment
     from ringcheck.report.experiment import ExperimentView
-    from ringcheck.runner.directory import DEFAULT_PARENT
 
-    cleaned = cleaning(keep_env or ())
-    root = root.expanduser() if root else None
-    if root and loaded.root.bin_dir and not how.bin_dir:
-        how = replace(how, bin_dir=root / loaded.root.bin_dir)
-    request = how.request(replace(what, iters=iterations or what.iters).matrix(collectives))
-    inventory = detect_gpus(request.launch.full_env)
-    variants = prepare_variants(loaded, request, inventory, cleaned)
-    plan = ExperimentPlan(
-        loaded, variants, criteria.resolve(), blocks.launches, blocks.seed, request, cleaned
+    options = ExperimentOptions(
+        request=how.request(replace(what, iters=iterations or what.iters).matrix(collectives)),
+        criteria=criteria.resolve(),
+        launches=blocks.launches,
+        seed=blocks.seed,
+        keep_env=keep_env or (),
+        root=root and root.expanduser(),
     )
-    parent = root / (loaded.root.out or "") if root else DEFAULT_PARENT
-    execute(plan, run, partial(ExperimentView, verbose=verbose), run_id=run_id, parent=parent)
+    plan, view = plan_experiment(loaded, options), partial(ExperimentView, verbose=verbose)
+    execute(plan, run, view, run_id=run_id, parent=plan.runs_folder)

@@ -12,8 +12,6 @@ from ringcheck.cli.settings import Config
 from ringcheck.model.bench.collectives import parse_collective
 from ringcheck.model.errors import UsageError
 
-_CYCLES = 3
-
 
 def _check_tolerance(tolerance: float | None) -> float | None:
     if tolerance is not None and not 0 < tolerance < 1:
@@ -71,9 +69,8 @@ def nodes(
     """Find the bad hosts and links of a host file or a Slurm allocation."""
     from ringcheck.cli.execute import execute
     from ringcheck.experiments.nodes.benches import prepare_benches
+    from ringcheck.experiments.nodes.from_logs import plan_from_logs
     from ringcheck.experiments.nodes.plan import NodesPlan
-    from ringcheck.experiments.nodes.stored import plan_from_logs
-    from ringcheck.host.gpus.inventory import detect_gpus
     from ringcheck.model.run.fleet import DEFAULT_TOLERANCE, Standards
 
     if bool(logs) != from_logs:
@@ -85,8 +82,5 @@ def nodes(
     )
     if logs:
         execute(plan_from_logs(logs, standards, collective, size), run)
-    cycles = 1 if how.bin_dir else _CYCLES  # older binaries cannot repeat
-    what = MatrixFlags(max_bytes=size, iters=iters, cycles=cycles)
-    request = how.request(what.matrix([collective] if collective else None))
-    benches = prepare_benches(request, detect_gpus(request.launch.full_env))
-    execute(NodesPlan(benches, standards, all_pairs, parallel), run)
+    matrix = MatrixFlags(max_bytes=size, iters=iters).matrix([collective] if collective else None)
+    execute(NodesPlan(prepare_benches(how.request(matrix)), standards, all_pairs, parallel), run)

@@ -11,11 +11,10 @@ from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
 from ringcheck.model.bench.collectives import parse_collective
 from ringcheck.model.errors import UsageError
+from ringcheck.model.run.tuning import TUNABLE
 
 
 def _parse_tunable(name: str) -> str:
-    from ringcheck.model.run.tuning import TUNABLE
-
     if (collective := parse_collective(name)) not in TUNABLE:
         raise UsageError(f"{name} has no algorithm to choose; tune one of: {', '.join(TUNABLE)}")
     return collective
@@ -49,14 +48,9 @@ def tune(
     config: Config = None,
 ) -> None:
     """Find the best algorithm, protocol and channel count for each size."""
-    from ringcheck.bench.request import prepare
     from ringcheck.cli.execute import execute
-    from ringcheck.experiments.tune.plan import TunePlan
-    from ringcheck.host.gpus.inventory import detect_gpus
-    from ringcheck.model.run.tuning import TUNABLE
+    from ringcheck.experiments.tune.plan import plan_tuning
 
     names = options.parse_names(collectives or ["all_reduce"], _parse_tunable, TUNABLE)
     request = how.request(what.matrix(list(names)))
-    inventory = detect_gpus(request.launch.full_env)
-    plugin = tuner_plugin.expanduser() if tuner_plugin else None
-    execute(TunePlan(prepare(request, inventory), budget, plugin), run)
+    execute(plan_tuning(request, budget, tuner_plugin and tuner_plugin.expanduser()), run)

@@ -1,1 +1,1 @@
-"""Plans that set variants of one benchmark side by side, and the comparison of stored runs."""
+"""Plans that are made of many benchmarks. Each folder is a command; the modules are shared."""

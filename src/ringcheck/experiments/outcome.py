@@ -1,10 +1,12 @@
-"""A benchmark that ran within a larger plan, as that plan sees it."""
+"""Runs a benchmark within a larger plan, and tells that plan how it went."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ringcheck.bench.plan import Bench
 from ringcheck.model.run.cases import FAILING, Case, Status
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import RunResult
 from ringcheck.runner.runner import Runner
 
@@ -16,17 +18,20 @@ class Outcome:
 
     @property
     def job(self) -> int | None:
-        """The first launch."""
+        """The id of its first launch."""
         return next((benchmark.job for benchmark in self.result.benchmarks), None)
 
     @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.result.findings if finding.severity == "error"]
+
+    @property
     def failure(self) -> str | None:
-        """Why it failed, if it did. A lone case says more than the tally of the cases."""
+        """Why it failed, if it did: its first error, or else its first failed case."""
         if self.result.verdict != "failed":
             return None
-        errors = (f.message for f in self.result.findings if f.severity == "error")
         failed = (case.reason for case in self.result.cases if case.status in FAILING)
-        return next(errors, None) or next(failed, None) or self.result.reason
+        return self.errors[0].message if self.errors else next(failed, None) or self.result.reason
 
     @property
     def why_empty(self) -> str | None:
@@ -35,8 +40,20 @@ class Outcome:
             return None
         return next((c.reason for c in self.result.cases if c.reason), "nothing was measured")
 
+    def finding(self, *codes: str) -> Finding | None:
+        """Returns the first finding that has one of these codes."""
+        return next((finding for finding in self.result.findings if finding.code in codes), None)
+
+    def output(self) -> Iterator[str]:
+        """Yields the lines that its launches printed or logged."""
+        for log in self.logs:
+            with log.open(errors="replace") as lines:
+                if log.parent.suffix != ".d":  # a launch's own log begins with its command
+                    next((line for line in lines if not line.strip()), None)
+                yield from lines
+
     def as_case(self, id: str, suite: str) -> Case:
-        """The whole of it as one case of the larger plan."""
+        """Returns the whole benchmark as one case of the larger plan."""
         status: Status = "failed" if self.failure else "skipped" if self.why_empty else "passed"
         return Case(
             id=id,

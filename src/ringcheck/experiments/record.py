@@ -1,10 +1,11 @@
 """Puts comparisons, and launches that were measured earlier, into a run's record."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from ringcheck.analysis.comparison import describe_change
+from ringcheck.bench.recorder import Recorder
 from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.bench.comparison import Comparison, Curve
 from ringcheck.model.run import events
@@ -14,29 +15,31 @@ from ringcheck.runner.runner import Runner
 _SUITE = "compare"
 
 
+def record_cases(runner: Runner, suite: str, cases: Sequence[Case]) -> None:
+    """Records cases that were not planned ahead, since only the work could tell them."""
+    runner.emit(events.CasesPlanned(suite=suite, ids=tuple(case.id for case in cases)))
+    for case in cases:
+        runner.emit(events.CaseEnded(case=case))
+
+
 def record_launches(runner: Runner, launches: Iterable[Benchmark], variant: str) -> None:
+    recorder = Recorder(runner)
     for launch in launches:
-        index = runner.new_benchmark_index()
-        header = replace(launch, rows=(), job=None, variant=variant)
-        runner.emit(events.BenchmarkStarted(index=index, benchmark=header))
+        recorder.describe_benchmark(replace(launch, job=None, variant=variant))
         for row in launch.rows:
-            runner.emit(events.RowMeasured(index=index, row=row))
-        runner.emit(
-            events.BenchmarkEnded(index=index, verdict=launch.verdict, reason=launch.reason)
-        )
+            recorder.add_row(row)
+        recorder.end_benchmark(launch.verdict, launch.reason)
 
 
 def record_comparison(runner: Runner, comparison: Comparison) -> None:
-    """With a case for each collective, type and operation, which is what JUnit readers show."""
+    """Records it with a case per collective, type and operation, for JUnit readers to show."""
     by_series: dict[str, list[Curve]] = {}
     for curve in comparison.curves:
         by_series.setdefault(curve.series, []).append(curve)
     cases = [_case(series, curves, comparison) for series, curves in by_series.items()]
     if comparison.verdict == "failed" and all(case.status != "failed" for case in cases):
         cases.append(Case(id="values", suite=_SUITE, status="failed", reason=comparison.reason))
-    runner.emit(events.CasesPlanned(suite=_SUITE, ids=tuple(case.id for case in cases)))
-    for case in cases:
-        runner.emit(events.CaseEnded(case=case))
+    record_cases(runner, _SUITE, cases)
     runner.emit(events.ComparisonMade(comparison=comparison))
 
 

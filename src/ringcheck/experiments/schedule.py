@@ -8,7 +8,7 @@ _T = TypeVar("_T")
 
 
 def balanced_blocks(sides: Sequence[_T], blocks: int, seed: int) -> list[list[_T]]:
-    """Each block launches every side once.
+    """Returns blocks in which every side is launched once.
 
     Blocks come in mirrored pairs, so a steady drift and the cost of going first cancel out for
     any two sides. The pairs rotate the sides through all positions.

@@ -1,16 +1,18 @@
-"""A benchmark with changes of its own, beside others: its probe launch and its timed launches."""
+"""One of several benchmarks that are compared: its probe launch and its timed launches."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
+from ringcheck.analysis.comparison import compare_sides
 from ringcheck.analysis.facts import log_facts, main_communicator, telling_facts
 from ringcheck.bench.plan import Bench
 from ringcheck.experiments.outcome import Outcome, measure
 from ringcheck.explain.debug_logs import read_debug_logs
 from ringcheck.model.bench.benchmarks import PROBE_SUFFIX, Benchmark
-from ringcheck.model.bench.comparison import Side
+from ringcheck.model.bench.comparison import Comparison, Criteria, Side
+from ringcheck.model.errors import UsageError
 from ringcheck.model.experiments.facts import Facts
 from ringcheck.model.explain.debug_log import Communicator, DebugLog
 from ringcheck.model.launch.environment import changed_env, tuning_variables
@@ -26,27 +28,25 @@ _DEBUG_ENV = {
 
 @dataclass
 class Variant:
+    """Gathers what its launches show, so each run of a plan makes new ones."""
+
+    runner: Runner
     name: str
     bench: Bench
-    env: dict[str, str | None] = field(default_factory=dict)  # beyond the benchmark's own
     launches: list[Benchmark] = field(default_factory=list)  # the timed ones
-    probed: bool = False
+    probed: Outcome | None = None
     log: DebugLog | None = None  # this and the rest come from the probe
     communicator: Communicator | None = None
     facts: Facts = field(default_factory=dict)
     libraries: tuple[Library, ...] = ()
-    _reported: set[str] = field(default_factory=set)
+    _reported: set[tuple[str, str]] = field(default_factory=set)
 
-    async def probe(self, runner: Runner, env: Mapping[str, str] | None = None) -> Outcome:
-        """One call at each size, with the debug logging that would disturb a timed launch."""
-        matrix = self.bench.matrix
-        timing = structs.replace(matrix.timing, iters=1)
-        brief = replace(matrix, cycles=1, floors=(), timing=timing)
-        bench = replace(self.bench, matrix=brief).with_env(
-            {**self.env, **_DEBUG_ENV, **(env or {})}
-        )
-        outcome = await measure(runner, bench, self.name + PROBE_SUFFIX)
-        self.probed = True
+    async def probe(self, env: Mapping[str, str] | None = None) -> Outcome:
+        """Makes one call per size, with the debug logging that would disturb a timed launch."""
+        timing = structs.replace(self.bench.matrix.timing, iters=1)
+        brief = replace(self.bench.matrix, cycles=1, floors=(), timing=timing)
+        bench = replace(self.bench, matrix=brief).with_env({**_DEBUG_ENV, **(env or {})})
+        outcome = self.probed = await measure(self.runner, bench, self.name + PROBE_SUFFIX)
         self.log, communicators = read_debug_logs(outcome.logs)
         self.communicator = main_communicator(communicators)
         self.facts = log_facts(self.log, self.communicator)
@@ -54,29 +54,33 @@ class Variant:
         self.libraries = tuple(dict.fromkeys(each for rank in ranks for each in rank.libraries))
         return outcome
 
-    async def time(self, runner: Runner) -> Outcome:
-        outcome = await measure(runner, self.bench.with_env(self.env), self.name)
+    async def time(self) -> Outcome:
+        outcome = await measure(self.runner, self.bench, self.name)
         self.launches += outcome.result.benchmarks
         return outcome
 
-    def report(self, runner: Runner, outcome: Outcome, expected: tuple[str, ...] = ()) -> None:
+    def report(self, outcome: Outcome, expected: tuple[str, ...] = ()) -> None:
         """Passes on each kind of finding once, however many launches make it."""
         for finding in outcome.result.findings:
-            kind = f"{finding.severity} {finding.code}"
+            kind = finding.severity, finding.code
             if kind not in self._reported and finding.code not in expected:
                 self._reported.add(kind)
-                runner.report(finding.about(self.name))
+                self.runner.report(finding.about(self.name))
+
+    def compare_with(self, baseline: "Variant", criteria: Criteria) -> Comparison:
+        """Judges its times against those of a baseline that was launched in turns with it."""
+        return compare_sides(baseline._side(), self._side(), criteria, paired=True)
 
     @property
     def variables(self) -> dict[str, str]:
-        return tuning_variables(changed_env({**self.bench.setup.env, **self.env}))
+        return variables_of(self.bench)
 
     @property
     def library(self) -> str | None:
         asked = self.bench.setup.library
         return ", ".join(each.label for each in self.libraries) or (str(asked) if asked else None)
 
-    def side(self) -> Side:
+    def _side(self) -> Side:
         facts = {"library": self.library} if self.library else {}
         return Side(
             name=self.name,
@@ -84,4 +88,18 @@ class Variant:
             facts=facts | telling_facts([self.facts]),
             variables=self.variables,
             choices=self.log.choices if self.log else (),
+        )
+
+
+def variables_of(bench: Bench) -> dict[str, str]:
+    """Returns the variables that steer the library in this benchmark's launches."""
+    return tuning_variables(changed_env(bench.setup.env))
+
+
+def require_nccl(bench: Bench, because: str) -> None:
+    """Refuses a benchmark whose library has none of the debug logs and variables of NCCL."""
+    if bench.setup.engine == "mpi":
+        raise UsageError(
+            f"{because}, and the engine is {bench.setup.engine}; "
+            "it needs GPUs, and `ringcheck doctor` says which are visible"
         )

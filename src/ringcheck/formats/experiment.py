@@ -16,8 +16,8 @@ from ringcheck.model.experiments.experiment import (
     GRAPH_IDS,
     Experiment,
     GraphEdit,
+    RootLayout,
     TopologyEdit,
-    Tree,
     VariantSpec,
 )
 from ringcheck.model.experiments.facts import KINDS, TIME
@@ -30,24 +30,14 @@ _NAME = re.compile(r"\w[\w.+=-]{0,63}", re.ASCII)  # it names files too
 _PCIE_SPEEDS = (2.5, 5, 8, 16, 32, 64)  # the library takes any other for 8
 
 
-class _Section(Struct, forbid_unknown_fields=True):
-    pass
-
-
-class _Graph(_Section):
+class _Graph(Struct):
     keep: list[str] | str = "all"
     ring: list[str] | str | None = None
     tree: list[str] | str | None = None
     bad_device: str | None = None
 
 
-class _Topology(_Section):
-    gpu_links: Annotated[int, Meta(ge=0, le=1000)] | None = None
-    pcie_width: Annotated[int, Meta(ge=1, le=32)] | None = None
-    pcie_speed: float | None = None
-
-
-class _Baseline(_Section):
+class _Baseline(Struct):
     name: str = "baseline"
     env: dict[str, str | None] = {}
     library: str | None = None
@@ -57,22 +47,17 @@ class _Baseline(_Section):
 class _Variant(_Baseline):
     name: str = ""
     graph: _Graph | None = None
-    topology: _Topology | None = None
+    topology: TopologyEdit | None = None
     needs: dict[str, str] = {}
     must_fail: Annotated[str, Meta(min_length=1)] | None = None
     timed: bool = True
 
 
-class _Root(_Section):
-    bin_dir: str | None = None
-    out: str | None = None
-
-
-class _File(_Section, kw_only=True):
+class _File(Struct, kw_only=True):
     format: int = FORMAT
     name: str | None = None
     benchmark: dict[str, Any] = {}
-    root: _Root = field(default_factory=_Root)
+    root: RootLayout = RootLayout()
     baseline: _Baseline = field(default_factory=_Baseline)
     variants: Annotated[list[dict[str, Any]], Meta(min_length=1, max_length=MAX_VARIANTS)]
 
@@ -85,19 +70,17 @@ def read_experiment(path: Path) -> Experiment:
     baseline = _common(document.baseline, path, "baseline")
     if any(each.needs_baseline or each.fact == TIME for each in baseline.expect):
         raise UsageError(f"{path}: baseline.expect: the baseline cannot be compared with itself")
-    variants, names = [], {baseline.name.lower()}
+    variants = [baseline]
     for index, raw in enumerate(document.variants):
         variant = _variant(raw, baseline, path, f"variants[{index}]")
-        if variant.name.lower() in names:
+        if any(variant.name.lower() == other.name.lower() for other in variants):
             raise UsageError(f"{path}: variants[{index}].name: {variant.name!r} stands twice")
-        names.add(variant.name.lower())
         variants.append(variant)
     return Experiment(
         name=document.name or path.stem,
         path=path,
         benchmark=document.benchmark,
-        root=Tree(document.root.bin_dir, document.root.out),
-        baseline=baseline,
+        root=document.root,
         variants=tuple(variants),
     )
 
@@ -132,14 +115,15 @@ def _variant(raw: dict[str, Any], baseline: VariantSpec, path: Path, key: str) -
     needs = _expectations(entry.needs, path, f"{key}.needs")
     with located(path, f"{key}.graph"):
         graph = _graph(entry.graph) if entry.graph else None
-    with located(path, f"{key}.topology"):
-        topology = _topology(entry.topology) if entry.topology else None
+    if entry.topology and entry.topology.pcie_speed not in (None, *_PCIE_SPEEDS):
+        speeds = ", ".join(map(str, _PCIE_SPEEDS))
+        raise UsageError(f"{path}: {key}.topology: pcie_speed is in GT/s: one of {speeds}")
     return replace(
         own,
         env=baseline.env | own.env,
         library=own.library or baseline.library,
         graph=graph,
-        topology=topology,
+        topology=entry.topology,
         needs=needs,
         must_fail=entry.must_fail,
         timed=timed,
@@ -171,14 +155,6 @@ def _graph(entry: _Graph) -> GraphEdit:
         raise UsageError(f"{entry.bad_device!r} is not a device; write it like 0xff or 255")
     device = entry.bad_device and int(entry.bad_device, 10 if entry.bad_device.isdigit() else 16)
     return GraphEdit(keep=keep, orders=orders, bad_device=None if device == "" else device)
-
-
-def _topology(entry: _Topology) -> TopologyEdit:
-    if entry.pcie_speed not in (None, *_PCIE_SPEEDS):
-        raise UsageError(f"pcie_speed is in GT/s: one of {', '.join(map(str, _PCIE_SPEEDS))}")
-    return TopologyEdit(
-        gpu_links=entry.gpu_links, pcie_width=entry.pcie_width, pcie_speed=entry.pcie_speed
-    )
 
 
 def _text(words: list[str] | str) -> str:

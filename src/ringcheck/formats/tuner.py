@@ -27,7 +27,7 @@ _PLUGIN_TROUBLE = re.compile(
 
 
 def render_tuner_file(tuning: Tuning) -> bytes:
-    """Comments stay short: the plugin takes the 256th character for the start of a line."""
+    """Returns the file. Lines stay short, since the plugin starts a new one at character 256."""
     needs = [f"#   {name}={value}" for name, value in tuning.needs.items()]
     lines = [
         f"# Written by ringcheck tune (format {FORMAT}) for NVIDIA's example tuner plugin. Set:",
@@ -59,7 +59,7 @@ def _line(rule: Rule) -> str:
 
 
 def setting_of(choice: Choice) -> Setting | None:
-    """None for a choice that no rule could ask for, or that the log does not give in full."""
+    """Returns the setting that asks for this choice, or None if it is unknown or incomplete."""
     algorithm = _BY_LETTERS.get(choice.algorithm.replace("_", "").lower())
     protocol = _BY_LETTERS.get((choice.protocol or "").lower())
     if algorithm and protocol and choice.channels:

@@ -17,7 +17,7 @@ class CannotApplyError(Exception):
 
 
 def read_dump(path: Path) -> Element | None:
-    """None if the library wrote no such file, or not all of it."""
+    """Returns the root element, or None if the library wrote no such file or not all of it."""
     try:
         root, damage = parse_xml(read_text(path))
     except UsageError:
@@ -26,7 +26,7 @@ def read_dump(path: Path) -> Element | None:
 
 
 def write_xml(root: Element) -> bytes:
-    """The library's parser takes no declaration, no tab and no entity."""
+    """Returns XML for the library's parser, which takes no declaration, tab or entity."""
     return "".join(_lines(root, "")).encode()
 
 
@@ -40,7 +40,7 @@ def _lines(element: Element, indent: str) -> Iterator[str]:
 
 
 def edit_graphs(graphs: Element, edit: GraphEdit, topology: Element | None, ranks: int) -> None:
-    """`topology` tells which rank has which device, where the graphs do not."""
+    """Edits `graphs` in place. `topology` gives each device's rank where the graphs do not."""
     graphs.children = [
         graph for graph in graphs.children if edit.keep is None or graph.integer("id") in edit.keep
     ]
@@ -107,7 +107,7 @@ def edit_topology(system: Element, edit: TopologyEdit) -> None:
 
 
 def gpu_slots(element: Element) -> Iterator[Element]:
-    """One PCI device for each GPU. Ranks that share a GPU have a `gpu` element each."""
+    """Yields one PCI device per GPU. Ranks that share a GPU have a `gpu` element each."""
     if element.tag == "pci" and any(child.tag == "gpu" for child in element.children):
         yield element
     for child in element.children:

@@ -28,7 +28,7 @@ def basis(fleet: Fleet) -> str:
 
 
 def host_rows(fleet: Fleet) -> list[tuple[str, ...]]:
-    """Bad hosts first, then bad links, then the doubtful; the good come last."""
+    """Returns rows for bad hosts, bad links, doubtful hosts and good hosts, in that order."""
     bad = [_cells(verdict) for verdict in fleet.hosts if verdict.is_bad]
     links = [
         (link.name, f"link: {link.status.replace('_', ' ')}", "", "", link.reason)
@@ -54,7 +54,7 @@ def fleet_lines(fleet: Fleet) -> Iterator[Text]:
 
 
 def render_exclude(fleet: Fleet) -> bytes:
-    """Names from logs are anyone's text, and this goes into command lines: only host names pass."""
+    """Lists the bad hosts. This goes into command lines, so only valid host names pass."""
     names = (verdict.host.rpartition("@")[2] for verdict in fleet.hosts if verdict.is_bad)
     line = ",".join(name for name in names if re.fullmatch(r"\w[\w.-]*", name, re.ASCII))
     return f"{line}\n".encode() if line else b""

@@ -27,7 +27,7 @@ def basis(tuned: TunedCollective) -> str:
 
 
 def band_rows(tuned: TunedCollective) -> Iterator[tuple[str, ...]]:
-    """Every measured size is in one."""
+    """Yields a row for each band, and for each range of sizes where the default is best."""
 
     def band_at(size: int) -> Gain | None:
         return next((b for b in tuned.bands if b.first_bytes <= size <= b.last_bytes), None)
@@ -62,10 +62,11 @@ def file_text(tuning: Tuning) -> str:
 def tuning_lines(tuning: Tuning) -> Iterator[Text]:
     for tuned in tuning.collectives:
         yield Text.assemble((plain(tuned.collective), "bold"), f"  {basis(tuned)}")
-        head, *lines = align([BAND_HEADS, *band_rows(tuned)], left=1)
+        rows = list(band_rows(tuned))
+        head, *lines = align([BAND_HEADS, *rows], left=1)
         yield Text(head, style="dim")
-        for line in lines:
-            yield Text(plain(line.rstrip()), style="" if line.startswith("default") else "green")
+        for (*_, launches), line in zip(rows, lines, strict=True):  # only a winner has launches
+            yield Text(plain(line.rstrip()), style="green" if launches else "")
         yield Text.assemble(("variables", "dim"), f" {plain(single_text(tuned))}")
         yield Text()
     yield Text.assemble(("file", "dim"), f" {plain(file_text(tuning))}")

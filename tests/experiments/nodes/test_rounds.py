@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ringcheck.analysis.fleet_rounds import most_rounds
+from ringcheck.analysis.fleet_rounds import max_rounds
 from ringcheck.experiments.nodes.plan import NodesPlan
 from ringcheck.model.launch.placement import Placement
 from ringcheck.model.run.fleet import FleetLaunch, Standards
@@ -82,7 +82,7 @@ def test_a_good_fleet_passes_in_three_rounds():
 
 def test_rounds_are_bounded_where_few_hosts_are_good():
     result = check(64, {f"n{index}+*": "fails" for index in range(2, 64)})
-    assert result.fleet.rounds <= most_rounds(64) == 12
+    assert result.fleet.rounds <= max_rounds(64) == 12
     assert set(not_good(result).values()) == {"fails", "unclear"}
     assert not {"n0", "n1"} & not_good(result).keys()
 

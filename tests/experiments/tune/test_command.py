@@ -8,7 +8,7 @@ import pytest
 from ringcheck.bench.request import prepare
 from ringcheck.cli.bench_options import EngineFlags, MatrixFlags
 from ringcheck.cli.options import LaunchFlags
-from ringcheck.experiments.tune.lab import BenchLab
+from ringcheck.experiments.tune.timer import BenchTimer
 from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.model.run.tuning import Setting
 from support.build import compiled
@@ -84,9 +84,9 @@ def test_the_engine_tells_a_refused_setting_from_a_wrong_one(library):
     bench = prepare(how.request(matrix), detect_gpus())
 
     async def plan(runner):
-        lab = BenchLab(runner, bench, deadline=math.inf, seconds=[1])
+        timer = BenchTimer(runner, bench, deadline=math.inf, seconds=[1])
         for algorithm in ("Tree", "Ring"):
-            assert await lab.time(Setting(algorithm, "LL"), final=True) is None
+            assert await timer.time(Setting(algorithm, "LL"), final=True) is None
 
     result = run_work(plan, "tune")
     assert [case.status for case in result.cases] == ["skipped", "failed"]

@@ -10,7 +10,7 @@ from ringcheck.analysis.samples import collect
 from ringcheck.bench.plan import Bench
 from ringcheck.bench.request import BenchRequest, prepare
 from ringcheck.experiments.outcome import Outcome, measure
-from ringcheck.host.gpus.inventory import GpuInventory
+from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.errors import UsageError
@@ -19,9 +19,9 @@ from ringcheck.model.run.fleet import Ending, FleetLaunch
 from ringcheck.model.units import counted, format_size
 from ringcheck.runner.runner import Runner
 
+_CYCLES = 3
 _MAX_WAIT_SECONDS = 30  # for Slurm to grant hosts
-_SRUN_SAYS = re.compile(r"^srun: (?:error: )?(?!job \d+ queued)(.{1,200})", re.M)
-_LOG_HEAD_BYTES = 1 << 16
+_SRUN_SAYS = re.compile(r"^srun: (?:error: )?(?!job \d+ queued)(.{1,200})")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class HostBenches:
         )
 
 
-def prepare_benches(request: BenchRequest, inventory: GpuInventory) -> HostBenches:
+def prepare_benches(request: BenchRequest) -> HostBenches:
     hosts = tuple(host.name for host in request.launch.target_hosts())
     if not hosts and (request.launch.nodes or request.launch.partition):
         raise UsageError(
@@ -75,6 +75,9 @@ def prepare_benches(request: BenchRequest, inventory: GpuInventory) -> HostBench
             "nodes needs hosts: give a --hostfile, run it in a Slurm allocation of several, "
             "or judge logs with --from"
         )
+    cycles = 1 if request.bin_dir else _CYCLES  # older binaries cannot repeat
+    request = replace(request, matrix=replace(request.matrix, cycles=cycles))
+    inventory = detect_gpus(request.launch.full_env)
     fleet = prepare(request, inventory)
     setup = fleet.setup
     shares = sorted({count for _, count in setup.placement.hosts})
@@ -115,7 +118,7 @@ def prepare_benches(request: BenchRequest, inventory: GpuInventory) -> HostBench
 
 
 def busbw_of(benchmark: Benchmark) -> float | None:
-    """Of a benchmark with one size: the median over cycles, averaged over both placements."""
+    """Returns the bus bandwidth of its one size: the median over cycles, of both placements."""
     figures = [
         s.busbw for sizes in collect([benchmark]).values() for s in sizes.values() if s.busbw
     ]
@@ -123,7 +126,7 @@ def busbw_of(benchmark: Benchmark) -> float | None:
 
 
 def _side_by_side(launcher: Launcher, timeout: float, step_args: Sequence[str]) -> Launcher:
-    """Left alone, srun queues for a host that is down, and for what an ended step still holds."""
+    """Keeps srun from queueing for a host that is down, or for what an ended step holds."""
     if launcher.name != "srun":
         return launcher
     seconds = math.ceil(min(timeout / 2, _MAX_WAIT_SECONDS))
@@ -137,18 +140,13 @@ def _ending(outcome: Outcome) -> tuple[Ending, str | None]:
     reason = outcome.failure or outcome.why_empty
     if reason is None:
         return "ran", None
-    codes = [finding.code for finding in outcome.result.findings if finding.severity == "error"]
-    if "wrong_values" in codes:
-        return "wrong_values", next(
-            f.message for f in outcome.result.findings if f.code == "wrong_values"
-        )
-    first = codes[0] if codes else ""
-    started = any(benchmark.hosts for benchmark in outcome.result.benchmarks)
-    ending: Ending = "hangs" if first == "hang" else "fails" if started else "cannot_start"
-    if ending != "cannot_start" or not outcome.logs:
-        return ending, reason
-    with outcome.logs[0].open(errors="replace") as log:
-        said = _SRUN_SAYS.findall(log.read(_LOG_HEAD_BYTES))
-    if said and said[0].endswith("nodes are busy"):  # of a host that is down it says more before
+    if wrong := outcome.finding("wrong_values"):
+        return "wrong_values", wrong.message
+    if outcome.errors and outcome.errors[0].code == "hang":
+        return "hangs", reason
+    if any(benchmark.hosts for benchmark in outcome.result.benchmarks):
+        return "fails", reason
+    said = next((match[1] for line in outcome.output() if (match := _SRUN_SAYS.match(line))), "")
+    if said.endswith("nodes are busy"):  # of a host that is down it says more before
         return "busy", "Slurm has given it to another job"
-    return ending, f"srun: {said[0]}" if said else reason
+    return "cannot_start", f"srun: {said}" if said else reason

@@ -3,14 +3,13 @@
 import asyncio
 import resource
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
 from msgspec.structs import asdict
 
 from ringcheck.analysis.fleet_evidence import FleetEvidence
-from ringcheck.analysis.fleet_rounds import Round, all_pairs, most_rounds, next_round
+from ringcheck.analysis.fleet_rounds import Round, all_pairs, max_rounds, next_round
 from ringcheck.experiments.nodes.benches import HostBenches
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
 from ringcheck.model.run.fleet import FleetLaunch, Standards
@@ -20,7 +19,7 @@ from ringcheck.runner.slots import Needs, Slots
 
 _STRAGGLER_FACTOR = 3  # times what a launch usually takes
 _POLL_SECONDS = 0.2
-_FILES_A_LAUNCH, _FILES_OTHERWISE = 8, 64  # beside a socket for each process
+_FILES_PER_LAUNCH, _FILES_OTHERWISE = 8, 64  # beside a socket for each process
 
 
 @dataclass(frozen=True)
@@ -31,18 +30,17 @@ class NodesPlan:
     parallel: int
 
     async def preview(self, runner: Runner) -> Preview:
-        return Preview(list(self._lines()))
-
-    def _lines(self) -> Iterator[str]:
         hosts, setup = self.benches.hosts, self.benches.pair.setup
-        yield f"hosts    {len(hosts):,}, with {setup.engine}"
-        yield f"launch   {self.benches.measured}"
         matrix = len(hosts) - 1 + len(hosts) % 2 if self.all_pairs else 0
-        yield f"rounds   at most {most_rounds(len(hosts)) + matrix:,}"
-        for sample in dict.fromkeys((hosts[:1], hosts[:2])):
-            bench = self.benches.bench_on(sample)
+        lines = [
+            f"hosts    {len(hosts):,}, with {setup.engine}",
+            f"launch   {self.benches.measured}",
+            f"rounds   at most {max_rounds(len(hosts)) + matrix:,}",
+        ]
+        for bench in map(self.benches.bench_on, dict.fromkeys((hosts[:1], hosts[:2]))):
             for _, command in bench.commands():
-                yield from bench.command_lines(command)
+                lines += bench.command_lines(command)
+        return Preview(lines)
 
     def describe(self) -> Description:
         pair = self.benches.pair
@@ -60,8 +58,8 @@ class NodesPlan:
         rounds = _Rounds(runner, self.benches, Slots(self._workers()))
         try:
             if self.all_pairs:
-                await self._fill_matrix(rounds)
-            last = rounds.played + most_rounds(len(hosts))
+                await self._try_all_pairs(rounds)
+            last = rounds.played + max_rounds(len(hosts))
             while rounds.played < last:
                 if planned := next_round(hosts, rounds.done, self.standards, rounds.away):
                     await rounds.play(planned)
@@ -74,7 +72,7 @@ class NodesPlan:
             await rounds.stop()
             record_fleet(runner, hosts, rounds.done, self.standards, self.benches.measured)
 
-    async def _fill_matrix(self, rounds: "_Rounds") -> None:
+    async def _try_all_pairs(self, rounds: "_Rounds") -> None:
         hosts = self.benches.hosts
         await rounds.play([(host,) for host in hosts])
         await rounds.finish()
@@ -90,8 +88,8 @@ class NodesPlan:
                 stalling |= failed & FleetEvidence(rounds.done, self.standards).blamed
 
     def _workers(self) -> int:
-        """As many as asked for, if that many files can be open."""
-        each = self.benches.pair.setup.placement.processes + _FILES_A_LAUNCH
+        """Returns how many launches may run at once, within the limit on open files."""
+        each = self.benches.pair.setup.placement.processes + _FILES_PER_LAUNCH
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         needed = min(self.parallel, len(self.benches.hosts)) * each + _FILES_OTHERWISE
         if soft < needed:
@@ -101,7 +99,7 @@ class NodesPlan:
 
 
 class _Rounds:
-    """A round does not wait for stragglers: their hosts join again when they are done."""
+    """Runs rounds without waiting for stragglers, whose hosts join again when they are done."""
 
     def __init__(self, runner: Runner, benches: HostBenches, slots: Slots) -> None:
         self._runner, self._benches, self._slots = runner, benches, slots

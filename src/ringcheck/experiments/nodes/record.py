@@ -6,13 +6,7 @@ from ringcheck.analysis.fleet_verdicts import fleet_findings, judge_fleet
 from ringcheck.formats.record import EXCLUDE_FILE
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case, Status
-from ringcheck.model.run.fleet import (
-    FleetLaunch,
-    HostStatus,
-    HostVerdict,
-    LinkVerdict,
-    Standards,
-)
+from ringcheck.model.run.fleet import FleetLaunch, HostStatus, HostVerdict, LinkVerdict, Standards
 from ringcheck.runner.runner import Runner
 
 _STATUSES: dict[HostStatus, Status] = {
@@ -34,7 +28,7 @@ def record_fleet(
     standards: Standards,
     measured: str,
 ) -> None:
-    """With a case for each host and each bad link, which is what JUnit readers show."""
+    """Judges the hosts, and records a case per host and bad link for JUnit readers to show."""
     fleet = judge_fleet(hosts, launches, standards, measured)
     verdicts: list[tuple[str, str, HostVerdict | LinkVerdict]] = [
         *(("hosts", verdict.host, verdict) for verdict in fleet.hosts),
@@ -42,14 +36,9 @@ def record_fleet(
     ]
     for suite, id, verdict in verdicts:
         status = _STATUSES.get(verdict.status, "failed")
-        reason = f"{verdict.status.replace('_', ' ')}: {verdict.reason}"
-        case = Case(
-            id=id,
-            suite=suite,
-            status=status,
-            reason=None if status == "passed" else reason,
-            job=verdict.job,
-        )
+        why = f"{verdict.status.replace('_', ' ')}: {verdict.reason}"
+        reason = None if status == "passed" else why
+        case = Case(id=id, suite=suite, status=status, reason=reason, job=verdict.job)
         runner.emit(events.CaseEnded(case=case))
     for finding in fleet_findings(fleet):
         runner.report(finding)

@@ -8,15 +8,17 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ringcheck.analysis.tuning_rules import last_resort, rules_for
+from ringcheck.analysis.tuning_rules import fallback_rules, rules_for
 from ringcheck.analysis.tuning_search import search
 from ringcheck.bench.plan import Bench
-from ringcheck.experiments.tune.lab import BenchLab, space_of
+from ringcheck.bench.request import BenchRequest, prepare
 from ringcheck.experiments.tune.probe import Probe, probe
+from ringcheck.experiments.tune.timer import BenchTimer, search_space
 from ringcheck.experiments.tune.verify import BLOCKS, verify
-from ringcheck.experiments.variant import Variant
+from ringcheck.experiments.variant import Variant, require_nccl
 from ringcheck.formats.record import TUNER_FILE
 from ringcheck.formats.tuner import render_tuner_file
+from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.model.bench.comparison import format_percent
 from ringcheck.model.errors import UsageError
 from ringcheck.model.run import events
@@ -33,25 +35,23 @@ _Choices = dict[str, dict[int, Setting]]
 _SURVEY_SHARE, _SURVEY_LAUNCHES = 1 / 3, 5
 
 
+def plan_tuning(request: BenchRequest, budget: float, plugin: Path | None) -> "TunePlan":
+    bench = prepare(request, detect_gpus(request.launch.full_env))
+    require_nccl(bench, "tune sets the variables of NCCL and RCCL")
+    if bench.setup.ranks == 1:
+        raise UsageError("one rank communicates with nobody; give --ranks of 2 or more")
+    if len(bench.matrix.dtypes) > 1 or len(bench.matrix.ops) > 1:
+        raise UsageError("a rule holds for all types and operations; give one --dtype and --op")
+    if plugin and not plugin.is_file():
+        raise UsageError(f"--tuner-plugin: {plugin} is not a file; name the plugin's .so")
+    return TunePlan(bench, budget, plugin)
+
+
 @dataclass(frozen=True)
 class TunePlan:
     bench: Bench
-    budget: float
+    budget: float  # seconds
     plugin: Path | None
-
-    def __post_init__(self) -> None:
-        setup, matrix = self.bench.setup, self.bench.matrix
-        if setup.engine == "mpi":
-            raise UsageError(
-                "tune sets the variables of NCCL and RCCL, and the engine is mpi; "
-                "it needs GPUs, and `ringcheck doctor` says which are visible"
-            )
-        if setup.ranks == 1:
-            raise UsageError("one rank communicates with nobody; give --ranks of 2 or more")
-        if len(matrix.dtypes) > 1 or len(matrix.ops) > 1:
-            raise UsageError("a rule holds for all types and operations; give one --dtype and --op")
-        if self.plugin and not self.plugin.is_file():
-            raise UsageError(f"--tuner-plugin: {self.plugin} is not a file; name the plugin's .so")
 
     def describe(self) -> Description:
         settings = self.bench.settings() | {"budget": self.budget}
@@ -67,9 +67,9 @@ class TunePlan:
         began = time.monotonic()
         file = runner.directory.claim(TUNER_FILE).absolute()
         collectives = self.bench.matrix.collectives
-        variant = Variant("default", self.bench)
-        default = await probe(runner, variant)
-        variant.report(runner, default.outcome)
+        variant = Variant(runner, "default", self.bench)
+        default = await probe(variant)
+        variant.report(default.outcome)
         if default.outcome.failure:
             return
         first = time.monotonic() - began
@@ -84,14 +84,14 @@ class TunePlan:
             bench = replace(
                 self.bench, matrix=replace(self.bench.matrix, collectives=(collective,))
             )
-            lab = BenchLab(runner, bench, now + share, [first / len(collectives)])
-            space = space_of(collective, default, shared_gpu=bench.setup.share_gpu)
-            lab.skip_unoffered(space)
-            tuned, winners[collective] = await _inspect_winners(lab, await search(space, lab))
+            timer = BenchTimer(runner, bench, now + share, [first / len(collectives)])
+            space = search_space(collective, default, shared_gpu=bench.setup.share_gpu)
+            timer.skip_unoffered(space)
+            tuned, winners[collective] = await _inspect_winners(timer, await search(space, timer))
             found.append(tuned)
-            runner.emit(events.TuningFound(tuning=_tuning(found)))
-        tuning = self._with_rules(_tuning(found), default, usual, winners)
-        for finding in self._caveats(tuning):
+            runner.emit(events.TuningFound(tuning=_summarise(found)))
+        tuning = self._with_rules(_summarise(found), default, usual, winners)
+        for finding in self._warnings(tuning):
             runner.report(finding)
         runner.emit(events.TuningFound(tuning=tuning))
         if self.plugin and tuning.rules:
@@ -102,23 +102,22 @@ class TunePlan:
             runner.emit(events.TuningFound(tuning=tuning))
 
     async def _survey(self, runner: Runner, default: Probe, limit: float) -> _Choices:
-        """The library's own choices, for every collective and size that the plugin will see."""
+        """Returns the library's own choices at every size that the plugin will see."""
         if not default.choices:
             return {}
         setup, matrix = self.bench.setup, self.bench.matrix
         top = matrix.max_bytes if (matrix.max_bytes or 0) > setup.default_max_bytes else None
         wide = replace(matrix, collectives=TUNABLE, min_bytes=None, max_bytes=top, step_factor=2)
-        variant = Variant("survey", replace(self.bench, matrix=wide))
+        variant = Variant(runner, "survey", replace(self.bench, matrix=wide))
         choices: _Choices = {}
         try:
-            seen = await within(probe(runner, variant), limit)
+            seen = await within(probe(variant), limit)
         except asyncio.TimeoutError:
             why = "the launch that would show them was stopped, to keep within --budget"
         else:
             choices, why = seen.choices, seen.outcome.failure or "the logs do not show them"
-            for finding in seen.outcome.result.findings:
-                if finding.code == "wrong_values":
-                    runner.report(finding.about(variant.name))
+            if wrong := seen.outcome.finding("wrong_values"):
+                runner.report(wrong.about(variant.name))
         usual = {c: choices.get(c, {}) | default.choices.get(c, {}) for c in TUNABLE}
         if unseen := [c for c in TUNABLE if not choices.get(c)]:
             message = (
@@ -146,9 +145,9 @@ class TunePlan:
             (b.setting.channels or 0 for t in tuning.collectives for b in t.bands), default=0
         )
         needs = {"NCCL_MIN_NCHANNELS": str(most)} if most > channels else {}
-        return structs.replace(tuning, rules=(*rules, *last_resort(channels)), needs=needs)
+        return structs.replace(tuning, rules=(*rules, *fallback_rules(channels)), needs=needs)
 
-    def _caveats(self, tuning: Tuning) -> Iterator[Finding]:
+    def _warnings(self, tuning: Tuning) -> Iterator[Finding]:
         setup = self.bench.setup
         if setup.share_gpu and setup.placement.processes > 1:
             yield Finding.of(
@@ -173,13 +172,13 @@ class TunePlan:
 
 
 async def _inspect_winners(
-    lab: BenchLab, tuned: TunedCollective
+    timer: BenchTimer, tuned: TunedCollective
 ) -> tuple[TunedCollective, dict[int, Setting]]:
-    """What each winner really ran at its sizes, since variables leave some choices open."""
+    """Drops the winners that fail a probe, and returns what the others really ran by size."""
     winners: dict[int, Setting] = {}
     for setting in dict.fromkeys(band.setting for band in tuned.bands):
-        seen = await probe(lab.runner, lab.variant(setting))
-        if not lab.admit(setting, seen.outcome):
+        seen = await probe(timer.variant(setting))
+        if not timer.admit(setting, seen.outcome):
             bands = tuple(band for band in tuned.bands if band.setting != setting)
             single = None if tuned.single and tuned.single.setting == setting else tuned.single
             tuned = structs.replace(tuned, bands=bands, single=single)
@@ -189,7 +188,7 @@ async def _inspect_winners(
     return tuned, winners
 
 
-def _tuning(found: Sequence[TunedCollective]) -> Tuning:
+def _summarise(found: Sequence[TunedCollective]) -> Tuning:
     bands = [(tuned.collective, band) for tuned in found for band in tuned.bands]
     tried = counted(sum(len(tuned.tried) for tuned in found), "setting")
     if bands:

@@ -1,14 +1,11 @@
 """A launch with debug logs, which say what the library offers and what it chose."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from ringcheck.experiments.outcome import Outcome
 from ringcheck.experiments.variant import Variant
 from ringcheck.formats.tuner import TuningLog, read_tuning_log, setting_of
 from ringcheck.model.run.tuning import Setting
-from ringcheck.runner.runner import Runner
 
 _LOGGED_BY_RANK = ("all_gather", "reduce_scatter")  # the plugin and tables count all ranks' bytes
 
@@ -22,8 +19,8 @@ class Probe:
     hosts: int | None
 
 
-async def probe(runner: Runner, variant: Variant) -> Probe:
-    outcome = await variant.probe(runner)
+async def probe(variant: Variant) -> Probe:
+    outcome = await variant.probe()
     ran = {(each.collective, row.bytes) for each in outcome.result.benchmarks for row in each.rows}
     ranks = variant.bench.setup.ranks
     choices: dict[str, dict[int, Setting]] = {}
@@ -35,14 +32,8 @@ async def probe(runner: Runner, variant: Variant) -> Probe:
     used = [each.channels or 1 for sizes in choices.values() for each in sizes.values()]
     return Probe(
         outcome,
-        read_tuning_log(_lines(outcome.logs)),
+        read_tuning_log(outcome.output()),
         choices,
         channels=(communicator.coll_channels if communicator else None) or max(used, default=None),
         hosts=communicator.host_count if communicator else None,
     )
-
-
-def _lines(paths: Sequence[Path]) -> Iterator[str]:
-    for path in paths:
-        with path.open(errors="replace") as file:
-            yield from file

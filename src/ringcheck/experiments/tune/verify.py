@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ringcheck.analysis.comparison import compare_sides
 from ringcheck.analysis.tuning_rules import rule_at
 from ringcheck.bench.plan import Bench
 from ringcheck.experiments.record import record_comparison
@@ -20,30 +19,26 @@ BLOCKS = 4
 
 
 async def verify(runner: Runner, bench: Bench, tuning: Tuning, plugin: Path, file: Path) -> bool:
-    """A plugin that does not load costs no time either, so its own log must show that it did."""
+    """Returns whether the log shows that the plugin applied the file, and no size got slower."""
     env = {"NCCL_TUNER_PLUGIN": str(plugin), "NCCL_TUNER_CONFIG_FILE": str(file), **tuning.needs}
-    default, tuned = Variant("default", bench), Variant("tuned", bench, dict(env))
-    seen = await probe(runner, tuned)
-    tuned.report(runner, seen.outcome)
+    default = Variant(runner, "default", bench)
+    tuned = Variant(runner, "tuned", bench.with_env(env))
+    seen = await probe(tuned)
+    tuned.report(seen.outcome)
     if seen.outcome.failure:
         return False
-    if problem := _not_loaded(seen, tuning, file) or next(_departures(seen, tuning), None):
-        runner.report(
-            Finding.of(
-                "tuner_not_applied",
-                f"{plugin} did not apply {file.name}: {problem}",
-                evidence=Evidence(str(seen.outcome.logs[-1])),
-            )
-        )
+    if problem := _not_loaded(seen, tuning, file) or next(_rules_not_followed(seen, tuning), None):
+        message = f"{plugin} did not apply {file.name}: {problem}"
+        evidence = Evidence(str(seen.outcome.logs[-1]))
+        runner.report(Finding.of("tuner_not_applied", message, evidence=evidence))
         return False
     default.libraries = tuned.libraries  # the two differ only in variables
     for block in balanced_blocks([default, tuned], BLOCKS, seed=0):
         for variant in block:
-            outcome = await variant.time(runner)
-            variant.report(runner, outcome)
+            variant.report(outcome := await variant.time())
             if outcome.failure:
                 return False
-    comparison = compare_sides(default.side(), tuned.side(), Criteria(), paired=True)
+    comparison = tuned.compare_with(default, Criteria())
     record_comparison(runner, comparison)
     return comparison.verdict == "passed"
 
@@ -57,8 +52,8 @@ def _not_loaded(seen: Probe, tuning: Tuning, file: Path) -> str | None:
     return None if log.applied else "it read the file, but no rule matched a call"
 
 
-def _departures(seen: Probe, tuning: Tuning) -> Iterator[str]:
-    """The library may use fewer channels than a rule allows, for a message too small to split."""
+def _rules_not_followed(seen: Probe, tuning: Tuning) -> Iterator[str]:
+    """Yields the calls that broke their rule. A small message may use fewer channels."""
     for tuned in tuning.collectives:
         for size, used in seen.choices.get(tuned.collective, {}).items():
             asked = rule_at(tuning.rules, tuned.collective, size).setting

@@ -27,7 +27,7 @@ _SEGMENTS, _ENTRIES = 3, 8
 def names_of_copies(
     kind: LibraryKind, env: Mapping[str, str], programs: Iterable[Path], spared: Container[str]
 ) -> list[str]:
-    """The ways in which the work may ask for a copy, unless its real path is `spared`.
+    """Returns the paths and file names of other copies, except the real paths in `spared`.
 
     These are installed copies, and those that a variable or a constant of a program names.
     """
@@ -51,7 +51,7 @@ def names_of_copies(
 
 
 def alias_object(name: str, library: Path) -> bytes:
-    """For the 64-bit machine that `library` was built for."""
+    """Returns an ELF file with the SONAME `name` that needs `library`, for the same machine."""
     with library.open("rb") as file:
         ident, _, machine, version, _, _, _, flags, *_ = _HEADER.unpack(file.read(_HEADER.size))
     soname = b"\0" + os.fsencode(name) + b"\0"

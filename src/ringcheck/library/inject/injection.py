@@ -1,4 +1,4 @@
-"""What makes the library that --library names the one in use."""
+"""Decides how the library that --library names is put in force, and applies that to commands."""
 
 import json
 import shutil
@@ -34,7 +34,7 @@ _PRINT_PATH = "import sys; print(*sys.path, sep='\\n')"
 
 @dataclass(frozen=True, eq=False)
 class Injection:
-    """Made by `prepare_injection`. `Runner.launch` applies it to any job."""
+    """A library and the way to inject it. `Runner.launch` applies it to any job."""
 
     path: Path  # as named, so that $ORIGIN is what the user expects
     kind: str  # a key of INTERFACES
@@ -51,7 +51,7 @@ class Injection:
         return INTERFACES[self.kind]
 
     def install(self, folder: Path) -> None:
-        """Writes what every rank of a run will read."""
+        """Writes the aliases, the overlays and the witness's orders, which every rank reads."""
         folder.mkdir()
         preload = [self.path] if self.method == "preload" else []
         for number, name in enumerate(self.aliases):
@@ -79,18 +79,18 @@ class Injection:
         (folder / "orders.json").write_text(json.dumps(orders, default=str))
 
     def uninstall(self, folder: Path) -> None:
-        """Whatever archives the run directory might follow an overlay's links."""
+        """Removes the overlays, since a tool that archives the run might follow their links."""
         shutil.rmtree(folder / "overlay", ignore_errors=True)
 
     def apply(self, command: Command, folder: Path, reports: Path) -> Command:
-        """Puts the witness before the rank's program, behind any launcher."""
+        """Returns the command with the witness between the launcher and the rank's program."""
         python = (sys.executable, "-I", "-S", "-B")
         witness = (*python, *map(str, (WITNESS, folder / "orders.json", reports)))
         argv, at = command.argv, command.program_at
         return replace(command, argv=(*argv[:at], *witness, *argv[at:]))
 
     def by_hand(self) -> dict[str, str]:
-        """The variables that come nearest to it in a shell."""
+        """Returns the variables that come nearest to this injection in a shell."""
         return {} if self.method == "none" else preload_env(self.path, self.env)
 
 
@@ -103,7 +103,7 @@ def prepare_injection(
     pythons: Iterable[str] = (),
     remote: bool = False,
 ) -> Injection:
-    """Asks the machine's tools, so call it before the plan runs.
+    """Finds and examines the library, and chooses how to inject it. This runs tools and blocks.
 
     `env` is the whole environment of the work; `programs` and `pythons` are those of it that are
     known. With `remote`, the library need not load on this machine.
@@ -164,7 +164,10 @@ def _python_paths(pythons: Iterable[str], env: Mapping[str, str]) -> list[Path]:
 def _overlays(
     path: Path, kind: str, method: Method, python_path: Iterable[Path]
 ) -> dict[Path, Mapping[Path, Path]]:
-    """Unasked, only for ROCm's SDK wheels, whose LLVM clashes with that of a preloaded RCCL."""
+    """Returns the files to replace in each site-packages folder that needs an overlay.
+
+    With `auto`, only ROCm's SDK wheels do: their LLVM clashes with that of a preloaded RCCL.
+    """
     if method != "overlay" and (method, kind) != ("auto", "rccl"):
         return {}
     overlays: dict[Path, Mapping[Path, Path]] = {}

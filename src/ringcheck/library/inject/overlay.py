@@ -14,7 +14,7 @@ _KEPT_AS_FOLDERS = ("torch/lib", "_rocm_sdk_*/lib")
 def find_replacements(
     packages: Path, library: Path, file_name: str, folders: Sequence[Path]
 ) -> dict[Path, Path]:
-    """What stands in for each file of the wheels. Empty if they have no copy of the library."""
+    """Maps files of the wheels to the build's. It is empty if they have no copy of the library."""
     files = [path for pattern in _WHEEL_LIBRARIES for path in packages.glob(pattern)]
     replacements = {path: library for path in files if re.fullmatch(file_name, path.name)}
     for stem in _RUNTIME if replacements else ():
@@ -24,6 +24,7 @@ def find_replacements(
 
 
 def build_overlay(packages: Path, replacements: Mapping[Path, Path], target: Path) -> None:
+    """Mirrors `packages` at `target` with links, of which some lead to the replacements."""
     kept = [path for pattern in _KEPT_AS_FOLDERS for path in packages.glob(pattern)]
     folders = {*kept, *(parent for path in (*kept, *replacements) for parent in path.parents)}
 

@@ -42,19 +42,19 @@ class Expectation(Struct, frozen=True):
             return self.failure({TIME: "unchanged"}, {}) is None
         return (self.relation, self.value) == ("", BASELINE)
 
-    def failure(self, facts: Facts, baseline: Facts) -> str | None:
-        """Why it does not hold. What is unknown never holds."""
-        stated = f"{self.relation} {self.value}".strip()
+    def failure(self, facts: Facts, baseline: Facts, verb: str = "expected") -> str | None:
+        """Returns why it does not hold, or None. What is unknown never holds."""
+        stated = " ".join(filter(None, (verb, self.relation, self.value)))
         if self.fact not in facts:
             source = "launches do" if self.fact == TIME else "debug log does"
-            return f"{self.fact}: expected {stated}, but the {source} not show it"
+            return f"{self.fact}: {stated}, but the {source} not show it"
         if self.needs_baseline and self.fact not in baseline:
-            return f"{self.fact}: expected {stated}, but the baseline's is unknown"
+            return f"{self.fact}: {stated}, but the baseline's is unknown"
         found, wanted = facts[self.fact], self._wanted(facts, baseline)
         if self._holds(found, wanted):
             return None
         worked_out = f" ({wanted})" if wanted != self.value else ""
-        return f"{self.fact} is {found}; expected {stated}{worked_out}"
+        return f"{self.fact} is {found}; {stated}{worked_out}"
 
     def _wanted(self, facts: Facts, baseline: Facts) -> str:
         if self.value == BASELINE:

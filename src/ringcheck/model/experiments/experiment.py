@@ -1,9 +1,9 @@
 """An experiment: one benchmark, a baseline, and variants that each change something."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ringcheck.model.experiments.expectations import Expectation
 from ringcheck.model.explain.topology import GRAPH_NAMES
@@ -21,8 +21,8 @@ class GraphEdit(Struct, frozen=True, kw_only=True):
 
 
 class TopologyEdit(Struct, frozen=True, kw_only=True):
-    gpu_links: int | None = None  # the count of every NVLink and xGMI link
-    pcie_width: int | None = None
+    gpu_links: Annotated[int, Meta(ge=0, le=1000)] | None = None  # of each NVLink and xGMI
+    pcie_width: Annotated[int, Meta(ge=1, le=32)] | None = None
     pcie_speed: float | None = None  # GT/s
 
 
@@ -38,7 +38,7 @@ class VariantSpec(Struct, frozen=True, kw_only=True):
     timed: bool = True
 
 
-class Tree(Struct, frozen=True):
+class RootLayout(Struct, frozen=True):
     """Where things are below the folder that `--root` names."""
 
     bin_dir: str | None = None
@@ -49,6 +49,5 @@ class Experiment(Struct, frozen=True, kw_only=True):
     name: str
     path: Path
     benchmark: dict[str, Any]  # options of the command, as the file has them
-    root: Tree
-    baseline: VariantSpec
-    variants: tuple[VariantSpec, ...]  # their variables and library lie over the baseline's
+    root: RootLayout
+    variants: tuple[VariantSpec, ...]  # the baseline first; the others start from its settings

@@ -14,7 +14,7 @@ _NAMED: dict[str, Callable[[int], Iterable[int]]] = {
 
 
 def parse_order(text: str) -> str:
-    """The order in its usual spelling."""
+    """Checks an order, and returns it in its usual spelling."""
     name = text.strip().lower().replace("_", "-")
     if name in _NAMED:
         return name
@@ -29,7 +29,7 @@ def parse_order(text: str) -> str:
 
 
 def resolve_order(order: str, ranks: int) -> tuple[int, ...]:
-    """An order that is spelt out keeps its own length."""
+    """Returns the ranks in that order. One that is spelt out keeps its own length."""
     return tuple(_NAMED[order](ranks) if order in _NAMED else map(int, order.split("-")))
 
 

@@ -18,7 +18,7 @@ MANIFEST_TITLE = "ringcheck experiment manifest, format 1"
 
 _JOURNAL = "unfinished.jsonl"
 _JOURNAL_FORMAT = 1
-_RENEWED = (*TABLE_FILES, MANIFEST, "xml/*.xml", "raw/probes/*.log")
+_WRITTEN_AFRESH = (*TABLE_FILES, MANIFEST, "xml/*.xml", "raw/probes/*.log")
 _LAUNCH_LOGS = "raw/launches/*/[0-9][0-9]*.log"
 
 
@@ -34,7 +34,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self._ours = _begins_with(path / MANIFEST, MANIFEST_TITLE)
-        self._discard(file for pattern in _RENEWED for file in list(self.path.glob(pattern)))
+        self._discard(file for pattern in _WRITTEN_AFRESH for file in list(self.path.glob(pattern)))
         self.write(MANIFEST, f"{MANIFEST_TITLE}\n".encode())
 
     def write(self, name: str, content: bytes) -> Path:
@@ -50,11 +50,11 @@ class Folder:
         return self._join(f"raw/probes/{variant}.log", logs)
 
     def keep_launch(self, variant: str, number: int, logs: Sequence[Path]) -> Path:
-        """Unlike the run's own logs, these outlast a resumption."""
+        """Copies a launch's logs to where, unlike the run's own, they outlast a resumption."""
         return self._join(f"raw/launches/{variant}/{number:02}.log", logs)
 
     def resume(self, fingerprint: str) -> list[Block]:
-        """The blocks that an interrupted run of the very same experiment finished."""
+        """Returns the blocks that an interrupted run of the very same experiment finished."""
         journal, blocks = self.path / _JOURNAL, []
         with suppress(OSError, msgspec.DecodeError), journal.open("rb") as file:
             for line in file:  # a kill may have cut the last one short
@@ -84,7 +84,7 @@ class Folder:
         return path
 
     def _discard(self, files: Iterable[Path]) -> None:
-        """An earlier experiment's files go. A stranger's of the same names are kept aside."""
+        """Removes an earlier experiment's files, but sets anyone else's aside."""
         for file in files:
             if self._ours and file.is_file():
                 file.unlink()

@@ -15,8 +15,8 @@ _CONF_FILE = "NCCL_CONF_FILE"
 _CONF_FILE_SINCE = (2, 23)
 
 
-def cleaning(keep: Iterable[str]) -> dict[str, str | None]:
-    """The changes that unset the libraries' variables, but for those that `keep` matches.
+def clean_environment(keep: Iterable[str]) -> dict[str, str | None]:
+    """Returns the changes that unset the libraries' variables, except those in `keep`.
 
     An empty conf file takes the place of the user's, unless NCCL_CONF_FILE is kept.
     """
@@ -32,7 +32,7 @@ def cleaning(keep: Iterable[str]) -> dict[str, str | None]:
 
 
 def conf_files_in_force(log: DebugLog | None, env: Mapping[str, str]) -> list[ConfFile]:
-    """Those with settings that the library behind this log reads."""
+    """Returns the conf files that the library behind this log reads, if they set anything."""
     if log is None:
         return []
     version = tuple(map(int, re.findall(r"\d+", log.version or "")[:2]))
@@ -42,8 +42,8 @@ def conf_files_in_force(log: DebugLog | None, env: Mapping[str, str]) -> list[Co
     return [file for file in files if file.library == (log.library or "nccl") and file.settings]
 
 
-def stubborn_conf_files(files: Iterable[ConfFile], env: Mapping[str, str]) -> Iterator[Finding]:
-    """RCCL and older NCCL find the home folder in the user database, so nothing hides it."""
+def conf_file_warnings(files: Iterable[ConfFile], env: Mapping[str, str]) -> Iterator[Finding]:
+    """Warns of a conf file in the home folder, which RCCL and older NCCL always find."""
     for file in files:
         if Path(file.path).name.startswith(".") and env.get(_CONF_FILE) == os.devnull:
             names = ", ".join(setting.name for setting in file.settings)

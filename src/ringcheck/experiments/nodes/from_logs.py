@@ -21,7 +21,7 @@ from ringcheck.runner.runner import Runner
 
 
 @dataclass
-class StoredPlan:
+class FromLogsPlan:
     standards: Standards
     measured: str = "no table that ran to its end"
     launches: list[FleetLaunch] = field(default_factory=list)
@@ -41,38 +41,39 @@ class StoredPlan:
         record_fleet(runner, self.hosts, self.launches, self.standards, self.measured)
 
     def leave_out(self, path: str, why: str) -> None:
-        message = f"{path} is left out: {why}"
-        self.findings.append(Finding.of("file_left_out", message))
+        self.findings.append(Finding.of("file_left_out", f"{path} is left out: {why}"))
 
 
 def plan_from_logs(
     paths: Sequence[str], standards: Standards, collective: str | None, size: int | None
-) -> StoredPlan:
-    stored = StoredPlan(standards)
+) -> FromLogsPlan:
+    plan = FromLogsPlan(standards)
     tables: list[tuple[str, Benchmark]] = []
     for file in read_files(*paths):
         cause = next((f.message for f in file.findings if f.severity == "error"), None)
         if not file.benchmarks:
-            stored.leave_out(file.path, f"it has no table; {cause}" if cause else "it has no table")
+            plan.leave_out(file.path, f"it has no table; {cause}" if cause else "it has no table")
         for table in file.benchmarks:
             if len(table.hosts) not in (1, 2):
-                stored.leave_out(file.path, f"its Rank lines name {len(table.hosts)} hosts")
+                plan.leave_out(file.path, f"its Rank lines name {len(table.hosts)} hosts")
             elif collective is None or table.collective in (collective, None):
                 tables.append((file.path, replace(table, reason=cause or table.reason)))
     if not tables:
-        why = f" ({stored.findings[0].message})" if stored.findings else ""
+        why = f" ({plan.findings[0].message})" if plan.findings else ""
         raise UsageError(
             f"--from: found no {collective or 'table'} of one or two hosts{why}; "
             "give the output of nccl-tests or rccl-tests with its Rank lines"
         )
     for count in (1, 2):
-        _add(stored, [entry for entry in tables if len(entry[1].hosts) == count], size)
-    stored.hosts = sorted({host for _, table in tables for host in table.hosts}, key=_natural)
-    return stored
+        _add_launches(plan, [entry for entry in tables if len(entry[1].hosts) == count], size)
+    plan.hosts = sorted({host for _, table in tables for host in table.hosts}, key=_natural)
+    return plan
 
 
-def _add(stored: StoredPlan, tables: Sequence[tuple[str, Benchmark]], size: int | None) -> None:
-    """Only figures of the same work compare, so the work that most tables share counts."""
+def _add_launches(
+    plan: FromLogsPlan, tables: Sequence[tuple[str, Benchmark]], size: int | None
+) -> None:
+    """Takes from each table the work that most tables share, since only that compares."""
     shared = Counter(
         work
         for _, table in tables
@@ -85,19 +86,19 @@ def _add(stored: StoredPlan, tables: Sequence[tuple[str, Benchmark]], size: int 
     common = [w for w in shared if usual and w[1:] == usual[1:] and 2 * shared[w] > shared[usual]]
     chosen = max(common, default=None)
     if chosen:
-        stored.measured = f"{chosen[1]} of {format_size(chosen[0])}, {counted(chosen[2], 'rank')}"
+        plan.measured = f"{chosen[1]} of {format_size(chosen[0])}, {counted(chosen[2], 'rank')}"
     for path, table in tables:
         launch = FleetLaunch(hosts=table.hosts, ending="ran", log=path)
         rows = tuple(row for row in table.rows if _work(table, row) == chosen)
         if table.verdict != "ok":
             launch = replace(launch, ending="fails", reason=f"{table.reason} ({path})")
             wrong = table.verdict == "wrong"
-            stored.launches.append(replace(launch, ending="wrong_values") if wrong else launch)
+            plan.launches.append(replace(launch, ending="wrong_values") if wrong else launch)
         elif rows:
-            stored.launches.append(replace(launch, busbw=busbw_of(replace(table, rows=rows))))
+            plan.launches.append(replace(launch, busbw=busbw_of(replace(table, rows=rows))))
         else:
-            wanted = stored.measured if chosen else format_size(size) if size else "data"
-            stored.leave_out(path, f"it has no row with {wanted}")
+            wanted = plan.measured if chosen else format_size(size) if size else "data"
+            plan.leave_out(path, f"it has no row with {wanted}")
 
 
 def _work(table: Benchmark, row: Row) -> tuple[int, str, int, str | None, str | None]:
@@ -105,5 +106,5 @@ def _work(table: Benchmark, row: Row) -> tuple[int, str, int, str | None, str | 
 
 
 def _natural(name: str) -> str:
-    """`n2` comes before `n10`."""
+    """Returns a key by which `n2` sorts before `n10`."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

@@ -3,27 +3,30 @@
 import asyncio
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import structs
 
-from ringcheck.analysis.comparison import compare_sides
 from ringcheck.bench.plan import Bench
 from ringcheck.bench.request import BenchRequest, prepare
-from ringcheck.experiments.case import SUITE, VariantCase
-from ringcheck.experiments.environment import conf_files_in_force, stubborn_conf_files
-from ringcheck.experiments.folder import MANIFEST, Folder
-from ringcheck.experiments.manifest import render_manifest
+from ringcheck.experiments.experiment.case import SUITE, VariantCase
+from ringcheck.experiments.experiment.environment import (
+    clean_environment,
+    conf_file_warnings,
+    conf_files_in_force,
+)
+from ringcheck.experiments.experiment.folder import MANIFEST, Folder
+from ringcheck.experiments.experiment.manifest import render_manifest
 from ringcheck.experiments.record import record_launches
 from ringcheck.experiments.schedule import balanced_blocks
-from ringcheck.experiments.variant import Variant
-from ringcheck.host.conf_files import ConfFile
-from ringcheck.host.gpus.inventory import GpuInventory
+from ringcheck.experiments.variant import Variant, require_nccl, variables_of
+from ringcheck.formats.fields import located
+from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.model.bench.comparison import Criteria
 from ringcheck.model.digest import file_sha256
-from ringcheck.model.errors import UsageError
 from ringcheck.model.experiments.experiment import Experiment, VariantSpec
 from ringcheck.model.experiments.facts import TIME
 from ringcheck.model.launch.environment import EnvChanges, changed_env
@@ -34,82 +37,90 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.variants import ProbedVariant
 from ringcheck.model.units import counted
 from ringcheck.report.plain import plain
+from ringcheck.runner.directory import DEFAULT_PARENT
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 
 
-def prepare_variants(
-    experiment: Experiment, request: BenchRequest, inventory: GpuInventory, cleaned: EnvChanges
-) -> dict[str, Variant]:
-    """The baseline's comes first. `cleaned` lies below the variables of the file and the flags."""
-    variants = {}
-    for spec in (experiment.baseline, *experiment.variants):
-        try:
-            bench = _prepare(spec, experiment.baseline, request, inventory, cleaned)
-        except UsageError as error:
-            if spec is experiment.baseline:
-                raise
-            raise UsageError(f"{experiment.path}: {spec.name}: {error}") from None
-        env: dict[str, str | None] = {name: None for name, v in spec.env.items() if v is None}
-        variants[spec.name] = Variant(spec.name, bench, env)
-    return variants
+@dataclass(frozen=True, kw_only=True)
+class ExperimentOptions:
+    request: BenchRequest
+    criteria: Criteria
+    launches: int
+    seed: int
+    keep_env: Iterable[str] = ()  # patterns of inherited variables
+    root: Path | None = None  # the folder that the file's `root` section counts from
 
 
-def _prepare(
-    spec: VariantSpec,
-    baseline: VariantSpec,
-    request: BenchRequest,
-    inventory: GpuInventory,
-    cleaned: EnvChanges,
-) -> Bench:
-    """Flags win over the file's baseline, and what a variant changes wins over both."""
+def plan_experiment(experiment: Experiment, options: ExperimentOptions) -> "ExperimentPlan":
+    """Prepares each variant's benchmark, so that no mistake waits until the others have run."""
+    request, cleaned = options.request, clean_environment(options.keep_env)
+    if options.root and experiment.root.bin_dir and not request.bin_dir:
+        request = replace(request, bin_dir=options.root / experiment.root.bin_dir)
+    inventory, baseline = detect_gpus(request.launch.full_env), experiment.variants[0]
+    benches = {}
+    for spec in experiment.variants:
+        with nullcontext() if spec is baseline else located(experiment.path, spec.name):
+            bench = prepare(_request_for(spec, baseline, request, cleaned), inventory)
+            facts = {each.fact for each in (*spec.expect, *spec.needs)}
+            if facts - {TIME} or spec.graph or spec.topology:
+                require_nccl(bench, "this experiment reads the debug log of NCCL or RCCL")
+        # What the file unsets stays so, even if the engine has a default for it.
+        benches[spec.name] = bench.with_env({k: v for k, v in spec.env.items() if v is None})
+    return ExperimentPlan(experiment, replace(options, request=request), benches, cleaned)
+
+
+def _request_for(
+    spec: VariantSpec, baseline: VariantSpec, request: BenchRequest, cleaned: EnvChanges
+) -> BenchRequest:
+    """Lays the flags over the file's baseline, and what the variant changes over both."""
     launch = request.launch
     changes = {k: v for k, v in spec.env.items() if k not in baseline.env or baseline.env[k] != v}
     env = {**cleaned, **baseline.env, **launch.env, **changes}
     library = spec.library if spec.library != baseline.library else launch.library or spec.library
-    bench = prepare(replace(request, launch=replace(launch, env=env, library=library)), inventory)
-    of_the_log = [each for each in (*spec.expect, *spec.needs) if each.fact != TIME]
-    if bench.setup.engine == "mpi" and (of_the_log or spec.graph or spec.topology):
-        raise UsageError(
-            "this experiment reads the debug log of NCCL or RCCL, and the engine is mpi; "
-            "it needs GPUs, and `ringcheck doctor` says which are visible"
-        )
-    return bench
+    return replace(request, launch=replace(launch, env=env, library=library))
 
 
 @dataclass(frozen=True)
 class ExperimentPlan:
     experiment: Experiment
-    variants: Mapping[str, Variant]
-    criteria: Criteria
-    launches: int
-    seed: int
-    request: BenchRequest
+    options: ExperimentOptions
+    benches: Mapping[str, Bench]  # by variant, with the baseline first
     cleaned: EnvChanges
 
     @property
-    def removed(self) -> list[str]:
+    def runs_folder(self) -> Path:
+        """The folder that gets its run directory, unless `--out` names one."""
+        root = self.options.root
+        return root / (self.experiment.root.out or "") if root else DEFAULT_PARENT
+
+    @property
+    def _removed(self) -> list[str]:
         """The inherited variables that the launches lack."""
         return [name for name in self.cleaned if name in os.environ]
 
-    @property
-    def _specs(self) -> tuple[VariantSpec, ...]:
-        return self.experiment.baseline, *self.experiment.variants
-
-    @property
-    def _baseline(self) -> Variant:
-        return self.variants[self.experiment.baseline.name]
+    def describe(self) -> Description:
+        options, (bench, *_) = self.options, self.benches.values()
+        settings = {
+            "experiment": self.experiment.name,
+            **bench.settings(),
+            "bin_dir": str(options.request.bin_dir) if options.request.bin_dir else None,
+            "launches": options.launches,
+            "seed": options.seed,
+            **structs.asdict(options.criteria),
+            "variables": {name: variables_of(each) for name, each in self.benches.items()},
+        }
+        env = {**self.cleaned, **options.request.launch.env}
+        return Description("experiment", settings, bench.gpus, env)
 
     async def preview(self, runner: Runner) -> Preview:
-        return Preview(list(self._lines()))
-
-    def _lines(self) -> Iterator[str]:
-        yield from self._baseline.bench.lines()
-        if self.removed:
-            yield f"unset    {' '.join(self.removed)}"
-        launches = counted(self.launches, "launch", "launches")
-        for spec in self._specs:
-            own, shared = self.variants[spec.name].variables, self._baseline.variables
+        baseline, *_ = self.benches.values()
+        lines = list(baseline.lines())
+        if self._removed:
+            lines.append(f"unset    {' '.join(self._removed)}")
+        launches = counted(self.options.launches, "launch", "launches")
+        for spec in self.experiment.variants:
+            own, shared = variables_of(self.benches[spec.name]), variables_of(baseline)
             parts = [
                 f"a probe and {launches}" if spec.timed else "a probe",
                 *(f"{name}={value}" for name, value in own.items() if shared.get(name) != value),
@@ -117,28 +128,16 @@ class ExperimentPlan:
                 *(["edited graphs"] if spec.graph else []),
                 *(["an edited topology"] if spec.topology else []),
             ]
-            yield plain(f"variant  {spec.name}: {', '.join(parts)}")
-
-    def describe(self) -> Description:
-        bench, bin_dir = self._baseline.bench, self.request.bin_dir
-        settings = {
-            "experiment": self.experiment.name,
-            **bench.settings(),
-            "bin_dir": str(bin_dir) if bin_dir else None,
-            "launches": self.launches,
-            "seed": self.seed,
-            **structs.asdict(self.criteria),
-            "variables": {name: variant.variables for name, variant in self.variants.items()},
-        }
-        env = {**self.cleaned, **self.request.launch.env}
-        return Description("experiment", settings, bench.gpus, env)
+            lines.append(plain(f"variant  {spec.name}: {', '.join(parts)}"))
+        return Preview(lines)
 
     async def run(self, runner: Runner) -> None:
         folder = Folder(runner.directory.path)
-        specs = self._specs
-        cases = [VariantCase(spec, self.variants[spec.name], runner, folder) for spec in specs]
-        runner.emit(events.CasesPlanned(suite=SUITE, ids=tuple(spec.name for spec in specs)))
-        for spec in specs:
+        runner.emit(events.CasesPlanned(suite=SUITE, ids=tuple(self.benches)))
+        cases: list[VariantCase] = []
+        for spec in self.experiment.variants:
+            variant = Variant(runner, spec.name, self.benches[spec.name])
+            cases.append(VariantCase(spec, variant, folder, baseline=cases[0] if cases else None))
             runner.emit(events.VariantProbed(variant=ProbedVariant(name=spec.name)))
         try:
             await self._probe(runner, cases)
@@ -149,33 +148,32 @@ class ExperimentPlan:
             runner.report(_note(f"to resume, run the same command with --out {folder.path}"))
             raise
         finally:
-            variants, confs = list(self.variants.values()), _conf_files(self._baseline)
-            folder.write(MANIFEST, render_manifest(runner.info, variants, self.removed, confs))
+            variants = [case.variant for case in cases]
+            folder.write(MANIFEST, render_manifest(runner.info, variants, self._removed))
 
     async def _probe(self, runner: Runner, cases: Sequence[VariantCase]) -> None:
         baseline, *others = cases
-        await baseline.probe(baseline)
-        confs = _conf_files(baseline.variant)
-        for finding in stubborn_conf_files(confs, baseline.variant.variables):
+        await baseline.probe()
+        env = changed_env(baseline.variant.bench.setup.env)
+        for finding in conf_file_warnings(conf_files_in_force(baseline.variant.log, env), env):
             runner.report(finding)
         for case in others:
-            if not baseline.is_timed:
+            if baseline.is_timed:
+                await case.probe()
+            else:
                 case.skipped = "the baseline did not run"
-                continue
-            case.prepare(baseline)
-            if not case.skipped:
-                await case.probe(baseline)
 
     async def _time(self, runner: Runner, folder: Folder, cases: Sequence[VariantCase]) -> None:
-        fingerprint = await asyncio.to_thread(_fingerprint, runner.info.machine, self.seed, cases)
-        done = folder.resume(fingerprint)[: self.launches]
+        launches, seed = self.options.launches, self.options.seed
+        fingerprint = await asyncio.to_thread(_fingerprint, runner.info.machine, seed, cases)
+        done = folder.resume(fingerprint)[:launches]
         for case in cases:
             case.variant.launches += (b for block in done for b in block.launches[case.spec.name])
             record_launches(runner, case.variant.launches, case.spec.name)
         if done:
             taken = counted(len(done), "launch", "launches")
             runner.report(_note(f"resumed: {taken} of each variant came from the interrupted run"))
-        blocks = balanced_blocks(cases, self.launches, self.seed)
+        blocks = balanced_blocks(cases, launches, seed)
         for number, block in enumerate(blocks[len(done) :], start=len(done) + 1):
             measured = {}
             for case in block:
@@ -191,24 +189,22 @@ class ExperimentPlan:
             if case.is_timed and not baseline.is_timed:
                 case.skipped = "the baseline failed before its launches were done"
             elif case.is_timed:
-                found = compare_sides(
-                    baseline.variant.side(), case.variant.side(), self.criteria, paired=True
-                )
+                found = case.variant.compare_with(baseline.variant, self.options.criteria)
                 # A variant may well be meant to be slower; its expectations judge that.
                 case.comparison = structs.replace(found, advisory=True)
                 runner.emit(events.ComparisonMade(comparison=case.comparison))
         for case in cases:
-            runner.emit(events.CaseEnded(case=case.conclude(baseline)))
+            runner.emit(events.CaseEnded(case=case.conclude()))
         unsure = [c for c in others if c.comparison and c.comparison.verdict == "no_verdict"]
         if all(case.skipped for case in others):
             runner.report(_note("no variant could run", NOTHING_TESTED))
-        elif self.criteria.sensitivity is not None and unsure and unsure[0].comparison:
+        elif self.options.criteria.sensitivity is not None and unsure and unsure[0].comparison:
             why = f"{unsure[0].spec.name}: {unsure[0].comparison.reason}"
             runner.report(_note(why, NOTHING_TESTED))
 
 
 def _fingerprint(machine: Machine, seed: int, cases: Sequence[VariantCase]) -> str:
-    """The probes run afresh each time, so they show whether the library is still the same."""
+    """Returns a hash of all that the times depend on, with what the fresh probes showed."""
     parts: list[object] = [machine, seed]
     for case in cases:
         spec, variant, bench = case.spec, case.variant, case.variant.bench
@@ -222,10 +218,6 @@ def _fingerprint(machine: Machine, seed: int, cases: Sequence[VariantCase]) -> s
         parts += [bench.matrix, bench.setup.placement, argvs, digests]
         parts += [variant.libraries, variant.library, variant.facts]
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
-
-
-def _conf_files(variant: Variant) -> list[ConfFile]:
-    return conf_files_in_force(variant.log, changed_env({**variant.bench.setup.env, **variant.env}))
 
 
 def _note(message: str, code: str = "resume") -> Finding:

@@ -1,7 +1,6 @@
 """Times the settings of one collective for the search, and accounts for each as a case."""
 
 import asyncio
-import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,9 +10,9 @@ from ringcheck.analysis.samples import collect
 from ringcheck.analysis.tuning_search import FINAL_LAUNCHES, Space, Times
 from ringcheck.bench.plan import Bench
 from ringcheck.experiments.outcome import Outcome
+from ringcheck.experiments.record import record_cases
 from ringcheck.experiments.tune.probe import Probe
 from ringcheck.experiments.variant import Variant
-from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.tuning import ALGORITHMS, DEFAULT, PROTOCOLS, Setting
 from ringcheck.process.deadline import within
@@ -22,12 +21,10 @@ from ringcheck.runner.runner import Runner
 _SUITE = "tune"
 _MAX_CHANNELS = 64
 _NOT_OFFERED = "the library does not offer {} here"
-_UNSUPPORTED = ("no_algorithm", "bad_setting")
-# A rank's own report of them, since NCCL's warning stays in its buffer when the rank is ended.
-_REFUSAL = re.compile(r"o algorithm/protocol available|Unrecognized element token")
 
 
-def space_of(collective: str, default: Probe, *, shared_gpu: bool) -> Space:
+def search_space(collective: str, default: Probe, *, shared_gpu: bool) -> Space:
+    """Returns the settings that are worth trying, from what the library offers and chose."""
     choices = default.choices.get(collective, {})
     usual = {size: Setting(used.algorithm, used.protocol) for size, used in choices.items()}
     # Forcing LL128 where the library has turned it off can corrupt data without any error.
@@ -44,13 +41,13 @@ def space_of(collective: str, default: Probe, *, shared_gpu: bool) -> Space:
 
 
 def _methods(collective: str) -> list[Setting]:
-    """Those that any hardware may have."""
+    """Returns the algorithms and protocols that any hardware may have."""
     algorithms = ("Ring", "Tree") if collective == "all_reduce" else ("Ring",)
     return [Setting(algorithm, protocol) for algorithm in algorithms for protocol in PROTOCOLS]
 
 
 @dataclass
-class BenchLab:
+class BenchTimer:
     runner: Runner
     bench: Bench  # of one collective
     deadline: float
@@ -61,7 +58,8 @@ class BenchLab:
     def variant(self, setting: Setting) -> Variant:
         if setting not in self._variants:
             name = f"{self.bench.matrix.collectives[0]} {setting.name}"
-            self._variants[setting] = Variant(name, self.bench, dict(setting.variables))
+            bench = self.bench.with_env(setting.variables)
+            self._variants[setting] = Variant(self.runner, name, bench)
         return self._variants[setting]
 
     def launches_left(self) -> float:
@@ -77,7 +75,7 @@ class BenchLab:
         # A setting that crawls must not use up the time of the finalists.
         limit = None if final else max(self.deadline - began - FINAL_LAUNCHES * usual, 3 * usual)
         try:
-            outcome = await within(self.variant(setting).time(self.runner), limit)
+            outcome = await within(self.variant(setting).time(), limit)
         except asyncio.TimeoutError:
             self._skip(setting, "it was stopped, to keep within --budget")
             return None
@@ -92,32 +90,23 @@ class BenchLab:
         return {size: times[size] for size in self._sizes}
 
     def admit(self, setting: Setting, outcome: Outcome) -> bool:
-        """Whether the launch ran, with right values. Either way it goes into the record."""
-        if outcome.failure and setting != DEFAULT and _is_unsupported(outcome):
+        """Records the launch as a case, and returns whether it ran with right values."""
+        refused = outcome.failure and outcome.finding("no_algorithm", "bad_setting")
+        if refused and setting != DEFAULT and not outcome.finding("wrong_values"):
             self._skip(setting, _NOT_OFFERED.format(setting.name))
             return False
         variant = self.variant(setting)
-        variant.report(self.runner, outcome)
-        self._record(case := outcome.as_case(variant.name, _SUITE))
+        variant.report(outcome)
+        record_cases(self.runner, _SUITE, [case := outcome.as_case(variant.name, _SUITE)])
         return case.status == "passed"
 
     def _skip(self, setting: Setting, reason: str) -> None:
-        id = self.variant(setting).name
-        self._record(Case(id=id, suite=_SUITE, status="skipped", reason=reason))
-
-    def _record(self, case: Case) -> None:
-        self.runner.emit(events.CasesPlanned(suite=_SUITE, ids=(case.id,)))
-        self.runner.emit(events.CaseEnded(case=case))
-
-
-def _is_unsupported(outcome: Outcome) -> bool:
-    codes = {finding.code for finding in outcome.result.findings}
-    refused = any(_REFUSAL.search(finding.message) for finding in outcome.result.findings)
-    return "wrong_values" not in codes and (refused or not codes.isdisjoint(_UNSUPPORTED))
+        case = Case(id=self.variant(setting).name, suite=_SUITE, status="skipped", reason=reason)
+        record_cases(self.runner, _SUITE, [case])
 
 
 def _times(outcome: Outcome) -> Mapping[int, float]:
-    """Both placements count alike, since a setting cannot tell them apart."""
+    """Returns the mean log time by size, over both placements: no rule tells them apart."""
     logs: dict[int, list[float]] = {}
     for sizes in collect(outcome.result.benchmarks).values():
         for size, sample in sizes.items():

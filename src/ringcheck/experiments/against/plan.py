@@ -1,9 +1,8 @@
-"""The plan of `bench --against`: two libraries, launched in turns."""
+"""The plan of `bench --against`: probe both libraries, then time them in turns."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ringcheck.analysis.comparison import compare_sides
 from ringcheck.bench.plan import Bench
 from ringcheck.bench.request import BenchRequest, prepare
 from ringcheck.experiments.record import record_comparison
@@ -24,7 +23,7 @@ _SUITE = "launches"
 def prepare_baseline(
     library: Path, candidate: Bench, request: BenchRequest, inventory: GpuInventory
 ) -> Bench:
-    """The candidate's benchmark on another library."""
+    """Returns the candidate's benchmark on another library."""
     request = replace(
         request,
         matrix=replace(request.matrix, floors=()),  # they are for the candidate
@@ -54,7 +53,8 @@ class AgainstPlan:
         return Preview([*self.candidate.lines(), against])
 
     async def run(self, runner: Runner) -> None:
-        baseline, candidate = Variant(BASELINE, self.baseline), Variant(CANDIDATE, self.candidate)
+        baseline = Variant(runner, BASELINE, self.baseline)
+        candidate = Variant(runner, CANDIDATE, self.candidate)
         blocks = balanced_blocks([baseline, candidate], self.launches, self.seed)
         # Each side's probe comes first, and warms up the hardware too.
         steps = [(candidate, 0), (baseline, 0)]
@@ -62,10 +62,9 @@ class AgainstPlan:
         ids = [f"{variant.name}.{number or 'probe'}" for variant, number in steps]
         runner.emit(events.CasesPlanned(suite=_SUITE, ids=tuple(ids)))
         for id, (variant, number) in zip(ids, steps, strict=True):
-            outcome = await (variant.time(runner) if number else variant.probe(runner))
-            variant.report(runner, outcome)
+            outcome = await (variant.time() if number else variant.probe())
+            variant.report(outcome)
             runner.emit(events.CaseEnded(case=outcome.as_case(id, _SUITE)))
             if outcome.failure:
                 return
-        comparison = compare_sides(baseline.side(), candidate.side(), self.criteria, paired=True)
-        record_comparison(runner, comparison)
+        record_comparison(runner, candidate.compare_with(baseline, self.criteria))

@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from ringcheck import compare, read_files
-from ringcheck.experiments.case import summarise_probe
+from ringcheck.experiments.experiment.case import summarise_probe
 from ringcheck.experiments.record import record_launches
 from ringcheck.model.run.events import VariantProbed
 from ringcheck.model.run.variants import ProbedVariant

@@ -8,7 +8,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ringcheck.analysis.tuning_rules import MAX_BYTES, last_resort, rule_at, rules_for
+from ringcheck.analysis.tuning_rules import MAX_BYTES, fallback_rules, rule_at, rules_for
 from ringcheck.analysis.tuning_search import Space, search
 from ringcheck.formats.tuner import read_tuning_log, render_tuner_file, setting_of
 from ringcheck.model.bench.benchmarks import Choice
@@ -117,7 +117,7 @@ def test_a_choice_for_small_messages_does_not_reach_large_ones():
 
 def test_the_file_spells_names_as_the_plugin_does():
     used = setting_of(Choice("reduce_scatter", 8, "NVLS_TREE", "SIMPLE", 16))
-    rules = (Rule("reduce_scatter", 0, 9, used, 2, 16), *last_resort(8))
+    rules = (Rule("reduce_scatter", 0, 9, used, 2, 16), *fallback_rules(8))
     lines = render_tuner_file(Tuning(summary="", collectives=(), rules=rules)).decode().splitlines()
     assert "reducescatter,0,9,nvls_tree,simple,16,2,16" in lines
     assert max(map(len, lines)) < 255

@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ringcheck.experiments.folder import MANIFEST_TITLE
+from ringcheck.experiments.experiment.environment import conf_files_in_force
+from ringcheck.experiments.experiment.folder import MANIFEST_TITLE
 from ringcheck.experiments.variant import Variant
-from ringcheck.host.conf_files import ConfFile
+from ringcheck.model.launch.environment import changed_env
 from ringcheck.model.run.events import RunInfo
 from ringcheck.report.plain import plain
 
 
-def render_manifest(
-    run: RunInfo,
-    variants: Sequence[Variant],
-    removed: Sequence[str],
-    conf_files: Sequence[ConfFile],
-) -> bytes:
+def render_manifest(run: RunInfo, variants: Sequence[Variant], removed: Sequence[str]) -> bytes:
+    conf_files = conf_files_in_force(variants[0].log, changed_env(variants[0].bench.setup.env))
     entries = [
         ("run_id", run.id),
         ("started", run.started.isoformat()),
@@ -39,7 +36,7 @@ def render_manifest(
 
 
 def _variant_entries(variant: Variant, baseline: Variant) -> Iterator[tuple[str, object]]:
-    """Of a variant, only what differs from the baseline."""
+    """Yields all entries of the baseline, and of other variants only those that differ."""
     identity, variables = (
         ({}, {}) if variant is baseline else (_identity(baseline), baseline.variables)
     )

@@ -1,0 +1,1 @@
+"""`ringcheck experiment`: runs variants of one benchmark side by side."""
