@@ -95,7 +95,10 @@ def test_output_goes_through_a_pipe_and_does_not_replace_it():
 
 
 def test_the_first_launch_does_not_wait_for_the_imports_of_reports_and_history():
-    code = "import sys, ringcheck.cli.main, ringcheck.cli.suites_run; print(*sys.modules)"
+    first = ("cli.main", "cli.test", "cli.execute", "report.suites", "suites.test.plan")
+    code = (
+        "".join(f"import ringcheck.{name}; " for name in first) + "import sys; print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"jinja2", "ringcheck.store.runs", "httpx", "yaml", "rich.live"}.isdisjoint(loaded)
 

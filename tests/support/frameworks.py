@@ -9,12 +9,14 @@ from typer.testing import CliRunner
 
 from ringcheck.cli.main import app
 from ringcheck.model.errors import UsageError
-from ringcheck.suites.watch import Watch
+from ringcheck.store.durations import Durations, save_durations
+from ringcheck.suites.following.watch import Watch
 from support.build import compiled
 from support.cli import read_result
 from support.needs import ROOT, missing, program
 
 FIXTURES = ROOT / "tests" / "suites" / "fixtures"
+FINE = [f"Many/Fine.Passes/{number}" for number in range(12)]
 AGES = ("system", "new")
 
 
@@ -25,15 +27,21 @@ def prepare_fixtures(folder, monkeypatch):
     run out as soon as a fixture prints that it hangs.
     """
     monkeypatch.setenv("JOURNAL", str(folder / "journal"))
-    add_output = Watch.add_output
+    make_watch = Watch.__init__
 
-    def notice_hang(watch, data):
-        add_output(watch, data)
-        if b"hanging now" in data:
-            watch.since -= watch.deadline - watch.since
-            watch.stirred.set()
+    def notice_hangs(watch, *arguments):
+        make_watch(watch, *arguments)
+        add = watch.output.add
 
-    monkeypatch.setattr(Watch, "add_output", notice_hang)
+        def add_and_notice(data):
+            add(data)
+            if b"hanging now" in data:
+                watch.clock.since -= watch.clock.limit
+                watch.clock.changed.set()
+
+        watch.output.add = add_and_notice
+
+    monkeypatch.setattr(Watch, "__init__", notice_hangs)
 
 
 def _prefix(variable, default, what):
@@ -110,6 +118,10 @@ def refusal(*args):
     except UsageError as error:
         return str(error)
     raise AssertionError("it was not refused")
+
+
+def remember(seconds, overhead=1):
+    save_durations({f"gtest {gtest_binary()}": Durations(overhead, seconds)})
 
 
 def journal():

@@ -1,6 +1,5 @@
 """Options that mean the same in every command."""
 
-import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,30 +93,9 @@ class LaunchFlags:
     env: Env = None
 
     def resolve(self) -> "LaunchOptions":
-        from ringcheck.formats.hostfile import read_hostfile
-        from ringcheck.runner.options import LaunchOptions
+        from ringcheck.runner.options import make_launch_options
 
-        try:
-            args = tuple(shlex.split(self.launcher_args or ""))
-        except ValueError as error:
-            raise UsageError(f"--launcher-args: {error}; quote as in a shell") from None
-        launcher = None if self.launcher == "auto" else self.launcher
-        if self.partition or self.nodes:
-            if launcher not in (None, "srun"):
-                raise UsageError(f"--partition and --nodes need --launcher srun, not {launcher}")
-            launcher = "srun"
-        if self.nodes and self.hostfile:
-            raise UsageError("give --nodes or --hostfile, not both")
-        return LaunchOptions(
-            hosts=read_hostfile(self.hostfile.expanduser()) if self.hostfile else (),
-            launcher=launcher,
-            launcher_args=args,
-            library=self.library.expanduser() if self.library else None,
-            inject=self.inject,
-            env=parse_env(self.env),
-            partition=self.partition,
-            nodes=self.nodes,
-        )
+        return make_launch_options(**{**vars(self), "env": parse_env(self.env)})
 
 
 def parse_env(assignments: list[str] | None) -> dict[str, str]:

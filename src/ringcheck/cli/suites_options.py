@@ -1,5 +1,6 @@
 """Options that `test`, `shmem` and `torch` share."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,13 @@ KnownFailures = Annotated[
 
 
 def timeout_option(default: str = "") -> Any:
-    """`default` describes one that the option cannot show by itself."""
+    """Returns the option `--timeout`. `default` describes one that it cannot show by itself."""
     help = "The time limit of each test." + (f"  [default: {default}]" if default else "")
     return typer.Option(metavar="SECONDS", callback=check_seconds, help=help)
+
+
+def say(text: str) -> None:
+    """Tells of a slow step that comes before the run."""
+    from ringcheck.report.plain import plain
+
+    print(plain(text), file=sys.stderr)

@@ -1,18 +1,36 @@
-"""`ringcheck test`: its options."""
+"""`ringcheck test`."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, make_dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ringcheck.cli import options, suites_options
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config, typed_options
+from ringcheck.suites.frameworks.table import FRAMEWORKS
+
+if TYPE_CHECKING:
+    from ringcheck.suites.test.options import TestOptions
 
 
 def _repeatable(metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=f"{help} Repeatable.")
+
+
+_FrameworkFlags: Any = make_dataclass(
+    "FrameworkFlags",
+    [
+        (
+            name,
+            Annotated[list[Path] | None, _repeatable(row.metavar, row.help)],
+            field(default=None),
+        )
+        for name, row in FRAMEWORKS.items()
+    ],
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,12 +41,7 @@ class SuiteFlags:
     build_dir: Annotated[
         str, typer.Argument(metavar="BUILD_DIR", help="Where the profile's executables are.")
     ] = "build"
-    gtest: Annotated[list[Path] | None, _repeatable("FILE", "A GoogleTest executable.")] = None
-    catch2: Annotated[list[Path] | None, _repeatable("FILE", "A Catch2 executable.")] = None
-    ctest: Annotated[list[Path] | None, _repeatable("DIR", "A CMake build directory.")] = None
-    pytest: Annotated[list[Path] | None, _repeatable("FILE_OR_DIR", "Python tests for pytest.")] = (
-        None
-    )
+    frameworks: _FrameworkFlags
     python: suites_options.Python = None
     filters: Annotated[
         list[str] | None, _repeatable("GLOB", "Run only tests with such a name.", "--filter")
@@ -109,6 +122,86 @@ def run_suites(context: typer.Context, flags: SuiteFlags) -> None:
     from ringcheck.process.child import warm_up
 
     warm_up()  # during the slow import
-    from ringcheck.cli.suites_run import run
+    from ringcheck.cli.execute import execute
+    from ringcheck.report.suites import SuitesView
+    from ringcheck.suites.test.plan import make_plan
 
-    run(flags, typed_options(context))
+    view = SuitesView()
+    plan = make_plan(_options(flags, typed_options(context)), view.echo if flags.verbose else None)
+    execute(plan, flags.run, view.attach)
+
+
+def _options(flags: SuiteFlags, typed: set[str]) -> "TestOptions":
+    """`typed` names the flags that the command line gave, rather than the settings file."""
+    from ringcheck.suites.programs import program_path
+    from ringcheck.suites.test.options import Limits, Request, TestOptions, parse_ranks
+
+    _check_settings(flags, typed)
+    limits: dict[str, Any] = {
+        "timeout": flags.timeout,
+        "gpus": flags.gpus,
+        "ranks": parse_ranks(flags.ranks),
+    }
+    # Suites on the command line replace those of the settings.
+    named = typed & {"profile", *FRAMEWORKS} or {"profile", *FRAMEWORKS}
+    request = Request(
+        folder=str(Path.cwd()),
+        config=_file(flags.config),
+        profile=flags.profile if "profile" in named else None,
+        build_dir=flags.build_dir,
+        programs=tuple(
+            (framework, str(path.expanduser()))
+            for framework, paths in vars(flags.frameworks).items()
+            if framework in named
+            for path in paths or ()
+        ),
+        python=flags.python and program_path(flags.python),
+        known_failures=_file(flags.known_failures),
+        flags=Limits(**{name: value for name, value in limits.items() if name in typed}),
+        defaults=Limits(**limits),
+    )
+    return TestOptions(
+        request=request,
+        seed=flags.seed,
+        workers=flags.workers,
+        jobs_per_gpu=flags.jobs_per_gpu,
+        retries=flags.retries,
+        shard=flags.shard,
+        library=_file(flags.launch.library),
+        inject=flags.launch.inject,
+        hostfile=_file(flags.launch.hostfile),
+        launcher=flags.launch.launcher,
+        launcher_args=flags.launch.launcher_args,
+        partition=flags.launch.partition,
+        nodes=flags.launch.nodes,
+        grace=flags.grace,
+        env={**options.parse_env(flags.launch.env)},
+        filters=tuple(flags.filters or ()),
+        excludes=tuple(flags.excludes or ()),
+        worker_caps=tuple(flags.worker_caps or ()),
+        replay=flags.replay,
+        rerun_failed=flags.rerun_failed,
+        explicit=frozenset(typed),
+    )
+
+
+def _check_settings(flags: SuiteFlags, typed: set[str]) -> None:
+    """Reads ahead what only the settings file gave, so that a mistake names that file."""
+    from ringcheck.formats.fields import located
+    from ringcheck.suites.selection import parse_shard
+    from ringcheck.suites.test.options import parse_gpus, parse_ranks, parse_worker_caps
+
+    checks: dict[str, tuple[str, Callable[[], object]]] = {
+        "ranks": ("ranks", lambda: parse_ranks(flags.ranks)),
+        "gpus": ("gpus", lambda: flags.gpus and parse_gpus(flags.gpus, 1, "--gpus")),
+        "shard": ("shard", lambda: parse_shard(flags.shard, {})),
+        "worker_caps": ("worker-cap", lambda: parse_worker_caps(flags.worker_caps or ())),
+    }
+    for name, (key, check) in checks.items():
+        if flags.config and name not in typed:
+            with located(flags.config, f"test.{key}"):
+                check()
+
+
+def _file(path: Path | None) -> str | None:
+    return str(path.expanduser().absolute()) if path else None

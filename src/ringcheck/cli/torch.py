@@ -1,14 +1,17 @@
-"""`ringcheck torch`: its options."""
+"""`ringcheck torch`."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NoReturn
 
 import typer
 
 from ringcheck.cli import options, suites_options
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
+from ringcheck.model.errors import UsageError
+
+_DISCOVERY_FORMAT = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +72,65 @@ class TorchFlags:
 @with_groups
 def run_torch(flags: TorchFlags) -> None:
     """Run PyTorch's c10d tests on a build of NCCL or RCCL, and prove that it was the one used."""
-    from ringcheck.cli.torch_run import run
+    from ringcheck.cli.execute import execute
+    from ringcheck.report.suites import SuitesView
+    from ringcheck.report.torch_summary import render_summary, start_log
+    from ringcheck.suites.programs import choose_python
+    from ringcheck.suites.torch.plan import TorchOptions, make_plan
 
-    run(flags)
+    if flags.discover_only:
+        _discover_only(_library(flags), flags.run.as_json)
+    log = None if flags.run.dry_run else start_log(flags.results_log.expanduser())
+    launch = options.LaunchFlags(library=_library(flags), inject=flags.inject, env=flags.env)
+    chosen = TorchOptions(
+        scope=flags.test_scope,
+        names=options.parse_names(flags.test or (), str, ["all"]),
+        python=choose_python(flags.python),
+        launch=launch.resolve(),
+        sources=flags.pytorch_src,
+        mirror=flags.pytorch_repo,
+        ranks=flags.ranks,
+        share_gpu=flags.share_gpu,
+        gpus=flags.gpus,
+        timeout=flags.timeout,
+        retries=flags.retries,
+        known_failures=flags.known_failures and flags.known_failures.expanduser(),
+    )
+    if log is None:
+        execute(make_plan(chosen, suites_options.say, lambda _: None), flags.run)
+    plan = make_plan(chosen, suites_options.say, _set_outputs)
+    execute(plan, flags.run, log.attach, SuitesView("PyTorch c10d tests", render_summary).attach)
+
+
+def _library(flags: TorchFlags) -> Path | None:
+    if flags.library and flags.artifact_dir:
+        raise UsageError("--artifact-dir is the same as --library; give only one")
+    return flags.library or flags.artifact_dir
+
+
+def _discover_only(library: Path | None, as_json: bool) -> NoReturn:
+    from ringcheck.report.json import print_json
+    from ringcheck.report.plain import plain
+    from ringcheck.report.terminal import make_console
+    from ringcheck.suites.torch.install import discover
+
+    if library is None:
+        raise UsageError("--discover-only needs --artifact-dir or --library")
+    _, folders = discover(library)
+    _set_outputs(folders)
+    if as_json:
+        print_json({"format": _DISCOVERY_FORMAT, "folders": folders})
+    else:
+        make_console().file.writelines(plain(f"{name}={path}\n") for name, path in folders.items())
+    raise typer.Exit
+
+
+def _set_outputs(folders: dict[str, str]) -> None:
+    from ringcheck.publish.delivery import DeliveryError
+    from ringcheck.publish.github import set_output
+
+    try:
+        for name, folder in folders.items():
+            set_output(name, folder)
+    except DeliveryError as error:  # later steps cannot do without them
+        raise UsageError(str(error)) from None

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from ringcheck.model.errors import UsageError, unknown_name
 
-FRAMEWORKS = ("gtest", "catch2", "ctest", "pytest")
 MAX_RANKS = 4096
 
 _Text = Annotated[str, Meta(min_length=1)]
@@ -25,7 +24,7 @@ class SuiteEntry(Struct, frozen=True, forbid_unknown_fields=True):
     executable: _Text
     framework: str
     name: _Text | None = None
-    include: tuple[str | tuple[str, ...], ...] = ()  # lists are arguments for CTest
+    include: tuple[str | tuple[str, ...], ...] = ()  # patterns, or lists of arguments
     exclude: tuple[str | tuple[str, ...], ...] = ()
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
@@ -46,7 +45,7 @@ class _KnownFailures(Struct, forbid_unknown_fields=True):
 
 
 def read_profile(path: Path, name: str) -> dict[str, SuiteEntry]:
-    """The suites of one profile, each under its place in the file."""
+    """Returns the suites of one profile, each under its place in the file."""
     from ringcheck.formats.fields import convert
     from ringcheck.formats.yaml_file import read_yaml  # slow, and most runs need none
 
@@ -60,8 +59,6 @@ def read_profile(path: Path, name: str) -> dict[str, SuiteEntry]:
     for index, entry in enumerate(profile.tests):
         place = f"{path}: profiles.{name}.tests[{index}]"
         entries[place] = replace(entry, framework=entry.framework.strip().lower())
-        if problem := _problem(entries[place]):
-            raise UsageError(f"{place}.{problem}")
     return entries
 
 
@@ -70,21 +67,3 @@ def read_known_failures(path: Path) -> tuple[KnownFailure, ...]:
     from ringcheck.formats.yaml_file import read_yaml
 
     return convert(read_yaml(path), _KnownFailures, path).known_failures
-
-
-def _problem(entry: SuiteEntry) -> str | None:
-    if entry.framework not in FRAMEWORKS:
-        return f"framework: {unknown_name('framework', entry.framework, FRAMEWORKS)}"
-    takes_lists = entry.framework == "ctest"
-    for key, items in (("include", entry.include), ("exclude", entry.exclude)):
-        if any(isinstance(item, tuple) != takes_lists for item in items):
-            cure = (
-                'ctest takes lists of arguments, like [["-L", "gpu"]]'
-                if takes_lists
-                else 'expected a list of patterns; put quotes around a tag, like ["[gpu]"]'
-            )
-            return f"{key}: {cure}"
-    for name in entry.env:
-        if not (name.isidentifier() and name.isascii()):
-            return f"env: {name!r} cannot be the name of a variable; write 'NAME: value'"
-    return None

@@ -34,8 +34,10 @@ _STYLES: dict[str, str] = {
 class SuitesView:
     """A listener, once `attach` has given it a display."""
 
-    def __init__(self, heading: str, summary: Callable[[RunResult], str] | None = None) -> None:
-        """A `summary` takes the place of the timings at the end."""
+    def __init__(
+        self, heading: str = "", summary: Callable[[RunResult], str] | None = None
+    ) -> None:
+        """A `heading` takes the place of the seed and workers, and a `summary` of the timings."""
         self._summary = summary
         self._heading = heading
         self._shown = 0
@@ -52,14 +54,14 @@ class SuitesView:
                 self._show(case)
             case events.JobStarted(job=job, log=log):
                 self._logs[job] = str(self._display.directory / log)
-            case events.RunStarted():
-                self._print(Text(self._heading, "dim"))
+            case events.RunStarted(run=run):
+                self._display.print(Text(self._heading or _scheduling(run), "dim"))
             case events.RunEnded() if self._summary:
-                self._print(Segments([Segment(f"\n{self._summary(ledger.result())}\n")]))
+                self._display.print(Segments([Segment(f"\n{self._summary(ledger.result())}\n")]))
             case events.RunEnded(refusal=None):
                 if self._shown > _MAX_NAMED:
-                    self._print(f"and {self._shown - _MAX_NAMED:,} more in the report")
-                self._print(*_timings(ledger.result()))
+                    self._display.print(f"and {self._shown - _MAX_NAMED:,} more in the report")
+                self._display.print(*_timings(ledger.result()))
 
     def echo(self, tag: str, chunk: bytes) -> None:
         """Prints a worker's whole lines. An empty chunk says that its process has ended."""
@@ -71,16 +73,23 @@ class SuitesView:
             self._open_lines[tag] = rest
         if lines or newline:
             text = plain(lines.decode(errors="backslashreplace").removesuffix("\r"))
-            self._print(Segments([Segment(f"[{tag}] " + text.replace("\n", f"\n[{tag}] ") + "\n")]))
+            self._display.print(
+                Segments([Segment(f"[{tag}] " + text.replace("\n", f"\n[{tag}] ") + "\n")])
+            )
 
     def _show(self, case: Case) -> None:
         self._shown += 1
         if self._shown <= _MAX_NAMED:
             in_full = self._shown <= _MAX_IN_FULL
-            self._print(case_text(case, self._logs.get(case.job), in_full=in_full))
+            self._display.print(case_text(case, self._logs.get(case.job), in_full=in_full))
 
-    def _print(self, *lines: object) -> None:
-        self._display.print(*lines)
+
+def _scheduling(run: events.RunInfo) -> str:
+    settings, gpus = run.settings, run.machine.gpus
+    parts = [f"seed {settings['seed']}", counted(settings["workers"], "worker")]
+    parts += [counted(len(gpus), "GPU")] if gpus else []
+    parts += [f"shard {settings['shard']}"] if settings["shard"] != "1/1" else []
+    return ", ".join(parts)
 
 
 def case_text(case: Case, log: str | None, *, in_full: bool) -> Text:

@@ -8,28 +8,27 @@ from ringcheck.model.run.cases import FAILING_THE_RUN, PASSING, Case
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.run.verdict import tally
 from ringcheck.report.figures import libraries_used, verdict_word
+from ringcheck.report.joined_log import JoinedLog
 from ringcheck.report.junit import render_junit
 from ringcheck.report.plain import plain
 
 _MAX_ERROR_LINES = 12
 
 
-class SummaryFiles:
-    def __init__(self, folder: Path) -> None:
-        self._text = folder / "pytorch_c10d_summary.txt"
-        self._junit = folder / "pytorch_c10d_results.xml"
+def start_log(path: Path) -> JoinedLog:
+    """Returns the log of a run, whose end also writes the summary and the XML beside it."""
+    text, junit = path.parent / "pytorch_c10d_summary.txt", path.parent / "pytorch_c10d_results.xml"
 
-    def remove(self) -> None:
-        """An earlier run's must not pass for this one's."""
-        self._text.unlink(missing_ok=True)
-        self._junit.unlink(missing_ok=True)
-
-    def write(self, result: RunResult) -> str:
-        """Returns the summary."""
+    def conclude(result: RunResult) -> str:
         summary = render_summary(result)
-        self._text.write_text(summary, encoding="utf-8")
-        self._junit.write_bytes(render_junit(result))
+        text.write_text(summary, encoding="utf-8")
+        junit.write_bytes(render_junit(result))
         return summary
+
+    log = JoinedLog(path, "--results-log", conclude)
+    for earlier in (text, junit):  # they must not pass for this run's
+        earlier.unlink(missing_ok=True)
+    return log
 
 
 def render_summary(result: RunResult) -> str:

@@ -1,11 +1,14 @@
 """The options that every command that launches something shares, and the launcher they choose."""
 
 import os
+import shlex
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
+from ringcheck.formats.hostfile import read_hostfile
 from ringcheck.host.launchers.mpi import FLAVOUR_NAMES, SRUN_PLUGINS, MpiFlavour, find_mpiexec
 from ringcheck.host.launchers.slurm import Slurm, find_slurm
 from ringcheck.launch.launchers import Launcher, LauncherName
@@ -57,6 +60,41 @@ class LaunchOptions:
 
     def leaves_this_host(self) -> bool:
         return self.launcher == "srun" or not _are_local([h.name for h in self.target_hosts()])
+
+
+def make_launch_options(
+    *,
+    hostfile: Path | None,
+    launcher: LauncherName | Literal["auto"],
+    launcher_args: str | None,
+    partition: str | None,
+    nodes: int | None,
+    library: Path | None,
+    inject: Method,
+    env: EnvChanges,
+) -> LaunchOptions:
+    """Returns the options for what the user wrote, and refuses what does not go together."""
+    try:
+        args = tuple(shlex.split(launcher_args or ""))
+    except ValueError as error:
+        raise UsageError(f"--launcher-args: {error}; quote as in a shell") from None
+    name = None if launcher == "auto" else launcher
+    if partition or nodes:
+        if name not in (None, "srun"):
+            raise UsageError(f"--partition and --nodes need --launcher srun, not {launcher}")
+        name = "srun"
+    if nodes and hostfile:
+        raise UsageError("give --nodes or --hostfile, not both")
+    return LaunchOptions(
+        hosts=read_hostfile(hostfile.expanduser()) if hostfile else (),
+        launcher=name,
+        launcher_args=args,
+        library=library.expanduser() if library else None,
+        inject=inject,
+        env=env,
+        partition=partition,
+        nodes=nodes,
+    )
 
 
 def choose_launcher(options: LaunchOptions, mpi: MpiFlavour | None = None) -> Launcher:

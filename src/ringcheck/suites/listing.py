@@ -1,7 +1,7 @@
 """Asks every suite for its tests. One that cannot answer fails by name, and the others go on."""
 
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,30 +15,19 @@ from ringcheck.process.child import StartError
 from ringcheck.runner.job import Job
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Slots
-from ringcheck.suites.catch2 import Catch2
-from ringcheck.suites.ctest import Ctest
-from ringcheck.suites.framework import Answer, Framework
-from ringcheck.suites.gtest import Gtest
-from ringcheck.suites.output import Excerpt
-from ringcheck.suites.pytest import Pytest
-from ringcheck.suites.suite import Suite, Test
+from ringcheck.suites.following.output import Excerpt
+from ringcheck.suites.frameworks.base import Answer, Framework
+from ringcheck.suites.frameworks.table import framework_named
+from ringcheck.suites.suite import Suite, Test, for_worker
 from ringcheck.suites.waiting import all_of
-from ringcheck.suites.worker_env import for_worker
 
-_FRAMEWORKS: Mapping[str, type[Framework]] = {
-    "gtest": Gtest,
-    "catch2": Catch2,
-    "ctest": Ctest,
-    "pytest": Pytest,
-}
-UNLISTED = "cannot list the tests of"  # begins the reason of the case that stands for such a suite
 _MAX_BYTES = 64 << 20
 
 
 async def list_suites(
     runner: Runner, suites: Sequence[Suite], slots: Slots
 ) -> dict[Framework, list[Test]]:
-    listers = [_Lister(runner, _FRAMEWORKS[suite.framework](suite), slots) for suite in suites]
+    listers = [_Lister(runner, suite, slots) for suite in suites]
     answers = await all_of(lister.tests() for lister in listers)
     return {
         lister.framework: tests
@@ -47,14 +36,26 @@ async def list_suites(
     }
 
 
+async def record_whole_suite(case: Case, runner: Runner) -> None:
+    """Records the one case of a suite whose tests are not known."""
+    runner.emit(events.CasesPlanned(suite=case.suite, ids=(case.id,)))
+    runner.emit(events.CaseEnded(case=case))
+
+
+def stands_for_suite(case: Case) -> bool:
+    """Says whether a case is that of a suite which could not be listed, rather than a test.
+
+    A test may have its suite's name, but one that failed has a command that reruns it.
+    """
+    return case.id == case.suite and case.status == "failed" and case.rerun is None
+
+
 class _Lister:
-    def __init__(self, runner: Runner, framework: Framework, slots: Slots) -> None:
-        self.framework = framework
-        self._runner = runner
-        self._suite = framework.suite
-        self._slots = slots
+    def __init__(self, runner: Runner, suite: Suite, slots: Slots) -> None:
+        self.framework = framework_named(suite.framework)(suite)
+        self._runner, self._suite, self._slots = runner, suite, slots
         # As many GPUs as the tests will see, since which tests there are may depend on it.
-        needs = self._suite.needs
+        needs = suite.needs
         self._needs = replace(needs, gpus=None) if slots.shortage(needs) else needs
         self._last_job: int | None = None  # what a failure shows
         self._last_output = ""
@@ -69,12 +70,11 @@ class _Lister:
                 id=self._suite.name,
                 suite=self._suite.name,
                 status="failed",
-                reason=f"{UNLISTED} {self._suite.name}: {error}",
+                reason=f"cannot list the tests of {self._suite.name}: {error}",
                 output=self._last_output or None,
                 job=self._last_job,
             )
-        self._runner.emit(events.CasesPlanned(suite=case.suite, ids=(case.id,)))
-        self._runner.emit(events.CaseEnded(case=case))
+        await record_whole_suite(case, self._runner)
         return None
 
     async def _ask_all_ranks(self) -> list[Test]:

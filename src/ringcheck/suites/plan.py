@@ -1,61 +1,64 @@
-"""The plan of `ringcheck test`: list, select, then keep the workers busy to the last test."""
+"""The plan for any suites: list, select, then keep the workers busy to the last test."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from ringcheck.library.inject.injection import Injection, Method, prepare_injection
+from ringcheck.library.inject.injection import Injection, prepare_injection
+from ringcheck.model.run.cases import Case
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
-from ringcheck.model.run.result import Verdict
+from ringcheck.model.run.verdict import judge
+from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
-from ringcheck.suites.backlog import Backlog, Batch, Recorded
-from ringcheck.suites.batch import BatchRun, Echo, Shared
-from ringcheck.suites.framework import Framework
+from ringcheck.suites.batches.backlog import Backlog, Batch, Recorded
+from ringcheck.suites.batches.pace import RememberedPaces
+from ringcheck.suites.batches.run import BatchRun, Echo, Shared
+from ringcheck.suites.batches.tally import Tally
+from ringcheck.suites.following.watch import Results
+from ringcheck.suites.frameworks.base import Framework
+from ringcheck.suites.frameworks.table import framework_named
 from ringcheck.suites.listing import list_suites
-from ringcheck.suites.remembered import RememberedPaces
 from ringcheck.suites.selection import Selection
 from ringcheck.suites.suite import Outcome, Suite, Test
-from ringcheck.suites.tally import Tally
-from ringcheck.suites.watch import Watch
-
-FIXED_SEED = 1  # of the ready-made plans: a pipeline that goes red should not wonder about order
 
 
 @dataclass(frozen=True)
 class SuitesPlan:
+    description: Description
     suites: Sequence[Suite]
     slots: Slots
-    seed: int
+    seed: int = 1  # fixed, so that a pipeline that goes red need not wonder about order
     selection: Selection = field(default_factory=Selection)
     retries: int = 0
     recorded: Recorded = ()  # batches to repeat
     echo: Echo | None = None
     injection: Injection | None = None  # of --library
-    description: Description = field(default_factory=lambda: Description("test"))
 
     def describe(self) -> Description:
         return self.description
 
     async def preview(self, runner: Runner) -> Preview:
         listed = await self.select(runner)
-        tests = [(f.suite.name, test) for f, tests in listed.items() for test in tests]
-        settled = [(suite, test.id, test.outcome) for suite, test in tests if test.outcome]
-        runnable = [(suite, test.id) for suite, test in tests if test.outcome is None]
-        notes = [f"would not run {id} ({suite}): {why.reason}" for suite, id, why in settled]
-        verdict: Verdict = "passed" if runnable else "no_verdict"
-        if any(outcome.status != "skipped" for *_, outcome in settled):
-            verdict = "failed"
-        return Preview(tests=runnable, notes=notes, verdict=verdict)
+        cases = [  # as they would be if every test that can run passed
+            Case(id=test.id, suite=framework.suite.name, status=end.status, reason=end.reason)
+            for framework, tests in listed.items()
+            for test in tests
+            for end in [test.outcome or Outcome("passed")]
+        ]
+        runnable = [(case.suite, case.id) for case in cases if case.status == "passed"]
+        notes = [
+            f"would not run {c.id} ({c.suite}): {c.reason}" for c in cases if c.status != "passed"
+        ]
+        return Preview(tests=runnable, notes=notes, verdict=judge(cases, (), ())[0])
 
     async def select(self, runner: Runner) -> dict[Framework, list[Test]]:
-        """The tests that a run would account for."""
+        """Returns the tests that a run would account for."""
         runner.injection = self.injection
         listed = await list_suites(runner, self.suites, self.slots)
         chosen = self.selection.apply(
@@ -63,11 +66,11 @@ class SuitesPlan:
             complete=len(listed) == len(self.suites),
         )
         for framework in (framework for framework, tests in listed.items() if not tests):
-            runner.report(_nothing_tested(f"{framework.suite.name} has no tests"))
+            runner.report(Finding.of(NOTHING_TESTED, f"{framework.suite.name} has no tests"))
         return {f: self._with_needs(f.suite, chosen[f.suite.name]) for f in listed}
 
     def fixed_batches(self, selected: Mapping[Framework, Sequence[Test]]) -> Recorded:
-        """Tests that go into one process together, whatever their durations."""
+        """Returns the tests that go into one process together, whatever their durations."""
         return self.recorded
 
     async def run(self, runner: Runner) -> None:
@@ -89,10 +92,12 @@ class SuitesPlan:
             tally.end()
             # One shard may well hold just the skipped tests of a suite that others do test.
             if set(tally.statuses.values()) == {"skipped"} and self.selection.shard.count == 1:
-                runner.report(_nothing_tested(f"every test of {tally.suite.name} was skipped"))
+                runner.report(
+                    Finding.of(NOTHING_TESTED, f"every test of {tally.suite.name} was skipped")
+                )
 
     async def _work_off(self, backlog: Backlog, shared: Shared) -> None:
-        running: dict[asyncio.Future[Watch], Batch] = {}
+        running: dict[asyncio.Future[Results], Batch] = {}
         try:
             while True:
                 while batch := backlog.take(list(running.values())):
@@ -101,15 +106,16 @@ class SuitesPlan:
                     return
                 done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                 for task in done:
-                    watch, batch = task.result(), running.pop(task)
+                    results, batch = task.result(), running.pop(task)
                     self.slots.release(batch.lease)
-                    ready, retries = batch.tally.conclude(watch.outcomes)
-                    rest = [watch.tests[id] for id in watch.unsettled()]
+                    ready, retries = batch.tally.conclude(results.outcomes)
+                    rest = [results.tests[id] for id in results.unsettled()]
                     backlog.offer(batch.tally, rest + ready)
                     backlog.offer(batch.tally, retries, alone=True)
         finally:
-            for task in running:
+            for task, batch in running.items():
                 task.cancel()
+                self.slots.release(batch.lease)  # another plan may run this one again
             await asyncio.gather(*running, return_exceptions=True)
 
     def _with_needs(self, suite: Suite, tests: list[Test]) -> list[Test]:
@@ -127,13 +133,15 @@ class SuitesPlan:
         ]
 
 
-def injection_for(suites: Sequence[Suite], library: Path, method: Method) -> Injection:
+def injection_for(suites: Sequence[Suite], launch: LaunchOptions) -> Injection | None:
+    if launch.library is None:
+        return None
     return prepare_injection(
-        library,
-        method,
+        launch.library,
+        launch.inject,
         {name: value for suite in suites for name, value in suite.full_env.items()},
         programs=[suite.path for suite in suites],
-        pythons=[suite.program for suite in suites if suite.framework == "pytest"],
+        pythons=[suite.program for suite in suites if framework_named(suite.framework).in_python],
         remote=any(suite.team and suite.team.remote for suite in suites),
     )
 
@@ -144,7 +152,3 @@ def _run_of(batch: Batch, shared: Shared) -> BatchRun:
     from ringcheck.suites.multirank.batch import RanksBatchRun  # slow to import
 
     return RanksBatchRun(batch, shared)
-
-
-def _nothing_tested(message: str) -> Finding:
-    return Finding.of(NOTHING_TESTED, message)

@@ -1,12 +1,11 @@
-"""Narrows the listed tests by filters, by an earlier run and to one shard."""
+"""Narrows the listed tests by patterns for their names, by an earlier run and to one shard."""
 
 import hashlib
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ringcheck.model.errors import UsageError
-from ringcheck.suites.globs import match_globs
 from ringcheck.suites.suite import GONE, Test
 
 Listed = Mapping[str, Sequence[Test]]  # by suite
@@ -21,8 +20,32 @@ class Shard:
         return f"{self.index}/{self.count}"
 
 
+def glob(pattern: str) -> re.Pattern[str]:
+    """Compiles `*` and `?` as in a gtest filter. Brackets are plain, as many names have them."""
+    first, *rest = (re.escape(part).replace(r"\?", ".") for part in pattern.split("*"))
+    # A look-ahead with a back reference never backtracks, so many stars stay cheap.
+    middle = (f"(?=(.*?{part}))(?:\\{n})" for n, part in enumerate(rest[:-1], start=1))
+    return re.compile(first + "".join(middle) + (f".*{rest[-1]}" if rest else "") + r"\Z", re.S)
+
+
+def match_globs(
+    tests: Sequence[Test], include: Iterable[str], exclude: Iterable[str]
+) -> tuple[list[Test], list[str]]:
+    """Returns the tests that the patterns leave, and those of `include` that can mean no test."""
+    matches = {
+        pattern: set(filter(glob(pattern).match, (test.id for test in tests)))
+        for pattern in include
+    }
+    wanted = set().union(*matches.values())
+    chosen = [test for test in tests if not matches or test.id in wanted or test.hides_tests]
+    for unwanted in map(glob, exclude):
+        chosen = [test for test in chosen if not unwanted.match(test.id)]
+    idle = [pattern for pattern, ids in matches.items() if not ids]
+    return chosen, [] if idle and any(test.hides_tests for test in chosen) else idle
+
+
 def stable_hash(text: str) -> int:
-    """The same on every host and in every release: shards and seeds rest on it."""
+    """Hashes alike on every host and in every release, since shards and seeds rest on it."""
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big")
 
 
@@ -48,7 +71,7 @@ class Selection:
     shard: Shard = Shard()
 
     def apply(self, listed: Listed, *, complete: bool) -> dict[str, list[Test]]:
-        """`complete` says that every suite could be listed, so that an idle filter is a mistake."""
+        """Returns the chosen tests. If the lists are `complete`, an idle filter is a mistake."""
         chosen, idle = {}, set(self.filters)
         for name, tests in listed.items():
             by_id = {test.id: test for test in tests}
@@ -72,7 +95,7 @@ class Selection:
         return wanted + [Test(id, GONE) for id in sorted(names) if id not in present]
 
     def _in_shard(self, tests: list[Test], listed: Mapping[str, Test]) -> list[Test]:
-        """By name alone, so that hosts agree whatever their histories and their other tests."""
+        """Chooses by name alone, so that hosts agree whatever their histories and other tests."""
         leaders = _leaders(listed)
         return [
             test
@@ -92,7 +115,7 @@ def _with_companions(tests: list[Test], listed: Mapping[str, Test]) -> list[Test
 
 
 def _leaders(tests: Mapping[str, Test]) -> dict[str, str]:
-    """For tests that depend on each other in any way, the first name among them."""
+    """Maps tests that depend on each other in any way to the first name among them."""
     neighbours: dict[str, list[str]] = {}
     for test in tests.values():
         for id in filter(tests.__contains__, (*test.after, *test.brings)):

@@ -1,20 +1,24 @@
 """A suite as the user described it, and its tests as its framework lists them."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msgspec import Struct
 
 from ringcheck.formats.profiles import KnownFailure
+from ringcheck.host.gpus.inventory import visibility_env
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import EnvChanges, changed_env
 from ringcheck.model.launch.placement import Host, Placement, place
 from ringcheck.model.run.cases import Status
-from ringcheck.runner.slots import Needs
+from ringcheck.runner.slots import Lease, Needs
 
 DEFAULT_TIMEOUT = 600.0
 MIN_SET_UP_SECONDS = 60.0  # a short --timeout is about tests, not about starting a device
+_DEFAULTS = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+_AMD_DEFAULTS = {"AMD_COMGR_REDIRECT_LOGS": "stdout"}
 
 
 class World(Struct, frozen=True):
@@ -43,7 +47,7 @@ class Team:
 @dataclass(frozen=True, eq=False)
 class Suite:
     name: str  # unique within a run
-    framework: str
+    framework: str  # a name in `frameworks/table.py`
     path: Path  # the executable, CTest's build directory or what pytest collects; absolute
     cwd: Path
     place: str  # where it was asked for, for messages
@@ -61,14 +65,14 @@ class Suite:
 
     @property
     def needs(self) -> Needs:
-        """Of one job. On other hosts, a worker stands for a host."""
+        """What one job needs. On other hosts, a worker stands for a host."""
         if self.team and self.team.remote and self.team.hosts:
             hosts = min(self.ranks, len(self.team.hosts))
             return Needs(workers=hosts, hosts=hosts)
         return Needs(workers=self.ranks, gpus=self.gpus)
 
     def shell_line(self, command: Command) -> str:
-        """Runs the command as the suite's own are run, but without ringcheck."""
+        """Returns the line that runs a command as the suite's are run, but without ringcheck."""
         if self.team is None:
             return command.shell_line()
         return self.team.shell_line(command, place(self.ranks, self.team.hosts))
@@ -81,6 +85,14 @@ class Suite:
     def set_up_timeout(self) -> float:
         """The limit on any stretch of a process in which no test runs."""
         return max(self.timeout, MIN_SET_UP_SECONDS)
+
+
+def for_worker(command: Command, suite: Suite, lease: Lease) -> Command:
+    """Adds the defaults that the user has not set, the suite's variables and the leased GPUs."""
+    defaults = _DEFAULTS | (_AMD_DEFAULTS if lease.vendor == "amd" else {})
+    unset = {name: value for name, value in defaults.items() if name not in os.environ}
+    devices = {} if lease.needs.gpus is None else visibility_env(lease.gpus, suite.full_env)
+    return replace(command, env={**unset, **suite.env, **devices, **command.env})
 
 
 class Outcome(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """Lists tests for ringcheck, or runs a batch of them and reports each as it starts and ends.
 
 It runs in the user's Python, 3.8 or later, and needs only pytest. Its folder goes on PYTHONPATH,
-so only the plugin may live there. `suites/pytest.py` reads what it writes.
+so only the plugin may live there. `suites/frameworks/pytest.py` reads what it writes.
 
 PYTEST_DONT_REWRITE: it has no assertions, and every process would rewrite it anew.
 """
@@ -21,7 +21,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
-from _pytest.reports import CollectReport, TestReport
 
 if TYPE_CHECKING:
     from ringcheck.ranks.pytest_plugin.ringcheck_rank import Rank
@@ -40,7 +39,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, None, None]:
-    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # for the Pythons that tests start
     if hasattr(config.option, "numprocesses"):  # ringcheck's workers replace those of xdist
         config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
     if config.option.ringcheck_list:
@@ -94,16 +92,18 @@ class _Lister(_Reporter):
         self._files: dict[str, str] = {}
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> CollectReport | None:
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> pytest.CollectReport | None:
         omitted = (_text(collector.nodeid) or ".") in self._omitted
-        return CollectReport(collector.nodeid, "passed", None, []) if omitted else None
+        return _collect_nothing(collector) if omitted else None
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.File):
             path = getattr(collector, "path", None) or vars(collector)["fspath"]  # before pytest 7
             self._files[_text(collector.nodeid)] = _text(str(path))
 
-    def pytest_collectreport(self, report: CollectReport) -> None:
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             output = _text(report.longreprtext[-_MAX_OUTPUT_LENGTH:]) if report.failed else None
             id = _text(report.nodeid) or "."
@@ -132,17 +132,18 @@ class _Batch(_Reporter):
             for place, id in enumerate(ids)
         }
         self._files = {_scopes(id)[0] for id in ids}
-        self._reports: list[TestReport] = []
+        self._reports: list[pytest.TestReport] = []
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> CollectReport | None:
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> pytest.CollectReport | None:
         """Files that hold none of the batch are not imported."""
         is_file = isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package)
-        if is_file and _text(collector.nodeid) not in self._files:
-            return CollectReport(collector.nodeid, "passed", None, [])
-        return None
+        omitted = is_file and _text(collector.nodeid) not in self._files
+        return _collect_nothing(collector) if omitted else None
 
-    def pytest_collectreport(self, report: CollectReport) -> None:
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             self._write(report.longreprtext + "\n")
             self._mark(event="uncollected", id=_text(report.nodeid), **_result(report))
@@ -168,34 +169,45 @@ class _Batch(_Reporter):
         self._reports = []
         self._mark(event="start", id=_text(nodeid))
 
-    def pytest_runtest_logreport(self, report: TestReport) -> None:
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
         if report.failed:  # at once: tear-down may hang
             sections = (f"--- {title} ---\n{text}\n" for title, text in report.sections)
             self._write("".join([report.longreprtext, "\n", *sections]))
         if self._rank and not report.passed and _decides(report):
-            self._mark(event="omen", **_result(report))
+            self._mark(event="foreseen", **_result(report))
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         results = [_result(report) for report in self._reports if _decides(report)]
         no_result = {"status": "not_run", "reason": "pytest did not call it"}
         worst = min(results, key=lambda r: _WORST_FIRST.index(r["status"]), default=no_result)
-        seconds = sum(report.duration for report in self._reports if type(report) is TestReport)
+        seconds = sum(report.duration for report in self._reports if not _is_subtest(report))
         self._mark(event="end", id=_text(nodeid), seconds=round(seconds, 4), waits=True, **worst)
+
+
+def _collect_nothing(collector: pytest.Collector) -> pytest.CollectReport | None:
+    if hasattr(pytest, "CollectReport"):
+        return pytest.CollectReport(collector.nodeid, "passed", None, [])
+    vars(collector)["collect"] = list  # before pytest 7, which made that class public
+    return None
+
+
+def _is_subtest(report: pytest.TestReport) -> bool:
+    return type(report).__name__ != "TestReport"
 
 
 def _scopes(id: str) -> tuple[str, str, str]:
     return id.partition("::")[0], id.partition("[")[0].rpartition("::")[0], id
 
 
-def _decides(report: TestReport) -> bool:
-    """A set-up that passes is no pass, and a subtest that skips does not skip its test."""
-    if type(report) is not TestReport:
+def _decides(report: pytest.TestReport) -> bool:
+    """Says whether the report bears on the result: a passed set-up or skipped subtest does not."""
+    if _is_subtest(report):
         return report.failed
     return report.failed or report.skipped or (report.passed and report.when == "call")
 
 
-def _result(report: CollectReport | TestReport) -> dict[str, Any]:
+def _result(report: pytest.CollectReport | pytest.TestReport) -> dict[str, Any]:
     if hasattr(report, "wasxfail") and not report.failed:
         status, reason = "unexpected_pass" if report.passed else "known_failure", report.wasxfail
     elif report.failed:
@@ -213,5 +225,5 @@ def _result(report: CollectReport | TestReport) -> dict[str, Any]:
 
 
 def _text(text: str) -> str:
-    """Without lone surrogates, which JSON readers refuse."""
+    """Returns the text without lone surrogates, which JSON readers refuse."""
     return text.encode(errors="backslashreplace").decode()

@@ -10,7 +10,7 @@ from ringcheck.analysis.stacks import common_place
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import name_ranks
 from ringcheck.runner.job import Job
-from ringcheck.suites.batch import BatchRun
+from ringcheck.suites.batches.run import BatchRun
 from ringcheck.suites.multirank.escorts import Escorts
 from ringcheck.suites.multirank.lockstep import Lockstep
 
@@ -18,7 +18,7 @@ from ringcheck.suites.multirank.lockstep import Lockstep
 class RanksBatchRun(BatchRun):
     async def _run_process(self) -> None:
         watch, began, runner = self._watch, time.monotonic(), self._shared.runner
-        suite, lease, ids = self._tally.suite, self._batch.lease, tuple(watch.tests)
+        suite, lease, ids = self._tally.suite, self._batch.lease, self._ids
         escorts = Escorts(runner, self._framework, lease, self._echo)
         job = Job(Path(suite.name).name, (), suite.name, ids, lease.workers[0])
         command = partial(self._framework.command, ids, self._shared.seed)
@@ -29,18 +29,19 @@ class RanksBatchRun(BatchRun):
             lockstep.freeze()
             suspects, grounds = await self._examine(escorts, lockstep)
         if problem := escorts.problem:
-            if problem.message not in {known.message for known in runner.ledger.result().findings}:
+            findings = runner.ledger.result().findings  # every launch may well have this problem
+            if all(replace(known, evidence=problem.evidence) != problem for known in findings):
                 runner.report(problem)
-            watch.settle_all(watch.unsettled(), "failed", problem.message, "")
+            watch.results.settle_all(watch.results.unsettled(), "failed", problem.message, "")
             return
         lockstep.conclude(suspects, grounds)
         if lockstep.faults:
-            self._report_fault(lockstep.faults[0], Evidence(str(escorts.job.log_path)))
+            self._report_fault(lockstep.faults[0], escorts.job)
         elif watch.finished:
             self._note_pace(began)
 
     async def _examine(self, escorts: Escorts, lockstep: Lockstep) -> tuple[list[int], str | None]:
-        """The ranks at fault in a hang, and on what grounds."""
+        """Returns the ranks at fault in a hang, and on what grounds."""
         if not lockstep.overdue:
             return [], None
         doing = lockstep.doing()

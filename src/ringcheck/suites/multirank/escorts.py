@@ -27,11 +27,10 @@ from ringcheck.runner.rank_group import RankError, RankGroup
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Lease
 from ringcheck.runner.world import check_hosts
-from ringcheck.suites.framework import Framework
+from ringcheck.suites.frameworks.base import Framework
 from ringcheck.suites.multirank.world import check_joined
-from ringcheck.suites.suite import World
+from ringcheck.suites.suite import World, for_worker
 from ringcheck.suites.waiting import doze
-from ringcheck.suites.worker_env import for_worker
 
 _ESCORT = (sys.executable, "-E", "-S", "-B", str(ESCORT))
 _DUMP_SECONDS = 0.5

@@ -11,12 +11,12 @@ from ringcheck.model.units import name_ranks
 from ringcheck.runner.job import Job
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Lease
-from ringcheck.suites.framework import Answer, Framework
+from ringcheck.suites.following.watch import Watch
+from ringcheck.suites.frameworks.base import Answer, Framework
 from ringcheck.suites.multirank.agreement import check_order, merge_lists
 from ringcheck.suites.multirank.escorts import Escorts
 from ringcheck.suites.multirank.merge import merge
 from ringcheck.suites.suite import Outcome, Test
-from ringcheck.suites.watch import Watch
 
 
 class _StuckError(Exception):
@@ -55,7 +55,7 @@ class RanksLister:
         """One launch answers for all ranks."""
         if not self._answers:
             await self._launch(command, any_status)
-        self.last_output = self._watches[rank].output()
+        self.last_output = self._watches[rank].output.text()
         return self._answers[rank]
 
     async def _launch(self, command: Callable[[Path], Command], any_status: bool) -> None:
@@ -79,19 +79,19 @@ class RanksLister:
         if (late or dead) and self._uneven:
             raise _StuckError
         if culprits := dead or late:
-            self.last_output = self._watches[culprits[0]].output()
+            self.last_output = self._watches[culprits[0]].output.text()
             if not dead:
                 limit = self._suite.set_up_timeout
                 raise ListingError(f"{name_ranks(late)} did not answer in {limit:g} s")
             status = self._statuses[dead[0]]
             how = "was ended by the launcher" if status is None else describe_exit(status)
             raise ListingError(f"rank {dead[0]} {how}")
-        outputs = (watch.raw_output().encode() for watch in self._watches)
+        outputs = (watch.output.raw().encode() for watch in self._watches)
         self._answers = [Answer(text, escorts.folder(r)) for r, text in enumerate(outputs)]
 
     def take_output(self, rank: int, chunk: bytes, *, held: bool) -> None:
         self._followers[rank].feed(chunk)
-        self._escorts.check_world(rank, self._watches[rank].world)
+        self._escorts.check_world(rank, self._watches[rank].rank.world)
         if held:
             self._escorts.release(rank)
 
@@ -99,7 +99,7 @@ class RanksLister:
         self._statuses[rank] = status
 
     def advance(self) -> float | None:
-        now, deadline = time.monotonic(), self._watches[0].deadline
+        now, deadline = time.monotonic(), self._watches[0].clock.deadline
         if self._dead() or self._unloaded_by_some():
             self._trouble_since = self._trouble_since or now
             deadline = self._trouble_since + self._escorts.team.grace
@@ -117,7 +117,7 @@ class RanksLister:
     def _unloaded_by_some(self) -> dict[str, dict[int, Outcome]]:
         files: dict[str, dict[int, Outcome]] = {}
         for rank, watch in enumerate(self._watches):
-            for id, outcome in watch.unloaded.items():
+            for id, outcome in watch.rank.unloaded.items():
                 files.setdefault(id, {})[rank] = outcome
         fresh = files.keys() - self._framework.leave_out
         return {id: by for id, by in files.items() if id in fresh and len(by) < len(self._ranks)}

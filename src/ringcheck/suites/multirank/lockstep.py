@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from ringcheck.model.run.cases import FAILING
 from ringcheck.model.units import name_ranks
-from ringcheck.suites.framework import Follower, Framework
+from ringcheck.suites.following.watch import Watch
+from ringcheck.suites.frameworks.base import Follower, Framework
 from ringcheck.suites.multirank.escorts import Escorts
 from ringcheck.suites.multirank.merge import leave_ranks_in_step, merge
 from ringcheck.suites.suite import Outcome
-from ringcheck.suites.watch import Watch
 
 
 @dataclass
@@ -34,9 +34,8 @@ class Lockstep:
         self.overdue: list[int] = []  # the ranks that overran a limit
         self._escorts, self._framework, self._batch = escorts, framework, batch
         self._grace = escorts.team.grace
-        self._ranks = []
+        self._ranks, tests = [], batch.results.tests.values()
         for number in escorts.ranks:
-            tests = list(batch.tests.values())
             watch = Watch(framework.suite, tests, partial(self._take_outcome, number))
             self._ranks.append(
                 _Rank(number, watch, framework.follow(watch, escorts.folder(number)))
@@ -51,11 +50,11 @@ class Lockstep:
 
     def take_output(self, rank: int, chunk: bytes, *, held: bool) -> None:
         watch = self._ranks[rank].watch
-        world = watch.world
+        world = watch.rank.world
         self._ranks[rank].follower.feed(chunk)
-        watch.held |= held
-        if watch.world is not world:
-            self._escorts.check_world(rank, watch.world)
+        watch.rank.held |= held
+        if watch.rank.world is not world:
+            self._escorts.check_world(rank, watch.rank.world)
 
     def take_end(self, rank: int, status: int | None) -> None:
         ended = self._ranks[rank]
@@ -64,8 +63,8 @@ class Lockstep:
             return
         ended.lost = status is None
         ended.follower.close(status)
-        others_speak = any(other.watch.first_start for other in self._ranks)
-        if others_speak and not (ended.lost or watch.first_start or watch.outcomes):
+        others_speak = any(other.watch.clock.first_start for other in self._ranks)
+        if others_speak and not (ended.lost or watch.clock.first_start or watch.results.outcomes):
             self._knows_the_mute, self._died_mute[rank] = True, status
         elif not ended.lost:
             self._close(ended, status)
@@ -85,7 +84,7 @@ class Lockstep:
         self._trouble_since = None
         next_release = self._release(alive, now)
         laggards = self._laggards(alive)
-        if now < (deadline := max(rank.watch.deadline for rank in laggards)):
+        if now < (deadline := max(rank.watch.clock.deadline for rank in laggards)):
             return min(deadline, next_release)
         self.overdue = [rank.number for rank in laggards]
         return None
@@ -97,7 +96,9 @@ class Lockstep:
 
     def pythons(self) -> dict[int, int]:
         return {
-            r.number: r.watch.world.pid for r in self._ranks if r.watch.world.pid and not r.ended
+            r.number: r.watch.rank.world.pid
+            for r in self._ranks
+            if r.watch.rank.world.pid and not r.ended
         }
 
     def doing(self) -> dict[int, str]:
@@ -119,10 +120,10 @@ class Lockstep:
             self._outcomes.setdefault(id, {}).setdefault(rank, outcome)
         for id in {id: None for _, id, _ in found}:
             self._settle(id)
-        if not self._batch.outcomes:
+        if not self._batch.results.outcomes:
             reason = self.faults.pop(0) if self.faults else self._describe_discord()
-            self._batch.settle_all(
-                self._batch.tests, "failed", reason, self._ranks[0].watch.output()
+            self._batch.results.settle_all(
+                self._batch.results.tests, "failed", reason, self._ranks[0].watch.output.text()
             )
         self._batch.finished = all(rank.watch.finished for rank in self._ranks)
 
@@ -132,7 +133,7 @@ class Lockstep:
         self._open[id] = None
 
     def _close(self, rank: _Rank, status: int | None) -> None:
-        if fault := rank.watch.close(status, self._framework.failure_statuses):
+        if fault := rank.watch.close(status, self._framework.exits_with):
             self.faults.append(f"rank {rank.number}: {fault}")
 
     def _current_test(self) -> str | None:
@@ -141,7 +142,7 @@ class Lockstep:
 
     def _speakers(self) -> list[_Rank]:
         """Many gtest programs print on rank 0 only. The others report when they exit."""
-        heard = [r for r in self._ranks if r.watch.first_start or not self._knows_the_mute]
+        heard = [r for r in self._ranks if r.watch.clock.first_start or not self._knows_the_mute]
         return heard or self._ranks
 
     def _settle_open_tests(self) -> None:
@@ -163,11 +164,11 @@ class Lockstep:
     def _settle(self, id: str) -> None:
         outcomes = self._outcomes[id]
         stopped = {
-            rank.number: rank.watch.output()
+            rank.number: rank.watch.output.text()
             for rank in self._ranks
             if rank.number not in outcomes and rank.watch.running == id
         }
-        self._batch.settle(id, merge(outcomes, stopped, len(self._ranks)))
+        self._batch.results.settle(id, merge(outcomes, stopped, len(self._ranks)))
 
     def _awaiting(self, rank: _Rank) -> list[str]:
         """The tests that have ended on this rank, but not on all."""
@@ -177,8 +178,12 @@ class Lockstep:
         """Where a rank has left the path on which others may wait for it."""
         for rank in self._ranks:
             watch, ids = rank.watch, self._awaiting(rank)
-            if not ids and watch.omen and watch.running in watch.tests:
-                yield rank.number, watch.running, replace(watch.omen, output=watch.output())
+            if not ids and watch.rank.foreseen and watch.running in watch.results.tests:
+                yield (
+                    rank.number,
+                    watch.running,
+                    replace(watch.rank.foreseen, output=watch.output.text()),
+                )
             for place, id in enumerate(ids):
                 outcome = self._outcomes[id][rank.number]
                 if place and outcome.began:  # it ran ahead of the others, which proves nothing
@@ -214,26 +219,30 @@ class Lockstep:
         """
         patient = self._framework.hold_after is None
         for rank in alive:
-            rank.has_waited |= rank.watch.held
+            rank.has_waited |= rank.watch.rank.held
         all_here = not patient or all(rank.has_waited for rank in alive)
         next_release = float("inf")
-        for rank in (rank for rank in alive if rank.watch.held):
+        for rank in (rank for rank in alive if rank.watch.rank.held):
             if all_here and (rank.watch.running or not self._awaiting(rank)):
-                rank.watch.since = rank.watch.since if rank.watch.running else now
+                rank.watch.clock.since = rank.watch.clock.since if rank.watch.running else now
             elif patient:
                 continue
-            elif now < (limit := rank.watch.since + self._grace):
+            elif now < (limit := rank.watch.clock.since + self._grace):
                 next_release = min(next_release, limit)
                 continue
             else:
                 self._knows_the_mute, next_release = True, now
-            rank.watch.held = False
+            rank.watch.rank.held = False
             self._escorts.release(rank.number)
         return next_release
 
     def _laggards(self, alive: list[_Rank]) -> list[_Rank]:
         def progress(rank: _Rank) -> tuple[int, bool, bool]:
-            return len(rank.watch.outcomes), rank.watch.held, rank.watch.running is not None
+            return (
+                len(rank.watch.results.outcomes),
+                rank.watch.rank.held,
+                rank.watch.running is not None,
+            )
 
         speakers = self._speakers()
         candidates = [rank for rank in alive if rank in speakers] or alive
@@ -242,15 +251,15 @@ class Lockstep:
 
     def _charge_hang(self, suspects: Collection[int], grounds: str | None) -> None:
         first = self._ranks[self.overdue[0]]
-        if (id := first.watch.running) is None or id not in self._batch.tests:
+        if (id := first.watch.running) is None or id not in self._batch.results.tests:
             for rank in (self._ranks[number] for number in self.overdue):
-                rank.watch.timed_out = True
+                rank.watch.clock.timed_out = True
                 self._close(rank, None)
             return
-        limit = self._batch.tests[id].timeout or self._framework.suite.timeout
+        limit = self._batch.results.tests[id].timeout or self._framework.suite.timeout
         reason = f"did not finish in {limit:g} s" + (f": {grounds}" if grounds else "")
         for number in suspects:
-            outcome = Outcome("timed_out", reason, limit, self._ranks[number].watch.output())
+            outcome = Outcome("timed_out", reason, limit, self._ranks[number].watch.output.text())
             self._take_outcome(number, id, outcome)
 
     def _charge_deaths(self) -> None:
@@ -262,7 +271,7 @@ class Lockstep:
         if not (lost := [rank for rank in self._ranks if rank.lost]):
             return
         if id and aborter is not None and aborter < len(self._ranks):
-            output = self._ranks[aborter].watch.output()
+            output = self._ranks[aborter].watch.output.text()
             self._outcomes.get(id, {}).clear()
             self._take_outcome(aborter, id, Outcome("crashed", "it called MPI_Abort", None, output))
         elif not (self.faults or any(self._deviations())):

@@ -1,17 +1,16 @@
 """The tests that wait for a worker, and the batches that are cut from them."""
 
 import math
-import time
 from bisect import bisect_right, insort
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ringcheck.runner.slots import Lease, Needs, Slots
+from ringcheck.suites.batches.tally import Tally
+from ringcheck.suites.following.watch import Watch
 from ringcheck.suites.selection import stable_hash
 from ringcheck.suites.suite import Test
-from ringcheck.suites.tally import Tally
-from ringcheck.suites.watch import Watch
 
 # The suite and the tests of each process of an earlier run, in the order of their start.
 Recorded = Sequence[tuple[str, Sequence[str]]]
@@ -28,9 +27,10 @@ class Batch:
         pace, watch = self.tally.pace, self.watch
         if watch is None:
             return pace.estimate(test.id for test in self.tests)
-        spent = time.monotonic() - watch.since
         current = pace.estimate([watch.running] if watch.running else [])
-        return max(pace.estimate(watch.unsettled()) - min(spent, current), 0)
+        return max(
+            pace.estimate(watch.results.unsettled()) - min(watch.clock.elapsed(), current), 0
+        )
 
 
 @dataclass
@@ -65,7 +65,7 @@ class _Pool:
         return max(self.known[-1][0] if self.known else 0, self.tally.pace.guess * bool(self.new))
 
     def take(self, seconds: float) -> list[str]:
-        """At least one test. New ones go early, since any of them may be the longest."""
+        """Takes one test or more. New ones go early, since any of them may be the longest."""
         count = round(len(self.new) * min(seconds / self.seconds, 1)) if self.new else 0
         if self.new and not count and self.longest == self.tally.pace.guess:
             count = 1
@@ -111,7 +111,7 @@ class Backlog:
                 pool.add(id, place)
 
     def take(self, running: Sequence[Batch]) -> Batch | None:
-        """The next batch, with its lease. None while no work fits what is free."""
+        """Returns the next batch with its lease, or None while no work fits what is free."""
         if len(running) >= self._slots.workers:
             return None
         return self._take_recorded(running) or self._cut(running)
@@ -136,7 +136,7 @@ class Backlog:
         return None
 
     def _urgency(self, pool: _Pool) -> float:
-        """The least time in which the pool can be emptied."""
+        """Returns the least time in which the pool can be emptied."""
         return max(pool.longest, pool.seconds / self._slots.capacity(pool.needs))
 
     def _share(self, pool: _Pool, running: Sequence[Batch]) -> float:
@@ -153,5 +153,5 @@ class Backlog:
         return pool.tally.pace.batch_seconds(pool.seconds, pool.new_seconds, work, loads)
 
     def _place(self, test: Test) -> int:
-        """In the shuffled order. It depends on nothing but the seed and the name."""
+        """Returns a test's place in the shuffle, which depends only on the seed and its name."""
         return stable_hash(f"{self._seed} {test.id}")

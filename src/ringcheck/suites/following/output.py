@@ -9,11 +9,14 @@ _MAX_MARK_BYTES = 64 << 10
 
 
 class Excerpt:
-    """The head and the tail of what was added."""
+    """Keeps the head and the tail of what is added."""
 
     def __init__(self) -> None:
-        self._kept = bytearray()
-        self._dropped = 0
+        self.render: Callable[[str], str] = str  # turns a framework's output into text for people
+        self.clear()
+
+    def clear(self) -> None:
+        self._kept, self._dropped = bytearray(), 0
 
     def add(self, data: bytes) -> None:
         self._kept += data
@@ -22,6 +25,9 @@ class Excerpt:
             self._dropped += excess
 
     def text(self) -> str:
+        return self.render(self.raw())
+
+    def raw(self) -> str:
         gap = f"\n[ringcheck left out {self._dropped:,} bytes here]\n" if self._dropped else ""
         data = self._kept[:HEAD_BYTES] + gap.encode() + self._kept[HEAD_BYTES:]
         return data.decode(errors="backslashreplace")

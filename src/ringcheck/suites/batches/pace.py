@@ -1,9 +1,13 @@
 """How long work will take, and how much of it one process should get."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from ringcheck.store.durations import Durations
+from ringcheck.model.run.findings import Finding
+from ringcheck.runner.runner import Runner
+from ringcheck.store.database import StoreError
+from ringcheck.store.durations import Durations, load_durations, save_durations
+from ringcheck.suites.suite import Suite
 
 _FIRST_GUESS = 1.0  # only compared with itself, until a test has ended
 _MIN_SECONDS = 1e-5
@@ -25,7 +29,7 @@ class Pace:
 
     @property
     def guess(self) -> float:
-        """For a test that has never run."""
+        """The seconds assumed for a test that has never run."""
         mean = self._new_seconds / self._new_count if self._new_count else self._guess
         return max(mean, _MIN_SECONDS)
 
@@ -40,7 +44,7 @@ class Pace:
             self._new_count += 1
 
     def note_process(self, ids: Iterable[str], seconds: float, in_tests: float) -> None:
-        """A process took `seconds`, of which `in_tests` lay between its first test and its last.
+        """Notes that a process took `seconds`, `in_tests` of them from its first test to its last.
 
         What the framework spent around its tests, or rounded away, is shared among them.
         """
@@ -54,7 +58,7 @@ class Pace:
         self.measured.overhead = round(seconds if before is None else (before + seconds) / 2, 4)
 
     def batch_seconds(self, own: float, new: float, work: float, loads: Sequence[float]) -> float:
-        """The work to give a free worker now.
+        """Returns the seconds of work to give a free worker now.
 
         Of all the `work` that waits, `own` can go into this batch, and `new` of that is guessed.
         `loads` says how long each worker stays busy, with 0 for the free ones.
@@ -71,13 +75,49 @@ class Pace:
         return math.inf if own - max(share, least) < least else max(share, least)
 
     def _overhead(self) -> float | None:
-        """What one more process costs."""
+        """Returns what one more process costs."""
         measured = self.measured.overhead
         return self._remembered_overhead if measured is None else measured
 
 
+class RememberedPaces:
+    """Loads and saves the suites' durations. Trouble with that is worth only one warning."""
+
+    def __init__(self, runner: Runner, suites: Sequence[Suite]) -> None:
+        self._runner = runner
+        self._keys = {
+            s: f"{s.framework} {s.path}" + (f" on {s.ranks}" if s.team else "") for s in suites
+        }
+        self._warned = False
+        stored: Mapping[str, Durations] = {}
+        try:
+            stored = load_durations(self._keys.values())
+        except StoreError as error:
+            self._warn(error)
+        self.of_suite = {s: Pace(stored.get(key, Durations())) for s, key in self._keys.items()}
+
+    def save(self) -> None:
+        measured: dict[str, Durations] = {}
+        for suite, pace in self.of_suite.items():
+            if pace.measured.tests:  # two suites may be parts of one executable
+                entry = measured.setdefault(self._keys[suite], Durations(pace.measured.overhead))
+                entry.tests.update(pace.measured.tests)
+        try:
+            if measured:
+                save_durations(measured)
+        except StoreError as error:
+            self._warn(error)
+
+    def _warn(self, error: StoreError) -> None:
+        if not self._warned:
+            self._warned = True
+            self._runner.report(
+                Finding.of("durations_not_kept", f"test durations are not remembered: {error}")
+            )
+
+
 def _level(work: float, loads: Sequence[float]) -> float:
-    """When all workers end if the work is poured over their ascending loads."""
+    """Returns when all workers end if the work is poured over their ascending loads."""
     total = work
     for count, load in enumerate(loads, start=1):
         total += load

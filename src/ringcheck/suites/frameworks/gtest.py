@@ -11,13 +11,11 @@ from ringcheck.formats.gtest import read_gtest_listing, read_gtest_results
 from ringcheck.formats.listings import ListingError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.run.cases import Status
-from ringcheck.suites.framework import Ask, Follower, Framework
-from ringcheck.suites.output import MarkScanner
+from ringcheck.suites.following.watch import Watch
+from ringcheck.suites.frameworks.base import Ask, Follower, Framework
 from ringcheck.suites.suite import Outcome, Test
-from ringcheck.suites.watch import Watch
 
-MAX_SEED = 99_999  # gtest folds larger ones
-
+_MAX_SEED = 99_999  # gtest folds larger ones
 _REPORT = "report.json"
 # Inherited, these would drop tests, repeat them or hide their results.
 _STEERING = (
@@ -25,7 +23,6 @@ _STEERING = (
     *("GTEST_REPEAT", "GTEST_BRIEF", "GTEST_FAIL_FAST", "GTEST_LIST_TESTS"),
 )
 _DISABLED = re.compile(r"(^|[./])DISABLED_")
-_MARK = re.compile(rb"\[( RUN      |       OK |  FAILED  |  SKIPPED |-{10}|={10})\] ([^\n]*)\n")
 _RESULT = re.compile(r"(.+?)(?:, where .*)? \((\d+) ms\)")
 _SUITE_BANNER = re.compile(r"\d+ tests? from (.+?)(?:, where .*)?(?<!total\))")
 _MESSAGE = r": {}\n((?:(?!\[ ).+\n?){{0,8}})"
@@ -38,6 +35,7 @@ _STATUSES: dict[bytes, Status] = {b"OK": "passed", b"FAILED": "failed", b"SKIPPE
 
 class Gtest(Framework):
     letter = "G"
+    runs_on_ranks = True
     hold_after = r"\[(       OK |  FAILED  |  SKIPPED )\] .* \(\d+ ms\)\n"
 
     async def list_tests(self, ask: Ask) -> list[Test]:
@@ -59,7 +57,7 @@ class Gtest(Framework):
         flags.write_text(_filter_flag(ids) + "\n", encoding="utf-8")
         return self._command(
             f"--gtest_flagfile={flags}",
-            *("--gtest_shuffle", f"--gtest_random_seed={(seed - 1) % MAX_SEED + 1}"),
+            *("--gtest_shuffle", f"--gtest_random_seed={(seed - 1) % _MAX_SEED + 1}"),
             *("--gtest_color=no", "--gtest_print_time=1", _report_flag(folder)),
         )
 
@@ -79,7 +77,7 @@ def _report_flag(folder: Path) -> str:
 
 
 def _filter_flag(ids: Sequence[str]) -> str:
-    """A filter has no escapes, so its two separators can only be matched by a wildcard."""
+    """Selects these tests. A filter has no escapes, so a wildcard stands for its separators."""
     return "--gtest_filter=" + ":".join(id.replace(":", "?").replace("-", "?") for id in ids)
 
 
@@ -94,17 +92,17 @@ def _skip(output: str) -> str | None:
     return match and match[1].strip()[:500]
 
 
-class _Follower:
+class _Follower(Follower):
+    marks = re.compile(rb"\[( RUN      |       OK |  FAILED  |  SKIPPED |-{10}|={10})\] ([^\n]*)\n")
+
     def __init__(self, watch: Watch, report: Path, *, eager: bool) -> None:
-        """`eager`: the process may be ended before its summary says which suites failed."""
+        """`eager` is for a process that may be ended before its summary names failed suites."""
+        super().__init__(watch)
         self._eager = eager
         self._charged_since = 0.0  # the stretch of output whose failure has been charged
-        self._watch = watch
         self._report = report
-        self._scanner = MarkScanner(_MARK, self._take_mark, self._take_text)
-        self.feed = self._scanner.feed
         self._members: dict[str, list[str]] = defaultdict(list)
-        for id in watch.tests:
+        for id in watch.results.tests:
             self._members[id.partition(".")[0]].append(id)
         self._in_global_set_up = False
         self._suite = ""
@@ -114,46 +112,51 @@ class _Follower:
         self._suite_failures: dict[str, str] = {}  # output with a failure outside the tests
 
     def close(self, status: int | None) -> None:
-        watch = self._watch
-        self._scanner.flush()
+        watch = self.watch
+        super().close(status)
         if self._unsure and self._report.exists():
             self._end_test(*self._unsure)
             watch.finished = True
         # The report is the only word from programs that replace gtest's printer.
-        if not (watch.timed_out or watch.running) and watch.unsettled():
+        if not (watch.clock.timed_out or watch.running) and watch.results.unsettled():
             with suppress(FileNotFoundError, ListingError):
                 self._read_report()
         self._report.unlink(missing_ok=True)
 
     def _read_report(self) -> None:
         results = read_gtest_results(self._report.read_bytes())
-        self._watch.finished = True
+        self.watch.finished = True
         for id, result in results.items():
             status: Status = (
                 "failed" if result.failure else "skipped" if result.skipped else "passed"
             )
             reason = result.failure and " ".join(result.failure.split())[:500]
-            self._watch.settle(id, Outcome(status, reason, result.seconds, result.failure))
+            self.watch.results.settle(id, Outcome(status, reason, result.seconds, result.failure))
 
-    def _take_text(self, text: bytes) -> None:
-        watch = self._watch
-        watch.add_output(text)
-        if watch.omen is None and not self._children and _VERDICT.search(text):
-            if failure := _failure(watch.output()):
+    def take_text(self, text: bytes) -> None:
+        watch = self.watch
+        watch.output.add(text)
+        if watch.rank.foreseen is None and not self._children and _VERDICT.search(text):
+            if failure := _failure(watch.output.text()):
                 watch.foresee("failed", failure)
             else:
-                watch.foresee("skipped", _skip(watch.output()))
+                watch.foresee("skipped", _skip(watch.output.text()))
 
-    def _take_mark(self, mark: re.Match[bytes]) -> None:
-        watch, kind, text = self._watch, mark[1].strip(), mark[2].decode(errors="replace")
+    def take_mark(self, mark: re.Match[bytes]) -> None:
+        watch, kind, text = self.watch, mark[1].strip(), mark[2].decode(errors="replace")
         result = _RESULT.fullmatch(text) if kind in _STATUSES else None
-        if kind == b"RUN" and text != watch.running and text in watch.tests and self._unsure:
+        if (
+            kind == b"RUN"
+            and text != watch.running
+            and text in watch.results.tests
+            and self._unsure
+        ):
             self._end_test(*self._unsure)  # the child died, so that result was the parent's
         if result and result[1] == watch.running:
             self._take_result(mark, _STATUSES[kind], int(result[2]) / 1000)
         elif watch.running is not None:  # printed by the test, or by a gtest that it started
             self._children += kind == b"RUN" and text == watch.running
-            watch.add_output(mark[0])
+            watch.output.add(mark[0])
         elif kind == b"RUN":
             self._leave_set_up()
             watch.start(text)
@@ -172,39 +175,47 @@ class _Follower:
         if self._children:
             self._children -= 1
             self._unsure = status, seconds
-            self._watch.add_output(mark[0])
+            self.watch.output.add(mark[0])
         else:
             self._end_test(status, seconds)
 
     def _end_test(self, status: Status, seconds: float) -> None:
-        watch = self._watch
+        watch = self.watch
         self._children, self._unsure = 0, None
         if status == "passed":
             watch.end(status, seconds=seconds)
         else:
-            watch.end(status, (_failure if status == "failed" else _skip)(watch.output()), seconds)
+            watch.end(
+                status, (_failure if status == "failed" else _skip)(watch.output.text()), seconds
+            )
 
     def _leave_set_up(self) -> None:
-        """gtest goes on to call every test passed when its global set-up has failed or skipped."""
-        watch, output = self._watch, self._watch.output()
+        """Charges a bad set-up to its tests. After a bad global one, gtest calls all passed."""
+        watch, output = self.watch, self.watch.output.text()
         if self._in_global_set_up:
             self._in_global_set_up = False
             if failure := _failure(output):
-                watch.settle_all(watch.tests, "failed", f"global set-up failed: {failure}", output)
+                watch.results.settle_all(
+                    watch.results.tests, "failed", f"global set-up failed: {failure}", output
+                )
             elif (why := _skip(output)) is not None:
-                watch.settle_all(watch.tests, "skipped", f"global set-up skipped: {why}", output)
+                watch.results.settle_all(
+                    watch.results.tests, "skipped", f"global set-up skipped: {why}", output
+                )
         elif ": Failure\n" in output:
             self._suite_failures.setdefault(self._suite, output)
-            if self._eager and self._charged_since != watch.since:
-                self._charged_since = watch.since
+            if self._eager and self._charged_since != watch.clock.since:
+                self._charged_since = watch.clock.since
                 self._take_late_failure(f"{self._suite}: {_AROUND_SUITE}")
 
     def _take_late_failure(self, text: str) -> None:
-        watch = self._watch
+        watch = self.watch
         suite, _, place = text.partition(": ")
         if place == _AROUND_SUITE:
             output = self._suite_failures.get(suite, "")
             reason = f"{place} failed: {_failure(output) or 'see the log'}"
-            watch.settle_all(self._members.get(suite, ()), "failed", reason, output)
-        elif text in watch.tests:  # the summary, which wins over a pass that a test printed
-            watch.settle(text, Outcome("failed", _failure(watch.output()), output=watch.output()))
+            watch.results.settle_all(self._members.get(suite, ()), "failed", reason, output)
+        elif text in watch.results.tests:  # the summary, which wins over a pass that a test printed
+            watch.results.settle(
+                text, Outcome("failed", _failure(watch.output.text()), output=watch.output.text())
+            )

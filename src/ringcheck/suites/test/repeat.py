@@ -1,7 +1,7 @@
 """What `--replay` and `--rerun-failed` take from an earlier run."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from ringcheck.formats.record import load_run
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.run.cases import FAILING_THE_RUN, Case
 from ringcheck.runner.directory import DEFAULT_PARENT
-from ringcheck.suites.backlog import Recorded
-from ringcheck.suites.listing import UNLISTED
-from ringcheck.suites.request import Settings
+from ringcheck.suites.batches.backlog import Recorded
+from ringcheck.suites.frameworks.table import FRAMEWORKS
+from ringcheck.suites.listing import stands_for_suite
 from ringcheck.suites.suite import Suite
+from ringcheck.suites.test.options import Settings, TestOptions
 
 _LAUNCHING = ("hostfile", "launcher", "launcher_args", "partition", "nodes", "grace")
 _SCHEDULING = ("seed", "workers", "jobs_per_gpu", "retries")
@@ -37,37 +39,37 @@ class EarlierRun:
             (job.suite, job.cases) for job in result.jobs if replay and job.suite and job.cases
         ]
 
-    def env(self, given: Mapping[str, str]) -> dict[str, str]:
-        """The earlier run's `--env`, under what is given now."""
-        env = {}
-        for name, recorded in self._settings.env.items():
-            value = given.get(name, os.environ.get(name) if recorded is None else recorded)
-            if value is None:
-                raise UsageError(
-                    f"{self._path} does not record the value of {name}; give it with --env"
-                )
-            env[name] = value
-        return {**env, **given}
-
-    def settings(self, now: Settings, typed: Collection[str], *, same_suites: bool) -> Settings:
-        """The earlier run's, under the options that the command line gives now."""
+    def complete(self, now: TestOptions) -> TestOptions:
+        """Returns the options with the earlier run's in place of those that are not explicit."""
         before, kept = self._settings, [*_LAUNCHING, *(_SCHEDULING if self._replay else ())]
-        if before.library and "library" not in typed:
+        if before.library and "library" not in now.explicit:
             kept += ("library", "inject")
         request = now.request
-        if same_suites:
+        if now.explicit.isdisjoint(("profile", *FRAMEWORKS)):
             request = replace(
                 before.request,
                 flags=request.flags.over(before.request.flags),
                 python=request.python or before.request.python,
                 known_failures=request.known_failures or before.request.known_failures,
             )
-        replaced = {*typed, *_ruled_out(now, typed)}
+        replaced = {*now.explicit, *_ruled_out(now)}
         inherited = {name: getattr(before, name) for name in kept if name not in replaced}
-        return replace(now, request=request, **inherited)
+        # Its tests are one shard already, whatever this machine's variables say.
+        shard = "1/1" if now.shard is None else now.shard
+        return replace(now, request=request, env=self._env(now.env), shard=shard, **inherited)
+
+    def _env(self, given: EnvChanges) -> dict[str, str | None]:
+        earlier = self._settings.env.items()
+        env = {name: os.environ.get(name) if value is None else value for name, value in earlier}
+        for name, value in (env := env | dict(given)).items():
+            if value is None:
+                raise UsageError(
+                    f"{self._path} does not record the value of {name}; give it with --env"
+                )
+        return env
 
     def narrow(self, suites: Sequence[Suite]) -> list[Suite]:
-        """Those that have tests to repeat."""
+        """Returns the suites that have tests to repeat."""
         if absent := self.tests.keys() - {suite.name for suite in suites}:
             raise UsageError(
                 f"{self._path} has tests of the suite {min(absent)}, which is not among those "
@@ -76,24 +78,24 @@ class EarlierRun:
         return [suite for suite in suites if suite.name in self.tests]
 
 
-def _ruled_out(now: Settings, typed: Collection[str]) -> Iterator[str]:
-    """Options that would be refused beside the typed ones, though the user cannot unsay them."""
-    if "launcher" in typed and now.launcher not in ("auto", "srun"):
+def _ruled_out(now: TestOptions) -> Iterator[str]:
+    """Yields the options that clash with the explicit ones, since the user cannot unsay them."""
+    if "launcher" in now.explicit and now.launcher not in ("auto", "srun"):
         yield from ("partition", "nodes")
-    if "hostfile" in typed:
+    if "hostfile" in now.explicit:
         yield "nodes"
-    if "nodes" in typed:
+    if "nodes" in now.explicit:
         yield "hostfile"
-    if "nodes" in typed or "partition" in typed:
+    if "nodes" in now.explicit or "partition" in now.explicit:
         yield "launcher"
 
 
 def _tests(cases: Iterable[Case], *, failed_only: bool) -> dict[str, Collection[str] | None]:
-    """By suite. None stands for all tests of a suite that could not be listed."""
+    """Returns the tests by suite. None stands for all of a suite that could not be listed."""
     tests: dict[str, set[str]] = {}
     unlisted = []
     for case in cases:
-        if case.id == case.suite and (case.reason or "").startswith(UNLISTED):
+        if stands_for_suite(case):
             unlisted.append(case.suite)
         elif not failed_only or case.status in FAILING_THE_RUN:
             tests.setdefault(case.suite, set()).add(case.id)

@@ -1,15 +1,17 @@
-"""What the user asked to have tested, in a form that a run records and a later run repeats."""
+"""The options of `ringcheck test`, and the part of them that a run records for a repeat."""
 
 import re
 from collections.abc import Iterable
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from ringcheck.formats.profiles import MAX_RANKS
 from ringcheck.launch.launchers import LauncherName
 from ringcheck.library.inject.injection import Method
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.environment import is_recordable
 from ringcheck.runner.slots import WORKER_CAPS
 
 
@@ -42,11 +44,12 @@ class Settings(Struct, frozen=True, kw_only=True):
     """The `settings` in the record of a `test` run. Fields have the names of their options."""
 
     request: Request
-    seed: int
-    workers: int | None = None  # None until a plan has chosen
+    # The plan chooses the seed, the workers and the shard where they are None.
+    seed: int | None = None
+    workers: int | None = None
     jobs_per_gpu: int | None = None
     retries: int = 0
-    shard: str = "1/1"
+    shard: str | None = None
     library: str | None = None
     inject: Method = "auto"
     hostfile: str | None = None
@@ -55,7 +58,21 @@ class Settings(Struct, frozen=True, kw_only=True):
     partition: str | None = None
     nodes: int | None = None
     grace: float | None = None
-    env: dict[str, str | None] = {}  # None for a value that may be a secret
+    env: dict[str, str | None] = {}  # a record has None for a value that may be a secret
+
+
+class TestOptions(Settings, frozen=True, kw_only=True):
+    filters: tuple[str, ...] = ()
+    excludes: tuple[str, ...] = ()
+    worker_caps: tuple[str, ...] = ()
+    replay: Path | None = None
+    rerun_failed: Path | None = None
+    explicit: frozenset[str] = frozenset()  # the options that win over those of a repeated run
+
+    def for_record(self) -> dict[str, Any]:
+        settings = {name: to_builtins(getattr(self, name)) for name in Settings.__struct_fields__}
+        env = {name: value if is_recordable(name) else None for name, value in self.env.items()}
+        return settings | {"env": env}
 
 
 def parse_ranks(text: str | None) -> tuple[int, ...]:

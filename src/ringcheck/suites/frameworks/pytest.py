@@ -12,14 +12,12 @@ import msgspec
 from ringcheck.formats.listings import ListingError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.run.cases import Status
-from ringcheck.suites.framework import Ask, Follower, Framework
-from ringcheck.suites.output import MarkScanner
+from ringcheck.suites.following.watch import Watch
+from ringcheck.suites.frameworks.base import Ask, Follower, Framework
 from ringcheck.suites.suite import Outcome, Test, World
-from ringcheck.suites.watch import Watch
 
-_PLUGIN_FOLDER = Path(__file__).parents[1] / "ranks" / "pytest_plugin"
+_PLUGIN_FOLDER = Path(__file__).parents[2] / "ranks" / "pytest_plugin"
 _LISTING = "tests.json"
-_MARK = re.compile(rb"\[ringcheck\] (\{[^\n]*\})\n")
 # In a stack that faulthandler prints, these bury the few frames of the test.
 _OWN_FRAME = re.compile(
     r'^  File "(?:[^"\n]*/(?:_?pytest|pluggy)/[^"\n]*|<frozen runpy>)", line \d+ in .*\n', re.M
@@ -38,9 +36,15 @@ class _News(msgspec.Struct):
     waits: bool = False
     world: World | None = None
 
+    def of_collection(self) -> Outcome | None:
+        """Returns the outcome of a file or class that could not be collected."""
+        return self.status and Outcome(self.status, self.reason, output=self.output, began=False)
+
 
 class Pytest(Framework):
     letter = "P"
+    runs_on_ranks = True
+    in_python = True
 
     _paths: dict[str, str]  # of the files that test ids begin with
 
@@ -57,12 +61,7 @@ class Pytest(Framework):
         except FileNotFoundError:
             last_line = answer.output.decode(errors="replace").strip().rpartition("\n")[2]
             raise ListingError(f"pytest collected nothing: {last_line[:500]}") from None
-        tests = [
-            Test(
-                news.id, news.status and Outcome(news.status, news.reason, None, news.output, False)
-            )
-            for news in listed
-        ]
+        tests = [Test(news.id, news.of_collection()) for news in listed]
         return self.select_by_globs(tests, self.suite.include, self.suite.exclude)
 
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
@@ -71,6 +70,7 @@ class Pytest(Framework):
         return self._command(folder, f"--ringcheck-batch={batch}")
 
     def follow(self, watch: Watch, folder: Path) -> Follower:
+        watch.output.render = partial(_OWN_FRAME.sub, "")
         return _Follower(watch)
 
     def rerun(self, id: str) -> Command:
@@ -90,43 +90,37 @@ class Pytest(Framework):
             "--continue-on-collection-errors",
         )
         python_path = os.pathsep.join(filter(None, (inherited, str(_PLUGIN_FOLDER))))
-        return Command(argv, {"PYTHONPATH": python_path}, self.suite.cwd)
+        env = {"PYTHONPATH": python_path, "PYTHONDONTWRITEBYTECODE": "1"}  # -B is not inherited
+        return Command(argv, env, self.suite.cwd)
 
 
-class _Follower:
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
-        watch.render = partial(_OWN_FRAME.sub, "")
-        self._scanner = MarkScanner(_MARK, self._take_mark, watch.add_output)
-        self.feed = self._scanner.feed
+class _Follower(Follower):
+    marks = re.compile(rb"\[ringcheck\] (\{[^\n]*\})\n")
 
-    def close(self, status: int | None) -> None:
-        self._scanner.flush()
-
-    def _take_mark(self, mark: re.Match[bytes]) -> None:
-        watch = self._watch
+    def take_mark(self, mark: re.Match[bytes]) -> None:
+        watch = self.watch
         try:
             news = msgspec.json.decode(mark[1], type=_News)
         except (msgspec.DecodeError, UnicodeDecodeError):
             news = _News()
-        watch.world = news.world or watch.world
-        watch.held |= news.waits
+        watch.rank.world = news.world or watch.rank.world
+        watch.rank.held |= news.waits
         if news.event == "start":
             watch.start(news.id)
         elif news.event == "end" and news.status and news.id == watch.running:
             watch.end(news.status, news.reason, news.seconds)
-        elif news.event == "omen" and news.status:
+        elif news.event == "foreseen" and news.status:
             watch.foresee(news.status, news.reason)
         elif news.event == "missing":
             reason = "the ranks collect different tests: it did not collect this one"
-            if news.id not in watch.outcomes:
-                watch.settle(news.id, Outcome("failed", reason, began=False))
-        elif news.event == "uncollected" and news.status:
-            watch.unloaded[news.id] = Outcome(news.status, news.reason, None, news.output, False)
-            ids = [id for id in watch.tests if id.startswith(news.id + "::")]
-            watch.settle_all(ids, news.status, news.reason or "", watch.output())
+            if news.id not in watch.results.outcomes:
+                watch.results.settle(news.id, Outcome("failed", reason, began=False))
+        elif news.event == "uncollected" and (outcome := news.of_collection()):
+            watch.rank.unloaded[news.id] = outcome
+            ids = [id for id in watch.results.tests if id.startswith(news.id + "::")]
+            watch.results.settle_all(ids, outcome.status, news.reason or "", watch.output.text())
         elif news.event == "finished":
             watch.foresee("crashed", "it ended pytest's session")
             watch.finished = True
         elif news.event != "ready":
-            watch.add_output(mark[0])
+            watch.output.add(mark[0])

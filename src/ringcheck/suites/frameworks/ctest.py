@@ -4,17 +4,24 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from ringcheck.formats.ctest import CtestProperties, CtestTest, read_ctest_listing
 from ringcheck.formats.listings import ListingError
 from ringcheck.model.launch.command import Command
+from ringcheck.model.run.cases import Status
 from ringcheck.runner.slots import Needs
-from ringcheck.suites.ctest_rules import LINGER, PassRules, RulesFollower, environment_changes
-from ringcheck.suites.framework import Ask, Follower, Framework
+from ringcheck.suites.following.watch import Watch
+from ringcheck.suites.frameworks.base import Ask, Follower, Framework
+from ringcheck.suites.frameworks.ctest_rules import (
+    LINGER,
+    PassRules,
+    RulesFollower,
+    environment_changes,
+)
+from ringcheck.suites.programs import program_path
 from ringcheck.suites.suite import Outcome, Suite, Test
-from ringcheck.suites.watch import Watch
 
 _TEST_FILE = "CTestTestfile.cmake"
 _CUSTOM_FILE = "CTestCustom.cmake"
@@ -24,12 +31,20 @@ _GPU_TYPE = re.compile(r"gpus?|gfx[0-9a-f]+")
 class Ctest(Framework):
     letter = "T"
     batches = False
+    selector_arguments = '[["-L", "gpu"]]'
 
     def __init__(self, suite: Suite) -> None:
         super().__init__(suite)
         self._tests: dict[str, CtestTest] = {}
         self._rules: dict[str, PassRules] = {}
         self._changes: dict[str, dict[str, str | None]] = {}
+
+    @classmethod
+    def locate(cls, executable: str, base: Path, python: str) -> tuple[Path, str]:
+        path = base / Path(executable).expanduser()
+        if path.name == "ctest" and not path.is_dir():  # rocRoller means the build directory by it
+            return base, program_path(executable, base)
+        return path, "ctest"
 
     async def list_tests(self, ask: Ask) -> list[Test]:
         if not (self.suite.path / _TEST_FILE).is_file():
@@ -58,8 +73,11 @@ class Ctest(Framework):
         )
 
     def follow(self, watch: Watch, folder: Path) -> Follower:
-        (id,) = watch.tests
+        (id,) = watch.results.tests
         return RulesFollower(watch, self._rules[id])
+
+    def exits_with(self, status: int, ends: Collection[Status]) -> bool:
+        return True  # the status is the test's own, and its rules have judged it
 
     def obstacle(self, id: str) -> str | None:
         properties = self._tests[id].properties
@@ -73,7 +91,7 @@ class Ctest(Framework):
         return Command(argv, cwd=self.suite.path)
 
     def _listing_command(self, folder: Path) -> Command:
-        """From a folder that only points to the build tree, since even a listing writes a log."""
+        """Lists from a folder that points to the build tree, since even a listing writes a log."""
         tree = self.suite.path
         (folder / _TEST_FILE).write_bytes(os.fsencode(f"subdirs([==[{tree}]==])\n"))
         if (tree / _CUSTOM_FILE).exists():
@@ -115,14 +133,14 @@ def _foregone_outcome(test: CtestTest) -> Outcome | None:
 
 
 def _requirements(properties: CtestProperties) -> Iterator[tuple[int, str, int]]:
-    """The group, type and slots of each resource."""
+    """Yields the group, type and slots of each resource."""
     for group, resources in enumerate(properties.resource_groups):
         for requirement in resources["requirements"]:
             yield group, requirement[".type"], requirement["slots"]
 
 
 def _needs(properties: CtestProperties) -> Needs:
-    """Each GPU requirement gets a device of its own. Other resources go to one test at a time."""
+    """Returns a device for each GPU requirement, and a lock for each other kind of resource."""
     resources = [(kind, slots) for _, kind, slots in _requirements(properties)]
     gpu_slots = [slots for kind, slots in resources if _GPU_TYPE.fullmatch(kind)]
     others = (f"resource {kind}" for kind, _ in resources if not _GPU_TYPE.fullmatch(kind))
@@ -135,7 +153,7 @@ def _needs(properties: CtestProperties) -> Needs:
 
 
 def _resource_variables(properties: CtestProperties) -> dict[str, str | None]:
-    """Ids count the devices that the test can see. Only CTest's spec file has ids for the rest."""
+    """Returns the variables that name a test's GPUs. Only CTest's spec file has other ids."""
     requirements = list(_requirements(properties))
     if not requirements or not all(_GPU_TYPE.fullmatch(kind) for _, kind, _ in requirements):
         return {}

@@ -11,12 +11,11 @@ from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.process.child import StartError
 from ringcheck.runner.job import Job, Launch
 from ringcheck.runner.runner import Runner
-from ringcheck.suites.backlog import Batch
-from ringcheck.suites.framework import Follower
-from ringcheck.suites.suite import Outcome
+from ringcheck.suites.batches.backlog import Batch
+from ringcheck.suites.following.watch import Results, Watch
+from ringcheck.suites.frameworks.base import Follower
+from ringcheck.suites.suite import Outcome, for_worker
 from ringcheck.suites.waiting import doze
-from ringcheck.suites.watch import Watch
-from ringcheck.suites.worker_env import for_worker
 
 # Takes a worker's tag and a chunk of its output. An empty chunk ends a process's output.
 Echo = Callable[[str, bytes], None]
@@ -38,6 +37,7 @@ class BatchRun:
         self._shared = shared
         self._tally = batch.tally
         self._framework = batch.tally.framework
+        self._ids = tuple(test.id for test in batch.tests)
         self._lingers = any(test.lingers for test in batch.tests)
         self._tag = f"{self._framework.letter}{batch.lease.workers[0]:02}"
         self._job: int | None = None
@@ -45,25 +45,25 @@ class BatchRun:
         self._follower: Follower
         self._early = bytearray()  # output that comes before the job has its number
 
-    async def run(self) -> Watch:
-        """Afterwards at least one test has an outcome; the others have not begun."""
-        watch = self._watch
-        for id in watch.tests:
+    async def run(self) -> Results:
+        """Runs the batch until at least one test has an outcome. Those without have not begun."""
+        watch, results = self._watch, self._watch.results
+        for id in results.tests:
             if obstacle := self._framework.obstacle(id):
-                watch.settle(id, Outcome("not_run", obstacle))
-                return watch
+                results.settle(id, Outcome("not_run", obstacle))
+                return results
         try:
             await self._run_process()
         except StartError as error:
-            watch.settle_all(watch.tests, "failed", str(error), "")
+            results.settle_all(results.tests, "failed", str(error), "")
         except asyncio.CancelledError:
-            if watch.running in watch.unsettled():
+            if watch.running in results.unsettled():
                 reason = "it was running when the run was interrupted"
-                self._record(watch.running, Outcome("not_run", reason, output=watch.output()))
+                self._record(watch.running, Outcome("not_run", reason, output=watch.output.text()))
             raise
         finally:
             self._echo(b"")
-        return watch
+        return results
 
     async def _run_process(self) -> None:
         watch, began = self._watch, time.monotonic()
@@ -83,35 +83,33 @@ class BatchRun:
                 self._shared.lingering.push_async_exit(stack.pop_all())
                 return
         self._follower.close(launch.status)
-        if fault := watch.close(launch.status, self._framework.failure_statuses):
-            last_lines = "\n".join(watch.output().strip().splitlines()[-10:])
-            self._report_fault(
-                fault, Evidence(str(launch.log_path), text=last_lines[-2000:] or None)
-            )
+        if fault := watch.close(launch.status, self._framework.exits_with):
+            last_lines = "\n".join(watch.output.text().strip().splitlines()[-10:])
+            self._report_fault(fault, launch, last_lines[-2000:])
         elif watch.finished:
             self._note_pace(began)
 
-    def _report_fault(self, message: str, evidence: Evidence) -> None:
-        finding = Finding.of("fault_outside_tests", message, evidence=evidence)
-        self._shared.runner.report(finding)
+    def _report_fault(self, message: str, launch: Launch, quote: str = "") -> None:
+        evidence = Evidence(str(launch.log_path), text=quote or None)
+        self._shared.runner.report(Finding.of("fault_outside_tests", message, evidence=evidence))
 
     def _note_pace(self, began: float) -> None:
-        watch = self._watch
-        reported = sum(outcome.seconds or 0 for outcome in watch.outcomes.values())
-        in_tests = max(watch.since - (watch.first_start or watch.since), reported)
-        self._tally.pace.note_process(watch.outcomes, time.monotonic() - began, in_tests)
+        outcomes, clock = self._watch.results.outcomes, self._watch.clock
+        reported = sum(outcome.seconds or 0 for outcome in outcomes.values())
+        in_tests = max(clock.since - (clock.first_start or clock.since), reported)
+        self._tally.pace.note_process(outcomes, time.monotonic() - began, in_tests)
 
     async def _supervise(self, launch: Launch) -> None:
-        """Until the process ends or overruns a limit."""
-        watch = self._watch
+        """Waits until the process ends or overruns a limit."""
+        watch, clock = self._watch, self._watch.clock
         ended = asyncio.ensure_future(launch.wait())
-        ended.add_done_callback(lambda _: watch.stirred.set())
+        ended.add_done_callback(lambda _: clock.changed.set())
         try:
             while not (ended.done() or (self._lingers and watch.finished)):
-                if watch.deadline <= time.monotonic():
-                    watch.timed_out = True
+                if clock.deadline <= time.monotonic():
+                    clock.timed_out = True
                     return
-                await doze(watch.stirred, watch.deadline)
+                await doze(clock.changed, clock.deadline)
             if ended.done():
                 ended.result()
         finally:
@@ -120,7 +118,7 @@ class BatchRun:
             await asyncio.gather(ended, return_exceptions=True)
 
     def _describe_job(self, folder: Path) -> Job:
-        suite, lease, ids = self._tally.suite, self._batch.lease, tuple(self._watch.tests)
+        suite, lease, ids = self._tally.suite, self._batch.lease, self._ids
         self._follower = self._framework.follow(self._watch, folder)
         command = self._framework.command(ids, self._shared.seed, folder)
         return Job(

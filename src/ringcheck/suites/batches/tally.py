@@ -12,9 +12,9 @@ from ringcheck.model.run import events
 from ringcheck.model.run.cases import FAILING, FAILING_THE_RUN, PASSING, Case, Status
 from ringcheck.model.run.findings import Finding
 from ringcheck.runner.runner import Runner
-from ringcheck.suites.framework import Framework
-from ringcheck.suites.globs import glob
-from ringcheck.suites.pace import Pace
+from ringcheck.suites.batches.pace import Pace
+from ringcheck.suites.frameworks.base import Framework
+from ringcheck.suites.selection import glob
 from ringcheck.suites.suite import GONE, Outcome, Test
 
 
@@ -50,7 +50,7 @@ class Tally:
         if outcome.began and outcome.seconds is not None:
             self.pace.note_test(id, outcome.seconds)
         if outcome.status in FAILING and (known := self._known_failure(id)):
-            outcome = _excuse(outcome, known)
+            outcome = replace(outcome, status="known_failure", reason=known.reason)
         elif (failure := self._failures.get(id)) and outcome.status not in FAILING:
             outcome = _after_retry(failure, outcome, self._retried[id] + 1)
         elif outcome.status == "passed" and (known := self._known_failure(id)):
@@ -72,7 +72,7 @@ class Tally:
         self._runner.emit(events.CaseEnded(case=case))
 
     def conclude(self, outcomes: dict[str, Outcome]) -> tuple[list[Test], list[Test]]:
-        """After a batch: the tests that may start now, and those to try again, each alone."""
+        """Returns the tests that may start after a batch, and those to try again, each alone."""
         ready: list[Test] = []
         alone: list[Test] = []
         over = []
@@ -106,7 +106,7 @@ class Tally:
         return self.suite.shell_line(Command(command.argv, env, command.cwd))
 
     def _admit(self, tests: list[Test]) -> list[Test]:
-        """Those that need a process. The others end here, and may free more."""
+        """Returns the tests that need a process. The others end here, and may free more."""
         admitted = []
         for test in tests:  # it grows
             if outcome := test.outcome or self._failed_fixture(test):
@@ -140,12 +140,8 @@ def _has_expired(entry: KnownFailure) -> bool:
     return entry.expires is not None and entry.expires < date.today()
 
 
-def _excuse(failure: Outcome, known: KnownFailure) -> Outcome:
-    return replace(failure, status="known_failure", reason=known.reason)
-
-
 def _after_retry(failure: Outcome, outcome: Outcome, attempt: int) -> Outcome:
-    """Only a pass undoes a failure; a skip does not."""
+    """Returns the outcome of both tries. Only a pass undoes a failure; a skip does not."""
     if outcome.status not in PASSING:
         return failure
     reason = f"passed on attempt {attempt}; before that: {failure.reason or failure.status}"

@@ -7,12 +7,11 @@ from ringcheck.formats.ctest import CtestProperties, cmake_regex
 from ringcheck.formats.listings import ListingError
 from ringcheck.model.launch.command import describe_exit
 from ringcheck.model.run.cases import Status
-from ringcheck.suites.output import MarkScanner
-from ringcheck.suites.watch import Watch
+from ringcheck.suites.following.watch import Watch
+from ringcheck.suites.frameworks.base import Follower
 
 # Runs a fixture's set-up and then stays, since a server that it started would end with it.
 LINGER = ("/bin/sh", "-c", '"$@"; echo "[ringcheck] set-up status $?"; exec sleep 2147483647', "sh")
-_LINGER_MARK = re.compile(rb"\[ringcheck\] set-up status (\d+)\n")
 _SHELL_SIGNAL_BASE = 128
 _MAX_SIGNAL = 64
 
@@ -57,7 +56,7 @@ class PassRules:
         self.patterns = {text: cmake_regex(text) for text in texts}
 
     def judge(self, status: int, found: set[str]) -> tuple[Status, str | None]:
-        """`found` holds the patterns that the output matched."""
+        """Returns the status and its reason. `found` has the patterns that the output matched."""
         rules = self.properties
         if status < 0:
             return "crashed", f"the process {describe_exit(status)}"
@@ -80,32 +79,33 @@ class PassRules:
         return "failed" if failure else "passed", failure
 
 
-class RulesFollower:
+class RulesFollower(Follower):
+    marks = re.compile(rb"\[ringcheck\] set-up status (\d+)\n")  # of LINGER
+
     def __init__(self, watch: Watch, rules: PassRules) -> None:
-        self._watch = watch
+        super().__init__(watch)
         self._rules = rules
         self._window = bytearray()
         self._start = 0  # 1 once the window has moved, which keeps `^` from matching
         self._found: set[str] = set()
-        self._scanner = MarkScanner(_LINGER_MARK, self._take_mark, self._take_text)
-        self.feed = self._scanner.feed if rules.properties.fixtures_setup else self._take_text
-        watch.start(*watch.tests)
+        if not rules.properties.fixtures_setup:
+            self.feed = self.take_text
+        watch.start(*watch.results.tests)
 
     def close(self, status: int | None) -> None:
-        self._scanner.flush()
-        if status is not None and self._watch.running:
-            self._watch.orderly_statuses = (status,)
+        super().close(status)
+        if status is not None and self.watch.running:
             self._end(status)
 
-    def _take_mark(self, mark: re.Match[bytes]) -> None:
+    def take_mark(self, mark: re.Match[bytes]) -> None:
         status = int(mark[1])
         number = status - _SHELL_SIGNAL_BASE
         self._end(-number if 0 < number <= _MAX_SIGNAL else status)
 
-    def _take_text(self, data: bytes) -> None:
-        self._watch.add_output(data)
+    def take_text(self, text: bytes) -> None:
+        self.watch.output.add(text)
         if self._rules.patterns:
-            self._window += data
+            self._window += text
             if len(self._window) > _WINDOW_BYTES:
                 self._search(more_follows=True)
                 del self._window[:-_OVERLAP_BYTES]
@@ -120,5 +120,5 @@ class RulesFollower:
 
     def _end(self, status: int) -> None:
         self._search(more_follows=False)
-        self._watch.finished = True
-        self._watch.end(*self._rules.judge(status, self._found))
+        self.watch.finished = True
+        self.watch.end(*self._rules.judge(status, self._found))

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ringcheck.formats.catch2 import (
@@ -14,23 +14,18 @@ from ringcheck.formats.catch2 import (
 )
 from ringcheck.formats.listings import ListingError
 from ringcheck.model.launch.command import Command
-from ringcheck.suites.framework import Ask, Follower, Framework
-from ringcheck.suites.globs import glob
-from ringcheck.suites.output import MarkScanner
+from ringcheck.model.run.cases import FAILING, Status
+from ringcheck.suites.following.watch import Watch
+from ringcheck.suites.frameworks.base import Ask, Follower, Framework
+from ringcheck.suites.selection import glob
 from ringcheck.suites.suite import Test
 from ringcheck.suites.waiting import all_of
-from ringcheck.suites.watch import Watch
 
 _EXCLUDE_PREFIX = "exclude:"
-_MARK = re.compile(
-    rb'<(?:TestCase name="([^"\n]*)"(?: [\w-]+="[^"\n]*")*>|OverallResult ([^>\n]*)>'
-    rb"|/(TestCase|Catch|Catch2TestRun)>)"
-)
 
 
 class Catch2(Framework):
     letter = "C"
-    failure_statuses = range(1, 256)  # version 2 counts the failed assertions
 
     _names: Sequence[str] = ()  # all that were seen, selected or not
 
@@ -78,6 +73,11 @@ class Catch2(Framework):
     def rerun(self, id: str) -> Command:
         return self._command(self._spec(id))
 
+    def exits_with(self, status: int, ends: Collection[Status]) -> bool:
+        if not FAILING.isdisjoint(ends):  # version 2 counts the failed assertions
+            return status >= 0
+        return status == 0 or (status == 4 and {*ends} == {"skipped"})
+
     def _command(self, *flags: str) -> Command:
         return Command((str(self.suite.path), *self.suite.args, *flags), cwd=self.suite.cwd)
 
@@ -95,7 +95,7 @@ class Catch2(Framework):
 
 
 def _pattern(name: str) -> str:
-    """No escape keeps a leading `exclude:` from negating, but a wildcard gets round it."""
+    """Returns a pattern for the name. Only a wildcard keeps a leading `exclude:` from negating."""
     return "*" + name[1:] if name.startswith(_EXCLUDE_PREFIX) else name
 
 
@@ -107,22 +107,19 @@ def _quote(pattern: str) -> str:
     return '"' + re.sub(r'[\\",]', r"\\\g<0>", pattern) + '"'
 
 
-class _Follower:
+class _Follower(Follower):
+    marks = re.compile(
+        rb'<(?:TestCase name="([^"\n]*)"(?: [\w-]+="[^"\n]*")*>|OverallResult ([^>\n]*)>'
+        rb"|/(TestCase|Catch|Catch2TestRun)>)"
+    )
+
     def __init__(self, watch: Watch) -> None:
-        self._watch = watch
-        self._scanner = MarkScanner(_MARK, self._take_mark, watch.add_output)
-        self.feed = self._scanner.feed
+        super().__init__(watch)
         self._result: dict[str, str] = {}
-        watch.render = lambda xml: read_test_report(xml)[0]
+        watch.output.render = lambda xml: read_test_report(xml)[0]
 
-    def close(self, status: int | None) -> None:
-        self._scanner.flush()
-        statuses = {outcome.status for outcome in self._watch.outcomes.values()}
-        if statuses == {"skipped"}:
-            self._watch.orderly_statuses = (0, 4)
-
-    def _take_mark(self, mark: re.Match[bytes]) -> None:
-        watch = self._watch
+    def take_mark(self, mark: re.Match[bytes]) -> None:
+        watch = self.watch
         name, result, closed = mark.groups()
         if name is not None and watch.running is None:
             self._result = {}
@@ -134,12 +131,12 @@ class _Follower:
         elif closed and watch.running is None:
             watch.finished = True
         else:
-            watch.add_output(mark[0])
+            watch.output.add(mark[0])
 
     def _end_test(self) -> None:
-        watch, result = self._watch, self._result
+        watch, result = self.watch, self._result
         seconds = float(result["durationInSeconds"]) if "durationInSeconds" in result else None
-        xml = watch.raw_output()
+        xml = watch.output.raw()
         if "<FatalErrorCondition" in xml:
             fatal = xml[xml.index("<FatalErrorCondition") :]
             watch.end("crashed", read_test_report(fatal)[1].get("fault"), seconds)

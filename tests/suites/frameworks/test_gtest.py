@@ -8,6 +8,7 @@ import pytest
 from support.cli import is_alive
 from support.frameworks import (
     AGES,
+    FINE,
     FIXTURES,
     Run,
     gtest_binary,
@@ -18,7 +19,6 @@ from support.frameworks import (
 )
 from support.needs import missing
 
-FINE = [f"Many/Fine.Passes/{number}" for number in range(12)]
 SHARED = ["Shared.One", "Shared.Two"]
 
 

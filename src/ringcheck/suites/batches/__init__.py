@@ -1,0 +1,1 @@
+"""Cuts the tests into batches, runs each batch in a process, and records the results."""

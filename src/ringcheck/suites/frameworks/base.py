@@ -1,0 +1,113 @@
+"""What an adapter must provide: a `Framework` for commands, and a `Follower` for their output."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.command import Command
+from ringcheck.model.run.cases import FAILING, Status
+from ringcheck.suites.following.output import MarkScanner
+from ringcheck.suites.following.watch import Watch
+from ringcheck.suites.selection import match_globs
+from ringcheck.suites.suite import Suite, Test
+
+
+@dataclass(frozen=True)
+class Answer:
+    output: bytes
+    folder: Path
+
+
+class Ask(Protocol):
+    async def __call__(
+        self, command: Callable[[Path], Command], *, any_status: bool = False
+    ) -> Answer:
+        """Runs a command, given as a function of a scratch folder. Raises `ListingError`."""
+
+
+class Follower(ABC):
+    """Reads the live output of one process, and tells a `Watch` what it shows."""
+
+    marks: ClassVar[re.Pattern[bytes]]  # what the framework prints as a test begins or ends
+
+    def __init__(self, watch: Watch) -> None:
+        self.watch = watch
+        self._scanner = MarkScanner(self.marks, self.take_mark, self.take_text)
+        self.feed: Callable[[bytes], None] = self._scanner.feed
+
+    @abstractmethod
+    def take_mark(self, mark: re.Match[bytes]) -> None: ...
+
+    def take_text(self, text: bytes) -> None:
+        """Takes the output between two marks."""
+        self.watch.output.add(text)
+
+    def close(self, status: int | None) -> None:
+        """Takes the last of the output, once the process has ended."""
+        self._scanner.flush()
+
+
+class Framework(ABC):
+    """The adapter for one suite. Its commands lack the suite's and the lease's variables."""
+
+    letter: ClassVar[str]  # tags its workers' output
+    batches: ClassVar[bool] = True  # one process can run many tests
+    runs_on_ranks: ClassVar[bool] = False  # a launcher can start it, and one command lists it
+    in_python: ClassVar[bool] = False  # its tests are sources for the user's Python, not built
+    # Where `include` and `exclude` are lists of arguments rather than patterns: an example.
+    selector_arguments: ClassVar[str | None] = None
+    # For a rank that cannot wait by itself: a pattern for the output after which it is held.
+    hold_after: ClassVar[str | None] = None
+
+    def __init__(self, suite: Suite) -> None:
+        self.suite = suite
+        self.leave_out: set[str] = set()  # files that a listing must not load
+
+    @classmethod
+    def locate(cls, executable: str, base: Path, python: str) -> tuple[Path, str]:
+        """Returns a suite's `path` and `program`, from what the user wrote."""
+        return base / Path(executable).expanduser(), python if cls.in_python else ""
+
+    @abstractmethod
+    async def list_tests(self, ask: Ask) -> list[Test]:
+        """Returns the tests that the suite's `include` and `exclude` leave."""
+
+    @abstractmethod
+    def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
+        """Returns the command that runs these tests, in an order that the arguments fix.
+
+        Only a framework that `batches` has the folder to itself.
+        """
+
+    @abstractmethod
+    def follow(self, watch: Watch, folder: Path) -> Follower: ...
+
+    @abstractmethod
+    def rerun(self, id: str) -> Command:
+        """Returns the command that runs one test without ringcheck."""
+
+    def exits_with(self, status: int, ends: Collection[Status]) -> bool:
+        """Says whether a sound process exits with this status after its tests ended so."""
+        return status == 0 or (status == 1 and not FAILING.isdisjoint(ends))
+
+    def obstacle(self, id: str) -> str | None:
+        """Returns what keeps a test from running, now that its turn has come."""
+        return None
+
+    def matched_nothing(self, selector: str) -> UsageError:
+        return UsageError(
+            f"{self.suite.place}: include {selector!r} matches no test of {self.suite.name}; "
+            "correct or remove it"
+        )
+
+    def select_by_globs(
+        self, tests: Sequence[Test], include: Iterable[str], exclude: Iterable[str]
+    ) -> list[Test]:
+        chosen, idle = match_globs(tests, include, exclude)
+        if idle:
+            raise self.matched_nothing(idle[0])
+        return chosen

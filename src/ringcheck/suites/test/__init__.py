@@ -1,0 +1,1 @@
+"""The options and the plan of `ringcheck test`."""
