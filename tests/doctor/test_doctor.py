@@ -14,7 +14,7 @@ from ringcheck.doctor.readiness import judge_jobs
 from ringcheck.host import conf_files
 from ringcheck.host.conf_files import read_conf_files
 from ringcheck.host.gpus.inventory import GpuInventory
-from ringcheck.host.launchers.mpi import probe_mpi4py
+from ringcheck.host.mpi import probe_mpi4py
 from ringcheck.model.launch.machine import Gpu
 from support.cli import in_process, ringcheck
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -9,13 +10,16 @@ import pytest
 
 from ringcheck import UsageError
 from ringcheck.formats.hostfile import read_hostfile
-from ringcheck.launch.launchers import Launcher
+from ringcheck.launch.launchers import launcher_named
+from ringcheck.launch.openmpi import OpenMpi
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.placement import Host, Placement, place
 from ringcheck.process.capture import capture
 from ringcheck.ranks.link import Link
 from ringcheck.runner.hub import Hub
 from ringcheck.runner.options import LaunchOptions, choose_launcher
+from ringcheck.model.launch.launchers import LAUNCHERS
+from support.cli import ringcheck
 from support.needs import program
 
 AWKWARD = "a b,c='d' $e"
@@ -36,7 +40,7 @@ def test_each_rank_gets_its_index_and_the_variables(name):
 
 
 def test_open_mpi_forwards_by_name_and_yields_to_the_users_binding():
-    launcher = Launcher("openmpi", "mpirun", ("--bind-to", "numa"), forward=("NCCL_DEBUG",))
+    launcher = OpenMpi("openmpi", "mpirun", ("--bind-to", "numa"), forward=("NCCL_DEBUG",))
     command = Command(("rank",), {"TOKEN": "secret", "LD_PRELOAD": "lib.so"})
     [wrapped] = launcher.wrap(command, place(3, [Host("a"), Host("b")]))
     assert " ".join(wrapped.argv).endswith(
@@ -99,7 +103,7 @@ def test_a_bad_host_file(content, message):
 
 def test_the_hub_hears_only_those_who_know_its_token(monkeypatch):
     async def run():
-        async with Hub().listen(Launcher("local"), remote=False) as hub:
+        async with Hub().listen(launcher_named("local"), remote=False) as hub:
             for name, value in {**hub.env, "RINGCHECK_RANK": "7", "RINGCHECK_SIZE": "8"}.items():
                 monkeypatch.setenv(name, value)
             reader, writer = await asyncio.open_connection(
@@ -119,3 +123,14 @@ def test_the_hub_hears_only_those_who_know_its_token(monkeypatch):
         assert await asyncio.to_thread(link.receive) is None
 
     asyncio.run(run())
+
+
+@pytest.mark.parametrize("name", [name for name, row in LAUNCHERS.items() if row.rank_prefix])
+def test_a_rank_prefix_has_the_one_group_that_readers_expect(name):
+    assert re.compile(LAUNCHERS[name].rank_prefix).groups == 1
+
+
+def test_help_offers_every_launcher_and_imports_none():
+    done = ringcheck("bench", "--help", env={"PYTHONPROFILEIMPORTTIME": 1})
+    assert "|".join(["auto", *LAUNCHERS]) in done.stdout
+    assert "ringcheck.launch" not in done.stderr

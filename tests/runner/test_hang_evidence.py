@@ -14,7 +14,7 @@ import pytest
 from ringcheck.analysis.stacks import common_place, odd_ones_out
 from ringcheck.explain.findings import merge_findings
 from ringcheck.host.processes import ras, stacks
-from ringcheck.launch.launchers import Launcher
+from ringcheck.launch.launchers import launcher_named
 from ringcheck.model.launch.stacks import Frame, Stack
 from ringcheck.model.run.findings import Finding
 from ringcheck.runner.hang_evidence import HangProbe
@@ -113,7 +113,7 @@ def test_ras_is_asked_again_when_the_stuck_process_takes_the_call(monkeypatch):
             writer.close()
 
     async def run():
-        probe = HangProbe(Launcher("local"), {})
+        probe = HangProbe(launcher_named("local"), {})
         address, port = probe.env["NCCL_RAS_ADDR"].split(":")
         server = await asyncio.start_server(answer, sock=socket.create_server((address, int(port))))
         seen = await probe.examine(Path("hang"))

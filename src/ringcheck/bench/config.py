@@ -38,7 +38,8 @@ def apply_config(request: BenchRequest, path: Path | None, inventory: GpuInvento
                 "or choose a built-in --engine"
             )
         choice = replace(request.choice, assumed_engine="rccl")
-        return replace(request, choice=choice, rccl_defaults={"HSA_FORCE_FINE_GRAIN_PCIE": "1"})
+        default_env = {"rccl": {"HSA_FORCE_FINE_GRAIN_PCIE": "1"}}
+        return replace(request, choice=choice, default_env=default_env)
     entries = convert(document.get("floors") or [], list[_FloorEntry], path, "floors")
     floors = [_floor(entry, f"{path}: floors[{index}]") for index, entry in enumerate(entries)]
     settled = settle_floors(floors, inventory.gpus, os.environ.get("AMDGPU_FAMILIES"))

@@ -51,4 +51,4 @@ def check_world(setup: EngineSetup, sizes: Sequence[int]) -> Finding | None:
         return Finding.of(
             "single_rank", "one rank communicates with nobody: these are local copies"
         )
-    return world.check_world(setup.launcher, setup.ranks, odd, is_mpi=setup.engine == "mpi")
+    return world.check_world(setup.launcher, setup.ranks, odd, is_mpi=not setup.on_gpu)

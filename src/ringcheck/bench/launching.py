@@ -22,7 +22,7 @@ def make_job(
     reproduce: str | None = None,
 ) -> Job:
     env = dict(command.env)
-    if setup.engine != "mpi":
+    if setup.on_gpu:
         env |= _debug_env(folder, changed_env(env))
     return Job(
         name=name,

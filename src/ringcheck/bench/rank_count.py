@@ -8,9 +8,9 @@ MIN_RANKS = 2  # one rank communicates with nobody
 
 
 def gpus_per_host(options: LaunchOptions, inventory: GpuInventory) -> int:
-    slurm = options.allocation()
-    if slurm and slurm.gpus_per_node and inventory.source != "NUM_GPUS":
-        return slurm.gpus_per_node
+    allocation = options.allocation()
+    if allocation and allocation.gpus_per_node and inventory.source != "NUM_GPUS":
+        return allocation.gpus_per_node
     if not inventory.known:
         raise UsageError(
             f"there seem to be GPUs, but they cannot be counted ({'; '.join(inventory.problems)}); "
@@ -29,14 +29,14 @@ def require_gpus(options: LaunchOptions, inventory: GpuInventory) -> int:
     raise UsageError("no GPU is visible, and NCCL and RCCL need one; `ringcheck doctor` says why")
 
 
-def one_rank_a_gpu(options: LaunchOptions, inventory: GpuInventory) -> int:
+def one_rank_per_gpu(options: LaunchOptions, inventory: GpuInventory) -> int:
     """A host's slots count for its GPUs, where a host file gives them."""
     slots = _slots(options)
     unstated = slots.count(None)
     return sum(filter(None, slots)) + (unstated and unstated * require_gpus(options, inventory))
 
 
-def one_rank_a_slot(options: LaunchOptions) -> int:
+def one_rank_per_slot(options: LaunchOptions) -> int:
     slots = _slots(options)
     ranks = sum(count or 1 for count in slots)
     return ranks if any(slots) else max(ranks, MIN_RANKS)

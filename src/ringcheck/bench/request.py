@@ -26,7 +26,7 @@ class BenchRequest:
     timeout: float
     bin_dir: Path | None = None  # of nccl-tests or rccl-tests; None for the built-in engine
     extra_args: tuple[str, ...] = ()  # for those binaries
-    rccl_defaults: Mapping[str, str] = field(default_factory=dict)  # variables, unless set
+    default_env: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by engine
 
 
 def prepare(request: BenchRequest, inventory: GpuInventory) -> Bench:
@@ -46,5 +46,4 @@ def prepare(request: BenchRequest, inventory: GpuInventory) -> Bench:
 
 
 def _with_defaults(setup: EngineSetup, request: BenchRequest) -> EngineSetup:
-    defaults = request.rccl_defaults if setup.engine == "rccl" else {}
-    return replace(setup, env=with_defaults(setup.env, defaults))
+    return replace(setup, env=with_defaults(setup.env, request.default_env.get(setup.engine, {})))

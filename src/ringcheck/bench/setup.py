@@ -6,14 +6,12 @@ from pathlib import Path
 from ringcheck.launch.launchers import Launcher
 from ringcheck.library.find.named import resolve_library
 from ringcheck.library.inject.injection import Injection
-from ringcheck.model.bench.engine import EngineName
+from ringcheck.model.bench.engine_traits import ENGINES, EngineName
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import EnvChanges
-from ringcheck.model.launch.machine import Vendor
 from ringcheck.model.launch.placement import Placement
 from ringcheck.runner.options import LaunchOptions
 
-ENGINES: dict[Vendor | None, EngineName] = {"nvidia": "nccl", "amd": "rccl"}
 _GPU_MAX_BYTES, _HOST_MAX_BYTES, _SHARED_MAX_BYTES = 1 << 30, 16 << 20, 4 << 20
 
 
@@ -43,12 +41,16 @@ class EngineSetup:
     assumes_no_gpus: bool = False  # of other hosts, only because this machine shows none
 
     @property
+    def on_gpu(self) -> bool:
+        return ENGINES[self.engine].on_gpu
+
+    @property
     def ranks_per_process(self) -> int:
         return self.ranks // self.placement.processes
 
     @property
     def default_max_bytes(self) -> int:
-        if self.engine == "mpi":
+        if not self.on_gpu:
             return _HOST_MAX_BYTES
         return _SHARED_MAX_BYTES if self.share_gpu else _GPU_MAX_BYTES
 
@@ -60,7 +62,7 @@ class EngineSetup:
 def requested_library(
     choice: EngineChoice, options: LaunchOptions
 ) -> tuple[Path | None, EngineName | None]:
-    """The file that --library names, and the engine that it or --engine asks for."""
+    """Returns the file that --library names, and the engine that it or --engine asks for."""
     if options.library is None:
         return None, choice.engine
     library, kind = resolve_library(options.library, choice.engine)

@@ -17,6 +17,7 @@ from ringcheck.model.bench.collectives import (
     parse_op,
 )
 from ringcheck.model.bench.dtypes import DTYPES, parse_dtype
+from ringcheck.model.bench.engine_traits import EngineName
 
 if TYPE_CHECKING:
     from ringcheck.bench.matrix import Matrix
@@ -140,8 +141,7 @@ class EngineFlags:
     """What measures it, and where."""
 
     engine: Annotated[
-        Literal["auto", "nccl", "rccl", "mpi"],
-        typer.Option(case_sensitive=False, help="The library to call."),
+        Literal["auto", EngineName], typer.Option(case_sensitive=False, help="The library to call.")
     ] = "auto"
     bin_dir: Annotated[
         Path | None,
@@ -151,7 +151,7 @@ class EngineFlags:
     ] = None
     ranks: Annotated[
         int | None,
-        count_option(1, "The number of ranks.  [default: one a GPU, at least 2]", _MAX_RANKS),
+        count_option(1, "The number of ranks.  [default: one per GPU, at least 2]", _MAX_RANKS),
     ] = None
     ranks_per_process: Annotated[
         int | None, count_option(1, "GPUs that one process drives.  [default: 1]", _MAX_RANKS)

@@ -9,12 +9,11 @@ import typer
 
 from ringcheck.cli.publish_options import PublishFlags
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.launchers import LauncherChoice
 from ringcheck.model.units import parse_size
 
 if TYPE_CHECKING:
     from ringcheck.runner.options import LaunchOptions
-
-LauncherChoice = Literal["auto", "local", "openmpi", "mpich", "srun"]
 
 Out = Annotated[
     Path | None,
@@ -30,7 +29,9 @@ AllowEmpty = Annotated[
 ]
 Hostfile = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="Hosts to run on, one a line: 'host1 slots=8' or 'host1:8'."),
+    typer.Option(
+        metavar="FILE", help="Hosts to run on, one per line: 'host1 slots=8' or 'host1:8'."
+    ),
 ]
 Launcher = Annotated[
     LauncherChoice, typer.Option(case_sensitive=False, help="What starts the ranks.")

@@ -10,22 +10,23 @@ from msgspec import Struct
 
 from ringcheck.host.conf_files import ConfFile, read_conf_files
 from ringcheck.host.gpus.inventory import GpuInventory, detect_gpus
-from ringcheck.host.launchers.mpi import (
+from ringcheck.host.limits.cpus import allowed_cpus, cpu_quota
+from ringcheck.host.limits.memory import available_memory
+from ringcheck.host.machine import describe_machine
+from ringcheck.host.mpi import (
     REBUILD_MPI4PY,
     Mpi4py,
     Mpiexec,
     find_mpiexecs,
     probe_mpi4py,
 )
-from ringcheck.host.launchers.slurm import ask_srun, find_slurm, find_slurm_conf
-from ringcheck.host.limits.cpus import allowed_cpus, cpu_quota
-from ringcheck.host.limits.memory import available_memory
-from ringcheck.host.machine import describe_machine
 from ringcheck.host.tools import NoAnswerError, find_program, probe, program_dirs
+from ringcheck.launch.srun import ask_srun, find_slurm, find_slurm_conf
 from ringcheck.library.find.installed import LibraryKind, find_installed
 from ringcheck.library.find.named import resolve_library
 from ringcheck.library.find.versions import cuda_driver_version, nccl_version
 from ringcheck.library.loader import loader_env
+from ringcheck.model.bench.engine_traits import gpu_engines
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import tuning_variables
 from ringcheck.model.launch.machine import Vendor
@@ -33,7 +34,6 @@ from ringcheck.model.units import format_size
 
 SHMEM_BINDINGS = ("rocshmem4py", "nvshmem", "shmem4py")
 
-_GPU_LIBRARIES: tuple[LibraryKind, ...] = ("nccl", "rccl")
 _PROGRAMS = ("ctest", "git", "ssh")
 _SHM_DIR = Path("/dev/shm")
 _COMFORTABLE_SHM_BYTES = 512 << 20
@@ -105,8 +105,7 @@ class Checkup(Struct, frozen=True, kw_only=True):
 
     def library_for(self, vendor: Vendor | None) -> FoundLibrary | None:
         """The one that a run on this vendor's GPUs would take."""
-        kinds = {"nvidia": ("nccl",), "amd": ("rccl",), None: _GPU_LIBRARIES}[vendor]
-        return next((found for found in self.libraries if found.kind in kinds), None)
+        return next((found for found in self.libraries if found.kind in gpu_engines(vendor)), None)
 
     def matching_launcher(self) -> Mpiexec | None:
         """Any other flavour would start N worlds of one rank."""
@@ -123,17 +122,17 @@ def examine(python: str, modules: Sequence[str], library: Path | None = None) ->
     path, kind = resolve_library(library) if library else (None, None)
     if path and not kind:
         raise UsageError(f"--library: {path} is not NCCL, RCCL or MPI, and links to none of them")
-    if path and kind in _GPU_LIBRARIES:
+    if path and kind in gpu_engines():
         libraries = [(kind, path)]
     else:
-        libraries = [(k, found) for k in _GPU_LIBRARIES for found in find_installed(k, env)]
+        libraries = [(k, found) for k in gpu_engines() for found in find_installed(k, env)]
     return Checkup(
         host=_resources(),
         shared_memory=_shared_memory(),
         gpu_inventory=inventory,
         cuda_driver=_cuda_driver(env) if inventory.vendor == "nvidia" else None,
         libraries=tuple(_load(kind, path, env) for kind, path in libraries),
-        mpi4py=_mpi4py_on(path, env) if path and kind == "mpi" else probe_mpi4py(),
+        mpi4py=_mpi4py_on(path, env) if path and kind not in gpu_engines() else probe_mpi4py(),
         launchers=tuple(find_mpiexecs(env)),
         slurm=_slurm(env),
         python=_python(python, modules, env),

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from ringcheck.doctor.checkup import SHMEM_BINDINGS, Checkup
-from ringcheck.host.launchers.mpi import FLAVOUR_NAMES, SRUN_PLUGINS
+from ringcheck.host.mpi import FLAVOURS
+from ringcheck.launch.srun import MPI_PLUGINS
+from ringcheck.model.bench.engine_traits import ENGINES, gpu_engines
 from ringcheck.model.units import counted
 
 
@@ -20,11 +22,6 @@ class Readiness(Struct, frozen=True, kw_only=True):
 Need = Callable[[Checkup], str | None]  # says what is missing, if anything is
 
 _SHMEM_RANKS = 2  # without --ranks
-_LIBRARY_CURES = {
-    "nvidia": ("NCCL", "pip install nvidia-nccl-cu12 (or -cu13)"),
-    "amd": ("RCCL", "install ROCm's rccl package or set ROCM_PATH"),
-    None: ("NCCL or RCCL", "install the one for your GPUs"),
-}
 
 
 def _gpu(checkup: Checkup) -> str | None:
@@ -53,7 +50,9 @@ def _gpu_library(checkup: Checkup) -> str | None:
     vendor = checkup.gpu_inventory.vendor
     library = checkup.library_for(vendor)
     if library is None:
-        name, cure = _LIBRARY_CURES[vendor]
+        engines = gpu_engines(vendor)
+        name = " or ".join(engine.upper() for engine in engines)
+        cure = ENGINES[engines[0]].how_to_install if vendor else "install the one for your GPUs"
         return f"no {name} was found; {cure}, or name a build with --library"
     if library.problem:
         return (
@@ -73,12 +72,12 @@ def _matching_launcher(checkup: Checkup) -> str | None:
         return None
     if _slurm_can_launch(checkup, in_allocation=True) and flavour:
         plugins = checkup.slurm.mpi_plugins if checkup.slurm else None
-        if plugins is None or any(name.startswith(SRUN_PLUGINS[flavour]) for name in plugins):
+        if plugins is None or any(name.startswith(MPI_PLUGINS[flavour]) for name in plugins):
             return None
     if flavour is None:
         return f"mpi4py loads {checkup.mpi4py.version}; use a relative of Open MPI or MPICH"
     return (
-        f"mpi4py loads {checkup.mpi4py.version}, but no mpiexec of {FLAVOUR_NAMES[flavour]} "
+        f"mpi4py loads {checkup.mpi4py.version}, but no mpiexec of {FLAVOURS[flavour].title} "
         "was found; put that MPI's bin folder on PATH"
     )
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ringcheck.doctor.checkup import Checkup
 from ringcheck.doctor.readiness import Readiness
-from ringcheck.host.launchers.mpi import FLAVOUR_NAMES
+from ringcheck.host.mpi import FLAVOURS
 from ringcheck.model.units import counted, format_size, name_ranks
 from ringcheck.report.plain import plain
 
@@ -124,7 +124,7 @@ def _launchers(checkup: Checkup) -> Iterator[_Line]:
         yield _Line("none")
     matching = checkup.matching_launcher()
     for launcher in checkup.launchers:
-        name = f"{FLAVOUR_NAMES[launcher.flavour]} {launcher.version or '(version unknown)'}"
+        name = f"{FLAVOURS[launcher.flavour].title} {launcher.version or '(version unknown)'}"
         if launcher is matching:
             name += " (matches mpi4py)"
         yield _Line(f"{name}  {launcher.path}", "dim" if matching not in (None, launcher) else "")
@@ -141,7 +141,7 @@ def _slurm(checkup: Checkup) -> Iterator[_Line]:
         more = ["..."] if len(slurm.nodes) > _MAX_NODES_SHOWN else []
         names = _listed(*slurm.nodes[:_MAX_NODES_SHOWN], *more)
         nodes = f"{counted(len(slurm.nodes), 'node')} ({names})" if slurm.nodes else None
-        gpus = f"{counted(slurm.gpus_per_node, 'GPU')} a node" if slurm.gpus_per_node else None
+        gpus = f"{counted(slurm.gpus_per_node, 'GPU')} per node" if slurm.gpus_per_node else None
         yield _Line(_listed(f"in job {slurm.job_id}", nodes, gpus))
     yield from _problems(slurm.problem)
 

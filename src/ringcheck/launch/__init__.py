@@ -1,1 +1,1 @@
-"""How a command becomes several ranks: command in, commands out."""
+"""The launchers, one per file: how each is found, and how it starts a command as several ranks."""

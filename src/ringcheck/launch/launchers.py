@@ -1,148 +1,120 @@
-"""The launchers. Each turns the command of one process into the commands of a whole job."""
+"""What a launcher is. Each has a file here, and a row in `model/launch/launchers.py`."""
 
-from collections.abc import Callable
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
+from ringcheck.host.mpi import MpiFlavour, require_mpiexec
+from ringcheck.library.find.linking import Linking
 from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.environment import EnvChanges
+from ringcheck.model.launch.launchers import LAUNCHERS
 from ringcheck.model.launch.placement import Placement
 
-LauncherName = Literal["local", "openmpi", "mpich", "srun"]
+if TYPE_CHECKING:
+    LauncherName = str
+else:
+    LauncherName = Literal[tuple(LAUNCHERS)]
 
 # These choose the library under test, so they must reach the ranks and not the launcher.
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
+class Allocation(NamedTuple):
+    """The nodes that a scheduler has given to the job in which ringcheck runs."""
+
+    launcher: str
+    nodes: tuple[str, ...]
+    gpus_per_node: int | None  # only where the scheduler states it
+
+
+class Refusal(NamedTuple):
+    reason: str
+    busy: bool  # the hosts are sound, but another job has them
+
+
 @dataclass(frozen=True)
 class Launcher:
-    name: LauncherName
+    """Turns the command of one process into those of a whole job. The defaults suit an mpiexec."""
+
+    rank_variable: ClassVar[str]  # tells a process its index in the job
+    size_variable: ClassVar[str]  # tells it how many were really started
+    node_variable: ClassVar[str | None] = None  # holds a scheduler's own name for its host
+    mpi: ClassVar[MpiFlavour | None] = None  # the MPI that it belongs to
+    starts_each_rank: ClassVar[bool] = False  # as a child of ringcheck, with no MPI to join them
+    is_scheduler: ClassVar[bool] = False  # it obtains hosts, and so takes --partition and --nodes
+    quick_end_env: ClassVar[tuple[tuple[str, str], ...]] = ()  # where ringcheck may end the ranks
+    # The cure for separate jobs of one rank.
+    mpi_advice: ClassVar[str] = "use the launcher of the ranks' own MPI (see `ringcheck doctor`)"
+
+    name: str
     program: str = ""
     args: tuple[str, ...] = ()  # the user's own; they win over ours
     forward: tuple[str, ...] = ()  # inherited variables that remote ranks need too
-    as_root: bool = False
-    mpi_plugin: str | None = None  # srun's --mpi
     queues: bool = False  # it may wait for an allocation before any rank starts
-    partition: str | None = None  # of the allocation that srun obtains
-    nodes: int | None = None  # how many of them it asks for
+    partition: str | None = None  # of the allocation that it obtains
+    nodes: int | None = None
 
-    @property
-    def rank_variable(self) -> str:
-        """The variable that tells a process its index in the job."""
-        return _KINDS[self.name].rank_variable
+    def find(
+        self, env: Mapping[str, str], mpi: MpiFlavour | None, beside: Path | None
+    ) -> "Launcher":
+        """Returns itself with its program, for work whose MPI has its own programs in `beside`."""
+        return replace(self, program=str(require_mpiexec(self.mpi, env, beside).path))
 
-    @property
-    def size_variable(self) -> str:
-        """The variable that tells a process how many the launcher really started."""
-        return _KINDS[self.name].size_variable
-
-    @property
-    def node_variable(self) -> str | None:
-        """The variable that holds a scheduler's own name for the host of a process."""
-        return "SLURMD_NODENAME" if self.name == "srun" else None
-
-    @property
-    def starts_each_rank(self) -> bool:
-        return self.name == "local"
-
-    @property
-    def mpi_advice(self) -> str:
-        return (
-            "use the launcher of the MPI that the ranks load (see `ringcheck doctor`); "
-            "with srun, MPICH needs --mpi=pmi2 and Open MPI --mpi=pmix"
-        )
+    def options(self, placement: Placement, env: EnvChanges) -> list[str]:
+        """Returns the arguments that start these processes and pass these variables on."""
+        raise NotImplementedError
 
     def wrap(self, command: Command, placement: Placement) -> tuple[Command, ...]:
-        return _KINDS[self.name].wrap(self, command, placement)
+        env = {name: value for name, value in command.env.items() if name not in _LOADER_VARIABLES}
+        loader = [f"{name}={command.env[name] or ''}" for name in sorted(command.env.keys() - env)]
+        if loader and "=" in command.argv[0]:  # env would take the program for a variable
+            loader += ["sh", "-c", 'exec "$@"', "sh"]
+        argv = (self.program, *self.options(placement, env), *self.args)
+        argv += ("env", *loader) if loader else ()
+        return (Command((*argv, *command.argv), env, command.cwd, len(argv) + command.program_at),)
+
+    def allocation(self, env: Mapping[str, str]) -> Allocation | None:
+        return None
+
+    def can_start(self, linking: Linking, variables: Collection[str]) -> bool:
+        """Whether the program's MPI may know the protocol that a rank's `variables` offer."""
+        if "PMIX_RANK" in variables and (linking.mpi == "openmpi" or linking.find(r"libpmix\..*")):
+            return True
+        return linking.mpi == "mpich" and any(name.startswith("PMI_") for name in variables)
+
+    def side_by_side(self, max_wait: int | None = None, overcommit: bool = False) -> "Launcher":
+        """Returns itself set not to wait for other launches, nor over `max_wait` s for hosts."""
+        return self
+
+    def for_shmem(self, openshmem: bool) -> "Launcher":
+        """Returns itself set to start the processes of a SHMEM library."""
+        return self
+
+    def read_refusal(self, log: Path) -> Refusal | None:
+        """Returns why it started no rank, if the launch's log says so."""
+        return None
 
     def unless_given(self, option: str, *values: str, aliases: tuple[str, ...] = ()) -> list[str]:
-        """Our default for an option, or nothing where the user's arguments set it."""
+        """Returns our default for an option, or nothing where the user's arguments set it."""
         given = {arg.partition("=")[0].lstrip("-") for arg in self.args if arg.startswith("-")}
         names = {name.lstrip("-") for name in (option, *aliases)}
         return [] if given & names else [option, *values]
 
 
-def _local(launcher: Launcher, command: Command, placement: Placement) -> tuple[Command, ...]:
-    env = {**command.env, launcher.size_variable: str(placement.processes)}
-    return tuple(
-        replace(command, env={**env, launcher.rank_variable: str(index)})
-        for index in range(placement.processes)
-    )
+def launcher_named(name: str) -> Launcher:
+    """Returns the launcher without its program, which `find` adds."""
+    subclass: type[Launcher] = resolve_name(f"ringcheck.launch.{LAUNCHERS[name].subclass}")
+    return subclass(name)
 
 
-def _openmpi(launcher: Launcher, command: Command, placement: Placement) -> tuple[Command, ...]:
-    exported = dict.fromkeys(launcher.forward, "") | _without_loader_variables(command)
-    options = [
-        *("-n", str(placement.processes), "--oversubscribe", "--tag-output"),
-        *(["--allow-run-as-root"] if launcher.as_root else []),
-        *launcher.unless_given("--bind-to", "none"),  # or all threads of a rank share one core
-        *(["--host", _host_counts(placement)] if placement.hosts else []),
-        # By name alone, which keeps values out of the process list.
-        *(word for name, value in exported.items() if value is not None for word in ("-x", name)),
-    ]
-    return _through(launcher, options, command)
+def all_launchers() -> list[Launcher]:
+    return [launcher_named(name) for name in LAUNCHERS]
 
 
-def _mpich(launcher: Launcher, command: Command, placement: Placement) -> tuple[Command, ...]:
-    options = [
-        *("-n", str(placement.processes), "-prepend-rank"),
-        *launcher.unless_given("-genvall", aliases=("-genvnone", "-genvlist")),
-        *(["-hosts", _host_counts(placement)] if placement.hosts else []),
-    ]
-    return _through(launcher, options, command)
-
-
-def _srun(launcher: Launcher, command: Command, placement: Placement) -> tuple[Command, ...]:
-    options = [
-        *("--ntasks", str(placement.processes), "--label", "--unbuffered"),
-        *("--export=ALL", "--kill-on-bad-exit=1"),
-        *(launcher.unless_given("--mpi", launcher.mpi_plugin) if launcher.mpi_plugin else []),
-    ]
-    options += ["--partition", launcher.partition] if launcher.partition else []
-    counts = {count for _, count in placement.hosts}
-    if launcher.nodes and not counts:
-        nodes = min(launcher.nodes, placement.processes)
-        options += ["--nodes", str(nodes)]
-        if placement.processes % nodes == 0:  # or Slurm fills the first node
-            options += launcher.unless_given("--ntasks-per-node", str(placement.processes // nodes))
-    elif len(counts) == 1:
-        names = [name for name, _ in placement.hosts]
-        options += ["--nodes", str(len(names)), "--nodelist", ",".join(names)]
-        options += ["--ntasks-per-node", str(*counts)]
-    elif counts:
-        tasks = (name for name, count in placement.hosts for _ in range(count))
-        options += ["--distribution=arbitrary", "--nodelist", ",".join(tasks)]
-    return _through(launcher, options, command)
-
-
-def _through(launcher: Launcher, options: list[str], command: Command) -> tuple[Command, ...]:
-    loader = [
-        f"{name}={command.env[name] or ''}" for name in _LOADER_VARIABLES if name in command.env
-    ]
-    if loader and "=" in command.argv[0]:  # env would take the program for a variable
-        loader += ["sh", "-c", 'exec "$@"', "sh"]
-    argv = (launcher.program, *options, *launcher.args, *(["env", *loader] if loader else []))
-    env = _without_loader_variables(command)
-    return (Command((*argv, *command.argv), env, command.cwd, len(argv) + command.program_at),)
-
-
-def _without_loader_variables(command: Command) -> dict[str, str | None]:
-    return {name: value for name, value in command.env.items() if name not in _LOADER_VARIABLES}
-
-
-def _host_counts(placement: Placement) -> str:
-    return ",".join(f"{name}:{count}" for name, count in placement.hosts)
-
-
-@dataclass(frozen=True)
-class _Kind:
-    wrap: Callable[[Launcher, Command, Placement], tuple[Command, ...]]
-    rank_variable: str
-    size_variable: str
-
-
-_KINDS: dict[LauncherName, _Kind] = {
-    "local": _Kind(_local, "RINGCHECK_RANK", "RINGCHECK_SIZE"),
-    "openmpi": _Kind(_openmpi, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    "mpich": _Kind(_mpich, "PMI_RANK", "PMI_SIZE"),
-    "srun": _Kind(_srun, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-}
+def names_of_mpi_launchers() -> str:
+    """Returns `openmpi, mpich or srun`."""
+    *others, last = (each.name for each in all_launchers() if not each.starts_each_rank)
+    return f"{', '.join(others)} or {last}"

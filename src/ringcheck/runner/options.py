@@ -6,66 +6,71 @@ import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
 
 from ringcheck.formats.hostfile import read_hostfile
-from ringcheck.host.launchers.mpi import FLAVOUR_NAMES, SRUN_PLUGINS, MpiFlavour, find_mpiexec
-from ringcheck.host.launchers.slurm import Slurm, find_slurm
-from ringcheck.launch.launchers import Launcher, LauncherName
+from ringcheck.host.mpi import MpiFlavour, require_mpiexec
+from ringcheck.launch.launchers import Allocation, Launcher, all_launchers, launcher_named
 from ringcheck.library.inject.injection import Method
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import EnvChanges, changed_env, tuning_variables
+from ringcheck.model.launch.launchers import LauncherChoice
 from ringcheck.model.launch.placement import Host
 
 
 @dataclass(frozen=True)
 class LaunchOptions:
     hosts: tuple[Host, ...] = ()
-    launcher: LauncherName | None = None  # None: choose
+    launcher: str | None = None  # None: choose
     launcher_args: tuple[str, ...] = ()
     library: Path | None = None
     inject: Method = "auto"
     env: EnvChanges = field(default_factory=dict)
-    partition: str | None = None  # with `nodes`, what srun asks Slurm for
+    partition: str | None = None  # with `nodes`, what to ask a scheduler for
     nodes: int | None = None
-    launchers_in: Path | None = None  # where the work's own MPI has its programs
 
     @property
     def full_env(self) -> dict[str, str]:
         return changed_env(self.env)
 
     @property
-    def flavour(self) -> MpiFlavour | None:
-        """The MPI that the launcher's name implies."""
-        return self.launcher if self.launcher in ("openmpi", "mpich") else None
+    def named_launcher(self) -> Launcher | None:
+        return launcher_named(self.launcher) if self.launcher else None
 
-    def allocation(self) -> Slurm | None:
-        """The Slurm allocation to spread over: one that is more than this very host."""
-        slurm = find_slurm(self.full_env) if self.launcher != "local" else None
-        if slurm is None or slurm.job_id is None:
+    @property
+    def flavour(self) -> MpiFlavour | None:
+        """The MPI that the named launcher belongs to."""
+        return named.mpi if (named := self.named_launcher) else None
+
+    def allocation(self) -> Allocation | None:
+        """Returns the allocation to spread over: one that is more than this very host."""
+        if (named := self.named_launcher) and named.starts_each_rank:
             return None
-        return None if self.launcher != "srun" and _are_local(slurm.nodes) else slurm
+        for found in filter(None, (each.allocation(self.full_env) for each in all_launchers())):
+            if found.launcher == self.launcher or not _are_local(found.nodes):
+                return found
+        return None
 
     def target_hosts(self) -> tuple[Host, ...]:
-        """The host file's hosts, else the allocation's. Empty: the launcher's default."""
-        if self.hosts:
+        """Returns the host file's hosts, else the allocation's. Empty: the launcher's default."""
+        if self.hosts or not (allocation := self.allocation()):
             return self.hosts
-        slurm = self.allocation()
-        if slurm and len(slurm.nodes) < (self.nodes or 0):
+        if len(allocation.nodes) < (self.nodes or 0):
             raise UsageError(
-                f"--nodes asks for {self.nodes}, but this allocation has {len(slurm.nodes)}; "
+                f"--nodes asks for {self.nodes}, but this allocation has {len(allocation.nodes)}; "
                 "lower it, or run outside the allocation"
             )
-        return tuple(Host(node) for node in slurm.nodes[: self.nodes]) if slurm else ()
+        return tuple(Host(node) for node in allocation.nodes[: self.nodes])
 
     def leaves_this_host(self) -> bool:
-        return self.launcher == "srun" or not _are_local([h.name for h in self.target_hosts()])
+        if (named := self.named_launcher) and named.is_scheduler:
+            return True
+        return not _are_local([host.name for host in self.target_hosts()])
 
 
 def make_launch_options(
     *,
     hostfile: Path | None,
-    launcher: LauncherName | Literal["auto"],
+    launcher: LauncherChoice,
     launcher_args: str | None,
     partition: str | None,
     nodes: int | None,
@@ -80,62 +85,45 @@ def make_launch_options(
         raise UsageError(f"--launcher-args: {error}; quote as in a shell") from None
     name = None if launcher == "auto" else launcher
     if partition or nodes:
-        if name not in (None, "srun"):
-            raise UsageError(f"--partition and --nodes need --launcher srun, not {launcher}")
-        name = "srun"
+        schedulers = [each.name for each in all_launchers() if each.is_scheduler]
+        if (name := name or schedulers[0]) not in schedulers:
+            choices = " or ".join(schedulers)
+            raise UsageError(f"--partition and --nodes need --launcher {choices}, not {name}")
     if nodes and hostfile:
         raise UsageError("give --nodes or --hostfile, not both")
-    return LaunchOptions(
-        hosts=read_hostfile(hostfile.expanduser()) if hostfile else (),
-        launcher=name,
-        launcher_args=args,
-        library=library.expanduser() if library else None,
-        inject=inject,
-        env=env,
-        partition=partition,
-        nodes=nodes,
-    )
+    hosts = read_hostfile(hostfile.expanduser()) if hostfile else ()
+    library = library.expanduser() if library else None
+    return LaunchOptions(hosts, name, args, library, inject, env, partition, nodes)
 
 
-def choose_launcher(options: LaunchOptions, mpi: MpiFlavour | None = None) -> Launcher:
-    """The launcher for a program that uses the given MPI, or none."""
-    name = options.launcher or _default_launcher(options, mpi)
-    launcher = Launcher(
-        name or "local",
+def choose_launcher(
+    options: LaunchOptions, mpi: MpiFlavour | None = None, beside: Path | None = None
+) -> Launcher:
+    """Returns the launcher for work that uses this MPI, or none. `beside` holds its programs."""
+    launcher = options.named_launcher or _default_launcher(options, mpi, beside)
+    if launcher.starts_each_rank and options.leaves_this_host():
+        raise UsageError(
+            f"--launcher {launcher.name} cannot reach other hosts; choose another launcher"
+        )
+    return replace(
+        launcher,
         args=options.launcher_args,
         forward=(*tuning_variables(os.environ), *filter(os.getenv, ("PATH", "PYTHONPATH"))),
-        as_root=os.geteuid() == 0,
+        partition=options.partition,
+        nodes=options.nodes,
+    ).find(options.full_env, mpi, beside)
+
+
+def _default_launcher(
+    options: LaunchOptions, mpi: MpiFlavour | None, beside: Path | None
+) -> Launcher:
+    if allocation := options.allocation():
+        return launcher_named(allocation.launcher)
+    if mpi is None and options.leaves_this_host():  # any mpiexec reaches other hosts
+        mpi = require_mpiexec(None, options.full_env, beside).flavour
+    return next(
+        each for each in all_launchers() if (each.mpi == mpi if mpi else each.starts_each_rank)
     )
-    if name == "local":
-        if options.leaves_this_host():
-            raise UsageError("--launcher local cannot reach other hosts; choose another launcher")
-        if options.launcher_args:
-            raise UsageError("--launcher-args needs --launcher openmpi, mpich or srun")
-        return launcher
-    if name == "srun":
-        slurm = find_slurm(options.full_env)
-        if slurm is None:
-            raise UsageError("srun is not on PATH; load Slurm or choose another --launcher")
-        plugin = SRUN_PLUGINS[mpi] if mpi else None
-        launcher = replace(launcher, program=str(slurm.srun), mpi_plugin=plugin)
-        if slurm.job_id:
-            return launcher
-        return replace(launcher, queues=True, partition=options.partition, nodes=options.nodes)
-    mpiexec = find_mpiexec(name, options.full_env, options.launchers_in)
-    if mpiexec is None:
-        raise UsageError(
-            f"found no mpiexec of {FLAVOUR_NAMES[name] if name else 'any MPI'} "
-            "beside Python or on PATH; "
-            "put one on PATH or choose another --launcher"
-        )
-    return replace(launcher, name=mpiexec.flavour, program=str(mpiexec.path))
-
-
-def _default_launcher(options: LaunchOptions, mpi: MpiFlavour | None) -> LauncherName | None:
-    """None stands for any mpiexec."""
-    if options.allocation():
-        return "srun"
-    return mpi if mpi or options.leaves_this_host() else "local"
 
 
 def _are_local(names: Sequence[str]) -> bool:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-from msgspec.structs import replace
 
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.launch.command import describe_exit
@@ -163,8 +162,9 @@ class RankGroup:
                     advice="look for a process count in --launcher-args, and for wrapper scripts",
                 )
                 raise RankError("invalid", finding)
-            named = self._launcher.node_variable  # otherwise a node's name may be inherited
-            self.hellos[process] = hello if named else replace(hello, node=hello.hostname)
+            if not self._launcher.node_variable:  # a scheduler's name for the host may be inherited
+                hello = msgspec.structs.replace(hello, node=hello.hostname)
+            self.hellos[process] = hello
             deadline = deadline or time.monotonic() + timeout
 
     def _never_started(self, absent: list[int]) -> RankError:

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 
+from ringcheck.host.mpi import FLAVOURS
 from ringcheck.launch.launchers import Launcher
+from ringcheck.library.find.linking import Linking
+from ringcheck.model.launch.hello import Hello
 from ringcheck.model.launch.placement import Placement
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted
@@ -26,11 +29,27 @@ def check_world(launcher: Launcher, ranks: int, size: int, *, is_mpi: bool) -> F
     if size == ranks:
         return None
     if size == 1 and is_mpi:
-        return separate_jobs(launcher, ranks)
+        return _separate_jobs(launcher, ranks)
     return Finding.of("missing_ranks", f"the communicator has {counted(size, 'rank')}, not {ranks}")
 
 
-def separate_jobs(launcher: Launcher, ranks: int, cause: str | None = None) -> Finding:
+def check_linking(
+    launcher: Launcher, ranks: int, hello: Hello, libraries: Iterable[str]
+) -> Finding | None:
+    """Returns a finding if a rank has loaded an MPI that cannot join the launcher's job."""
+    linking = Linking(dict.fromkeys(libraries))
+    # PyTorch may be linked to an MPI that it never starts.
+    if (
+        not linking.mpi
+        or linking.find(r"libtorch.*")
+        or launcher.can_start(linking, hello.variables)
+    ):
+        return None
+    cause = f"the tests load {FLAVOURS[linking.mpi].title}, which cannot join it"
+    return _separate_jobs(launcher, ranks, cause)
+
+
+def _separate_jobs(launcher: Launcher, ranks: int, cause: str | None = None) -> Finding:
     message = f"{launcher.name} started {ranks} separate jobs of one rank, not one job of {ranks}"
     return Finding.of(
         "separate_jobs", f"{message}: {cause}" if cause else message, advice=launcher.mpi_advice

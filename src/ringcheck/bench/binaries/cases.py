@@ -9,11 +9,11 @@ from pathlib import Path
 from ringcheck.bench.matrix import Matrix
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.host.tools import run_tool
+from ringcheck.model.bench.engine_traits import ENGINES
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import changed_env
 
 _RANK_TIMES = {"first": 0, "average": 1, "fastest": 2, "slowest": 3}
-_RCCL_TYPE_NAMES = {"f8e4m3": "fp8_e4m3", "f8e5m2": "fp8_e5m2"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _optional_flags(matrix: Matrix) -> dict[str, tuple[str, int]]:
 def arguments(
     case: BinaryCase, matrix: Matrix, setup: EngineSetup, sizes: Sequence[int]
 ) -> list[str]:
-    names = _RCCL_TYPE_NAMES if setup.engine == "rccl" else {}
+    names = dict(ENGINES[setup.engine].renamed_dtypes)
     values = {
         "minbytes": sizes[0],
         "maxbytes": sizes[-1],

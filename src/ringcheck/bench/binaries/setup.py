@@ -1,18 +1,19 @@
 """Decides how to launch the user's nccl-tests or rccl-tests binaries."""
 
-import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ringcheck.bench.rank_count import MIN_RANKS, one_rank_a_gpu
-from ringcheck.bench.setup import ENGINES, EngineChoice, EngineSetup, requested_library
+from ringcheck.bench.rank_count import MIN_RANKS, one_rank_per_gpu
+from ringcheck.bench.setup import EngineChoice, EngineSetup, requested_library
 from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.host.tools import NoAnswerError
+from ringcheck.launch.launchers import Launcher
+from ringcheck.library.find.installed import kind_by_name
 from ringcheck.library.find.linking import Linking, read_linking
 from ringcheck.library.find.versions import nccl_version
 from ringcheck.library.inject.injection import Injection, prepare_injection
-from ringcheck.model.bench.engine import EngineName
+from ringcheck.model.bench.engine_traits import ENGINES, EngineName, gpu_engines
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import changed_env, with_defaults
 from ringcheck.model.launch.placement import place
@@ -27,17 +28,16 @@ def set_up_binaries(
 ) -> tuple[EngineSetup, tuple[str, ...]]:
     """The setup that suits one binary of the folder, and the words to put before each."""
     library, kind = requested_library(choice, options)
-    if kind == "mpi":
-        raise UsageError("--bin-dir runs nccl-tests or rccl-tests, which the mpi engine is not")
+    if kind and not ENGINES[kind].on_gpu:
+        raise UsageError(f"--bin-dir runs nccl-tests or rccl-tests, which the {kind} engine is not")
     injection = _injection(library, sample, options) if library else None
     env = dict(options.env)
     linking = read_linking(sample, options.full_env | (injection.by_hand() if injection else {}))
     engine = kind or _engine_of(linking, inventory) or choice.assumed_engine
-    options = _with_own_launcher(options, linking)
-    launcher = choose_launcher(options, linking.mpi)
+    launcher = _own_launcher(options, linking)
 
-    ranks, share_gpu = choice.ranks or one_rank_a_gpu(options, inventory), choice.share_gpu
-    one_process = launcher.name == "local"  # the binaries find each other through MPI alone
+    ranks, share_gpu = choice.ranks or one_rank_per_gpu(options, inventory), choice.share_gpu
+    one_process = launcher.starts_each_rank  # the binaries find each other through MPI alone
     if not choice.ranks and not one_process and not options.leaves_this_host():
         share_gpu = share_gpu or ranks == 1
         ranks = max(MIN_RANKS, choice.ranks_per_process) if share_gpu else ranks
@@ -65,28 +65,25 @@ def _injection(library: Path, sample: Path, options: LaunchOptions) -> Injection
 
 def _engine_of(linking: Linking, inventory: GpuInventory) -> EngineName | None:
     if found := linking.find(_LIBRARY):
-        return "rccl" if found[0].startswith("librccl") else "nccl"
-    return ENGINES.get(inventory.vendor)
+        return kind_by_name(found[0])
+    return gpu_engines(inventory.vendor)[0] if inventory.vendor else None
 
 
-def _with_own_launcher(options: LaunchOptions, linking: Linking) -> LaunchOptions:
+def _own_launcher(options: LaunchOptions, linking: Linking) -> Launcher:
     """Another MPI's launcher would start separate jobs of one rank, which all pass."""
     if linking.mpi and options.flavour not in (None, linking.mpi):
         raise UsageError(
             f"the binaries were built with {linking.mpi}, so --launcher {options.launcher} "
             "would start separate jobs; leave --launcher out"
         )
-    if linking.mpi_programs is None:
-        return options
-    path = f"{linking.mpi_programs}:{options.full_env.get('PATH', os.defpath)}"
-    return replace(options, env={**options.env, "PATH": path})
+    return choose_launcher(options, linking.mpi, linking.mpi_programs)
 
 
 def _sharing_a_gpu(setup: EngineSetup, linking: Linking) -> tuple[EngineSetup, tuple[str, ...]]:
     if setup.ranks_per_process > 1:
         raise UsageError(
             "these binaries give each rank of a process a GPU of its own; "
-            "--share-gpu needs a build with MPI and one rank a process"
+            "--share-gpu needs a build with MPI and one rank per process"
         )
     inherited = changed_env(setup.env)
     library = setup.library or (linking.find(_LIBRARY) or ("", None))[1]

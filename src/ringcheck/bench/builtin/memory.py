@@ -31,7 +31,7 @@ def fit_sizes(
     sizes = [size for size in wanted if size <= largest]
     if sizes == wanted:
         return sizes, []
-    memory = "memory" if setup.engine == "mpi" else "GPU memory"
+    memory = "GPU memory" if setup.on_gpu else "memory"
     limit = f"{host} has {format_size(free)} of {memory} free, enough for {format_size(largest)}"
     if matrix.max_bytes or not sizes:
         option = "--max-bytes" if matrix.max_bytes else "--min-bytes"
@@ -43,13 +43,13 @@ def fit_sizes(
 
 
 def _free_bytes(setup: EngineSetup, reply: Connected) -> int:
-    if setup.engine == "mpi" and not setup.remote:
+    if not (setup.on_gpu or setup.remote):
         return min(reply.free_bytes, available_memory())  # which knows the container's limit
     return reply.free_bytes
 
 
 def _largest_size(setup: EngineSetup, free: int, processes_on_host: int) -> int:
-    if setup.engine == "mpi":
+    if not setup.on_gpu:
         return free // processes_on_host // _HOST_BUFFERS
     sharers = processes_on_host * setup.ranks_per_process if setup.share_gpu else 1
     return max(free // sharers - _GPU_RESERVE_BYTES, 0) // _GPU_BUFFERS

@@ -19,8 +19,8 @@ class BuiltinBench(Bench):
         for collective in self.matrix.collectives:
             if collective not in COLLECTIVES:
                 raise UsageError(f"the built-in engine has no {collective}; add --bin-dir")
-        if self.setup.engine == "mpi" and self.matrix.timing.graph_launches:
-            raise UsageError("--graph-launches needs GPUs, and the engine is mpi")
+        if self.matrix.timing.graph_launches and not self.setup.on_gpu:
+            raise UsageError(f"--graph-launches needs GPUs, and the engine is {self.setup.engine}")
 
     def commands(self) -> Iterator[tuple[tuple[str, ...], Command]]:
         yield tuple(each.id for each in self.matrix.operations()), engine_command(self.setup.env)

@@ -5,26 +5,21 @@ from pathlib import Path
 from ringcheck.bench.rank_count import (
     MIN_RANKS,
     gpus_per_host,
-    one_rank_a_gpu,
-    one_rank_a_slot,
+    one_rank_per_gpu,
+    one_rank_per_slot,
     require_gpus,
 )
-from ringcheck.bench.setup import ENGINES, EngineChoice, EngineSetup, requested_library
+from ringcheck.bench.setup import EngineChoice, EngineSetup, requested_library
 from ringcheck.host.gpus.inventory import GpuInventory
-from ringcheck.host.launchers.mpi import mpi4py_for
-from ringcheck.launch.launchers import Launcher
+from ringcheck.host.mpi import mpi4py_for
+from ringcheck.launch.launchers import Launcher, names_of_mpi_launchers
 from ringcheck.library.find.installed import find_installed
 from ringcheck.library.loader import dependency_dirs, loader_env, preload_env
-from ringcheck.model.bench.engine import EngineName
+from ringcheck.model.bench.engine_traits import ENGINES, EngineName, gpu_engines
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.placement import place
 from ringcheck.model.units import counted
 from ringcheck.runner.options import LaunchOptions, choose_launcher
-
-_WHERE_TO_GET: dict[EngineName, str] = {
-    "nccl": "pip install nvidia-nccl-cu12 (or -cu13, for a CUDA 13 driver)",
-    "rccl": "install ROCm's rccl package or set ROCM_PATH",
-}
 
 
 def set_up_builtin(
@@ -32,11 +27,14 @@ def set_up_builtin(
 ) -> EngineSetup:
     library, kind = requested_library(choice, options)
     engine = kind or _engine_for_hardware(options, inventory)
-    env = dict(options.env)
-    if engine == "mpi":
+    env, remote = dict(options.env), options.leaves_this_host()
+    on_gpu = ENGINES[engine].on_gpu
+    if not on_gpu:
         if choice.share_gpu or choice.ranks_per_process > 1:
-            raise UsageError("--share-gpu and --ranks-per-process need GPUs, and the engine is mpi")
-        ranks, share_gpu = choice.ranks or one_rank_a_slot(options), False
+            raise UsageError(
+                f"--share-gpu and --ranks-per-process need GPUs, and the engine is {engine}"
+            )
+        ranks, share_gpu = choice.ranks or one_rank_per_slot(options), False
         launcher = _prepare_mpi(env, library, options, ranks)
     else:
         ranks, share_gpu = _gpu_ranks(choice, options, inventory)
@@ -51,14 +49,9 @@ def set_up_builtin(
         share_gpu=share_gpu and ranks > 1,
         launcher=launcher,
         placement=place(ranks, options.target_hosts(), choice.ranks_per_process),
-        remote=options.leaves_this_host(),
+        remote=remote,
         env=env,
-        assumes_no_gpus=(
-            engine == "mpi"
-            and kind is None
-            and inventory.source != "NUM_GPUS"
-            and options.leaves_this_host()
-        ),
+        assumes_no_gpus=remote and not (on_gpu or kind or inventory.source == "NUM_GPUS"),
     )
 
 
@@ -73,10 +66,10 @@ def _preload_env(library: Path, options: LaunchOptions) -> dict[str, str]:
 
 def _engine_for_hardware(options: LaunchOptions, inventory: GpuInventory) -> EngineName:
     if inventory.vendor:
-        return ENGINES[inventory.vendor]
+        return gpu_engines(inventory.vendor)[0]
     if not gpus_per_host(options, inventory):
         return "mpi"
-    installed = [name for name in ENGINES.values() if find_installed(name, options.full_env)]
+    installed = [name for name in gpu_engines() if find_installed(name, options.full_env)]
     if len(installed) != 1:
         raise UsageError(
             "there are GPUs, but of no known vendor; choose an --engine or a --library"
@@ -88,7 +81,7 @@ def _gpu_ranks(
     choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
 ) -> tuple[int, bool]:
     """How many ranks, and whether they share a GPU."""
-    ranks = choice.ranks or one_rank_a_gpu(options, inventory)
+    ranks = choice.ranks or one_rank_per_gpu(options, inventory)
     if options.leaves_this_host():  # only the ranks can count the GPUs of other hosts
         return ranks, choice.share_gpu
     gpus = require_gpus(options, inventory)
@@ -106,7 +99,7 @@ def _installed_library(engine: EngineName, options: LaunchOptions) -> Path:
     found = find_installed(engine, options.full_env)
     if not found:
         raise UsageError(
-            f"found no lib{engine}; name one with --library, or {_WHERE_TO_GET[engine]}"
+            f"found no lib{engine}; name one with --library, or {ENGINES[engine].how_to_install}"
         )
     return found[0]
 
@@ -115,8 +108,10 @@ def _prepare_mpi(
     env: dict[str, str | None], library: Path | None, options: LaunchOptions, ranks: int
 ) -> Launcher:
     """Adds to `env` what makes mpi4py load the right library, and finds that library's launcher."""
-    if options.launcher == "local" and ranks > 1:
-        raise UsageError("--launcher local cannot start MPI ranks; choose openmpi, mpich or srun")
+    if (named := options.named_launcher) and named.starts_each_rank and ranks > 1:
+        raise UsageError(
+            f"--launcher {named.name} cannot start MPI ranks; choose {names_of_mpi_launchers()}"
+        )
     if library:
         env |= _preload_env(library, options)
     found, matching = mpi4py_for(None if library else options.flavour, env)

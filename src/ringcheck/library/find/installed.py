@@ -4,14 +4,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Literal
 
 from ringcheck.host.tools import path_list, rocm_roots, version_order
 from ringcheck.library.elf import is_native_library
 from ringcheck.library.interfaces import FILE_SUFFIX
 from ringcheck.library.search_paths import cached_dirs, default_dirs, package_dirs, python_prefixes
+from ringcheck.model.bench.engine_traits import ENGINES, EngineName
 
-LibraryKind = Literal["nccl", "rccl", "mpi"]
+LibraryKind = EngineName
 
 _KINDS: dict[str, LibraryKind] = {"nccl": "nccl", "rccl": "rccl", "mpi": "mpi", "mpich": "mpi"}
 LIBRARY_NAME = re.compile(f"lib({'|'.join(_KINDS)}){FILE_SUFFIX}")  # not libnccl-net.so
@@ -38,13 +38,13 @@ def _install_dirs(kind: LibraryKind, env: Mapping[str, str]) -> Iterator[Path]:
     """What the user named, then what the loader would take, then what Python packages bring."""
     yield from path_list(env, "LD_LIBRARY_PATH")
     homes = path_list(env, f"{kind.upper()}_HOME")
-    if kind == "rccl":
+    if on_rocm := ENGINES[kind].vendor == "amd":
         homes += path_list(env, "ROCM_PATH")
     yield from (home / name for home in homes for name in ("lib", "lib64", "build/lib", ""))
     yield from cached_dirs(f"lib{kind}")
     yield from default_dirs()
     yield Path("/usr/local/lib")
-    toolkits = rocm_roots(env) if kind == "rccl" else [*path_list(env, "CUDA_HOME"), _CUDA_ROOT]
+    toolkits = rocm_roots(env) if on_rocm else [*path_list(env, "CUDA_HOME"), _CUDA_ROOT]
     yield from (root / name for root in toolkits for name in ("lib", "lib64"))
     prefixes = python_prefixes(env)
     for packages in dict.fromkeys(package_dirs(prefixes, env)):

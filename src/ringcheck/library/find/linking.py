@@ -5,14 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ringcheck.host.launchers.mpi import MpiFlavour
+from ringcheck.host.mpi import FLAVOURS, MpiFlavour
 from ringcheck.host.tools import run_tool
 
 _LINE = re.compile(r"^\s*(\S.*?)(?: => (?:not found|(.*?)))?(?: \(0x[0-9a-f]+\))?$", re.M)
-_MPI_NAMES: dict[MpiFlavour, str] = {
-    "openmpi": r"libmpi\.so\.[2-9]0|libmpi_ibm\.so.*",
-    "mpich": r"libmpi\w*\.so\.12",
-}
 
 
 @dataclass(frozen=True)
@@ -26,12 +22,12 @@ class Linking:
 
     @property
     def mpi(self) -> MpiFlavour | None:
-        return next((flavour for flavour, name in _MPI_NAMES.items() if self.find(name)), None)
+        return next((name for name, each in FLAVOURS.items() if self.find(each.file_name)), None)
 
     @property
     def mpi_programs(self) -> Path | None:
         """The folder of the launcher that was installed with its MPI."""
-        found = self.find("|".join(_MPI_NAMES.values()))
+        found = self.find(FLAVOURS[self.mpi].file_name) if self.mpi else None
         folder = found[1].parent.parent / "bin" if found and found[1] else None
         return folder if folder and (folder / "mpiexec").exists() else None
 

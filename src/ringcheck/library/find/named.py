@@ -10,6 +10,7 @@ from ringcheck.library.elf import is_native_library, read_shared_object
 from ringcheck.library.find.installed import LIBRARY_NAME, LibraryKind, kind_by_name, libraries_in
 from ringcheck.library.interfaces import INTERFACES
 from ringcheck.library.symbols import exported_functions
+from ringcheck.model.bench.engine_traits import gpu_engines
 from ringcheck.model.errors import UsageError
 
 _SHMEMS = [interface for kind, interface in INTERFACES.items() if kind.endswith("shmem")]
@@ -47,12 +48,12 @@ def resolve_shmem(file_or_dir: Path) -> Path:
 
 def _search(root: Path, kind: LibraryKind | None) -> Path:
     named = [path for path in _walk(root, LIBRARY_NAME) if path.is_file()]
-    groups = [{kind}] if kind else [{"nccl", "rccl"}, {"mpi"}]
+    groups: list[list[LibraryKind]] = [[kind]] if kind else [gpu_engines(), ["mpi"]]
     for kinds in groups:
         if matching := [path for path in named if kind_by_name(path.name) in kinds]:
             break
     else:
-        names = " or ".join(f"lib{name}.so*" for kinds in groups for name in sorted(kinds))
+        names = " or ".join(f"lib{name}.so*" for kinds in groups for name in kinds)
         raise UsageError(f"--library: no {names} under {root}; build it first, or name the file")
     return _only_one(root, matching)
 

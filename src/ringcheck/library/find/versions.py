@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ringcheck.host.tools import NoAnswerError, probe, version_in
 from ringcheck.library.loader import loader_env
+from ringcheck.model.bench.engine_traits import gpu_engines
 
 
 def nccl_version(library: Path, env: Mapping[str, str]) -> str:
@@ -17,7 +18,7 @@ def nccl_version(library: Path, env: Mapping[str, str]) -> str:
 
 def library_version(library: Path, kind: str, env: Mapping[str, str]) -> str | None:
     """`NCCL 2.28.9`, `Open MPI v4.1.6`. None for a library that loads, but does not tell."""
-    if kind in ("nccl", "rccl"):
+    if kind in gpu_engines():
         with suppress(NoAnswerError):  # the other probe tells whether it loads at all
             return f"{kind.upper()} {nccl_version(library, env)}"
     answer = probe("library_banner", str(library), kind, env=_probe_env(library, env))

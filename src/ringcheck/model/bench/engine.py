@@ -4,17 +4,15 @@ ringcheck leads: it sends every process a request and waits for all replies. So 
 record before the next begins, and the processes idle while ringcheck works.
 """
 
-from typing import Literal
-
 from msgspec import Struct
 
 from ringcheck.model.bench.benchmarks import series_id
 from ringcheck.model.bench.collectives import COLLECTIVES, Shape
 from ringcheck.model.bench.dtypes import DTYPES
+from ringcheck.model.bench.engine_traits import EngineName
 from ringcheck.model.launch.hello import Hello as Hello
 from ringcheck.model.launch.machine import Rank
 
-EngineName = Literal["nccl", "rccl", "mpi"]
 ROOT = 0
 
 

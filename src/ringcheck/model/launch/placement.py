@@ -19,6 +19,11 @@ class Placement:
     # Processes on each host, in rank order. Empty: wherever the launcher puts them.
     hosts: tuple[tuple[str, int], ...] = ()
 
+    @property
+    def host_counts(self) -> str:
+        """Returns `a:2,b:1`."""
+        return ",".join(f"{name}:{count}" for name, count in self.hosts)
+
 
 def place(ranks: int, hosts: Sequence[Host] = (), ranks_per_process: int = 1) -> Placement:
     """Spreads ranks as evenly as slots allow, so that listed hosts are also tested."""

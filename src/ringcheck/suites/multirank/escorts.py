@@ -26,20 +26,14 @@ from ringcheck.runner.job import Job, Launch
 from ringcheck.runner.rank_group import RankError, RankGroup
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Lease
-from ringcheck.runner.world import check_hosts
+from ringcheck.runner.world import check_hosts, check_linking, check_world
 from ringcheck.suites.frameworks.base import Framework
-from ringcheck.suites.multirank.world import check_joined
 from ringcheck.suites.suite import World, for_worker
 from ringcheck.suites.waiting import doze
 
 _ESCORT = (sys.executable, "-E", "-S", "-B", str(ESCORT))
 _DUMP_SECONDS = 0.5
 _LEAVE_SECONDS = 4.0
-# Or Open MPI 4 takes seconds over a launch whose ranks were ended, and blames the wrong one.
-_QUICK_END = {
-    "OMPI_MCA_orte_allowed_exit_without_sync": "1",
-    "OMPI_MCA_odls_base_sigkill_timeout": "0",
-}
 # How Open MPI and MPICH name the rank that has them end a job.
 _ABORT = re.compile(rb"MPI_ABORT was invoked on rank (\d+)|Abort\(-?\d+\) on node (\d+)")
 
@@ -135,8 +129,11 @@ class Escorts:
         self._group.send(rank, b"go")
 
     def check_world(self, rank: int, world: World) -> None:
-        hello = self._group.hellos[rank]
-        self._refuse(check_joined(self.team.launcher, len(self.ranks), hello, world))
+        launcher, ranks = self.team.launcher, len(self.ranks)
+        if ranks > 1 and world.size:
+            self._refuse(check_world(launcher, ranks, world.size, is_mpi=True))
+        elif ranks > 1:
+            self._refuse(check_linking(launcher, ranks, self._group.hellos[rank], world.libraries))
 
     async def examine(self, pythons: Mapping[int, int], doing: Mapping[int, str]) -> HangEvidence:
         """`pythons` has the process of each rank that can dump its own stack."""
@@ -154,7 +151,7 @@ class Escorts:
             (folder / f"rank{rank}").mkdir()
             bare = for_worker(command(folder / f"rank{rank}"), self._suite, self._lease)
         env = {
-            **(_QUICK_END if self.team.launcher.name == "openmpi" else {}),
+            **dict(self.team.launcher.quick_end_env),
             **bare.env,
             **group_env,
             "RINGCHECK_RANK_FOLDER": f"{folder.name}/rank",

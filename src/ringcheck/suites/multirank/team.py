@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ringcheck.host.launchers.mpi import find_mpiexec, mpi4py_for
+from ringcheck.host.mpi import find_mpiexec, mpi4py_for
 from ringcheck.library.find.linking import Linking, read_linking
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.placement import Host, place
@@ -16,7 +16,8 @@ _FRAMEWORKS = ("gtest", "pytest")
 
 def with_teams(suites: Sequence[Suite], options: LaunchOptions, grace: float | None) -> list[Suite]:
     """Asks this machine's tools, so call it before the plan runs."""
-    launched = options.leaves_this_host() or options.launcher not in (None, "local")
+    named = options.named_launcher
+    launched = options.leaves_this_host() or bool(named and not named.starts_each_rank)
     return [
         with_team(suite, options, grace)
         if suite.ranks > 1 or (launched and suite.framework in _FRAMEWORKS)
@@ -46,14 +47,12 @@ def with_team(
         env |= matching
         if not mpi:
             mpi, beside = found.flavour, found.library and found.library.parent.parent / "bin"
-    options = replace(options, env=env, launchers_in=beside)
+    options = replace(options, env=env)
     undecided = not (mpi or options.launcher or options.allocation())
     # Tests may use an MPI that does not show, or merely a launcher's variables.
     if undecided and (any_mpiexec := find_mpiexec(None, options.full_env)):
-        options = replace(options, launcher=any_mpiexec.flavour)
-    launcher = choose_launcher(options, mpi)
-    if launcher.name == "srun" and not launcher.queues:  # or a step waits for the one before
-        launcher = replace(launcher, args=("--overlap", *launcher.args))
+        mpi = any_mpiexec.flavour
+    launcher = choose_launcher(options, mpi, beside).side_by_side()
     remote = options.leaves_this_host()
     world = World(libraries=tuple(linking.libraries)) if linking else World()
     team = Team(launcher, options.target_hosts(), remote, grace or DEFAULT_GRACE, world)

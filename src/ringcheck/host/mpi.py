@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ringcheck.host.tools import (
     NoAnswerError,
@@ -17,20 +17,33 @@ from ringcheck.host.tools import (
     run_tool,
     version_in,
 )
+from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import EnvChanges, changed_env
 
 MpiFlavour = Literal["openmpi", "mpich"]
-FLAVOUR_NAMES: dict[MpiFlavour, str] = {"openmpi": "Open MPI", "mpich": "MPICH"}
-SRUN_PLUGINS: dict[MpiFlavour, str] = {"openmpi": "pmix", "mpich": "pmi2"}
-# What makes mpi4py load the MPI that a launcher belongs to, where another comes first.
-_SONAMES: dict[MpiFlavour, str] = {"openmpi": "libmpi.so.40", "mpich": "libmpi.so.12"}
+
+
+class Flavour(NamedTuple):
+    title: str
+    soname: str  # makes mpi4py load this MPI where another comes first
+    file_name: str  # a pattern for the names of its library
+    signature: str  # a pattern for what its launcher and its library say of themselves
+
+
+# MPICH's relatives share its launcher and its ABI.
+FLAVOURS: dict[MpiFlavour, Flavour] = {
+    "openmpi": Flavour(
+        "Open MPI",
+        "libmpi.so.40",
+        r"libmpi\.so\.[2-9]0|libmpi_ibm\.so.*",
+        r"Open MPI|OpenRTE|Spectrum MPI",
+    ),
+    "mpich": Flavour(
+        "MPICH", "libmpi.so.12", r"libmpi\w*\.so\.12", r"HYDRA|MPICH|MVAPICH|Intel\(R\) MPI"
+    ),
+}
 
 _LAUNCHER_NAMES = ("mpiexec", "mpirun", "mpiexec.openmpi", "mpiexec.mpich", "mpiexec.hydra")
-# What launchers and libraries say of themselves. MPICH's relatives share its launcher and ABI.
-_SIGNATURES: tuple[tuple[MpiFlavour, str], ...] = (
-    ("openmpi", r"Open MPI|OpenRTE|Spectrum MPI"),
-    ("mpich", r"HYDRA|MPICH|MVAPICH|Intel\(R\) MPI"),
-)
 _BRING_MPI = "pip install 'ringcheck[cpu]', which brings an MPI"
 REBUILD_MPI4PY = "build mpi4py for that MPI (pip install -I --no-binary mpi4py mpi4py)"
 
@@ -51,25 +64,29 @@ class Mpi4py:
     package_version: str | None = None  # of mpi4py itself
 
 
-def find_mpiexecs(env: Mapping[str, str] = os.environ) -> list[Mpiexec]:
-    """Every launcher, best first."""
-    return list(_launchers(env))
-
-
 def find_mpiexec(
-    flavour: MpiFlavour | None = None,
-    env: Mapping[str, str] = os.environ,
-    first_in: Path | None = None,
+    flavour: MpiFlavour | None, env: Mapping[str, str] = os.environ, first_in: Path | None = None
 ) -> Mpiexec | None:
-    """The best launcher, or the best of one flavour. Those after it are not run."""
-    launchers = _launchers(env, first_in)
+    """Returns the best launcher, or the best of one flavour. Those after it are not run."""
+    launchers = find_mpiexecs(env, first_in)
     return next((found for found in launchers if flavour in (None, found.flavour)), None)
+
+
+def require_mpiexec(
+    flavour: MpiFlavour | None, env: Mapping[str, str], first_in: Path | None
+) -> Mpiexec:
+    if found := find_mpiexec(flavour, env, first_in):
+        return found
+    raise UsageError(
+        f"found no mpiexec of {FLAVOURS[flavour].title if flavour else 'any MPI'} "
+        "beside Python or on PATH; put one on PATH or choose another --launcher"
+    )
 
 
 def probe_mpi4py(
     env_changes: EnvChanges = MappingProxyType({}), python: str = sys.executable
 ) -> Mpi4py:
-    """What a rank would get from `import mpi4py.MPI`. MPI is not initialised."""
+    """Returns what a rank would get from `import mpi4py.MPI`. MPI is not initialised."""
     try:
         answer = probe("mpi_library", env=changed_env(env_changes), python=python)
     except NoAnswerError as error:
@@ -94,7 +111,7 @@ def mpi4py_for(
     """As `probe_mpi4py`, with the variables that make it load the wanted MPI, if any do."""
     found = probe_mpi4py(env_changes, python)
     if wanted and found.flavour != wanted and "MPI4PY_LIBMPI" not in changed_env(env_changes):
-        matching = {"MPI4PY_LIBMPI": _SONAMES[wanted]}
+        matching = {"MPI4PY_LIBMPI": FLAVOURS[wanted].soname}
         if (other := probe_mpi4py({**env_changes, **matching}, python)).flavour == wanted:
             return other, matching
     return found, {}
@@ -111,7 +128,8 @@ def _explain(error: str) -> str:
     return f"mpi4py cannot load its MPI library ({fault}); {REBUILD_MPI4PY}, or {_BRING_MPI}"
 
 
-def _launchers(env: Mapping[str, str], first_in: Path | None = None) -> Iterator[Mpiexec]:
+def find_mpiexecs(env: Mapping[str, str], first_in: Path | None = None) -> Iterator[Mpiexec]:
+    """Yields every launcher, best first."""
     seen: set[object] = set()
     for folder in filter(None, (first_in, *program_dirs(env))):
         for name in _LAUNCHER_NAMES:
@@ -138,4 +156,4 @@ def _identify(path: Path, env: Mapping[str, str]) -> Mpiexec | None:
 
 
 def _flavour(text: str) -> MpiFlavour | None:
-    return next((flavour for flavour, sign in _SIGNATURES if re.search(sign, text)), None)
+    return next((name for name, each in FLAVOURS.items() if re.search(each.signature, text)), None)

@@ -1,1 +1,0 @@
-"""The MPI launchers and the Slurm that are installed here."""

@@ -1,0 +1,23 @@
+"""Hydra, the mpiexec of MPICH, MVAPICH and Intel MPI."""
+
+from dataclasses import replace
+
+from ringcheck.launch.launchers import Launcher
+from ringcheck.model.launch.environment import EnvChanges
+from ringcheck.model.launch.placement import Placement
+
+
+class Mpich(Launcher):
+    rank_variable, size_variable = "PMI_RANK", "PMI_SIZE"
+    mpi = "mpich"
+
+    def options(self, placement: Placement, env: EnvChanges) -> list[str]:
+        return [
+            *("-n", str(placement.processes), "-prepend-rank"),
+            *self.unless_given("-genvall", aliases=("-genvnone", "-genvlist")),
+            *(["-hosts", placement.host_counts] if placement.hosts else []),
+        ]
+
+    def for_shmem(self, openshmem: bool) -> Launcher:
+        by_numa = self.unless_given("-bind-to", "numa", aliases=("--map-by",))
+        return replace(self, args=(*by_numa, *self.args))
