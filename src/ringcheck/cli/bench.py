@@ -70,7 +70,7 @@ def bench(
     candidate = prepare(request, inventory)
     plan = gate.gated(candidate, criteria, run.publish)
     if against:
-        from ringcheck.experiments.against import AgainstPlan, prepare_baseline
+        from ringcheck.experiments.against.plan import AgainstPlan, prepare_baseline
 
         baseline = prepare_baseline(against.expanduser(), candidate, request, inventory)
         plan = AgainstPlan(baseline, candidate, criteria.resolve(), blocks.launches, blocks.seed)
