@@ -13,12 +13,12 @@ from ringcheck.formats.hostfile import read_hostfile
 from ringcheck.launch.launchers import launcher_named
 from ringcheck.launch.openmpi import OpenMpi
 from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.launchers import LAUNCHERS
 from ringcheck.model.launch.placement import Host, Placement, place
 from ringcheck.process.capture import capture
 from ringcheck.ranks.link import Link
 from ringcheck.runner.hub import Hub
 from ringcheck.runner.options import LaunchOptions, choose_launcher
-from ringcheck.model.launch.launchers import LAUNCHERS
 from support.cli import ringcheck
 from support.needs import program
 

@@ -8,10 +8,10 @@ from ringcheck.library.find.linking import Linking, read_linking
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.placement import Host, place
 from ringcheck.runner.options import LaunchOptions, choose_launcher
+from ringcheck.suites.frameworks.table import framework_named, names_with
 from ringcheck.suites.suite import Suite, Team, World
 
 DEFAULT_GRACE = 3.0
-_FRAMEWORKS = ("gtest", "pytest")
 
 
 def with_teams(suites: Sequence[Suite], options: LaunchOptions, grace: float | None) -> list[Suite]:
@@ -20,7 +20,7 @@ def with_teams(suites: Sequence[Suite], options: LaunchOptions, grace: float | N
     launched = options.leaves_this_host() or bool(named and not named.starts_each_rank)
     return [
         with_team(suite, options, grace)
-        if suite.ranks > 1 or (launched and suite.framework in _FRAMEWORKS)
+        if suite.ranks > 1 or (launched and framework_named(suite.framework).runs_on_ranks)
         else suite
         for suite in suites
     ]
@@ -35,14 +35,16 @@ def with_team(
     suite: Suite, options: LaunchOptions, grace: float | None, linking: Linking | None = None
 ) -> Suite:
     """`linking` is that of the code which the tests will load, where the caller knows better."""
-    if suite.framework not in _FRAMEWORKS:
-        raise UsageError(f"{suite.place}: only gtest and pytest suites can run on several ranks")
+    kind = framework_named(suite.framework)
+    if not kind.runs_on_ranks:
+        able = names_with(lambda each: each.runs_on_ranks)
+        raise UsageError(f"{suite.place}: only {able} suites can run on several ranks")
     place(suite.ranks, options.target_hosts())  # refuses hosts with too few slots
     env = dict(suite.env)
-    if suite.framework == "gtest":
+    if not kind.in_python:
         linking = read_linking(suite.path, suite.full_env)
     mpi, beside = (linking.mpi, linking.mpi_programs) if linking else (None, None)
-    if suite.framework == "pytest":
+    if kind.in_python:
         found, matching = mpi4py_for(mpi or options.flavour, env, suite.program)
         env |= matching
         if not mpi:
