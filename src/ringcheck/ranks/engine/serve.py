@@ -3,7 +3,6 @@
 import faulthandler
 import os
 import queue
-import socket
 import sys
 import tempfile
 import threading
@@ -14,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from ringcheck.model.bench import engine
+from ringcheck.model.bench.engine_traits import ENGINES
 from ringcheck.ranks.engine.backend import Backend, EngineError
 from ringcheck.ranks.engine.measure import Meter, Tracker
 from ringcheck.ranks.link import Link
@@ -35,9 +35,7 @@ def serve() -> None:
     def reply(message: engine.Reply) -> None:
         link.send(msgspec.json.encode(message))
 
-    hostname = socket.gethostname()
-    node = os.environ.get("SLURMD_NODENAME", hostname)
-    reply(engine.Hello(link.size, hostname, node, _has_gpu()))
+    link.call_in(has_gpu=_has_gpu())
     try:
         load = requests.get()
         assert isinstance(load, engine.Load)
@@ -67,7 +65,7 @@ def _has_gpu() -> bool:
 
 
 def _open_backend(load: engine.Load) -> Backend:
-    if load.engine == "mpi":
+    if not ENGINES[load.engine].on_gpu:
         # mpi4py would ask for MPI_THREAD_MULTIPLE, which slows MPICH's large messages by a third.
         os.environ.setdefault("MPI4PY_RC_THREAD_LEVEL", "funneled")
         from ringcheck.ranks.engine.mpi import MpiBackend
