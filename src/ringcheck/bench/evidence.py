@@ -13,17 +13,13 @@ from ringcheck.runner import world
 
 
 def refuse_idle_gpus(setup: EngineSetup, hellos: Sequence[Hello]) -> None:
-    """From a login node, a run on the CPUs would pass for a check of the cluster's GPUs."""
+    """Refuses a run on the CPUs that, from a login node, would pass for a check of the GPUs."""
     host = next((hello.node for hello in hellos if hello.has_gpu), None)
     if host and setup.assumes_no_gpus:
         raise UsageError(
             f"{host} has GPUs, which this machine cannot count; set NUM_GPUS to the number on "
             "each host and give --engine nccl or rccl, or give --engine mpi to run on the CPU"
         )
-
-
-def check_hosts(setup: EngineSetup, hosts: Sequence[str]) -> Finding | None:
-    return world.check_hosts(setup.launcher, setup.placement, hosts) if setup.remote else None
 
 
 def check_devices(setup: EngineSetup, ranks: Sequence[Rank]) -> Finding | None:

@@ -35,13 +35,13 @@ def make_job(
 
 
 def read_logs(launch: Launch, *, passed: bool) -> list[Finding]:
-    """What the logs say. Ask before ending the launch, which would add complaints of its own."""
+    """Returns what the logs say. Ask before ending the launch, which adds its own complaints."""
     debug_logs = sorted(launch.folder.glob("*.log")) if launch.folder else []
     return diagnose([launch.log_path, *debug_logs], passed=passed)
 
 
 def _debug_env(folder: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """Debug lines would cut a table's rows in two, so each process gets a file of its own."""
+    """Returns variables that keep debug lines, which would cut a table's rows, in files."""
     level = (env.get("NCCL_DEBUG") or "").upper()
     if not level:  # without it, a failure says only "run with NCCL_DEBUG=WARN"
         return {"NCCL_DEBUG": "WARN"}

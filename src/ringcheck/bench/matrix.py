@@ -42,7 +42,7 @@ class Matrix:
         )
 
     def empty_operations(self, sizes: list[int], ranks: int) -> dict[str, str]:
-        """The reason to skip, by id, for each operation that would move no data."""
+        """Returns the reason to skip, by id, for each operation that would move no data."""
         return {o.id: NO_DATA for o in self.operations() if o.row_bytes(sizes[-1], ranks) == 0}
 
     def sizes(self, default_max_bytes: int) -> list[int]:

@@ -30,7 +30,7 @@ class Bench(ABC):
 
     @abstractmethod
     def commands(self) -> Iterator[tuple[tuple[str, ...], Command]]:
-        """The cases of each launch, and the command of one of its processes."""
+        """Yields the cases of each launch, and the command of one of its processes."""
 
     @abstractmethod
     async def run(self, runner: Runner) -> None: ...
@@ -59,7 +59,7 @@ class Bench(ABC):
         return Preview(list(self.lines()))
 
     def lines(self) -> Iterator[str]:
-        """What `--dry-run` says of it."""
+        """Yields what `--dry-run` says of it."""
         setup, sizes = self.setup, self.sizes
         sharing = " sharing one GPU" if setup.share_gpu else ""
         yield f"engine   {setup.engine} on {counted(setup.ranks, 'rank')}{sharing}"

@@ -30,7 +30,7 @@ def require_gpus(options: LaunchOptions, inventory: GpuInventory) -> int:
 
 
 def one_rank_per_gpu(options: LaunchOptions, inventory: GpuInventory) -> int:
-    """A host's slots count for its GPUs, where a host file gives them."""
+    """Returns the GPUs of all hosts. Where a host file gives slots, they count instead."""
     slots = _slots(options)
     unstated = slots.count(None)
     return sum(filter(None, slots)) + (unstated and unstated * require_gpus(options, inventory))
@@ -43,5 +43,5 @@ def one_rank_per_slot(options: LaunchOptions) -> int:
 
 
 def _slots(options: LaunchOptions) -> list[int | None]:
-    """Of each host; None where nothing states them."""
+    """Returns the slots of each host; None where nothing states them."""
     return [host.slots for host in options.target_hosts()] or [None] * (options.nodes or 1)

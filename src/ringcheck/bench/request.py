@@ -30,7 +30,7 @@ class BenchRequest:
 
 
 def prepare(request: BenchRequest, inventory: GpuInventory) -> Bench:
-    """Asks this machine's tools, so call it before the plan runs."""
+    """Returns the plan. It asks this machine's tools and blocks, so call it before a plan runs."""
     shared = request.matrix, request.timeout, request.launch, inventory.gpus
     if request.bin_dir is None:
         if request.extra_args:

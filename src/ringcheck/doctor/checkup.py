@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import Struct
@@ -21,7 +21,7 @@ from ringcheck.host.mpi import (
     probe_mpi4py,
 )
 from ringcheck.host.tools import NoAnswerError, find_program, probe, program_dirs
-from ringcheck.launch.srun import ask_srun, find_slurm, find_slurm_conf
+from ringcheck.launch.srun import Slurm, ask_srun, find_slurm, find_slurm_conf
 from ringcheck.library.find.installed import LibraryKind, find_installed
 from ringcheck.library.find.named import resolve_library
 from ringcheck.library.find.versions import cuda_driver_version, nccl_version
@@ -78,14 +78,11 @@ class Python(Struct, frozen=True, kw_only=True):
     problem: str | None = None
 
 
-class SlurmState(Struct, frozen=True, kw_only=True):
-    srun: Path
+@dataclass(frozen=True)
+class SlurmState(Slurm):
     conf: Path | None
     version: str | None
     mpi_plugins: tuple[str, ...] | None
-    job_id: str | None
-    nodes: tuple[str, ...]
-    gpus_per_node: int | None
     problem: str | None
 
 
@@ -104,11 +101,11 @@ class Checkup(Struct, frozen=True, kw_only=True):
     conf_files: tuple[ConfFile, ...]
 
     def library_for(self, vendor: Vendor | None) -> FoundLibrary | None:
-        """The one that a run on this vendor's GPUs would take."""
+        """Returns the one that a run on this vendor's GPUs would take."""
         return next((found for found in self.libraries if found.kind in gpu_engines(vendor)), None)
 
     def matching_launcher(self) -> Mpiexec | None:
-        """Any other flavour would start N worlds of one rank."""
+        """Returns the mpiexec of mpi4py's MPI. Any other would start N worlds of one rank."""
         return next((one for one in self.launchers if one.flavour == self.mpi4py.flavour), None)
 
 
@@ -218,12 +215,5 @@ def _slurm(env: Mapping[str, str]) -> SlurmState | None:
         except NoAnswerError as error:
             problem = str(error)
     return SlurmState(
-        srun=slurm.srun,
-        conf=conf,
-        version=version,
-        mpi_plugins=plugins,
-        job_id=slurm.job_id,
-        nodes=slurm.nodes,
-        gpus_per_node=slurm.gpus_per_node,
-        problem=problem,
+        **vars(slurm), conf=conf, version=version, mpi_plugins=plugins, problem=problem
     )

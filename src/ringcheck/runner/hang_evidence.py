@@ -95,7 +95,7 @@ class HangProbe:
         return [finding for read in reader.finish() for finding in ras_findings(read, str(path))]
 
     def _find_processes(self) -> dict[int, psutil.Process]:
-        """The first process of each rank. The mark keeps debuggers off all other processes."""
+        """Returns the first process of each rank. The mark keeps debuggers off all others."""
         found: dict[int, psutil.Process] = {}
         launcher = Path(self._launcher.program).name
         for process in sorted(psutil.process_iter(["create_time"]), key=_age):

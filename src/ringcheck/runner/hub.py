@@ -42,7 +42,7 @@ class Hub:
         self._sessions: set[asyncio.Task[None]] = set()
 
     async def receive(self) -> tuple[int, bytes | None]:
-        """The next message and its sender. None says that the sender's line has closed."""
+        """Returns the next message and its sender. None says that the sender's line has closed."""
         return await self._inbox.get()
 
     def send(self, process: int, message: bytes) -> None:
@@ -114,14 +114,14 @@ class Hub:
 
 
 def _allow_many_connections() -> None:
-    """Each process takes a descriptor, and the usual 1,024 do not reach to 128 hosts of 8 GPUs."""
+    """Raises the limit on open files: the usual 1,024 are too few for 128 hosts of 8 GPUs."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < (wanted := min(hard, _OPEN_FILES)):
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _own_addresses() -> list[str]:
-    """Every way to this machine; a process tries them all at once."""
+    """Returns every address of this machine; a process tries them all at once."""
     up = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
     return [
         address.address

@@ -57,7 +57,7 @@ class Launch:
         return next((status for status in statuses if status != 0), 0)
 
     def first_lines(self) -> str | None:
-        """The start of its output, where a launcher or a loader says why it gave up."""
+        """Returns the start of its output, where a launcher or a loader says why it gave up."""
         lines = self._beginning.decode(errors="replace").splitlines()
         return "\n".join([line for line in lines if line.strip("-= \0")][:_QUOTED_LINES]) or None
 
@@ -65,7 +65,7 @@ class Launch:
         self.children.append(await Child.start(command, self.add_output))
 
     async def wait(self, timeout: float | None = None) -> bool:
-        """Whether all commands ended in time. If not, they still run and can be examined."""
+        """Returns whether all commands ended in time. If not, they can still be examined."""
         try:
             await within(self._wait_for_all(), timeout)
         except asyncio.TimeoutError:

@@ -11,11 +11,13 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted
 
 
-def check_hosts(launcher: Launcher, placement: Placement, hosts: Iterable[str]) -> Finding | None:
+def check_hosts(
+    launcher: Launcher, placement: Placement, hosts: Iterable[str], remote: bool
+) -> Finding | None:
     """Returns a finding if ranks that were to leave this machine use too few hosts."""
     used = list(dict.fromkeys(hosts))
     wanted = len(placement.hosts) or min(launcher.nodes or 0, placement.processes)
-    if len(used) >= wanted:
+    if not remote or len(used) >= wanted:
         return None
     return Finding.of(
         "missing_hosts",

@@ -171,7 +171,7 @@ def test_the_next_amd_tool_answers_when_one_fails(bare_machine, script):
 
 
 def test_num_gpus_0_looks_at_nothing(monkeypatch):
-    monkeypatch.setattr(gpus, "_SURVEYS", {"nvidia": lambda env: pytest.fail("it probed")})
+    monkeypatch.setattr(gpus.nvidia, "survey", lambda env: pytest.fail("it probed"))
     assert detect_gpus({"NUM_GPUS": "0"}) == GpuInventory(source="NUM_GPUS")
 
 

@@ -46,7 +46,7 @@ def list_cases(folder: Path, matrix: Matrix) -> list[BinaryCase]:
 
 
 def require_flags(cases: Sequence[BinaryCase], matrix: Matrix, setup: EngineSetup) -> None:
-    """A binary answers an unknown flag with its usage text and exit status 0."""
+    """Refuses binaries that lack a needed flag, since they would print their usage and exit 0."""
     needed = _optional_flags(matrix)
     env = changed_env({**setup.env, **(setup.injection.by_hand() if setup.injection else {})})
     for binary in dict.fromkeys(case.binary for case in cases if needed and not case.problem):
@@ -57,13 +57,13 @@ def require_flags(cases: Sequence[BinaryCase], matrix: Matrix, setup: EngineSetu
 
 
 def _probe_flags(binary: Path, env: Mapping[str, str]) -> frozenset[str] | None:
-    """The long options in its usage text; None if it printed none. Short ones changed meaning."""
+    """Returns the long options in its usage text, if it prints one. Short ones changed meaning."""
     answer = run_tool(binary, "--help", env=env, timeout=60)
     return frozenset(re.findall(r"--(\w+)", answer.stdout)) if "USAGE" in answer.stdout else None
 
 
 def _optional_flags(matrix: Matrix) -> dict[str, tuple[str, int]]:
-    """Flags that older builds lack, where the matrix needs them: our option, and the value."""
+    """Returns the needed flags that older builds lack, each with our option and its value."""
     timing = matrix.timing
     wanted = {
         "run_cycles": ("--cycles", matrix.cycles, 1),

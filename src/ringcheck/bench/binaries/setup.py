@@ -26,7 +26,7 @@ _LIBRARY = r"lib[nr]ccl\.so.*"
 def set_up_binaries(
     sample: Path, choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
 ) -> tuple[EngineSetup, tuple[str, ...]]:
-    """The setup that suits one binary of the folder, and the words to put before each."""
+    """Returns the setup that suits one binary of the folder, and the words to put before each."""
     library, kind = requested_library(choice, options)
     if kind and not ENGINES[kind].on_gpu:
         raise UsageError(f"--bin-dir runs nccl-tests or rccl-tests, which the {kind} engine is not")
@@ -70,7 +70,7 @@ def _engine_of(linking: Linking, inventory: GpuInventory) -> EngineName | None:
 
 
 def _own_launcher(options: LaunchOptions, linking: Linking) -> Launcher:
-    """Another MPI's launcher would start separate jobs of one rank, which all pass."""
+    """Returns the launcher of their MPI. Another would start jobs of one rank, which all pass."""
     if linking.mpi and options.flavour not in (None, linking.mpi):
         raise UsageError(
             f"the binaries were built with {linking.mpi}, so --launcher {options.launcher} "

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ringcheck.bench.binaries.cases import BinaryCase
-from ringcheck.bench.evidence import check_hosts
 from ringcheck.bench.floors import MAX_ROUNDING
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.model.bench.benchmarks import Benchmark
@@ -15,6 +14,7 @@ from ringcheck.model.launch.command import describe_exit
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import counted, format_size
 from ringcheck.runner.job import Launch
+from ringcheck.runner.world import check_hosts
 
 # Extra arguments that change the table. Then only its own header can say what it should hold.
 _RESHAPES = re.compile(r"-[befiNdor]|--(minb|maxb|step|run_c|data|op|root)")
@@ -23,7 +23,7 @@ _RESHAPES = re.compile(r"-[befiNdor]|--(minb|maxb|step|run_c|data|op|root)")
 def judge_ending(
     launch: Launch, invocations: Sequence[Invocation], found: Sequence[Finding]
 ) -> Finding | None:
-    """What is wrong with the way it ended, beyond what was `found` in its output."""
+    """Returns what is wrong with the way it ended, beyond what was `found` in its output."""
     if len(invocations) > 1 and not invocations[0].separate_job:
         code, message = "separate_jobs", "it printed several tables"
     elif any(finding.severity == "error" for finding in found):
@@ -44,14 +44,14 @@ def find_shortfalls(
     planned_sizes: Sequence[int],
     extra_args: Sequence[str],
 ) -> Iterator[tuple[str, str]]:
-    """Codes and messages, for a table that reads as whole."""
+    """Yields codes and messages, for a table that reads as whole."""
     if benchmark.ranks is None:
         yield "missing_ranks", "its output does not say how many ranks ran"
     elif benchmark.ranks < setup.ranks:
         yield "missing_ranks", f"it ran on {counted(benchmark.ranks, 'rank')}, not {setup.ranks}"
-    # A table has host names, and several of a scheduler's nodes may share one.
-    elif not setup.launcher.node_variable and (found := check_hosts(setup, benchmark.hosts)):
-        yield found.code, found.message
+    elif not setup.launcher.node_variable:  # a table has host names, which nodes may share
+        found = check_hosts(setup.launcher, setup.placement, benchmark.hosts, setup.remote)
+        yield from [(found.code, found.message)] if found else []
     if any(map(_RESHAPES.match, extra_args)):
         return
     reduces = case.collective in COLLECTIVES and COLLECTIVES[case.collective].reduces
@@ -68,7 +68,7 @@ def find_shortfalls(
 
 
 def _missing_sizes(benchmark: Benchmark, planned: Sequence[int], rounding: int) -> list[int]:
-    """Each release rounds sizes down in its own way, so a row may be a little smaller."""
+    """Returns the sizes without a row. Each release rounds them down in its own way."""
     measured = sorted(row.bytes for row in benchmark.rows)
     missing = []
     for size in sorted(planned, reverse=True):

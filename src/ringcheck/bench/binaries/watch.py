@@ -24,12 +24,12 @@ class TableWatch:
         self.on_output = LineSplitter(self._take_line)
 
     def skip_header(self, job: Job) -> None:
-        """So that the line numbers of findings are those of the job's log."""
+        """Counts the log's header, so that the line numbers of findings are the log's."""
         for _ in range(job.log_header().count("\n")):
             self._reader.feed("")
 
     async def wait(self, launch: Launch) -> list[Finding]:
-        """Until its end; or until it has printed no row for the time limit, which is explained."""
+        """Waits for its end. If no row comes in time, returns findings on the hang."""
         limit = self._timeout
         while not await launch.wait(max(self._last_progress + limit - time.monotonic(), 0.1)):
             queued = self._setup.launcher.queues and self._last_progress == self._began

@@ -29,6 +29,7 @@ from ringcheck.model.units import counted
 from ringcheck.runner.job import Job
 from ringcheck.runner.rank_group import SETTLE_SECONDS, START_UP, RankError, RankGroup
 from ringcheck.runner.runner import Runner
+from ringcheck.runner.world import check_hosts
 
 _Reply = TypeVar("_Reply", bound=msgspec.Struct)
 
@@ -134,7 +135,8 @@ class Engine:
         self._runner.emit(events.RanksStarted(job=self.group.launch.id, ranks=self.ranks))
         required = setup.library if setup.library_is_required else None
         self._require(await asyncio.to_thread(check_libraries, self.ranks, required))
-        self._require(evidence.check_hosts(setup, [rank.host for rank in self.ranks]))
+        hosts = (hello.node for hello in self.hellos)
+        self._require(check_hosts(setup.launcher, setup.placement, hosts, setup.remote))
         self._require(evidence.check_devices(setup, self.ranks))
         connect = messages.Connect(loaded[0].unique_id)
         connected = await self.ask(connect, messages.Connected, START_UP)

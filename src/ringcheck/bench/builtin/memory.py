@@ -20,7 +20,7 @@ _HOST_BUFFERS = 4  # two of ours, and MPI's temporary ones
 def fit_sizes(
     setup: EngineSetup, matrix: Matrix, hellos: Sequence[Hello], connected: Sequence[Connected]
 ) -> tuple[list[int], list[Finding]]:
-    """The sizes to run. The default sweep is cut to fit, with a note; the user's is refused."""
+    """Returns the sizes to run. The default sweep is cut to fit; the user's own is refused."""
     processes = Counter(hello.hostname for hello in hellos)
     largest, free, host = min(
         (_largest_size(setup, free, processes[hello.hostname]), free, hello.node)

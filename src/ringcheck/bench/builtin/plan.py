@@ -1,16 +1,25 @@
 """The built-in engine's plan: a whole matrix in one launch."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ringcheck.bench.builtin.engine import Engine, engine_command
-from ringcheck.bench.builtin.session import Session
+from ringcheck.bench.builtin.memory import fit_sizes
+from ringcheck.bench.builtin.sweep import sweep
+from ringcheck.bench.floors import check_floors
 from ringcheck.bench.plan import Bench
 from ringcheck.bench.recorder import Recorder
+from ringcheck.model.bench.benchmarks import Benchmark, Row
 from ringcheck.model.bench.collectives import COLLECTIVES
+from ringcheck.model.bench.engine import Allocate, Done, Operation
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
+from ringcheck.model.run.cases import Status
+from ringcheck.runner.rank_group import START_UP, FailureKind, RankError
 from ringcheck.runner.runner import Runner
+
+_STATUSES: dict[FailureKind, Status] = {"died": "crashed", "hung": "timed_out"}
 
 
 @dataclass(frozen=True)
@@ -26,5 +35,106 @@ class BuiltinBench(Bench):
         yield tuple(each.id for each in self.matrix.operations()), engine_command(self.setup.env)
 
     async def run(self, runner: Runner) -> None:
-        engine = Engine(runner, self.setup, self.timeout)
-        await Session(self.setup, self.matrix, Recorder(runner), engine).run()
+        await _Session(self, runner).run()
+
+
+class _Session:
+    """Measures the matrix, and records the outcome."""
+
+    def __init__(self, bench: BuiltinBench, runner: Runner) -> None:
+        self._setup, self._matrix = bench.setup, bench.matrix
+        self._recorder = Recorder(runner)
+        self._engine = Engine(runner, bench.setup, bench.timeout)
+        self._unfinished = list(bench.matrix.collectives)
+        self._operation: Operation | None = None  # in progress
+
+    async def run(self) -> None:
+        operations = self._matrix.operations()
+        ids = tuple(operation.id for operation in operations)
+        self._recorder.plan(ids)
+        try:
+            async with self._engine.start(operations, ids):
+                await self._measure()
+        except RankError as error:
+            self._abandon(error)
+
+    async def _measure(self) -> None:
+        engine, recorder = self._engine, self._recorder
+        recorder.report_all(engine.warnings)
+        sizes, notes = fit_sizes(self._setup, self._matrix, engine.hellos, engine.connected)
+        recorder.report_all(notes)
+        await engine.ask(Allocate(sizes[-1]), Done, START_UP)
+        skips = self._matrix.empty_operations(sizes, self._setup.ranks) | engine.unsupported
+        while self._unfinished:
+            await self._run_collective(self._unfinished[0], sizes, skips)
+            del self._unfinished[0]
+        recorder.report_all(await engine.finish())
+
+    def _abandon(self, error: RankError) -> None:
+        """Charges the failure to the work in progress. The rows before it stay."""
+        recorder, message = self._recorder, error.finding.message
+        recorder.report_all([*self._engine.warnings, error.finding])
+        if self._operation is not None:
+            status = _STATUSES.get(error.kind, "failed")
+            recorder.end_case(self._operation.id, status, message, job=self._job)
+        for collective in self._unfinished:
+            reason = message if recorder.in_benchmark else f"not run: {message}"
+            recorder.describe_benchmark(self._benchmark(collective))
+            recorder.end_benchmark("failed", reason)
+        recorder.report_all(error.findings)
+
+    @property
+    def _job(self) -> int:
+        return self._engine.group.launch.id
+
+    def _benchmark(self, collective: str, rows: Sequence[Row] = ()) -> Benchmark:
+        """Returns a benchmark that says as much about the ranks as start-up has shown."""
+        ranks = self._engine.ranks
+        return Benchmark(
+            collective=collective,
+            ranks=self._setup.ranks if self._engine.connected else None,
+            engine=self._setup.engine,
+            shared_gpu=self._setup.share_gpu,
+            timing=self._matrix.timing,
+            job=self._job,
+            library_version=next((x.version for rank in ranks[:1] for x in rank.libraries), None),
+            hosts=tuple(dict.fromkeys(rank.host for rank in ranks)),
+            devices=tuple(dict.fromkeys(rank.device for rank in ranks if rank.device)),
+            rows=tuple(rows),
+        )
+
+    async def _run_collective(
+        self, collective: str, sizes: list[int], skips: dict[str, str]
+    ) -> None:
+        recorder, first_wrong = self._recorder, None
+        for operation in self._matrix.operations(collective):
+            if operation.id in skips:
+                recorder.end_case(operation.id, "skipped", skips[operation.id], job=self._job)
+                continue
+            if not recorder.in_benchmark:
+                recorder.describe_benchmark(self._benchmark(collective))
+            wrong = await self._run_operation(operation, sizes)
+            first_wrong = first_wrong or wrong
+        if recorder.in_benchmark:
+            recorder.end_benchmark("wrong" if first_wrong else "ok", first_wrong)
+
+    async def _run_operation(self, operation: Operation, sizes: list[int]) -> str | None:
+        """Returns what was wrong with its values, if anything."""
+        recorder, ranks = self._recorder, self._setup.ranks
+        self._operation, began, wrong = operation, time.monotonic(), None
+        rows: list[Row] = []
+        async for row, finding in sweep(self._engine, operation, sizes, self._matrix, ranks):
+            recorder.add_row(row)
+            rows.append(row)
+            if finding and not wrong:
+                wrong = finding.message
+                recorder.report(finding)
+        self._operation = None
+        measured = self._benchmark(operation.collective, rows)
+        too_slow = recorder.report_all(
+            check_floors(self._matrix.floors, operation.id, operation, measured)
+        )
+        failure, seconds = wrong or too_slow, time.monotonic() - began
+        status: Status = "failed" if failure else "passed"
+        recorder.end_case(operation.id, status, failure, seconds=seconds, job=self._job)
+        return wrong

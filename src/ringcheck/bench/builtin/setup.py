@@ -80,7 +80,7 @@ def _engine_for_hardware(options: LaunchOptions, inventory: GpuInventory) -> Eng
 def _gpu_ranks(
     choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
 ) -> tuple[int, bool]:
-    """How many ranks, and whether they share a GPU."""
+    """Returns the number of ranks, and whether they share a GPU."""
     ranks = choice.ranks or one_rank_per_gpu(options, inventory)
     if options.leaves_this_host():  # only the ranks can count the GPUs of other hosts
         return ranks, choice.share_gpu

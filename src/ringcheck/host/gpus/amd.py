@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ringcheck.formats.gpu_tools import Device, read_amd_smi, read_rocm_smi, read_rocminfo
-from ringcheck.host.gpus.survey import Survey, as_gpu, cut_short
+from ringcheck.host.gpus.survey import GpuInventory, as_gpu, cut_short
 from ringcheck.host.gpus.visibility import CUDA, HIP, ROCR, Selection, hip_selection, rocr_selection
 from ringcheck.host.tools import NoAnswerError, ask, find_program, program_dirs, rocm_roots, without
 
@@ -30,7 +30,7 @@ def _ask_rocm_smi(program: Path, env: Mapping[str, str]) -> list[Device]:
 _TOOLS = {"rocminfo": _ask_rocminfo, "amd-smi": _ask_amd_smi, "rocm-smi": _ask_rocm_smi}
 
 
-def survey(env: Mapping[str, str]) -> Survey:
+def survey(env: Mapping[str, str]) -> GpuInventory:
     folders = [*program_dirs(env), *(root / "bin" for root in rocm_roots(env))]
     failures = []
     for name, list_devices in _TOOLS.items():
@@ -45,9 +45,9 @@ def survey(env: Mapping[str, str]) -> Survey:
                 return _apply_visibility(name, devices, env, failures)
     all_hidden = any(env.get(variable) in ("", "-1") for variable, _ in _layers(env))
     if all_hidden or not _DRIVER_NODE.exists():
-        return Survey()
+        return GpuInventory()
     why = "; ".join(failures) or f"none of {', '.join(_TOOLS)} is installed"
-    return Survey(problems=(f"there are signs of an AMD GPU, but {why}",), uncounted=True)
+    return GpuInventory(problems=(f"there are signs of an AMD GPU, but {why}",), known=False)
 
 
 def _layers(env: Mapping[str, str]) -> list[tuple[str, Selection]]:
@@ -57,7 +57,7 @@ def _layers(env: Mapping[str, str]) -> list[tuple[str, Selection]]:
 
 def _apply_visibility(
     source: str, devices: list[Device], env: Mapping[str, str], problems: list[str]
-) -> Survey:
+) -> GpuInventory:
     visible = list(range(len(devices)))
     for variable, select in _layers(env):
         if variable in env:
@@ -66,4 +66,4 @@ def _apply_visibility(
             visible = [visible[position] for position in chosen]
     # Numbers, since some cards have no UUID and the partitions of one card may share theirs.
     gpus = tuple(as_gpu(devices[index], "amd", str(index)) for index in visible)
-    return Survey(source, len(devices), gpus, tuple(problems))
+    return GpuInventory(gpus, "amd", source, tuple(problems), hidden=len(devices) - len(gpus))

@@ -2,20 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 from ringcheck.host.gpus import amd, nvidia
-from ringcheck.host.gpus.survey import Survey
+from ringcheck.host.gpus.survey import GpuInventory as GpuInventory
 from ringcheck.host.gpus.visibility import CUDA, HIP, ROCR
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.machine import Gpu, Vendor
 
 _MAX_GPUS = 1024
-_SURVEYS: dict[Vendor, Callable[[Mapping[str, str]], Survey]] = {
-    "nvidia": nvidia.survey,
-    "amd": amd.survey,
-}
 # The variables that take selectors, and those that would then filter the devices a second time.
 _VARIABLES: dict[Vendor | None, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "nvidia": ((CUDA,), ()),
@@ -24,18 +19,8 @@ _VARIABLES: dict[Vendor | None, tuple[tuple[str, ...], tuple[str, ...]]] = {
 }
 
 
-@dataclass(frozen=True)
-class GpuInventory:
-    gpus: tuple[Gpu, ...] = ()  # the visible ones, as the runtime numbers them
-    vendor: Vendor | None = None  # of the visible ones
-    source: str | None = None  # where the count comes from
-    problems: tuple[str, ...] = ()
-    known: bool = True  # False where there are signs of a GPU but no tool could count
-    hidden: int = 0  # by *_VISIBLE_DEVICES or NUM_GPUS
-
-
 def detect_gpus(env: Mapping[str, str] = os.environ) -> GpuInventory:
-    """The GPUs that a process with this environment would see. NUM_GPUS overrides the count."""
+    """Returns the GPUs that a process with this environment sees. NUM_GPUS overrides the count."""
     wanted = _read_override(env)
     if wanted == 0:
         return GpuInventory(source="NUM_GPUS")
@@ -46,7 +31,7 @@ def detect_gpus(env: Mapping[str, str] = os.environ) -> GpuInventory:
 def visibility_env(
     gpus: Sequence[Gpu], env: Mapping[str, str] = os.environ
 ) -> dict[str, str | None]:
-    """The changes to `env` that make a child see exactly these devices, in this order."""
+    """Returns the changes to `env` that make a child see exactly these devices, in this order."""
     assigned, cleared = _VARIABLES[gpus[0].vendor] if gpus else ((CUDA, HIP, ROCR), ())
     changes: dict[str, str | None] = {name: None for name in cleared if name in env}
     changes |= dict.fromkeys(assigned, ",".join(gpu.selector for gpu in gpus))
@@ -69,17 +54,16 @@ def _read_override(env: Mapping[str, str]) -> int | None:
 
 def _detect(env: Mapping[str, str]) -> GpuInventory:
     surveys = []
-    for vendor, survey in _SURVEYS.items():
-        found = survey(env)
-        if found.visible:
-            hidden = found.present - len(found.visible)
-            return GpuInventory(found.visible, vendor, found.source, found.problems, hidden=hidden)
+    for vendor in (nvidia, amd):
+        found: GpuInventory = vendor.survey(env)
+        if found.gpus:
+            return found
         surveys.append(found)
     return GpuInventory(
         source=next((found.source for found in surveys if found.source), None),
         problems=tuple(problem for found in surveys for problem in found.problems),
-        known=not any(found.uncounted for found in surveys),
-        hidden=sum(found.present for found in surveys),
+        known=all(found.known for found in surveys),
+        hidden=sum(found.hidden for found in surveys),
     )
 
 

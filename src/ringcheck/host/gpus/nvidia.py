@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from ringcheck.formats.gpu_tools import Device
-from ringcheck.host.gpus.survey import Survey, as_gpu, cut_short
+from ringcheck.host.gpus.survey import GpuInventory, as_gpu, cut_short
 from ringcheck.host.gpus.visibility import CUDA, cuda_selection
 from ringcheck.host.tools import NoAnswerError, probe, without
 
 _DEVICE_NODES = Path("/dev")
 
 
-def survey(env: Mapping[str, str]) -> Survey:
+def survey(env: Mapping[str, str]) -> GpuInventory:
     import pynvml
 
     problems: list[str] = []
@@ -24,9 +24,9 @@ def survey(env: Mapping[str, str]) -> Survey:
         absent = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
         has_signs = error.value not in absent or any(_DEVICE_NODES.glob("nvidia[0-9]*"))
         if not has_signs or value in ("", "-1"):
-            return Survey()
+            return GpuInventory()
         problem = f"there are signs of an NVIDIA GPU, but NVML failed: {error}"
-        return Survey(problems=(problem,), uncounted=True)
+        return GpuInventory(problems=(problem,), known=False)
 
     if value and value.startswith("MIG-"):
         devices = [device for card in cards for device in card]
@@ -38,7 +38,7 @@ def survey(env: Mapping[str, str]) -> Survey:
         problems += cut_short(CUDA, value, len(devices), present)
     # A UUID means the same device whatever CUDA_DEVICE_ORDER says.
     visible = tuple(as_gpu(device, "nvidia", str(device.uuid)) for device in devices)
-    return Survey("NVML", present, visible, tuple(problems))
+    return GpuInventory(visible, "nvidia", "NVML", tuple(problems), hidden=present - len(visible))
 
 
 def _read_nvml(nvml: Any, problems: list[str]) -> list[list[Device]]:

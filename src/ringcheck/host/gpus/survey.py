@@ -1,4 +1,4 @@
-"""What one vendor's tools say about this machine."""
+"""What the vendors' tools say about this machine's GPUs."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,13 @@ from ringcheck.model.launch.machine import Gpu, Vendor
 
 
 @dataclass(frozen=True)
-class Survey:
-    source: str | None = None  # the tool that answered, if one did
-    present: int = 0  # hidden GPUs too
-    visible: tuple[Gpu, ...] = ()
+class GpuInventory:
+    gpus: tuple[Gpu, ...] = ()  # the visible ones, as the runtime numbers them
+    vendor: Vendor | None = None  # of the visible ones
+    source: str | None = None  # where the count comes from
     problems: tuple[str, ...] = ()
-    uncounted: bool = False  # there are signs of a GPU, but no tool answered
+    known: bool = True  # False where there are signs of a GPU but no tool could count
+    hidden: int = 0  # by *_VISIBLE_DEVICES or NUM_GPUS
 
 
 def as_gpu(device: Device, vendor: Vendor, selector: str) -> Gpu:
@@ -26,7 +27,7 @@ def as_gpu(device: Device, vendor: Vendor, selector: str) -> Gpu:
 
 
 def cut_short(variable: str, value: str, kept: int, among: int) -> list[str]:
-    """A remark if the runtime drops entries. An empty value and -1 hide every GPU on purpose."""
+    """Returns a remark if the runtime drops entries. An empty value and -1 hide all on purpose."""
     entries = [entry for entry in value.split(",") if entry.strip() not in ("", "-1")]
     if kept >= len(entries) or not among:
         return []

@@ -172,8 +172,8 @@ class Escorts:
             return
         ranks = tuple(Rank(rank=rank, host=h.node, pid=h.pid) for rank, h in enumerate(hellos))
         self._runner.emit(events.RanksStarted(job=self.job.id, ranks=ranks))
-        if self.team.remote:
-            self._refuse(check_hosts(self.team.launcher, self._placement, (h.node for h in hellos)))
+        hosts = (hello.node for hello in hellos)
+        self._refuse(check_hosts(self.team.launcher, self._placement, hosts, self.team.remote))
         self.check_world(0, self.team.world)
 
     async def _pump(self) -> None:

@@ -15,7 +15,7 @@ DEFAULT_GRACE = 3.0
 
 
 def with_teams(suites: Sequence[Suite], options: LaunchOptions, grace: float | None) -> list[Suite]:
-    """Asks this machine's tools, so call it before the plan runs."""
+    """Returns the suites with their launchers. It blocks, so call it before the plan runs."""
     named = options.named_launcher
     launched = options.leaves_this_host() or bool(named and not named.starts_each_rank)
     return [
@@ -27,7 +27,7 @@ def with_teams(suites: Sequence[Suite], options: LaunchOptions, grace: float | N
 
 
 def shared_hosts(options: LaunchOptions) -> tuple[Host, ...]:
-    """The hosts that jobs lease, side by side. Empty where all run here, or Slurm chooses."""
+    """Returns the hosts that jobs lease. Empty where all run here, or a scheduler chooses."""
     return options.target_hosts() if options.leaves_this_host() else ()
 
 
