@@ -18,7 +18,7 @@ _FAULTS = ("Expression", "Failure", "Exception", "FatalErrorCondition")
 
 
 def read_catch2_version(text: str) -> int:
-    """The major version, from `--libidentify`."""
+    """Returns the major version, from `--libidentify`."""
     match = re.search(r"^framework: +Catch.*\nversion: +(\d+)\.", text, re.M)
     if not match:
         raise ListingError("it does not answer --libidentify as Catch2 does")
@@ -26,14 +26,14 @@ def read_catch2_version(text: str) -> int:
 
 
 def read_catch2_listing(xml: str) -> list[str]:
-    """Of version 3's `--list-tests --reporter xml`."""
+    """Reads the names from version 3's `--list-tests --reporter xml`."""
     if "<MatchingTests" not in xml:
         raise ListingError("it wrote no list of tests")
     return [html.unescape(name) for name in _CATCH2_NAME.findall(xml)]
 
 
 def read_catch2_names(text: str, noise: str) -> list[str]:
-    """Of version 2's `--list-test-names-only`, less the lines that the program always prints."""
+    """Reads version 2's `--list-test-names-only`, less the lines that the program always prints."""
     ignored = {"", *noise.split("\n")}
     return [
         line[1:-1] if line.startswith('"#') and line.endswith('"') else line
@@ -47,7 +47,7 @@ def read_attributes(text: str) -> dict[str, str]:
 
 
 def read_test_report(xml: str) -> tuple[str, dict[str, str]]:
-    """A test's part of the report as text, and the first message of each kind of element."""
+    """Returns a test's part of the report as text, and the first message of each kind."""
     messages: dict[str, str] = {}
 
     def render(element: re.Match[str]) -> str:

@@ -50,7 +50,7 @@ class _CtestListing(Struct):
 
 
 def read_ctest_listing(data: bytes) -> list[CtestTest]:
-    """Of `--show-only=json-v1`. Scripts that discover tests may print around it."""
+    """Reads `--show-only=json-v1`. Scripts that discover tests may print around it."""
     document = re.search(rb"^\{$.*^\}$", data, re.M | re.S)
     tests = []
     for entry in decode_listing(document[0] if document else data, _CtestListing).tests:
@@ -64,7 +64,7 @@ def read_ctest_listing(data: bytes) -> list[CtestTest]:
 
 
 def cmake_regex(pattern: str) -> re.Pattern[bytes]:
-    """CMake's dialect has no classes like `\\d` and no counts, and takes the text as one line."""
+    """Compiles CMake's dialect, which has no `\\d` and no counts, and sees the text as one line."""
 
     def translate(match: re.Match[str]) -> str:
         token = match[0]

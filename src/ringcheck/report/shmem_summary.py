@@ -12,7 +12,7 @@ def render_summary(suite: str, result: RunResult) -> str:
 
 
 def last_line(suite: str, result: RunResult) -> str | None:
-    """What pipelines look for. A run without a verdict has none."""
+    """Returns the line that pipelines look for. A run without a verdict has none."""
     if result.verdict != "failed":
         return "PYTHON TESTS PASSED" if result.verdict == "passed" else None
     names = [c.id for c in result.cases if c.status in FAILING_THE_RUN]

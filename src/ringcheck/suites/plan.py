@@ -1,7 +1,7 @@
 """The plan for any suites: list, select, then keep the workers busy to the last test."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 
@@ -39,6 +39,7 @@ class SuitesPlan:
     recorded: Recorded = ()  # batches to repeat
     echo: Echo | None = None
     injection: Injection | None = None  # of --library
+    one_batch: bool = False  # for tests that share their ranks, which are slow to start
 
     def describe(self) -> Description:
         return self.description
@@ -69,10 +70,6 @@ class SuitesPlan:
             runner.report(Finding.of(NOTHING_TESTED, f"{framework.suite.name} has no tests"))
         return {f: self._with_needs(f.suite, chosen[f.suite.name]) for f in listed}
 
-    def fixed_batches(self, selected: Mapping[Framework, Sequence[Test]]) -> Recorded:
-        """Returns the tests that go into one process together, whatever their durations."""
-        return self.recorded
-
     async def run(self, runner: Runner) -> None:
         selected = await self.select(runner)
         paces = RememberedPaces(runner, [framework.suite for framework in selected])
@@ -80,7 +77,7 @@ class SuitesPlan:
             Tally(runner, framework, tests, paces.of_suite[framework.suite], self.retries)
             for framework, tests in selected.items()
         ]
-        backlog = Backlog(self.slots, self.seed, self.fixed_batches(selected))
+        backlog = Backlog(self.slots, self.seed, self.recorded, self.one_batch)
         for tally in tallies:
             backlog.offer(tally, tally.begin())
         try:

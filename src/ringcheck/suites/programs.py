@@ -8,12 +8,12 @@ from pathlib import Path
 
 
 def program_path(name: str, base: Path = Path()) -> str:
-    """A path counts from `base`. A bare name stays, to be looked up on PATH."""
+    """Makes a path absolute, from `base`. A bare name stays, to be looked up on PATH."""
     return str((base / Path(name).expanduser()).absolute()) if "/" in name else name
 
 
 def choose_python(name: str | None, base: Path = Path()) -> str:
-    """The named one, else the active environment's, else ours or PATH's, for having pytest."""
+    """Returns the named Python, else the active one, else ours if it has pytest, else PATH's."""
     if name:
         return program_path(name, base)
     if os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or not find_spec("pytest"):

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
 _T = TypeVar("_T")
-_LONGEST_SLEEP = 3600.0  # a deadline may be infinite
+_MAX_SLEEP_SECONDS = 3600.0  # a deadline may be infinite
 
 
 async def all_of(work: Iterable[Awaitable[_T]]) -> list[_T]:
@@ -20,8 +20,8 @@ async def all_of(work: Iterable[Awaitable[_T]]) -> list[_T]:
 
 
 async def doze(stirred: asyncio.Event, deadline: float) -> None:
-    """Until the event or the deadline at most. It runs once a test, so it makes no task."""
-    seconds = min(deadline - time.monotonic(), _LONGEST_SLEEP)
+    """Waits for the event or the deadline. It runs once per test, so it makes no task."""
+    seconds = min(deadline - time.monotonic(), _MAX_SLEEP_SECONDS)
     alarm = asyncio.get_running_loop().call_later(seconds, stirred.set)
     try:
         await stirred.wait()

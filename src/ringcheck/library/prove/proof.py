@@ -3,7 +3,6 @@
 import functools
 import json
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,19 +51,19 @@ class Proof:
         self.watched |= other.watched
         self.served |= other.served
 
+    def note(self, file: str, finding: Finding) -> None:
+        """Keeps the first finding of each code about a file."""
+        self.findings.setdefault((finding.code, file), finding)
+
     def findings_for(self, injection: Injection, *, must_serve: bool) -> list[Finding]:
-        """`must_serve` says that the work seems to have passed, which takes the library."""
+        """Returns the findings. With `must_serve`, as for a pass, an idle library is one too."""
         findings, idle = list(self.findings.values()), self.watched - self.served
         excused = not must_serve or any(finding.severity == "error" for finding in findings)
         if excused or (self.served and not idle):
             return findings
         who = f"no call of {name_ranks(idle)}" if self.served else "no call"
-        unused = Finding.of(
-            "library_unused",
-            f"{who} was bound to {injection.path}, so it was not tested",
-            ranks=tuple(sorted(idle)),
-        )
-        return [*findings, unused]
+        message = f"{who} was bound to {injection.path}, so it was not tested"
+        return [*findings, Finding.of("library_unused", message, ranks=sorted(idle))]
 
 
 class Examiner:
@@ -84,8 +83,8 @@ class Examiner:
             proof.watched.add(report.rank)
             for process in report.processes:
                 self._examine_process(report, process, proof)
-            for path, finding in (*self._embedded(report), *self._unwatched(report)):
-                proof.findings.setdefault((finding.code, path), finding)
+            self._examine_embedded(report, proof)
+            self._examine_unwatched(report, proof)
         proof.ranks.sort(key=lambda rank: (rank.rank, rank.pid))
         return proof
 
@@ -104,12 +103,10 @@ class Examiner:
                 function in wanted.functions and caller != wanted.library.path
             ):
                 where = f"rank {rank} (process {process.pid} on {report.host})"
-                finding = self._wrong(library, caller, function, where, rank)
-                proof.findings.setdefault((finding.code, callee), finding)
+                proof.note(callee, self._wrong(library, caller, function, where, rank))
             else:
                 message = f"{wanted.path} leaves some of the calls to {callee}"
-                finding = Finding.of("partial_library", message)
-                proof.findings.setdefault((finding.code, callee), finding)
+                proof.note(callee, Finding.of("partial_library", message))
             used[callee] = library
         if used:
             libraries = tuple(sorted(used.values(), key=lambda x: not self._is_wanted(x)))
@@ -136,15 +133,11 @@ class Examiner:
         else:
             why = f"{caller} found that copy first"
             advice = "keep LD_PRELOAD in child processes, and use --inject preload"
-        return Finding.of(
-            "wrong_library",
-            f"{function} of {where} is bound to {won.label}, not to {wanted.path}: {why}",
-            advice=advice,
-            ranks=(rank,),
-        )
+        message = f"{function} of {where} is bound to {won.label}, not to {wanted.path}: {why}"
+        return _wrong_library(message, advice, rank)
 
-    def _embedded(self, report: _Report) -> Iterator[tuple[str, Finding]]:
-        """Calls to a copy that is linked in never reach the loader."""
+    def _examine_embedded(self, report: _Report, proof: Proof) -> None:
+        """Looks for a copy that is linked in, since calls to it never reach the loader."""
         wanted = self._injection
         spared = {wanted.library.path, *wanted.dependencies}
         spared |= {  # the loader gave its calls to another file after all
@@ -157,19 +150,14 @@ class Examiner:
             if path in spared or re.fullmatch(self._interface.file_name, Path(path).name):
                 continue
             if self._is_copy(path, path in report.programs) and not self._forwards(path, report):
-                message = f"{path} is statically linked: its own copy serves its calls, not "
-                yield (
-                    path,
-                    Finding.of(
-                        "wrong_library",
-                        message + str(wanted.path),
-                        advice="link it to the shared library",
-                        ranks=(report.rank,),
-                    ),
+                why = f"its own copy serves its calls, not {wanted.path}"
+                advice = "link it to the shared library"
+                proof.note(
+                    path, _wrong_library(f"{path} is statically linked: {why}", advice, report.rank)
                 )
 
     def _forwards(self, path: str, report: _Report) -> bool:
-        """Stubs, as in JAX and TensorFlow, have the library's names, but look its functions up."""
+        """Says whether a file has only stubs that look the functions up, as JAX's have."""
         looked_up = any(
             caller == callee or Path(caller).match(ALIAS_FILE.format("*"))
             for process in report.processes
@@ -177,21 +165,16 @@ class Examiner:
         )
         return looked_up and self._is_stub(path)
 
-    def _unwatched(self, report: _Report) -> Iterator[tuple[str, Finding]]:
+    def _examine_unwatched(self, report: _Report, proof: Proof) -> None:
         for path, pid in report.unwatched.items():
             library = self._library(path, report.sha256.get(path))
             if not self._is_wanted(library) and path not in self._injection.dependencies:
-                yield (
-                    path,
-                    Finding.of(
-                        "wrong_library",
-                        f"process {pid} on {report.host} loaded {path}, not "
-                        f"{self._injection.path}: it was started without the LD_* variables, "
-                        "or closed the loader's file",
-                        advice="pass the environment on to the processes that tests start",
-                        ranks=(report.rank,),
-                    ),
+                message = (
+                    f"process {pid} on {report.host} loaded {path}, not {self._injection.path}: "
+                    "it was started without the LD_* variables, or closed the loader's file"
                 )
+                advice = "pass the environment on to the processes that tests start"
+                proof.note(path, _wrong_library(message, advice, report.rank))
 
     def _holds_a_copy(self, path: str, is_program: bool = False) -> bool:
         text = self._interface.text if is_program else None  # libraries are too many to search
@@ -206,7 +189,7 @@ class Examiner:
         return bool(text and name in strings_with(file, name) and not strings_with(file, text))
 
     def _describe(self, path: str, sha256: str | None) -> Library:
-        """The version is asked of this machine's file, if that has the same contents."""
+        """Describes a library. Its version is that of this machine's file, if that is the same."""
         wanted, version = self._injection, None
         if sha256 == wanted.library.sha256:
             version = wanted.library.version
@@ -214,3 +197,7 @@ class Examiner:
             with suppress(NoAnswerError):
                 version = library_version(Path(path), wanted.kind, wanted.env)
         return Library(path=path, sha256=sha256, version=version)
+
+
+def _wrong_library(message: str, advice: str, rank: int) -> Finding:
+    return Finding.of("wrong_library", message, advice=advice, ranks=(rank,))

@@ -100,7 +100,8 @@ class _Lister(_Reporter):
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.File):
-            path = getattr(collector, "path", None) or vars(collector)["fspath"]  # before pytest 7
+            # Before pytest 7 it had only `fspath`.
+            path = getattr(collector, "path" if hasattr(collector, "path") else "fspath")
             self._files[_text(collector.nodeid)] = _text(str(path))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:

@@ -83,9 +83,8 @@ class _Pool:
 
 
 class Backlog:
-    def __init__(self, slots: Slots, seed: int, recorded: Recorded = ()) -> None:
-        self._slots = slots
-        self._seed = seed
+    def __init__(self, slots: Slots, seed: int, recorded: Recorded, one_batch: bool) -> None:
+        self._slots, self._seed, self._one_batch = slots, seed, one_batch
         self._pools: dict[tuple[Tally, Needs, bool], _Pool] = {}
         self._recorded = recorded
         self._turns: dict[tuple[str, str], deque[int]] = defaultdict(deque)
@@ -141,7 +140,7 @@ class Backlog:
 
     def _share(self, pool: _Pool, running: Sequence[Batch]) -> float:
         width = self._slots.capacity(pool.needs)
-        if width == 1:  # a second process could even nothing out
+        if self._one_batch or width == 1:  # a second process could even nothing out
             return math.inf
         pools: Iterable[_Pool] = self._pools.values()
         if width < self._slots.workers:  # short of GPUs, it competes only for those

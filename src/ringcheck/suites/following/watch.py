@@ -63,7 +63,7 @@ class Clock:
 
 
 @dataclass
-class RankState:
+class SyncState:
     """What it takes to keep a process in step with the other ranks of its launch."""
 
     foreseen: Outcome | None = None  # how the running test is bound to end
@@ -81,7 +81,7 @@ class Watch:
         self.results = Results(tests, on_outcome)
         self.clock = Clock(suite.set_up_timeout)
         self.output = Excerpt()  # of the running test, or what came since the last one
-        self.rank = RankState()
+        self.sync = SyncState()
         self.running: str | None = None
         self.finished = False  # the framework has reported its own orderly end
         self.stopped = False  # by ringcheck; what follows our signal is not the tests' doing
@@ -105,7 +105,7 @@ class Watch:
     def foresee(self, status: Status, reason: str | None) -> None:
         """Notes that the running test will not pass, though it may never get to its end."""
         if self.running is not None and not self.stopped:
-            self.rank.foreseen = self.rank.foreseen or Outcome(status, reason)
+            self.sync.foreseen = self.sync.foreseen or Outcome(status, reason)
 
     def end(self, status: Status, reason: str | None = None, seconds: float | None = None) -> None:
         """Settles the running test."""
@@ -158,6 +158,6 @@ class Watch:
         return fault, f"the process {what} in {self.running}, which this test's name also selects"
 
     def _turn_to(self, id: str | None, limit: float) -> None:
-        self.running, self.rank.foreseen = id, None
+        self.running, self.sync.foreseen = id, None
         self.clock.limit, self.clock.since = limit, time.monotonic()
         self.output.clear()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ringcheck.formats.gtest import read_gtest_listing, read_gtest_results
+from ringcheck.formats.gtest import GtestResult, read_gtest_report
 from ringcheck.formats.listings import ListingError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.run.cases import Status
@@ -41,7 +41,7 @@ class Gtest(Framework):
     async def list_tests(self, ask: Ask) -> list[Test]:
         answer = await ask(lambda folder: self._command("--gtest_list_tests", _report_flag(folder)))
         try:
-            ids = read_gtest_listing((answer.folder / _REPORT).read_bytes())
+            ids = read_gtest_report((answer.folder / _REPORT).read_bytes())
         except FileNotFoundError:
             raise ListingError("it wrote no list of tests, as gtest 1.8.1 or later would") from None
         run_disabled = "--gtest_also_run_disabled_tests" in self.suite.args
@@ -92,17 +92,24 @@ def _skip(output: str) -> str | None:
     return match and match[1].strip()[:500]
 
 
+def _outcome(result: GtestResult) -> Outcome:
+    seconds = float(result.time.removesuffix("s"))
+    if failures := "\n".join(failure.get("failure", "") for failure in result.failures):
+        return Outcome("failed", " ".join(failures.split())[:500], seconds, failures)
+    return Outcome("skipped" if result.result == "SKIPPED" else "passed", seconds=seconds)
+
+
 class _Follower(Follower):
     marks = re.compile(rb"\[( RUN      |       OK |  FAILED  |  SKIPPED |-{10}|={10})\] ([^\n]*)\n")
 
     def __init__(self, watch: Watch, report: Path, *, eager: bool) -> None:
         """`eager` is for a process that may be ended before its summary names failed suites."""
         super().__init__(watch)
-        self._eager = eager
+        self._results, self._eager = watch.results, eager
         self._charged_since = 0.0  # the stretch of output whose failure has been charged
         self._report = report
         self._members: dict[str, list[str]] = defaultdict(list)
-        for id in watch.results.tests:
+        for id in self._results.tests:
             self._members[id.partition(".")[0]].append(id)
         self._in_global_set_up = False
         self._suite = ""
@@ -118,25 +125,22 @@ class _Follower(Follower):
             self._end_test(*self._unsure)
             watch.finished = True
         # The report is the only word from programs that replace gtest's printer.
-        if not (watch.clock.timed_out or watch.running) and watch.results.unsettled():
+        if not (watch.clock.timed_out or watch.running) and self._results.unsettled():
             with suppress(FileNotFoundError, ListingError):
                 self._read_report()
         self._report.unlink(missing_ok=True)
 
     def _read_report(self) -> None:
-        results = read_gtest_results(self._report.read_bytes())
+        results = read_gtest_report(self._report.read_bytes())
         self.watch.finished = True
         for id, result in results.items():
-            status: Status = (
-                "failed" if result.failure else "skipped" if result.skipped else "passed"
-            )
-            reason = result.failure and " ".join(result.failure.split())[:500]
-            self.watch.results.settle(id, Outcome(status, reason, result.seconds, result.failure))
+            if result.has_run:
+                self._results.settle(id, _outcome(result))
 
     def take_text(self, text: bytes) -> None:
         watch = self.watch
         watch.output.add(text)
-        if watch.rank.foreseen is None and not self._children and _VERDICT.search(text):
+        if watch.sync.foreseen is None and not self._children and _VERDICT.search(text):
             if failure := _failure(watch.output.text()):
                 watch.foresee("failed", failure)
             else:
@@ -145,12 +149,8 @@ class _Follower(Follower):
     def take_mark(self, mark: re.Match[bytes]) -> None:
         watch, kind, text = self.watch, mark[1].strip(), mark[2].decode(errors="replace")
         result = _RESULT.fullmatch(text) if kind in _STATUSES else None
-        if (
-            kind == b"RUN"
-            and text != watch.running
-            and text in watch.results.tests
-            and self._unsure
-        ):
+        begins_another = kind == b"RUN" and text != watch.running and text in self._results.tests
+        if self._unsure and begins_another:
             self._end_test(*self._unsure)  # the child died, so that result was the parent's
         if result and result[1] == watch.running:
             self._take_result(mark, _STATUSES[kind], int(result[2]) / 1000)
@@ -180,28 +180,21 @@ class _Follower(Follower):
             self._end_test(status, seconds)
 
     def _end_test(self, status: Status, seconds: float) -> None:
-        watch = self.watch
         self._children, self._unsure = 0, None
-        if status == "passed":
-            watch.end(status, seconds=seconds)
-        else:
-            watch.end(
-                status, (_failure if status == "failed" else _skip)(watch.output.text()), seconds
-            )
+        read_reason = {"failed": _failure, "skipped": _skip}.get(status)
+        self.watch.end(
+            status, read_reason(self.watch.output.text()) if read_reason else None, seconds
+        )
 
     def _leave_set_up(self) -> None:
         """Charges a bad set-up to its tests. After a bad global one, gtest calls all passed."""
         watch, output = self.watch, self.watch.output.text()
         if self._in_global_set_up:
-            self._in_global_set_up = False
+            self._in_global_set_up, ids = False, self._results.tests
             if failure := _failure(output):
-                watch.results.settle_all(
-                    watch.results.tests, "failed", f"global set-up failed: {failure}", output
-                )
+                self._results.settle_all(ids, "failed", f"global set-up failed: {failure}", output)
             elif (why := _skip(output)) is not None:
-                watch.results.settle_all(
-                    watch.results.tests, "skipped", f"global set-up skipped: {why}", output
-                )
+                self._results.settle_all(ids, "skipped", f"global set-up skipped: {why}", output)
         elif ": Failure\n" in output:
             self._suite_failures.setdefault(self._suite, output)
             if self._eager and self._charged_since != watch.clock.since:
@@ -209,13 +202,11 @@ class _Follower(Follower):
                 self._take_late_failure(f"{self._suite}: {_AROUND_SUITE}")
 
     def _take_late_failure(self, text: str) -> None:
-        watch = self.watch
         suite, _, place = text.partition(": ")
         if place == _AROUND_SUITE:
             output = self._suite_failures.get(suite, "")
             reason = f"{place} failed: {_failure(output) or 'see the log'}"
-            watch.results.settle_all(self._members.get(suite, ()), "failed", reason, output)
-        elif text in watch.results.tests:  # the summary, which wins over a pass that a test printed
-            watch.results.settle(
-                text, Outcome("failed", _failure(watch.output.text()), output=watch.output.text())
-            )
+            self._results.settle_all(self._members.get(suite, ()), "failed", reason, output)
+        elif text in self._results.tests:  # the summary, which wins over a pass that a test printed
+            output = self.watch.output.text()
+            self._results.settle(text, Outcome("failed", _failure(output), output=output))

@@ -103,8 +103,8 @@ class _Follower(Follower):
             news = msgspec.json.decode(mark[1], type=_News)
         except (msgspec.DecodeError, UnicodeDecodeError):
             news = _News()
-        watch.rank.world = news.world or watch.rank.world
-        watch.rank.held |= news.waits
+        watch.sync.world = news.world or watch.sync.world
+        watch.sync.held |= news.waits
         if news.event == "start":
             watch.start(news.id)
         elif news.event == "end" and news.status and news.id == watch.running:
@@ -116,7 +116,7 @@ class _Follower(Follower):
             if news.id not in watch.results.outcomes:
                 watch.results.settle(news.id, Outcome("failed", reason, began=False))
         elif news.event == "uncollected" and (outcome := news.of_collection()):
-            watch.rank.unloaded[news.id] = outcome
+            watch.sync.unloaded[news.id] = outcome
             ids = [id for id in watch.results.tests if id.startswith(news.id + "::")]
             watch.results.settle_all(ids, outcome.status, news.reason or "", watch.output.text())
         elif news.event == "finished":

@@ -13,9 +13,8 @@ from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Lease
 from ringcheck.suites.following.watch import Watch
 from ringcheck.suites.frameworks.base import Answer, Framework
-from ringcheck.suites.multirank.agreement import check_order, merge_lists
 from ringcheck.suites.multirank.escorts import Escorts
-from ringcheck.suites.multirank.merge import merge
+from ringcheck.suites.multirank.merge import check_order, merge, merge_lists
 from ringcheck.suites.suite import Outcome, Test
 
 
@@ -91,7 +90,7 @@ class RanksLister:
 
     def take_output(self, rank: int, chunk: bytes, *, held: bool) -> None:
         self._followers[rank].feed(chunk)
-        self._escorts.check_world(rank, self._watches[rank].rank.world)
+        self._escorts.check_world(rank, self._watches[rank].sync.world)
         if held:
             self._escorts.release(rank)
 
@@ -117,7 +116,7 @@ class RanksLister:
     def _unloaded_by_some(self) -> dict[str, dict[int, Outcome]]:
         files: dict[str, dict[int, Outcome]] = {}
         for rank, watch in enumerate(self._watches):
-            for id, outcome in watch.rank.unloaded.items():
+            for id, outcome in watch.sync.unloaded.items():
                 files.setdefault(id, {})[rank] = outcome
         fresh = files.keys() - self._framework.leave_out
         return {id: by for id, by in files.items() if id in fresh and len(by) < len(self._ranks)}

@@ -33,8 +33,8 @@ class Lockstep:
         self.faults: list[str] = []  # that no test can be charged with
         self.overdue: list[int] = []  # the ranks that overran a limit
         self._escorts, self._framework, self._batch = escorts, framework, batch
-        self._grace = escorts.team.grace
-        self._ranks, tests = [], batch.results.tests.values()
+        self._grace, self._results = escorts.team.grace, batch.results
+        self._ranks, tests = [], self._results.tests.values()
         for number in escorts.ranks:
             watch = Watch(framework.suite, tests, partial(self._take_outcome, number))
             self._ranks.append(
@@ -44,17 +44,17 @@ class Lockstep:
         self._open: dict[str, None] = {}  # tests that have ended on some ranks only
         self._places: dict[str, int] = {}  # in the order of running, which a report lacks
         self._trouble_since: float | None = None
-        self._knows_the_mute = False
-        self._died_mute: dict[int, int | None] = {}  # their statuses, by rank
+        self._some_are_silent = False
+        self._silent_deaths: dict[int, int | None] = {}  # their statuses, by rank
         self._out_of_step = False
 
     def take_output(self, rank: int, chunk: bytes, *, held: bool) -> None:
         watch = self._ranks[rank].watch
-        world = watch.rank.world
+        world = watch.sync.world
         self._ranks[rank].follower.feed(chunk)
-        watch.rank.held |= held
-        if watch.rank.world is not world:
-            self._escorts.check_world(rank, watch.rank.world)
+        watch.sync.held |= held
+        if watch.sync.world is not world:
+            self._escorts.check_world(rank, watch.sync.world)
 
     def take_end(self, rank: int, status: int | None) -> None:
         ended = self._ranks[rank]
@@ -63,9 +63,9 @@ class Lockstep:
             return
         ended.lost = status is None
         ended.follower.close(status)
-        others_speak = any(other.watch.clock.first_start for other in self._ranks)
-        if others_speak and not (ended.lost or watch.clock.first_start or watch.results.outcomes):
-            self._knows_the_mute, self._died_mute[rank] = True, status
+        others_report = any(other.watch.clock.first_start for other in self._ranks)
+        if others_report and not (ended.lost or watch.clock.first_start or watch.results.outcomes):
+            self._some_are_silent, self._silent_deaths[rank] = True, status
         elif not ended.lost:
             self._close(ended, status)
 
@@ -78,7 +78,7 @@ class Lockstep:
         if self._is_in_trouble():
             self._trouble_since = self._trouble_since or now
             deadline = self._trouble_since + self._grace
-            if self._died_mute:  # the test in which the others get stuck is the best clue
+            if self._silent_deaths:  # the test in which the others get stuck is the best clue
                 self._release(alive, now)
             return deadline if now < deadline else None
         self._trouble_since = None
@@ -90,26 +90,23 @@ class Lockstep:
         return None
 
     def freeze(self) -> None:
-        """What the ranks do from now on is not the tests' doing."""
+        """Stops following, since what the ranks do from now on is not the tests' doing."""
         for rank in self._ranks:
             rank.watch.stopped = True
 
     def pythons(self) -> dict[int, int]:
-        return {
-            r.number: r.watch.rank.world.pid
-            for r in self._ranks
-            if r.watch.rank.world.pid and not r.ended
-        }
+        pids = {rank.number: rank.watch.sync.world.pid for rank in self._ranks if not rank.ended}
+        return {number: pid for number, pid in pids.items() if pid}
 
     def doing(self) -> dict[int, str]:
         return {r.number: r.watch.running or "between tests" for r in self._ranks if not r.ended}
 
     def finishers(self) -> list[int]:
-        """The ranks that are past the point where the overdue ones are."""
-        return [rank.number for rank in self._speakers() if rank.number not in self.overdue]
+        """Returns the ranks that are past the point where the overdue ones are."""
+        return [rank.number for rank in self._reporting_ranks() if rank.number not in self.overdue]
 
     def conclude(self, suspects: Collection[int], grounds: str | None) -> None:
-        """After the launch. At least one test is settled then, so that the rest makes progress."""
+        """Settles at least one test after the launch, so that running the rest makes progress."""
         if self.overdue:
             self._charge_hang(suspects or self.overdue, grounds)
         elif not self._out_of_step:
@@ -120,11 +117,10 @@ class Lockstep:
             self._outcomes.setdefault(id, {}).setdefault(rank, outcome)
         for id in {id: None for _, id, _ in found}:
             self._settle(id)
-        if not self._batch.results.outcomes:
-            reason = self.faults.pop(0) if self.faults else self._describe_discord()
-            self._batch.results.settle_all(
-                self._batch.results.tests, "failed", reason, self._ranks[0].watch.output.text()
-            )
+        if not self._results.outcomes:
+            reason = self.faults.pop(0) if self.faults else self._describe_disorder()
+            output = self._ranks[0].watch.output.text()
+            self._results.settle_all(self._results.tests, "failed", reason, output)
         self._batch.finished = all(rank.watch.finished for rank in self._ranks)
 
     def _take_outcome(self, rank: int, id: str, outcome: Outcome) -> None:
@@ -140,16 +136,16 @@ class Lockstep:
         running = (rank.watch.running for rank in self._ranks)
         return next(filter(None, (*self._open, *running)), None)
 
-    def _speakers(self) -> list[_Rank]:
-        """Many gtest programs print on rank 0 only. The others report when they exit."""
-        heard = [r for r in self._ranks if r.watch.clock.first_start or not self._knows_the_mute]
+    def _reporting_ranks(self) -> list[_Rank]:
+        """Returns the ranks that report as they go. Many gtest programs print on rank 0 only."""
+        heard = [r for r in self._ranks if r.watch.clock.first_start or not self._some_are_silent]
         return heard or self._ranks
 
     def _settle_open_tests(self) -> None:
-        speakers = self._speakers()
+        reporting = self._reporting_ranks()
         for id in sorted(self._open, key=self._places.__getitem__):
             outcomes = self._outcomes[id]
-            if self._out_of_step or any(rank.number not in outcomes for rank in speakers):
+            if self._out_of_step or any(rank.number not in outcomes for rank in reporting):
                 continue
             del self._open[id]
             failed = any(outcome.status in FAILING for outcome in outcomes.values())
@@ -157,7 +153,7 @@ class Lockstep:
             if complete or failed:
                 self._settle(id)
             self._out_of_step = not leave_ranks_in_step(outcomes) or (failed and not complete)
-        running = next(filter(None, (rank.watch.running for rank in speakers)), None)
+        running = next(filter(None, (rank.watch.running for rank in reporting)), None)
         if running and running != self._batch.running:
             self._batch.start(running)
 
@@ -168,22 +164,18 @@ class Lockstep:
             for rank in self._ranks
             if rank.number not in outcomes and rank.watch.running == id
         }
-        self._batch.results.settle(id, merge(outcomes, stopped, len(self._ranks)))
+        self._results.settle(id, merge(outcomes, stopped, len(self._ranks)))
 
     def _awaiting(self, rank: _Rank) -> list[str]:
-        """The tests that have ended on this rank, but not on all."""
+        """Returns the tests that have ended on this rank, but not on all."""
         return [id for id in self._open if rank.number in self._outcomes[id]]
 
     def _deviations(self) -> Iterator[tuple[int, str, Outcome]]:
-        """Where a rank has left the path on which others may wait for it."""
+        """Yields where a rank has left the path on which others may wait for it."""
         for rank in self._ranks:
             watch, ids = rank.watch, self._awaiting(rank)
-            if not ids and watch.rank.foreseen and watch.running in watch.results.tests:
-                yield (
-                    rank.number,
-                    watch.running,
-                    replace(watch.rank.foreseen, output=watch.output.text()),
-                )
+            if not ids and (end := watch.sync.foreseen) and watch.running in watch.results.tests:
+                yield rank.number, watch.running, replace(end, output=watch.output.text())
             for place, id in enumerate(ids):
                 outcome = self._outcomes[id][rank.number]
                 if place and outcome.began:  # it ran ahead of the others, which proves nothing
@@ -192,18 +184,18 @@ class Lockstep:
                     yield rank.number, id, outcome
 
     def _is_in_trouble(self) -> bool:
-        if self.faults or self._died_mute or any(rank.lost for rank in self._ranks):
+        if self.faults or self._silent_deaths or any(rank.lost for rank in self._ranks):
             return True
         deviations = list(self._deviations())
-        speakers = self._speakers()
+        reporting = self._reporting_ranks()
         if not deviations:
-            tests = {next(iter(self._awaiting(r)), r.watch.running) for r in speakers}
+            tests = {next(iter(self._awaiting(r)), r.watch.running) for r in reporting}
             return len(tests - {None}) > 1
         ends = {(id, outcome.status) for _, id, outcome in deviations}
-        all_alike = len(ends) * len(speakers) == len(deviations)
+        all_alike = len(ends) * len(reporting) == len(deviations)
         return not all_alike or any(status in FAILING for _, status in ends)
 
-    def _describe_discord(self) -> str:
+    def _describe_disorder(self) -> str:
         places: dict[str, list[int]] = {}
         for rank in self._ranks:
             test = next(iter(self._awaiting(rank)), rank.watch.running)
@@ -219,10 +211,10 @@ class Lockstep:
         """
         patient = self._framework.hold_after is None
         for rank in alive:
-            rank.has_waited |= rank.watch.rank.held
+            rank.has_waited |= rank.watch.sync.held
         all_here = not patient or all(rank.has_waited for rank in alive)
         next_release = float("inf")
-        for rank in (rank for rank in alive if rank.watch.rank.held):
+        for rank in (rank for rank in alive if rank.watch.sync.held):
             if all_here and (rank.watch.running or not self._awaiting(rank)):
                 rank.watch.clock.since = rank.watch.clock.since if rank.watch.running else now
             elif patient:
@@ -231,41 +223,38 @@ class Lockstep:
                 next_release = min(next_release, limit)
                 continue
             else:
-                self._knows_the_mute, next_release = True, now
-            rank.watch.rank.held = False
+                self._some_are_silent, next_release = True, now
+            rank.watch.sync.held = False
             self._escorts.release(rank.number)
         return next_release
 
     def _laggards(self, alive: list[_Rank]) -> list[_Rank]:
         def progress(rank: _Rank) -> tuple[int, bool, bool]:
-            return (
-                len(rank.watch.results.outcomes),
-                rank.watch.rank.held,
-                rank.watch.running is not None,
-            )
+            watch = rank.watch
+            return len(watch.results.outcomes), watch.sync.held, watch.running is not None
 
-        speakers = self._speakers()
-        candidates = [rank for rank in alive if rank in speakers] or alive
+        reporting = self._reporting_ranks()
+        candidates = [rank for rank in alive if rank in reporting] or alive
         least = min(map(progress, candidates))
         return [rank for rank in candidates if progress(rank) == least]
 
     def _charge_hang(self, suspects: Collection[int], grounds: str | None) -> None:
         first = self._ranks[self.overdue[0]]
-        if (id := first.watch.running) is None or id not in self._batch.results.tests:
+        if (id := first.watch.running) is None or id not in self._results.tests:
             for rank in (self._ranks[number] for number in self.overdue):
                 rank.watch.clock.timed_out = True
                 self._close(rank, None)
             return
-        limit = self._batch.results.tests[id].timeout or self._framework.suite.timeout
+        limit = self._results.tests[id].timeout or self._framework.suite.timeout
         reason = f"did not finish in {limit:g} s" + (f": {grounds}" if grounds else "")
         for number in suspects:
             outcome = Outcome("timed_out", reason, limit, self._ranks[number].watch.output.text())
             self._take_outcome(number, id, outcome)
 
     def _charge_deaths(self) -> None:
-        """Those that could not be charged when they happened."""
+        """Charges the deaths that could not be charged when they happened."""
         id, aborter = self._current_test(), self._escorts.aborter
-        for number, status in self._died_mute.items():
+        for number, status in self._silent_deaths.items():
             self._ranks[number].watch.running = id
             self._close(self._ranks[number], status)
         if not (lost := [rank for rank in self._ranks if rank.lost]):

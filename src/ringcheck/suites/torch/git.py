@@ -19,7 +19,7 @@ def without_credentials(text: str) -> str:
 
 
 class Repository:
-    """Its methods raise NoAnswerError."""
+    """A git checkout. Its methods raise NoAnswerError."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -45,7 +45,7 @@ class Repository:
         return remotes
 
     def fetch(self, remote: str, name: str) -> str:
-        """The commit of that name, without its history or files."""
+        """Fetches and returns the commit of that name, without its history or files."""
         self._git("fetch", "--quiet", "--no-tags", "--depth=1", "--filter=blob:none", remote, name)
         return self._git("rev-parse", "--verify", "FETCH_HEAD^{commit}").strip()
 

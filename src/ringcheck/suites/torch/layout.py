@@ -13,7 +13,7 @@ from ringcheck.model.units import counted
 def builtin_env(
     ranks: int | None, gpus: int, share_gpu: bool, library: Injection | None, env: Mapping[str, str]
 ) -> tuple[dict[str, str], str]:
-    """The variables that lay out the builtin scope's ranks, and that layout in words."""
+    """Returns the variables that lay out the builtin scope's ranks, and that layout in words."""
     if gpus and ranks and ranks > gpus and not share_gpu:
         raise UsageError(
             f"{counted(ranks, 'rank')} need as many GPUs, but the tests see {gpus}; "
@@ -44,7 +44,7 @@ def builtin_env(
 
 
 def _kind_and_version(library: Injection | None) -> tuple[str, tuple[int, ...]]:
-    """An unknown version gets the way of sharing that suits every version."""
+    """Returns no version where it is unknown, which chooses a way of sharing that suits all."""
     if library is None or library.method == "none":
         return "nccl", ()
     return library.kind, tuple(map(int, re.findall(r"\d+", library.library.version or "")))

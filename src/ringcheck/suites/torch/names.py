@@ -11,7 +11,7 @@ from ringcheck.suites.suite import Test
 
 
 def defined_functions(test_file: Path) -> frozenset[str]:
-    """Those of the file, and of the sibling that its classes inherit from."""
+    """Returns the test functions of the file, and of the sibling that its classes inherit from."""
     files = (test_file, test_file.with_name("test_c10d_common.py"))
     return frozenset(re.findall(r"\bdef (test\w*)", "\n".join(map(text_if_any, files))))
 
@@ -19,7 +19,7 @@ def defined_functions(test_file: Path) -> frozenset[str]:
 def resolve(
     names: Sequence[str], tests: Sequence[Test], functions: Collection[str]
 ) -> tuple[list[Test], list[Finding]]:
-    """The tests that the names mean, and an error for each name that means none."""
+    """Returns the tests that the names mean, and an error for each name that means none."""
     known = {test.id: _names_of(test.id, functions) for test in tests}
     chosen = [test for test in tests if test.hides_tests or known[test.id].intersection(names)]
     every = set().union(*known.values())
@@ -29,7 +29,7 @@ def resolve(
 
 
 def _names_of(id: str, functions: Collection[str]) -> set[str]:
-    """A test answers to its own name and to its function's, each with or without its class.
+    """Returns a test's own name and its function's, each with and without its class.
 
     PyTorch appends parameters after `_`, so only the source tells test_new_group_eager_init_True,
     a form of test_new_group, from test_new_group_local_sync, which is another test.

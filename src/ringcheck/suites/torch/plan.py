@@ -17,20 +17,13 @@ from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.plan import Description, Plan
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Slots
-from ringcheck.suites.batches.backlog import Recorded
 from ringcheck.suites.frameworks.base import Framework
 from ringcheck.suites.plan import SuitesPlan
 from ringcheck.suites.suite import Suite, Test
 from ringcheck.suites.torch.install import Install, discover, find_install
 from ringcheck.suites.torch.layout import builtin_env
 from ringcheck.suites.torch.names import defined_functions, resolve
-from ringcheck.suites.torch.scopes import (
-    BUILTIN_FILE,
-    SCOPES,
-    SUITE_FOLDER,
-    ScopeName,
-    pytest_arguments,
-)
+from ringcheck.suites.torch.scopes import BUILTIN_FILE, SCOPES, SUITE_FOLDER, ScopeName
 from ringcheck.suites.torch.sources import TEST_FILE, find_sources
 
 
@@ -56,11 +49,6 @@ class TorchPlan(SuitesPlan):
 
     names: Sequence[str] = ()  # empty for every test
     findings: Sequence[Finding] = ()  # of the set-up
-    one_batch: bool = False  # for tests that share their ranks, which are slow to start
-
-    def fixed_batches(self, selected: Mapping[Framework, Sequence[Test]]) -> Recorded:
-        batches = selected.items() if self.one_batch else ()
-        return [(f.suite.name, tuple(test.id for test in tests)) for f, tests in batches]
 
     async def select(self, runner: Runner) -> dict[Framework, list[Test]]:
         # Not the sources' folder: its torch/ would hide the installed one, and tests leave files.
@@ -158,7 +146,7 @@ def _prepare(
         cwd=root,
         place=f"--test-scope {options.scope}",
         exclude=scope.exclude,
-        args=pytest_arguments(root, builtin=builtin),
+        args=(*scope.arguments, f"--rootdir={root}"),
         env=env,
         gpus=each or None,
         timeout=options.timeout or scope.timeout,
@@ -189,19 +177,12 @@ def _python_env(install: Install, env: Mapping[str, str]) -> dict[str, str]:
 def _notes_on(install: Install, gpus: Sequence[Gpu], injection: Injection | None) -> list[Finding]:
     findings = []
     if injection and install.links_library and not gpus:
-        findings.append(
-            Finding.of(
-                "library_unused",
-                f"this machine shows no GPU, so no collective can run on {injection.path}",
-                advice="see `ringcheck doctor`, or leave --library out to test PyTorch alone",
-            )
-        )
+        message = f"this machine shows no GPU, so no collective can run on {injection.path}"
+        advice = "see `ringcheck doctor`, or leave --library out to test PyTorch alone"
+        findings.append(Finding.of("library_unused", message, advice=advice))
     if injection is None and not (gpus and (install.cuda or install.hip)):
-        findings.append(
-            Finding.of(
-                "no_library", "PyTorch runs on the CPU here, so this tests no NCCL, RCCL or MPI"
-            )
-        )
+        message = "PyTorch runs on the CPU here, so this tests no NCCL, RCCL or MPI"
+        findings.append(Finding.of("no_library", message))
     if gpus and not (install.cuda or install.hip):
         message = f"torch {install.version} is built for the CPU, so it cannot use the GPUs"
         findings.append(Finding.of("cpu_torch", message))

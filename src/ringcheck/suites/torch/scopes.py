@@ -44,16 +44,12 @@ class Scope:
     modules: tuple[str, ...]  # that its tests import, apart from torch
     names: tuple[str, ...] = ()  # empty for every test
     exclude: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ("-p", "ringcheck_torch")  # for pytest
 
 
 SCOPES: Mapping[ScopeName, Scope] = {
     "smoke": Scope(60, _UPSTREAM_IMPORTS, names=_SMOKE),
     "all": Scope(600, _UPSTREAM_IMPORTS, exclude=("*::NCCLTraceTestDumpOnTimeout*",)),
-    "builtin": Scope(120, ("pytest",)),
+    # It lies in site-packages, below folders whose settings are somebody else's.
+    "builtin": Scope(120, ("pytest",), arguments=("-c", os.devnull, "--noconftest")),
 }
-
-
-def pytest_arguments(root: Path, *, builtin: bool) -> tuple[str, ...]:
-    # Ours lies in site-packages, below folders whose settings are somebody else's.
-    own = ("-c", os.devnull, "--noconftest") if builtin else ("-p", "ringcheck_torch")
-    return (*own, f"--rootdir={root}")

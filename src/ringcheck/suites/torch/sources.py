@@ -139,7 +139,7 @@ def _fetch(repository: Repository, install: Install, urls: Sequence[str]) -> _Ma
 
 
 def _ways(repository: Repository, install: Install) -> Iterator[_Way]:
-    """Best first."""
+    """Yields the ways to fetch matching sources, the best first."""
     if commit := re.fullmatch("[0-9a-f]{40}", install.git_version or ""):
         yield _Way(_OWN_COMMIT, partial(repository.fetch, name=commit[0]))
     public = install.version.partition("+")[0]

@@ -1,4 +1,4 @@
-from ringcheck.suites.multirank.agreement import check_order
+from ringcheck.suites.multirank.merge import check_order
 from ringcheck.suites.suite import Test as Listed
 
 
