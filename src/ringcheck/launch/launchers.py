@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from ringcheck.host.mpi import MpiFlavour, require_mpiexec
 from ringcheck.library.find.linking import Linking
@@ -12,11 +12,6 @@ from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.launchers import LAUNCHERS
 from ringcheck.model.launch.placement import Placement
-
-if TYPE_CHECKING:
-    LauncherName = str
-else:
-    LauncherName = Literal[tuple(LAUNCHERS)]
 
 # These choose the library under test, so they must reach the ranks and not the launcher.
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")

@@ -35,7 +35,6 @@ _HEAP_BYTES = 512 << 20
 _UNLESS_SET = {"UCX_ROCM_IPC_SIGPOOL_MAX_ELEMS": "16384"}
 # With its patcher, Open MPI 4's OpenSHMEM crashes as it shuts down.
 _OPENSHMEM_UNLESS_SET = {"OMPI_MCA_memory": "^patcher"}
-_BY_NUMA = {"openmpi": "--map-by", "mpich": "-bind-to"}
 _INSTALL_SECONDS = 3600
 _MAX_FILES_EXAMINED = 8
 
@@ -143,13 +142,7 @@ def _with_launcher(suite: Suite, options: ShmemOptions) -> Suite:
         suite = replace(suite, env={**suite.env, **unset})
     suite = with_team(suite, options.launch, options.grace, linking)
     assert suite.team is not None
-    launcher = suite.team.launcher
-    if option := _BY_NUMA.get(launcher.name):
-        by_numa = launcher.unless_given(option, "numa", aliases=("--map-by",))
-        launcher = replace(launcher, args=(*by_numa, *launcher.args))
-    oshrun = Path(launcher.program).parent / "oshrun"
-    if is_openshmem and launcher.name == "openmpi" and oshrun.exists():
-        launcher = replace(launcher, program=str(oshrun))
+    launcher = suite.team.launcher.for_shmem(is_openshmem)
     return replace(suite, team=replace(suite.team, launcher=launcher))
 
 

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct, to_builtins
 
 from ringcheck.formats.profiles import MAX_RANKS
-from ringcheck.launch.launchers import LauncherName
 from ringcheck.library.inject.injection import Method
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import is_recordable
+from ringcheck.model.launch.launchers import LauncherChoice
 from ringcheck.runner.slots import WORKER_CAPS
 
 
@@ -53,7 +53,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     library: str | None = None
     inject: Method = "auto"
     hostfile: str | None = None
-    launcher: LauncherName | Literal["auto"] = "auto"
+    launcher: LauncherChoice = "auto"
     launcher_args: str | None = None
     partition: str | None = None
     nodes: int | None = None

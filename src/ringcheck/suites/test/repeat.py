@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ringcheck.formats.record import load_run
+from ringcheck.launch.launchers import launcher_named
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.run.cases import FAILING_THE_RUN, Case
@@ -80,7 +81,8 @@ class EarlierRun:
 
 def _ruled_out(now: TestOptions) -> Iterator[str]:
     """Yields the options that clash with the explicit ones, since the user cannot unsay them."""
-    if "launcher" in now.explicit and now.launcher not in ("auto", "srun"):
+    names_launcher = "launcher" in now.explicit and now.launcher != "auto"
+    if names_launcher and not launcher_named(now.launcher).is_scheduler:
         yield from ("partition", "nodes")
     if "hostfile" in now.explicit:
         yield "nodes"

@@ -10,6 +10,7 @@ from msgspec import Struct
 from ringcheck.host.tools import NoAnswerError, probe
 from ringcheck.library.find.named import resolve_library
 from ringcheck.library.loader import dependency_dirs
+from ringcheck.model.bench.engine_traits import gpu_engines
 from ringcheck.model.errors import UsageError
 
 
@@ -42,7 +43,7 @@ def find_install(python: str, modules: Sequence[str], env: Mapping[str, str]) ->
 def discover(file_or_dir: Path) -> tuple[Path, dict[str, str]]:
     """Returns the library, and its folders under the names that a pipeline's later steps use."""
     path, kind = resolve_library(file_or_dir)
-    if kind not in ("nccl", "rccl"):
+    if kind not in gpu_engines():
         raise UsageError(f"--library: {path} is neither NCCL nor RCCL, and links to neither")
     folders = {f"{kind.upper()}_LIB_DIR": str(path.parent)}
     if kind == "rccl":
