@@ -2,7 +2,7 @@ import json
 import os
 import shutil
 import sys
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from unittest import mock
 
@@ -119,7 +119,7 @@ def test_cures():
 
     wrong = (replace(checkup.matching_launcher(), flavour="openmpi"),)
     assert "no mpiexec of MPICH" in missing(checkup, "bench_mpi", launchers=wrong)
-    unset = dict.fromkeys(SlurmState.__struct_fields__)
+    unset = dict.fromkeys(field.name for field in fields(SlurmState))
     for plugins, ready in [(("pmi2",), True), (("pmix",), False)]:
         slurm = SlurmState(**{**unset, "job_id": "7", "mpi_plugins": plugins})
         assert (missing(checkup, "bench_mpi", launchers=wrong, slurm=slurm) == "") == ready

@@ -162,8 +162,6 @@ class RankGroup:
                     advice="look for a process count in --launcher-args, and for wrapper scripts",
                 )
                 raise RankError("invalid", finding)
-            if not self._launcher.node_variable:  # a scheduler's name for the host may be inherited
-                hello = msgspec.structs.replace(hello, node=hello.hostname)
             self.hellos[process] = hello
             deadline = deadline or time.monotonic() + timeout
 

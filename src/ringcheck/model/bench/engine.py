@@ -10,7 +10,6 @@ from ringcheck.model.bench.benchmarks import series_id
 from ringcheck.model.bench.collectives import COLLECTIVES, Shape
 from ringcheck.model.bench.dtypes import DTYPES
 from ringcheck.model.bench.engine_traits import EngineName
-from ringcheck.model.launch.hello import Hello as Hello
 from ringcheck.model.launch.machine import Rank
 
 ROOT = 0
@@ -125,4 +124,4 @@ class Position(_Message, frozen=True):
 
 
 Request = Load | Connect | Allocate | Measure | Finish | Where
-Reply = Hello | Loaded | Connected | Measured | Done | Failure | Position
+Reply = Loaded | Connected | Measured | Done | Failure | Position
