@@ -98,7 +98,7 @@ def variables_of(bench: Bench) -> dict[str, str]:
 
 def require_nccl(bench: Bench, because: str) -> None:
     """Refuses a benchmark whose library has none of the debug logs and variables of NCCL."""
-    if bench.setup.engine == "mpi":
+    if not bench.setup.on_gpu:
         raise UsageError(
             f"{because}, and the engine is {bench.setup.engine}; "
             "it needs GPUs, and `ringcheck doctor` says which are visible"

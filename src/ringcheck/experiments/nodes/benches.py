@@ -1,7 +1,6 @@
 """The benchmarks of a host alone and of a pair, and what a launch of one says of its hosts."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -20,8 +19,7 @@ from ringcheck.model.units import counted, format_size
 from ringcheck.runner.runner import Runner
 
 _CYCLES = 3
-_MAX_WAIT_SECONDS = 30  # for Slurm to grant hosts
-_SRUN_SAYS = re.compile(r"^srun: (?:error: )?(?!job \d+ queued)(.{1,200})")
+_MAX_WAIT_SECONDS = 30  # for a scheduler to grant hosts
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class HostBenches:
             outcome = await measure(runner, self.bench_on(hosts), " + ".join(hosts), worker)
         except UsageError as error:  # such as a GPU whose memory is taken, on this host alone
             return FleetLaunch(hosts=hosts, round=round, ending="fails", reason=str(error))
-        ending, reason = _ending(outcome)
+        ending, reason = _ending(outcome, self.pair.setup.launcher)
         first = next(iter(outcome.result.benchmarks), None)
         return FleetLaunch(
             hosts=hosts,
@@ -88,15 +86,14 @@ def prepare_benches(request: BenchRequest) -> HostBenches:
             "or give --ranks that they share equally"
         )
     processes, ranks = shares[0], setup.ranks // len(hosts)
-    in_job = request.launch.allocation() is not None
+    max_wait = math.ceil(min(request.timeout / 2, _MAX_WAIT_SECONDS))
 
-    def shaped(bench: Bench, ranks: int, processes: int, *srun_args: str) -> Bench:
-        launcher = _side_by_side(setup.launcher, request.timeout, srun_args if in_job else ())
+    def shaped(bench: Bench, ranks: int, processes: int, overcommit: bool = False) -> Bench:
         own = replace(
             bench.setup,
             ranks=ranks,
             placement=Placement(processes),
-            launcher=launcher,
+            launcher=setup.launcher.side_by_side(max_wait, overcommit),
             remote=setup.remote,
         )
         size = request.matrix.max_bytes or own.default_max_bytes
@@ -107,14 +104,14 @@ def prepare_benches(request: BenchRequest) -> HostBenches:
             raise UsageError(f"--size {size} leaves no data for each of {ranks} ranks; raise it")
         return replace(bench, setup=own, matrix=matrix)
 
-    pair = shaped(fleet, 2 * ranks, 2 * processes, "--overlap")
+    pair = shaped(fleet, 2 * ranks, 2 * processes)
     if ranks > 1:
-        return HostBenches(hosts, shaped(fleet, ranks, processes, "--overlap"), pair)
+        return HostBenches(hosts, shaped(fleet, ranks, processes), pair)
     # One rank would communicate with nobody, so two share the host's one GPU or slot.
-    choice = replace(request.choice, ranks=2, share_gpu=setup.engine != "mpi")
+    choice = replace(request.choice, ranks=2, share_gpu=setup.on_gpu)
     launch = replace(request.launch, hosts=(Host(hosts[0]),))
     doubled = prepare(replace(request, choice=choice, launch=launch), inventory)
-    return HostBenches(hosts, shaped(doubled, 2, 2, "--overlap", "--overcommit"), pair)
+    return HostBenches(hosts, shaped(doubled, 2, 2, overcommit=True), pair)
 
 
 def busbw_of(benchmark: Benchmark) -> float | None:
@@ -125,18 +122,7 @@ def busbw_of(benchmark: Benchmark) -> float | None:
     return fmean(figures) if figures and not benchmark.shared_gpu else None
 
 
-def _side_by_side(launcher: Launcher, timeout: float, step_args: Sequence[str]) -> Launcher:
-    """Keeps srun from queueing for a host that is down, or for what an ended step holds."""
-    if launcher.name != "srun":
-        return launcher
-    seconds = math.ceil(min(timeout / 2, _MAX_WAIT_SECONDS))
-    # The user's own arguments come later, and so win.
-    return replace(
-        launcher, args=(f"--immediate={seconds}", *step_args, *launcher.args), queues=False
-    )
-
-
-def _ending(outcome: Outcome) -> tuple[Ending, str | None]:
+def _ending(outcome: Outcome, launcher: Launcher) -> tuple[Ending, str | None]:
     reason = outcome.failure or outcome.why_empty
     if reason is None:
         return "ran", None
@@ -146,7 +132,6 @@ def _ending(outcome: Outcome) -> tuple[Ending, str | None]:
         return "hangs", reason
     if any(benchmark.hosts for benchmark in outcome.result.benchmarks):
         return "fails", reason
-    said = next((match[1] for line in outcome.output() if (match := _SRUN_SAYS.match(line))), "")
-    if said.endswith("nodes are busy"):  # of a host that is down it says more before
-        return "busy", "Slurm has given it to another job"
-    return "cannot_start", f"srun: {said}" if said else reason
+    if outcome.logs and (refusal := launcher.read_refusal(outcome.logs[0])):
+        return "busy" if refusal.busy else "cannot_start", refusal.reason
+    return "cannot_start", reason

@@ -19,6 +19,7 @@ from ringcheck.library.inject.overlay import build_overlay, find_replacements
 from ringcheck.library.interfaces import INTERFACES, Interface
 from ringcheck.library.loader import dependency_dirs, loader_env, preload_env
 from ringcheck.library.symbols import exported_functions
+from ringcheck.model.bench.engine_traits import gpu_engines
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
@@ -127,7 +128,7 @@ def prepare_injection(
     if method == "auto":
         method = "overlay" if overlays else "preload"
     aliases = []
-    if method == "preload" and known in ("nccl", "rccl"):  # whose copies share one ABI
+    if method == "preload" and known and known in gpu_engines():  # whose copies share one ABI
         taken = {*needed, read_shared_object(path).soname}
         spared = {*dependencies, str(path.resolve())}
         python_path = ":".join([*map(str, packages), env.get("PYTHONPATH", "")])
