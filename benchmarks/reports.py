@@ -14,8 +14,8 @@ import msgspec
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from ringcheck.formats.record import load_run
 from ringcheck.report.files import write_reports
+from ringcheck.results.record import load_run
 from support.records import case, job, sweep, write_run
 
 SIZES = tuple(8 << power for power in range(28))

@@ -7,18 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ringcheck.experiments.stored import compare
-    from ringcheck.explain.files import read_files
-    from ringcheck.formats.record import load_run
     from ringcheck.model.errors import UsageError
+    from ringcheck.results.read import read_files
+    from ringcheck.results.record import load_run
+    from ringcheck.results.sides import compare
 
 __all__ = ["UsageError", "compare", "load_run", "read_files"]
 
 _HOMES = {
     "UsageError": "ringcheck.model.errors",
-    "compare": "ringcheck.experiments.stored",
-    "load_run": "ringcheck.formats.record",
-    "read_files": "ringcheck.explain.files",
+    "compare": "ringcheck.results.sides",
+    "load_run": "ringcheck.results.record",
+    "read_files": "ringcheck.results.read",
 }
 
 if not TYPE_CHECKING:

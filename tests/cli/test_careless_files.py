@@ -39,7 +39,8 @@ def suite(keys):
 @pytest.mark.parametrize(
     "content",
     [
-        *("a:\r\n  b: é\r\n".encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le")),
+        *("a:\r\n  b: é\r\n".encode(name) for name in ("utf-8-sig", "utf-16")),
+        "\ufeffa:\r\n  b: é\r\n".encode("utf-16-be"),
         "A:\t# ours\n  b:\té\t\n",
         "a:\n\u202f\xa0b:\xa0é\u200b",
     ],
@@ -57,6 +58,7 @@ def test_json_may_have_comments_and_trailing_commas():
     ("content", "message"),
     [
         (b"a: 1\nb: caf\xe9", ":2: this is not UTF-8"),
+        ("a: 1".encode("utf-16-le"), "save it as UTF-8"),  # without a byte order mark
         ("a: 1\nb: [\u201cSlow*\u201d]", ":2: .* is typographic"),
         ("a: [\u2013m, slow]", ":1: .* is typographic"),
         ("env: {NCCL_DEBUG_SUBSYS: INIT,GRAPH}", "'GRAPH' has no value; put quotes"),
@@ -66,7 +68,7 @@ def test_json_may_have_comments_and_trailing_commas():
         ('a: "\\0"', "cannot be part of a value"),
         (f"a: &a {'x' * 100_000}\nb: [{'*a,' * 50}]", "expands to more than the limit"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_would_be_misread_is_refused(content, message):
     with pytest.raises(UsageError, match=message):

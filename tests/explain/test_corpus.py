@@ -47,12 +47,17 @@ def test_every_table_gives_its_expected_answers():
     ],
 )
 def test_every_file_is_recognised(folder, kinds):
-    files = read_files(corpus(folder))
+    files = [file for file in read_files(corpus(folder)) if "/recorded/jobs/" not in file.path]
     assert {file.kind for file in files} == kinds
     damaged = [
         file.path for file in files for each in file.findings if each.code == "unreadable_file"
     ]
     assert [path for path in damaged if "cut_off" not in path] == []
+
+
+def test_the_log_of_each_hung_or_crashed_job_shows_a_failure():
+    logs = read_files(*corpus("recorded/jobs").glob("*/job.log"))
+    assert {file.verdict for file in logs} == {"failed"}
 
 
 def test_the_weak_fallback_log_gives_its_authors_summary():

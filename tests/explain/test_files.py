@@ -11,7 +11,7 @@ from ringcheck import UsageError, read_files
 from ringcheck.explain import files
 from ringcheck.formats import stream
 from ringcheck.formats.perf import draft
-from ringcheck.model.explain.explained import judge_files
+from ringcheck.model.run.verdict import judge_files
 from ringcheck.report.explain import file_lines
 from ringcheck.report.terminal import make_console
 from support.logs import RECORDED, codes, explain, recorded, table

@@ -9,7 +9,7 @@ import pytest
 import trustme
 from aiosmtpd.smtp import SMTP, AuthResult
 
-from ringcheck.publish.delivery import DeliveryError
+from ringcheck.model.errors import DeliveryError
 from ringcheck.publish.mail import make_mailer
 from support.cli import in_process
 from support.receivers import listening

@@ -17,14 +17,14 @@ from ringcheck.cli.senders import make_senders
 from ringcheck.host.machine import describe_machine
 from ringcheck.model.bench.benchmarks import average_busbw
 from ringcheck.model.bench.comparison import Criteria
+from ringcheck.model.errors import DeliveryError
 from ringcheck.model.store.results_api import Payload
 from ringcheck.publish import results_api
-from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.http import Patience
 from ringcheck.publish.results_api import ResultsApi
-from ringcheck.publish.results_gate import Gate
 from ringcheck.publish.results_payload import make_payload
 from ringcheck.publish.results_upload import ResultsUploader
+from ringcheck.results.gate.baseline import Gate
 from ringcheck.store.home import ringcheck_home
 from support.cli import in_process
 from support.history import TOKEN, make_run

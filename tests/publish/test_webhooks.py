@@ -9,9 +9,8 @@ import pytest
 from ringcheck.cli.execute import execute
 from ringcheck.cli.options import RunFlags
 from ringcheck.cli.publish_options import PublishFlags
-from ringcheck.model.errors import UsageError
+from ringcheck.model.errors import DeliveryError, UsageError
 from ringcheck.publish.chat import post_to_chat
-from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.http import Patience, send
 from ringcheck.report.plain import one_line
 from ringcheck.runner.plan import Description, RecordingPlan

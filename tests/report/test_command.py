@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from ringcheck.formats.record import REPORT_FILES
 from ringcheck.model.run import events
 from ringcheck.model.run.findings import Finding
+from ringcheck.results.layout import REPORT_FILES
 from support.cli import in_process, read_result, ringcheck, start_ringcheck, wait_until
 from support.frameworks import gtest_binary
 from support.logs import RECORDED

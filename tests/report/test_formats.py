@@ -10,8 +10,8 @@ from ringcheck.model.bench.benchmarks import Measurement, Row
 from ringcheck.model.run.events import RowMeasured
 from ringcheck.report.files import render
 from ringcheck.report.json import render_json
-from ringcheck.report.logs import Logs
 from ringcheck.report.plain import one_line, plain
+from ringcheck.results.logs import Logs
 from support.records import HOSTILE, case, hostile_run, sweep, write_run
 
 

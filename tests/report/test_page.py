@@ -16,10 +16,10 @@ from ringcheck.model.bench.comparison import Criteria, Side
 from ringcheck.model.launch.machine import Library, Rank
 from ringcheck.model.run import events
 from ringcheck.report.html import render_html
-from ringcheck.report.logs import Logs
 from ringcheck.report.markdown import render_markdown
 from ringcheck.report.plain import plain
-from ringcheck.report.sources import Sources
+from ringcheck.results.combine import Sources
+from ringcheck.results.logs import Logs
 from ringcheck.server.access import Access
 from ringcheck.server.app import make_app
 from ringcheck.store.runs import store_run

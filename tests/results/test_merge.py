@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from ringcheck.model.run import events
-from ringcheck.report.sources import Sources
+from ringcheck.results.combine import Sources
 from support.records import case, job, write_run
 
 

@@ -15,10 +15,10 @@ import pytest
 from ringcheck.model.bench.comparison import Criteria
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.store.results_api import Payload
-from ringcheck.publish.results_gate import Gate
 from ringcheck.publish.results_payload import make_payload
 from ringcheck.publish.results_upload import ResultsUploader
 from ringcheck.report.html import render_html
+from ringcheck.results.gate.baseline import Gate
 from ringcheck.store.durations import DURATIONS, Durations, load_durations, save_durations
 from ringcheck.store.flaky import find_flaky_tests
 from ringcheck.store.history import HISTORY

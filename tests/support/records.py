@@ -6,12 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from ringcheck.formats.record import load_run
 from ringcheck.model.bench.benchmarks import Benchmark, Measurement, Row
 from ringcheck.model.launch.machine import Machine
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.findings import Evidence, Finding
+from ringcheck.results.record import load_run
 
 HOSTILE = (
     "=cmd()|' [bold] <script>window.hit=1</script><img src=x onerror=hit=1> ]]> \x00 | `a` **b**"

@@ -41,9 +41,7 @@ def _paths(help: str) -> Any:
 @with_groups
 def compare(
     *,
-    baseline: Annotated[
-        list[str], _paths("The baseline's run directories, logs or folders of logs.")
-    ],
+    baseline: Annotated[list[str], _paths("The baseline's runs, logs or folders of them.")],
     candidate: Annotated[list[str], _paths("The same of the candidate.")],
     criteria: CriteriaFlags,
     verbose: Verbose = False,
@@ -56,12 +54,12 @@ def compare(
 ) -> None:
     """Judge stored launches of a candidate against those of a baseline."""
     from ringcheck.analysis.comparison import compare_sides
-    from ringcheck.experiments.stored import load_side, refuse_to_replace
     from ringcheck.model.bench.benchmarks import BASELINE, CANDIDATE
     from ringcheck.model.run.events import FORMAT
     from ringcheck.model.run.verdict import exit_status
     from ringcheck.report.comparison import comparison_lines
     from ringcheck.report.terminal import make_console, verdict_line
+    from ringcheck.results.sides import load_side, refuse_to_replace
 
     sides = load_side(BASELINE, baseline), load_side(CANDIDATE, candidate)
     comparison = compare_sides(*sides, criteria.resolve())

@@ -31,7 +31,8 @@ from ringcheck.report.json import print_json
 from ringcheck.report.plain import plain
 from ringcheck.report.progress import Display, Progress
 from ringcheck.report.terminal import make_console
-from ringcheck.runner.directory import DEFAULT_PARENT, RunDirectory, new_run_id
+from ringcheck.results.layout import DEFAULT_PARENT
+from ringcheck.runner.directory import RunDirectory, new_run_id
 from ringcheck.runner.dry_run import dry_run
 from ringcheck.runner.plan import Description, Plan
 from ringcheck.runner.run import Run

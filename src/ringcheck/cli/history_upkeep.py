@@ -1,7 +1,6 @@
 """The subcommands of `ringcheck history` that change it."""
 
 from datetime import datetime, timedelta, timezone
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +9,7 @@ from ringcheck.cli import options
 from ringcheck.model.errors import UsageError
 from ringcheck.model.units import counted
 
-Run = Annotated[str, typer.Argument(metavar="RUN", help="A run id or a run directory.")]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A run id, a run directory or a log.")]
 
 
 def import_runs(
@@ -29,29 +28,16 @@ def import_runs(
 ) -> None:
     """Store runs and logs from elsewhere. A log is dated by its file."""
     from ringcheck.model.launch.environment import tuning_variables
-    from ringcheck.store.database import StoreError
-    from ringcheck.store.imports import find_sources, read_source
-    from ringcheck.store.runs import store_run
+    from ringcheck.results.history import import_all
 
-    variables = tuning_variables(options.parse_env(env))
-    stored, empty, refusals = [], 0, []
-    for path in find_sources(paths):
-        try:
-            if result := read_source(path, variables, ranks_per_process):
-                stored.append(store_run(result).new)
-            else:
-                empty += 1
-        except StoreError:
-            raise
-        except UsageError as error:  # one bad file must not cost the others
-            refusals.append(str(error))
-    parts = [f"imported {counted(sum(stored), 'run')}"]
-    parts += [f"{stored.count(False):,} already stored"] if not all(stored) else []
-    parts += [f"{counted(empty, 'file')} without results"] if empty else []
+    done = import_all(paths, tuning_variables(options.parse_env(env)), ranks_per_process)
+    parts = [f"imported {counted(sum(done.new), 'run')}"]
+    parts += [f"{done.new.count(False):,} already stored"] if not all(done.new) else []
+    parts += [f"{counted(done.empty, 'file')} without results"] if done.empty else []
     print("; ".join(parts))
-    if refusals:
-        raise UsageError("\nringcheck: ".join(refusals))
-    if not stored:
+    if done.refusals:
+        raise UsageError("\nringcheck: ".join(done.refusals))
+    if not done.new:
         raise UsageError("found no results; name run directories, benchmark logs or JUnit files")
 
 
@@ -87,24 +73,18 @@ def pin(run: Run) -> None:
     """
     from ringcheck.report.history import series_heading
     from ringcheck.report.terminal import print_lines
+    from ringcheck.results.history import id_in_history
     from ringcheck.store.baselines import pin_run
 
-    id = _stored_id(run)
+    id = id_in_history(run)
     print_lines([f"{id} is now the baseline of:", *map(series_heading, pin_run(id))])
 
 
 def unpin(run: Run) -> None:
     """Go back to the last good runs as the baseline."""
     from ringcheck.report.terminal import print_lines
+    from ringcheck.results.history import id_in_history
     from ringcheck.store.baselines import unpin_run
 
-    id = _stored_id(run)
+    id = id_in_history(run)
     print_lines([f"{id} is no longer pinned" if unpin_run(id) else f"{id} was not pinned"])
-
-
-def _stored_id(run: str) -> str:
-    from ringcheck.formats.record import load_run
-    from ringcheck.store.runs import store_run
-
-    path = Path(run).expanduser()
-    return store_run(load_run(path)).id if path.is_dir() else run

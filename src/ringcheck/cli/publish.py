@@ -1,6 +1,5 @@
 """`ringcheck publish`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,8 +15,8 @@ from ringcheck.model.units import counted
 def publish(
     *,
     run: Annotated[
-        Path | None,
-        typer.Argument(metavar="RUN", help="A run directory. Without one, send queued uploads."),
+        str | None,
+        typer.Argument(metavar="RUN", help="A run or logs. Without one, send queued uploads."),
     ] = None,
     to: PublishFlags,
     config: Config = None,
@@ -27,16 +26,15 @@ def publish(
         _send_queue(to)
         return
     from ringcheck.cli.senders import deliver, make_senders
-    from ringcheck.formats.record import load_run
+    from ringcheck.results.combine import load_result
 
-    directory = run.expanduser()
-    result = load_run(directory)
+    stored = load_result(run)
     senders = make_senders(to)
     if not senders:
         raise UsageError(
             "nowhere to send it; give --notify-webhook, --notify-email or --results-url"
         )
-    deliver(senders, result, directory)
+    deliver(senders, stored.result, stored.directory)
 
 
 def _send_queue(to: PublishFlags) -> None:

@@ -10,10 +10,10 @@ import typer
 from rich.text import Text
 
 from ringcheck.cli.publish_options import RESULTS_VARIABLE, WEBHOOK_VARIABLE, PublishFlags, url
-from ringcheck.model.errors import UsageError
+from ringcheck.model.errors import DeliveryError, UsageError
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.store.results_api import KEY_VARIABLE
-from ringcheck.publish.delivery import PASSWORD_VARIABLE, DeliveryError, Sender
+from ringcheck.publish.delivery import PASSWORD_VARIABLE, Sender
 from ringcheck.publish.github import in_actions
 from ringcheck.report.plain import plain
 from ringcheck.report.terminal import print_lines, warning_line
@@ -79,7 +79,7 @@ def _unless_passed(sender: Sender) -> Sender:
     )
 
 
-def deliver(senders: Sequence[Sender], result: RunResult, directory: Path) -> None:
+def deliver(senders: Sequence[Sender], result: RunResult, directory: Path | None) -> None:
     for sender in senders:
         attempt(partial(sender, result, directory))
 

@@ -126,7 +126,7 @@ def _discover_only(library: Path | None, as_json: bool) -> NoReturn:
 
 
 def _set_outputs(folders: dict[str, str]) -> None:
-    from ringcheck.publish.delivery import DeliveryError
+    from ringcheck.model.errors import DeliveryError
     from ringcheck.publish.github import set_output
 
     try:

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from ringcheck.publish.results_gate import Gate
+from ringcheck.results.gate.baseline import Gate
 from ringcheck.runner.plan import Description, Plan, Preview
 from ringcheck.runner.runner import Runner
 

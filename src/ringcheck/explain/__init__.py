@@ -1,1 +1,1 @@
-"""Joins the readers and the diagnosis: from paths to what they show."""
+"""Recognises a file, and joins the reader of its format with the diagnosis."""

@@ -1,8 +1,10 @@
-"""Explains files that are read whole: XML, JSON and CSV."""
+"""Adds findings to what the readers of XML, JSON and CSV return.
+
+Each function takes the file with only its path and kind, and returns it filled in.
+"""
 
 import json
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import msgspec
 from msgspec.structs import replace
@@ -10,118 +12,80 @@ from msgspec.structs import replace
 from ringcheck.analysis.setup_findings import graph_findings, ras_findings, topology_findings
 from ringcheck.explain.cases import case_findings
 from ringcheck.explain.findings import damage_finding, merge_findings
-from ringcheck.explain.logs import kind_of
-from ringcheck.explain.recognition import XML_ROOTS, Document, Form
 from ringcheck.formats.junit import read_junit
-from ringcheck.formats.perf.nccl_json import read_nccl_json
-from ringcheck.formats.perf.rccl_rows import read_rccl_csv, read_rccl_json
 from ringcheck.formats.ras_json import read_ras_json
 from ringcheck.formats.topology import read_graphs, read_topology
-from ringcheck.formats.xml_tree import parse_xml
+from ringcheck.formats.xml_tree import Element, parse_xml
 from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.explain.invocations import Invocation
 from ringcheck.model.explain.lines import Block
 from ringcheck.model.run.events import FORMAT
-from ringcheck.model.run.finding_codes import NOTHING_TESTED
-from ringcheck.model.run.findings import Evidence, Finding
+from ringcheck.model.run.findings import Evidence
 from ringcheck.model.run.result import RunResult
 
-# Half of a surrogate pair cannot be printed. The group takes the escapes that must stay.
-_LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.I)
+Read = Callable[[ExplainedFile, Block], ExplainedFile | RunResult]
 
 
-def explain_document(path: str, text: str, document: Document) -> ExplainedFile:
-    block = document.within(text)
-    if document.form != "xml":
-        block = Block(block.first, _LONE_SURROGATE.sub(lambda found: found[1] or "?", block.text))
-    try:
-        return _READERS[document.form](path, block)
-    except RecursionError:
-        raise UsageError("the JSON is nested too deeply; leave this file out") from None
-    except (msgspec.ValidationError, ValueError) as error:
-        line = error.lineno + block.first - 1 if isinstance(error, json.JSONDecodeError) else None
-        problem = error.msg if isinstance(error, json.JSONDecodeError) else str(error)[:200]
-        finding = damage_finding(f"the JSON is cut off or damaged: {problem}", Evidence(path, line))
-        return ExplainedFile(path=path, kind=document.kind, findings=(finding,))
+def benchmarks(read_tables: Callable[[str, int], list[Invocation]]) -> Read:
+    """Wraps a reader of benchmarks, which takes the text and the number of its first line."""
+
+    def read(file: ExplainedFile, block: Block) -> ExplainedFile:
+        found = read_tables(block.text, block.first)
+        return replace(
+            file,
+            kind=found[0].benchmark.engine,
+            benchmarks=tuple(each.benchmark for each in found),
+            findings=merge_findings(file.path, found),
+        )
+
+    return read
 
 
-def explain_run(path: str, result: RunResult) -> ExplainedFile:
-    findings = result.findings
-    failed = result.verdict in ("failed", "interrupted")
-    if failed and not any(finding.severity == "error" for finding in findings):
-        findings = (Finding.of("run_failed", result.reason), *findings)
-    elif result.verdict == "no_verdict" and all(each.code != NOTHING_TESTED for each in findings):
-        why = Finding.of(NOTHING_TESTED, result.reason)
-        findings = (why, *findings)
-    return ExplainedFile(
-        path=path, kind="run", benchmarks=result.benchmarks, findings=findings, cases=result.cases
-    )
+def xml(read_root: Callable[[ExplainedFile, Element], ExplainedFile]) -> Read:
+    """Wraps a reader of the root element. Of damaged XML it gets what came before the damage."""
+
+    def read(file: ExplainedFile, block: Block) -> ExplainedFile:
+        root, damage = parse_xml(block.text, block.first)
+        file = read_root(file, root) if root else file
+        found = list(file.findings)
+        if damage:
+            problem = f"the XML is cut off or damaged: {damage.text}"
+            found.insert(0, damage_finding(problem, Evidence(file.path, damage.number)))
+        return replace(file, findings=merge_findings(file.path, found=found))
+
+    return read
 
 
-def _result(path: str, block: Block) -> ExplainedFile:
+def topology(file: ExplainedFile, root: Element) -> ExplainedFile:
+    system = read_topology(root)
+    return replace(file, topology=system, findings=tuple(topology_findings(system, file.path)))
+
+
+def graphs(file: ExplainedFile, root: Element) -> ExplainedFile:
+    found = read_graphs(root)
+    return replace(file, graphs=found, findings=tuple(graph_findings(found, file.path)))
+
+
+def junit(file: ExplainedFile, root: Element) -> ExplainedFile:
+    report = read_junit(root)
+    cases = tuple(each.case for each in report.cases)
+    return replace(file, cases=cases, findings=tuple(case_findings(report, file.path)))
+
+
+def ras(file: ExplainedFile, block: Block) -> ExplainedFile:
+    report = read_ras_json(json.loads(block.text))
+    findings = merge_findings(file.path, found=ras_findings(report, file.path))
+    return replace(file, ras=(report,), findings=findings)
+
+
+def result(_file: ExplainedFile, block: Block) -> RunResult:
     document = json.loads(block.text)
     version = document.get("format") if isinstance(document, dict) else None
     if isinstance(version, int) and version > FORMAT:
         raise UsageError(f"it has format {version}; upgrade ringcheck to read it")
-    return explain_run(path, msgspec.convert(document, RunResult))
+    return msgspec.convert(document, RunResult)
 
 
-def _benchmarks(path: str, invocations: Sequence[Invocation]) -> ExplainedFile:
-    return ExplainedFile(
-        path=path,
-        kind=kind_of(invocations[0]),
-        benchmarks=tuple(run.benchmark for run in invocations),
-        findings=merge_findings(path, invocations),
-    )
-
-
-def _nccl_json(path: str, block: Block) -> ExplainedFile:
-    return _benchmarks(path, [read_nccl_json(block.text)])
-
-
-def _rccl_json(path: str, block: Block) -> ExplainedFile:
-    return _benchmarks(path, read_rccl_json(block.text, block.first))
-
-
-def _rccl_csv(path: str, block: Block) -> ExplainedFile:
-    return _benchmarks(path, read_rccl_csv(block.text, block.first))
-
-
-def _ras_json(path: str, block: Block) -> ExplainedFile:
-    report = read_ras_json(json.loads(block.text))
-    findings = merge_findings(path, found=ras_findings(report, path))
-    return ExplainedFile(path=path, kind="ras", ras=(report,), findings=findings)
-
-
-def _xml(path: str, block: Block) -> ExplainedFile:
-    root, damage = parse_xml(block.text, block.first)
-    found = []
-    if damage:
-        problem = f"the XML is cut off or damaged: {damage.text}"
-        found.append(damage_finding(problem, Evidence(path, damage.number)))
-    kind = XML_ROOTS.get(root.tag) if root else None
-    explained = ExplainedFile(path=path, kind=kind or "unknown")
-    if root and kind == "topology":
-        system = read_topology(root)
-        found += topology_findings(system, path)
-        explained = replace(explained, topology=system)
-    elif root and kind == "graph":
-        graphs = read_graphs(root)
-        found += graph_findings(graphs, path)
-        explained = replace(explained, graphs=graphs)
-    elif root and kind == "junit":
-        report = read_junit(root)
-        found += case_findings(report, path)
-        explained = replace(explained, cases=tuple(c.case for c in report.cases))
-    return replace(explained, findings=merge_findings(path, found=found))
-
-
-_READERS: dict[Form, Callable[[str, Block], ExplainedFile]] = {
-    "xml": _xml,
-    "result": _result,
-    "ras": _ras_json,
-    "nccl_json": _nccl_json,
-    "rccl_json": _rccl_json,
-    "rccl_csv": _rccl_csv,
-}
+def nothing(file: ExplainedFile, _content: object) -> ExplainedFile:
+    return file

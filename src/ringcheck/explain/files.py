@@ -1,72 +1,52 @@
-"""Finds the files behind paths, and recognises each by its content."""
+"""Recognises a file by its content, and has its reader read it."""
 
+import json
 import os
+import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
-from ringcheck.explain.documents import explain_document, explain_run
 from ringcheck.explain.findings import damage_finding
 from ringcheck.explain.logs import explain_log
-from ringcheck.explain.recognition import HEAD, recognise
+from ringcheck.explain.readers import DOCUMENT_READERS, DocumentReader
 from ringcheck.formats.prefixes import without_prefixes
-from ringcheck.formats.record import EVENTS_FILE, REPORT_FILES, is_record, load_run
 from ringcheck.formats.stream import TextStream
 from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.explain.lines import Block
 from ringcheck.model.run.findings import Evidence
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import format_size
 
 STANDARD_INPUT = "-"
 MAX_DOCUMENT_BYTES = 64 << 20
 
-
-def read_files(*paths: str | os.PathLike[str]) -> list[ExplainedFile]:
-    """What each file at or below `paths` shows. Raises UsageError for one that cannot be read."""
-    return [read_file(name) for name in find_files(os.fspath(path) for path in paths)]
-
-
-def find_files(paths: Iterable[str]) -> list[str]:
-    """Each file once, in the order given; within a folder, by name."""
-    found: dict[str, str] = {}
-    for path in paths:
-        if path != STANDARD_INPUT and not Path(path).exists():
-            raise UsageError(f"{path}: no such file or folder")
-        is_folder = path != STANDARD_INPUT and Path(path).is_dir()
-        for name in _files_below(path) if is_folder else [path]:
-            found.setdefault(name if name == STANDARD_INPUT else os.path.realpath(name), name)
-    return list(found.values())
+_HEAD = 1 << 16  # characters, by which a document is recognised
+_FENCE = re.compile(r"^[ \t]*(?:```|~~~).*\n?", re.M)
+_PREFACE = re.compile(r"\s*(?:(?:#|//|[$+] ).*\n\s*){0,5}")
+_LOG_WORDS = re.compile(r"NCCL INFO|NCCL WARN|Avg bus bandwidth")
+# Half of a surrogate pair cannot be printed. The group takes the escapes that must stay.
+_LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.I)
 
 
-def _files_below(top: str) -> Iterator[str]:
-    def refuse(error: OSError) -> None:
-        raise UsageError(f"cannot read {error.filename}: {error.strerror}")
-
-    for folder, folders, names in os.walk(top, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        # Reading a pipe or a device that was not asked for by name could wait for ever.
-        files = [path for name in sorted(names) if (path := Path(folder, name)).is_file()]
-        derived = REPORT_FILES if any(map(is_events_file, files)) else ()
-        yield from (str(path) for path in files if path.name not in derived)
+class _Document(NamedTuple):
+    reader: DocumentReader
+    start: int  # past any commands, comments or prose before it
+    fenced: bool  # in Markdown
 
 
-def is_events_file(path: Path) -> bool:
-    """By the name first: a look into a pipe would use up its first lines."""
-    return path.name == EVENTS_FILE and is_record(path)
-
-
-def read_file(name: str) -> ExplainedFile:
+def read_file(name: str) -> ExplainedFile | RunResult:
+    """What the file shows, or the run if it holds a copy of a result.json."""
     shown = os.fsencode(name).decode(errors="replace")
     try:
         if name == STANDARD_INPUT:
             return _read(sys.stdin.buffer, shown)
-        if is_events_file(Path(name)):
-            return explain_run(shown, load_run(Path(name).parent))
         with Path(name).open("rb") as file:
             return _read(file, shown)
     except OSError as error:
@@ -77,23 +57,52 @@ def read_file(name: str) -> ExplainedFile:
         ) from None
 
 
-def _read(file: IO[bytes], path: str) -> ExplainedFile:
+def _read(file: IO[bytes], path: str) -> ExplainedFile | RunResult:
     stream = TextStream(file, path)
     rest = iter(stream)
     # A first block may be as short as an XML declaration, if the next line has no end.
     head = [block for block in (next(rest, None), next(rest, None)) if block]
     blocks = chain(head, rest)
-    start = "".join(block.text for block in head)[:HEAD]
-    if document := recognise(start):
-        explained = explain_document(path, _whole(blocks), document)
-    elif (bare := without_prefixes(start)) != start and (document := recognise(bare)):
-        explained = explain_document(path, without_prefixes(_whole(blocks)), document)
+    start = "".join(block.text for block in head)[:_HEAD]
+    if document := _recognise(start):
+        found = _read_document(path, _whole(blocks), document)
+    elif (bare := without_prefixes(start)) != start and (document := _recognise(bare)):
+        found = _read_document(path, without_prefixes(_whole(blocks)), document)
     else:
-        explained = explain_log(path, blocks)
-    if stream.damage:
+        found = explain_log(path, blocks)
+    if stream.damage and isinstance(found, ExplainedFile):
         finding = damage_finding(stream.damage, Evidence(path))
-        return replace(explained, findings=(finding, *explained.findings))
-    return explained
+        return replace(found, findings=(finding, *found.findings))
+    return found
+
+
+def _recognise(head: str) -> _Document | None:
+    fence = _FENCE.search(head)
+    for after in (0, fence.end()) if fence and not _LOG_WORDS.search(head) else (0,):
+        preface = _PREFACE.match(head, after)
+        for reader in DOCUMENT_READERS:
+            start = preface.end() if preface and not reader.skips_preface else 0
+            if reader.recognises(head[start:]):
+                return _Document(reader, start, fenced=after > 0)
+    return None
+
+
+def _read_document(path: str, text: str, document: _Document) -> ExplainedFile | RunResult:
+    closing = _FENCE.search(text, document.start) if document.fenced else None
+    first = text.count("\n", 0, document.start) + 1
+    text = text[document.start : closing.start() if closing else None]
+    if text.startswith(("{", "[")):
+        text = _LONE_SURROGATE.sub(lambda found: found[1] or "?", text)
+    file = ExplainedFile(path=path, kind=document.reader.kind)
+    try:
+        return document.reader.read(file, Block(first, text))
+    except RecursionError:
+        raise UsageError("the JSON is nested too deeply; leave this file out") from None
+    except (msgspec.ValidationError, ValueError) as error:
+        line = error.lineno + first - 1 if isinstance(error, json.JSONDecodeError) else None
+        problem = error.msg if isinstance(error, json.JSONDecodeError) else str(error)[:200]
+        finding = damage_finding(f"the JSON is cut off or damaged: {problem}", Evidence(path, line))
+        return replace(file, findings=(finding,))
 
 
 def _whole(blocks: Iterable[Block]) -> str:

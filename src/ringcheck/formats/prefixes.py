@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from ringcheck.model.launch.launchers import LAUNCHERS
+
 _LONGEST = 1000  # characters of a line in which prefixes are looked for
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _TIME = rf"(?:\d{{4}}[-/]\d\d[-/]\d\d[T ])?{_CLOCK}"
@@ -10,13 +12,11 @@ _PREFIX = re.compile(
     "|".join(
         (
             rf"[^\t]{{1,200}}\t[^\t]{{1,200}}\t{_TIME} ?",  # gh run view --log
-            r"\s*\[[^\]\s]*,(?P<openmpi>\d+)\](?:\[[^\]\s]*\])?<std(?:out|err)>:",
-            r"\s*\[(?P<mpich>\d+)\](?:<std(?:out|err)>:| |$)",
+            *(rf"\s*{row.rank_prefix}" for row in LAUNCHERS.values() if row.rank_prefix),
             rf"\s*{_TIME}(?: std(?:out|err) [FP])?(?: |$)",  # kubectl, GitHub Actions
             rf"\s*\[{_TIME}\] ?",
             rf"\s*\w{{3}} \w{{3}} +\d+ {_CLOCK}(?: \d{{4}})? ?",  # mpirun --timestamp-output
-            r"\s*(?P<srun>\d+):(?: |$)",
-            r"\s*\[(?P<named>pod/[^\]\s]+|[a-z_]+\d+)\]:? ?",  # kubectl --prefix, torchrun
+            r"\s*\[(pod/[^\]\s]+|[a-z_]+\d+)\]:? ?",  # kubectl --prefix, torchrun
             r"\s*<std(?:out|err)>:",
             r"\s*> ?",  # a Markdown quote
         )
@@ -32,8 +32,8 @@ def split_prefix(line: str) -> tuple[str | None, str]:
     """
     source, start = None, 0
     while match := _PREFIX.match(line, start):
-        if match.lastgroup:
-            source = match[match.lastgroup]
+        if match.lastindex:
+            source = match[match.lastindex]
         start = match.end()
     return source, line[start:]
 

@@ -1,12 +1,14 @@
 """Reads a file of any size as clean text, however it was saved."""
 
-import codecs
 import gzip
 import io
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from typing import IO, Any
+
+import webencodings
 
 from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.lines import Block
@@ -23,7 +25,7 @@ _TERMINAL_CODE = re.compile(r"(?:\x1b|\^\[)(?:\[[0-?]{0,40}[ -/]?[@-~]|\(B)")
 # The JSON of nccl-tests lists the whole environment, secrets and all. No reader gets to see it,
 # so none can quote it, even where that JSON is damaged or was printed into a log.
 _ENVIRONMENT = re.compile(r'("env\\?": ?\[)(?:\\".*|(?:"(?:[^"\\\n]|\\.)*"?,? ?)*)')
-_CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27)])
+_CONTROL = re.compile(r"[\x01-\x06\x0e-\x1a]")
 
 
 def clean(text: str) -> str:
@@ -70,13 +72,11 @@ class TextStream:
             yield Block(number, last)
 
     def _texts(self) -> Iterator[str]:
-        chunks = self._chunks()
-        first = next(chunks, b"")
-        if (encoding := _encoding(first[:4096])) is None:
-            return
-        decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
-        yield decoder.decode(first)
-        yield from map(decoder.decode, chunks)
+        texts, _ = webencodings.iter_decode(self._chunks(), "utf-8")
+        first = next(texts, "")
+        if not _is_binary(first[:4096]):
+            # Launchers print NULs, and in UTF-16 without a mark they are half of the bytes.
+            yield from (text.replace("\0", "") for text in chain([first], texts))
 
     def _chunks(self) -> Iterator[bytes]:
         chunk = self._file.read(_BLOCK_BYTES)
@@ -123,13 +123,5 @@ class _Rewound(io.RawIOBase):
         return len(data)
 
 
-def _encoding(head: bytes) -> str | None:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > 0.4 * len(head) and min(even, odd) < 0.02 * len(head):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    controls = len(head) - len(head.translate(None, _CONTROL_BYTES))
-    return None if even + odd and controls > len(head) // 100 else "utf-8"
+def _is_binary(head: str) -> bool:
+    return "\0" in head and len(_CONTROL.findall(head)) > len(head) // 100

@@ -1,4 +1,4 @@
-"""The error that users can cure."""
+"""The errors that end in a message, not in a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,14 @@ from difflib import get_close_matches
 
 class UsageError(Exception):
     """Bad usage, configuration or input. The message names the place and the cure."""
+
+
+class DeliveryError(Exception):
+    """A server did not take or answer a request. The message names no secret."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status  # of the last HTTP answer, if there was one
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:

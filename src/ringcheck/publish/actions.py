@@ -21,7 +21,7 @@ _MAX_MESSAGE = 2000
 _CUT = b"\n\nThe rest is in report.html.\n"
 
 
-def annotate(result: RunResult, _directory: Path) -> None:
+def annotate(result: RunResult, _directory: Path | None) -> None:
     verdict = (f"ringcheck {result.run.command}: {verdict_word(result.verdict)}", result.reason)
     errors = list_problems(result)
     warnings = [(f.code, f.message) for f in result.findings if f.severity == "warning"]
@@ -33,13 +33,13 @@ def annotate(result: RunResult, _directory: Path) -> None:
             issue_command(severity, one_line(title, 200), plain(text[:_MAX_MESSAGE]) or "-")
 
 
-def set_outputs(result: RunResult, directory: Path) -> None:
+def set_outputs(result: RunResult, directory: Path | None) -> None:
     counts = Counter(case.status for case in result.cases)
     outputs = {
         "verdict": result.verdict,
         "reason": plain(result.reason[:_MAX_MESSAGE]),
         "run_id": result.run.id,
-        "run_dir": directory.absolute(),
+        "run_dir": directory.absolute() if directory else "",
         "run_url": result.run.web_link or "",
         "passed": sum(counts[status] for status in PASSING),
         "failed": sum(counts[status] for status in FAILING),
@@ -50,7 +50,7 @@ def set_outputs(result: RunResult, directory: Path) -> None:
         set_output(name, str(value))
 
 
-def add_summary(result: RunResult, _directory: Path) -> None:
+def add_summary(result: RunResult, _directory: Path | None) -> None:
     room = _MAX_SUMMARY_BYTES
     with suppress(OSError, KeyError):
         room -= Path(os.environ[_SUMMARY_VARIABLE]).stat().st_size

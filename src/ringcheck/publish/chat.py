@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from ringcheck.model.errors import DeliveryError
 from ringcheck.model.run.result import RunResult, Verdict
-from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.digest import Digest, digest
 from ringcheck.publish.http import host_of, send
 
@@ -17,7 +17,7 @@ _TEAMS_COLOURS: dict[Verdict, str] = {"passed": "Good", "failed": "Attention"}
 _LINK_TITLE = "Open the CI run"
 
 
-def post_to_chat(url: str, result: RunResult, _directory: Path) -> str:
+def post_to_chat(url: str, result: RunResult, _directory: Path | None) -> str:
     lines = digest(result)
     message = _slack_message(lines) if _is_slack(url) else _teams_message(lines, result.verdict)
     try:

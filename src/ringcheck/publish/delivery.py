@@ -8,21 +8,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ringcheck.model.run.result import RunResult
 
-# Takes a run and its directory. Returns what it did, for a line of progress, or None if nothing.
-Sender = Callable[["RunResult", Path], str | None]
+# Takes a run and its directory, if it has one. Returns what it did, for a line of progress.
+Sender = Callable[["RunResult", Path | None], str | None]
 
 PASSWORD_VARIABLE = "RINGCHECK_SMTP_PASSWORD"
 
 _MAX_QUOTED = 300
 _MIN_SECRET_LENGTH = 6
-
-
-class DeliveryError(Exception):
-    """Something was not sent. That is worth a warning, never a verdict. It names no secret."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status  # of the last HTTP answer, if there was one
 
 
 def quote_answer(answer: bytes, secrets: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ import os
 import secrets
 from pathlib import Path
 
-from ringcheck.publish.delivery import DeliveryError
+from ringcheck.model.errors import DeliveryError
 
 
 def in_actions() -> bool:

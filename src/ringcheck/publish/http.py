@@ -10,7 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 import httpx
 
-from ringcheck.publish.delivery import DeliveryError, quote_answer
+from ringcheck.model.errors import DeliveryError
+from ringcheck.publish.delivery import quote_answer
 
 _MAX_ANSWER_BYTES = 256 << 20
 _FIRST_PAUSE_SECONDS = 0.5  # doubles, unless the server says how long to wait

@@ -13,9 +13,9 @@ from email.utils import formatdate, make_msgid
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ringcheck.model.errors import UsageError
+from ringcheck.model.errors import DeliveryError, UsageError
 from ringcheck.model.run.result import RunResult
-from ringcheck.publish.delivery import PASSWORD_VARIABLE, DeliveryError, quote_answer
+from ringcheck.publish.delivery import PASSWORD_VARIABLE, quote_answer
 from ringcheck.publish.digest import digest
 from ringcheck.report.html import render_html
 from ringcheck.report.plain import one_line
@@ -38,7 +38,7 @@ class Mailer:
     user: str | None
     password: str = field(repr=False)
 
-    def __call__(self, result: RunResult, directory: Path) -> str:
+    def __call__(self, result: RunResult, directory: Path | None) -> str:
         message = _compose(result, directory, self.sender, self.recipients)
         pauses = list(_PAUSES)
         while True:
@@ -112,7 +112,7 @@ def _may_pass(error: OSError) -> bool:
 
 
 def _compose(
-    result: RunResult, directory: Path, sender: str, recipients: Sequence[str]
+    result: RunResult, directory: Path | None, sender: str, recipients: Sequence[str]
 ) -> EmailMessage:
     lines = digest(result)
     message = EmailMessage(SMTP.clone(cte_type="7bit"))
@@ -124,12 +124,12 @@ def _compose(
     message["Date"] = formatdate(localtime=True)
     message["Message-ID"] = make_msgid(domain=sender.rpartition("@")[2])
     message["Auto-Submitted"] = "auto-generated"
-    path = directory / "report.html"
+    path = directory and directory / "report.html"
     report = _report_if_small(result, path)
     notes = [lines.link] if lines.link else []
-    notes += (
-        [] if report else [one_line(f"The report is too large to attach; see {path.absolute()}")]
-    )
+    if not report:
+        where = path.absolute() if path else "`ringcheck report`"
+        notes.append(one_line(f"The report is too large to attach; see {where}"))
     paragraphs = ([lines.title, lines.reason], lines.problems, lines.facts, notes)
     message.set_content("\n\n".join("\n".join(each) for each in paragraphs if each) + "\n")
     if report:
@@ -137,9 +137,9 @@ def _compose(
     return message
 
 
-def _report_if_small(result: RunResult, path: Path) -> bytes | None:
+def _report_if_small(result: RunResult, path: Path | None) -> bytes | None:
     try:
-        report = path.read_bytes()
+        report = path.read_bytes() if path else render_html(result)
     except OSError:  # a killed run has none
         report = render_html(result)
     return report if len(report) <= _MAX_ATTACHED_BYTES else None

@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from ringcheck.model.errors import DeliveryError
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.store.history import Baseline, BaselineQuery
 from ringcheck.model.store.results_api import (
     BASELINES_PATH,
@@ -15,8 +17,8 @@ from ringcheck.model.store.results_api import (
     SERVER_NAME,
     Receipt,
 )
-from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.http import Patience, host_of, send
+from ringcheck.publish.results_payload import Score, scores_of
 
 _T = TypeVar("_T")
 
@@ -31,7 +33,7 @@ class _Metric(msgspec.Struct):
     unit: str | None = None
 
 
-class KnownResult(msgspec.Struct):
+class _KnownResult(msgspec.Struct):
     test_config: dict[str, Any] = {}
     test_metrics: list[_Metric] = []
 
@@ -40,9 +42,19 @@ class KnownResult(msgspec.Struct):
         scores = [m.lkg_score for m in self.test_metrics if m.unit in (None, "GB/s")]
         return next((score for score in scores if score and score > 0), None)
 
+    def is_of(self, score: Score) -> bool:
+        """Whether it is the same test. What the server does not state cannot differ."""
+        config = self.test_config
+        named = config.get("test_name"), config.get("sub_test_name")
+        return (
+            named == (score.test_name, score.sub_test_name)
+            and str(config.get("ngpu", score.benchmark.ranks)) == str(score.benchmark.ranks)
+            and config.get("ringcheck_series", score.fingerprint) == score.fingerprint
+        )
+
 
 class _Page(msgspec.Struct):
-    results: list[KnownResult]
+    results: list[_KnownResult]
 
 
 @dataclass(frozen=True)
@@ -79,10 +91,18 @@ class ResultsApi:
 
         return self._with_fallback(ask)
 
-    def last_known_good(self, rocm_version: str | None) -> list[KnownResult]:
-        return self._with_fallback(lambda url: list(self._pages(url, rocm_version)))
+    def last_good_scores(self, result: RunResult) -> dict[str, tuple[float | None, float]]:
+        rocm_version = result.run.machine.rocm_version
+        known = self._with_fallback(lambda url: list(self._pages(url, rocm_version)))
+        scores = {}
+        for score in scores_of(result):
+            if score.busbw is not None:
+                good = [each.busbw for each in known if each.is_of(score) and each.busbw]
+                # As in TheRock's own client, the last of several counts.
+                scores[score.sub_test_name] = good[-1] if good else None, score.busbw
+        return scores
 
-    def _pages(self, url: str, rocm_version: str | None) -> Iterator[KnownResult]:
+    def _pages(self, url: str, rocm_version: str | None) -> Iterator[_KnownResult]:
         params: dict[str, str | int] = {"limit": _PAGE, "lkg_score": "true"}
         params |= {"rocm_version": rocm_version} if rocm_version else {}
         for page in range(_MAX_PAGES):

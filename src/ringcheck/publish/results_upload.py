@@ -13,9 +13,9 @@ from uuid import uuid4
 
 import msgspec
 
+from ringcheck.model.errors import DeliveryError
 from ringcheck.model.run.result import RunResult, identity_of
 from ringcheck.model.units import counted
-from ringcheck.publish.delivery import DeliveryError
 from ringcheck.publish.results_api import ResultsApi
 from ringcheck.publish.results_payload import make_payload
 from ringcheck.store.home import ringcheck_home
@@ -39,7 +39,7 @@ class ResultsUploader:
         name = hashlib.sha256(api.urls[0].rstrip("/").encode()).hexdigest()[:16]
         self._folder = ringcheck_home() / "uploads" / name
 
-    def __call__(self, result: RunResult, _directory: Path) -> str:
+    def __call__(self, result: RunResult, _directory: Path | None) -> str:
         payload, run = msgspec.json.encode(make_payload(result)), msgspec.json.encode(result)
         own = self._folder / f"{result.run.started:%Y%m%d-%H%M%S}-{identity_of(result)[:16]}.json"
         try:

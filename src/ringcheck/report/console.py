@@ -93,10 +93,10 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
 
 
 def _without_repeated_notes(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Every case and variant gets the notes on its machine, with its name and a colon in front."""
+    """Keeps one of each note on the machine, which every case and variant gets under its name."""
     seen: set[tuple[str, str]] = set()
     for finding in findings:
-        gist = finding.code, finding.message.rpartition(": ")[2]
+        gist = finding.code, finding.without_subjects().message
         if finding.severity != "note" or gist not in seen:
             yield finding
         seen.add(gist)

@@ -24,9 +24,9 @@ _MAX_SHOWN = 12  # of any list, unless verbose
 
 def file_lines(file: ExplainedFile, *, alone: bool, verbose: bool) -> Iterator[RenderableType]:
     """A file that is explained `alone` also gets its table, if it has just one."""
-    kind = "not recognised" if file.kind == "unknown" else file.kind
+    kind = file.kind if file.is_recognised else "not recognised"
     yield Text.assemble((plain(file.path), "bold"), ("  " + kind, "dim"))
-    if file.kind == "unknown" and not file.findings:
+    if not (file.is_recognised or file.findings):
         return
     most = None if verbose else _MAX_SHOWN
     if lines := [*_fact_lines(file, most)]:
@@ -62,7 +62,7 @@ def _fact_lines(file: ExplainedFile, most: int | None) -> Iterator[str]:
         state = counted(len(report.problems), "problem")
         yield f"status of {counted(report.communicators, 'communicator')}{size}: {state}"
     yield from graph_lines(file.graphs)
-    if file.kind in ("junit", "run"):
+    if file.cases:
         yield tally(file.cases)
 
 

@@ -1,10 +1,14 @@
 """The formats of a result, and the files of a run directory."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from ringcheck.formats.record import EXCLUDE_FILE, REPORT_FILES, TUNER_FILE
+from rich.console import RenderableType
+
 from ringcheck.formats.tuner import render_tuner_file
+from ringcheck.model.errors import UsageError
 from ringcheck.model.run.result import RunResult
 from ringcheck.report.csv import render_csv
 from ringcheck.report.experiment_tables import render_tables
@@ -12,9 +16,14 @@ from ringcheck.report.fleet import render_exclude
 from ringcheck.report.html import render_html
 from ringcheck.report.json import render_json
 from ringcheck.report.junit import render_junit
-from ringcheck.report.logs import Logs
 from ringcheck.report.markdown import render_markdown
+from ringcheck.report.terminal import warning_line
 from ringcheck.report.text import render_text
+from ringcheck.results.layout import EVENTS_FILE, EXCLUDE_FILE, REPORT_FILES, TUNER_FILE
+from ringcheck.results.logs import Logs
+
+if TYPE_CHECKING:
+    from ringcheck.results.read import StoredRun
 
 FORMATS = {
     ".html": "html",
@@ -35,12 +44,18 @@ _RENDERERS = {
 }
 
 
+def format_of(path: Path) -> str:
+    if path.suffix.lower() not in FORMATS:
+        raise UsageError(f"{path}: give --format, or end the name in {', '.join(FORMATS)}")
+    return FORMATS[path.suffix.lower()]
+
+
 def render(format: str, result: RunResult, logs: Logs) -> bytes:
     return render_html(result, logs) if format == "html" else _RENDERERS[format](result)
 
 
 def write_reports(result: RunResult, directory: Path, logs: Logs | None = None) -> None:
-    """Without `logs`, it takes those in `directory`."""
+    """Writes every report into `directory`. Without `logs`, it reads those that are there."""
     if logs is None:
         logs = Logs()
         logs.add_run(result, directory)
@@ -55,8 +70,19 @@ def write_reports(result: RunResult, directory: Path, logs: Logs | None = None) 
         write_whole(directory / name, content)
 
 
+def rebuild_reports(runs: Iterable["StoredRun"]) -> Iterator[RenderableType]:
+    """Writes the reports of each run that has a record again, and yields a line about it."""
+    for run in runs:
+        try:
+            if run.directory and (run.directory / EVENTS_FILE).exists():
+                write_reports(run.result, run.directory)
+                yield f"rebuilt the reports in {run.directory}"
+        except OSError as error:  # someone else's run can still be read
+            yield warning_line(f"cannot write {error.filename}: {error.strerror}")
+
+
 def write_whole(path: Path, content: bytes) -> None:
-    """A reader finds the whole file or none, never a part."""
+    """Writes a file so that a reader finds all of it or none."""
     if path.exists() and not path.is_file():  # /dev/stdout or a pipe must not be replaced
         path.write_bytes(content)
         return

@@ -13,11 +13,11 @@ from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
 from ringcheck.report import comparison, figures, fleet, tuning
 from ringcheck.report.figures import verdict_word
-from ringcheck.report.logs import Logs
 from ringcheck.report.page import curves, failures, rings, timeline, topology
 from ringcheck.report.page.assets import asset, chart_library, inlined
 from ringcheck.report.page.heat_map import heat_map
 from ringcheck.report.plain import plain
+from ringcheck.results.logs import Logs
 
 
 def render_html(result: RunResult, logs: Logs | None = None) -> bytes:

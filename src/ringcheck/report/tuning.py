@@ -5,12 +5,12 @@ from itertools import groupby
 
 from rich.text import Text
 
-from ringcheck.formats.record import TUNER_FILE
 from ringcheck.model.bench.comparison import format_change
 from ringcheck.model.run.tuning import Gain, TunedCollective, Tuning
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.plain import plain
 from ringcheck.report.tables import align
+from ringcheck.results.layout import TUNER_FILE
 
 BAND_HEADS = ("best setting", "from", "to", "time", "95% interval", "launches")
 

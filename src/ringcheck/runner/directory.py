@@ -10,10 +10,9 @@ from io import FileIO
 from itertools import count
 from pathlib import Path
 
-from ringcheck.formats.record import EVENTS_FILE, REPORT_FILES, is_record, own_files
 from ringcheck.model.errors import UsageError
+from ringcheck.results.layout import EVENTS_FILE, REPORT_FILES, is_record, own_files
 
-DEFAULT_PARENT = Path("ringcheck-runs")
 _LOGS = "logs"
 _JOB_FILE = re.compile(r"\d{4,}-[\w-]*\.(log|d)")
 _MAX_NAME_LENGTH = 60

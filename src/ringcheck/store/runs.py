@@ -85,6 +85,11 @@ def list_runs(
     ]
 
 
+def is_stored(id: str) -> bool:
+    with HISTORY.reading() as database:
+        return bool(database.execute("SELECT 1 FROM runs WHERE id = ?", (_in_utf8(id),)).fetchone())
+
+
 def load_stored_run(id: str) -> RunResult:
     with HISTORY.reading() as database:
         return read_document(database, run_number(database, id), RunResult)

@@ -37,7 +37,7 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.variants import ProbedVariant
 from ringcheck.model.units import counted
 from ringcheck.report.plain import plain
-from ringcheck.runner.directory import DEFAULT_PARENT
+from ringcheck.results.layout import DEFAULT_PARENT
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 

@@ -9,13 +9,13 @@ from msgspec.structs import asdict, replace
 
 from ringcheck.experiments.nodes.benches import busbw_of
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
-from ringcheck.explain.files import read_files
 from ringcheck.model.bench.benchmarks import Benchmark, Row
 from ringcheck.model.errors import UsageError
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.fleet import FleetLaunch, Standards
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.plain import plain
+from ringcheck.results.read import as_file, read_all
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 
@@ -49,7 +49,7 @@ def plan_from_logs(
 ) -> FromLogsPlan:
     plan = FromLogsPlan(standards)
     tables: list[tuple[str, Benchmark]] = []
-    for file in read_files(*paths):
+    for file in map(as_file, read_all(paths)):
         cause = next((f.message for f in file.findings if f.severity == "error"), None)
         if not file.benchmarks:
             plan.leave_out(file.path, f"it has no table; {cause}" if cause else "it has no table")

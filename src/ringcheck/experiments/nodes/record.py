@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ringcheck.analysis.fleet_verdicts import fleet_findings, judge_fleet
-from ringcheck.formats.record import EXCLUDE_FILE
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case, Status
 from ringcheck.model.run.fleet import FleetLaunch, HostStatus, HostVerdict, LinkVerdict, Standards
+from ringcheck.results.layout import EXCLUDE_FILE
 from ringcheck.runner.runner import Runner
 
 _STATUSES: dict[HostStatus, Status] = {

@@ -16,7 +16,6 @@ from ringcheck.experiments.tune.probe import Probe, probe
 from ringcheck.experiments.tune.timer import BenchTimer, search_space
 from ringcheck.experiments.tune.verify import BLOCKS, verify
 from ringcheck.experiments.variant import Variant, require_nccl
-from ringcheck.formats.record import TUNER_FILE
 from ringcheck.formats.tuner import render_tuner_file
 from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.model.bench.comparison import format_percent
@@ -27,6 +26,7 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.tuning import TUNABLE, Rule, Setting, TunedCollective, Tuning
 from ringcheck.model.units import counted, format_size
 from ringcheck.process.deadline import within
+from ringcheck.results.layout import TUNER_FILE
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 

@@ -139,6 +139,7 @@ class Draft:
         return Invocation(
             benchmark=benchmark,
             ranks=tuple(rank for rank in ranks if rank.pid),  # the first version printed none
+            has_footer=self.has_footer,
             printed_usage=self.printed_usage,
             reduced_max_bytes=self.reduced_max_bytes,
             start=self.start,

@@ -73,7 +73,7 @@ class _Report(Struct):
     errors: list[str] = []
 
 
-def read_nccl_json(text: str) -> Invocation:
+def read_nccl_json(text: str, first_line: int = 1) -> list[Invocation]:
     """Raises msgspec.ValidationError for a document of another shape."""
     text = _BARE_INFINITY.sub("null", text)
     draft = Draft(Line(None))
@@ -81,7 +81,10 @@ def read_nccl_json(text: str) -> Invocation:
         document = json.loads(text, strict=False)
     except json.JSONDecodeError as error:
         document = _salvage(text)
-        draft.gap = f"the JSON is cut off or damaged: {error.msg}", Line(error.lineno)
+        draft.gap = (
+            f"the JSON is cut off or damaged: {error.msg}",
+            Line(error.lineno + first_line - 1),
+        )
     report = msgspec.convert(document, _Report, strict=False)
     require_within_limits(len(report.results), 1)
     _read_setup(draft, report)
@@ -99,7 +102,7 @@ def read_nccl_json(text: str) -> Invocation:
             draft.fail("the average bus bandwidth is below NCCL_TESTS_MIN_BW", Line(None))
     elif error_text := next(filter(None, report.errors), None):
         draft.fail(error_text[:200], Line(None))
-    return draft.invocation()
+    return [draft.invocation()]
 
 
 def _read_setup(draft: Draft, report: _Report) -> None:

@@ -12,6 +12,7 @@ class Invocation(Struct, frozen=True, kw_only=True):
 
     benchmark: Benchmark
     ranks: tuple[Rank, ...] = ()
+    has_footer: bool = True  # without one, a whole table does not show that the run ended well
     printed_usage: bool = False  # and so ran nothing, whatever its exit status
     separate_job: bool = False  # one of several that a launcher started in place of one
     reduced_max_bytes: int | None = None  # the largest size, where memory capped it

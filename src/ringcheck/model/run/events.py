@@ -40,6 +40,12 @@ class RunInfo(Struct, frozen=True, kw_only=True):
         return "merged" in self.settings
 
     @property
+    def shard(self) -> tuple[int, int]:
+        """Its number, from 1, and the number of shards. A run that is not split is 1 of 1."""
+        match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", str(self.settings.get("shard")))
+        return (int(match[1]), int(match[2])) if match else (1, 1)
+
+    @property
     def web_link(self) -> str | None:
         """`link`, if it is safe to follow and to embed. A record may come from anyone."""
         safe = re.fullmatch(r"https?://[\w./:%~+-]{1,500}", self.link or "", re.ASCII)

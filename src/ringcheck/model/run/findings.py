@@ -61,6 +61,11 @@ class Finding(Struct, frozen=True, kw_only=True):
         return replace(self, message=self.message[length:], subjects=())
 
 
+def first_error(findings: Iterable[Finding]) -> str | None:
+    """The message of the first finding that is an error."""
+    return next((finding.message for finding in findings if finding.severity == "error"), None)
+
+
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     """Sorts by severity, and otherwise keeps the order."""
     return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))

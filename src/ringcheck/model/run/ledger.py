@@ -6,15 +6,14 @@ from msgspec.structs import replace
 
 from ringcheck.model.bench.benchmarks import Benchmark, Row, average_busbw, were_checked
 from ringcheck.model.bench.comparison import Comparison
-from ringcheck.model.launch.command import signal_name
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.findings import Finding, worst_first
 from ringcheck.model.run.fleet import Fleet
-from ringcheck.model.run.result import JobResult, RunResult, Verdict
+from ringcheck.model.run.result import JobResult, RunResult
 from ringcheck.model.run.tuning import Tuning
 from ringcheck.model.run.variants import ProbedVariant
-from ringcheck.model.run.verdict import judge, tally
+from ringcheck.model.run.verdict import judge_run
 
 # Told of each event, after the ledger has taken it in.
 Listener = Callable[[events.Event, "Ledger"], None]
@@ -100,41 +99,22 @@ class Ledger:
         )
 
     def result(self) -> RunResult:
-        cases = tuple(self._cases.values())
-        benchmarks = tuple(map(self.benchmark, self._benchmarks))
-        findings = tuple(worst_first(self._findings))
-        comparisons = tuple(self._comparisons)
-        verdict, reason = self._cut_short(cases) or self._in_own_words(
-            *judge(cases, benchmarks, findings, comparisons)
-        )
-        return RunResult(
+        unjudged = RunResult(
             format=events.FORMAT,
-            verdict=verdict,
-            reason=reason,
+            verdict="no_verdict",
+            reason="",
             signal=self._end.signal if self._end else None,
             seconds=self._end.at if self._end else None,
             run=self._run,
-            cases=cases,
-            benchmarks=benchmarks,
-            findings=findings,
+            cases=tuple(self._cases.values()),
+            benchmarks=tuple(map(self.benchmark, self._benchmarks)),
+            findings=tuple(worst_first(self._findings)),
             jobs=tuple(self._jobs.values()),
-            comparisons=comparisons,
+            comparisons=tuple(self._comparisons),
             fleet=self._fleet,
             tuning=self._tuning,
             variants=tuple(self._variants.values()),
+            refused=bool(self._end and self._end.refusal is not None),
         )
-
-    def _in_own_words(self, verdict: Verdict, reason: str) -> tuple[Verdict, str]:
-        """A plan's own summary says more than a tally of its cases."""
-        if self._fleet and (verdict == "passed" or reason == tally(tuple(self._cases.values()))):
-            return verdict, self._fleet.summary
-        return verdict, self._tuning.summary if self._tuning and verdict == "passed" else reason
-
-    def _cut_short(self, cases: tuple[Case, ...]) -> tuple[Verdict, str] | None:
-        if self._end is None:
-            return "interrupted", f"the record has no end; {tally(cases)}"
-        if self._end.signal is not None:
-            return "interrupted", f"ended by {signal_name(self._end.signal)}; {tally(cases)}"
-        if self._end.refusal is not None:
-            return "no_verdict", self._end.refusal
-        return None
+        verdict, reason = judge_run(unjudged, self._end)
+        return replace(unjudged, verdict=verdict, reason=reason)

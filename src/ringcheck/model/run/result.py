@@ -50,6 +50,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     fleet: Fleet | None = None
     tuning: Tuning | None = None
     variants: tuple[ProbedVariant, ...] = ()  # of an experiment, with its baseline first
+    refused: bool | None = None  # whether bad usage or input ended it
 
 
 def identity_of(result: RunResult) -> str:

@@ -1,18 +1,50 @@
-"""When a run has passed, and the exit status that says so."""
+"""The one place that decides the verdict of a run, of a file and of several of them together."""
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Protocol
 
 from ringcheck.model.bench.benchmarks import Benchmark, were_checked
 from ringcheck.model.bench.comparison import Comparison
+from ringcheck.model.launch.command import signal_name
 from ringcheck.model.run.cases import FAILING_THE_RUN, PASSING, Case
+from ringcheck.model.run.events import RunEnded
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
-from ringcheck.model.run.findings import Finding
-from ringcheck.model.run.result import Verdict
+from ringcheck.model.run.findings import Finding, first_error
+from ringcheck.model.run.result import RunResult, Verdict
 from ringcheck.model.units import counted, format_busbw
 
 EXIT_USAGE = 2
 _EXIT_STATUS: dict[Verdict, int] = {"passed": 0, "failed": 1, "no_verdict": 3, "interrupted": 1}
+_WORST_FIRST: tuple[Verdict, ...] = ("failed", "interrupted", "no_verdict", "passed")
+
+Ruling = tuple[Verdict, str]  # with the reason in one line
+
+
+class JudgedFile(Protocol):
+    @property
+    def path(self) -> str: ...
+    @property
+    def is_recognised(self) -> bool: ...
+    @property
+    def findings(self) -> Sequence[Finding]: ...
+    @property
+    def verdict(self) -> Verdict: ...
+
+
+def judge_run(result: RunResult, end: RunEnded | None) -> Ruling:
+    """Judges a run by what is on record, whether or not it reached its end."""
+    if end is None:
+        return "interrupted", f"the record has no end; {tally(result.cases)}"
+    if end.signal is not None:
+        return "interrupted", f"ended by {signal_name(end.signal)}; {tally(result.cases)}"
+    if end.refusal is not None:
+        return "no_verdict", end.refusal
+    verdict, reason = judge(result.cases, result.benchmarks, result.findings, result.comparisons)
+    # The summaries of `nodes` and `tune` say more than a tally of the cases.
+    if result.fleet and (verdict == "passed" or _only_cases_failed(result)):
+        return verdict, result.fleet.summary
+    return verdict, result.tuning.summary if result.tuning and verdict == "passed" else reason
 
 
 def judge(
@@ -20,36 +52,108 @@ def judge(
     benchmarks: Sequence[Benchmark],
     findings: Sequence[Finding],
     comparisons: Sequence[Comparison] = (),
-) -> tuple[Verdict, str]:
-    """The verdict of a run that reached its end, and the reason in one line."""
+) -> Ruling:
+    """Judges work that reached its end."""
     verdict, reason = _judge_work(cases, benchmarks, findings)
     gates = [comparison for comparison in comparisons if not comparison.advisory]
-    if not gates or any(finding.severity == "error" for finding in findings):
+    if not gates or first_error(findings) is not None:
         return verdict, reason
-    gate = min(gates, key=lambda gate: ("failed", "no_verdict", "passed").index(gate.verdict))
+    gate = min(gates, key=lambda gate: _WORST_FIRST.index(gate.verdict))
     if gate.verdict == "failed" or verdict == "passed":
         return gate.verdict, gate.reason
     return verdict, gate.reason if verdict == gate.verdict else reason
 
 
+def judge_merged(
+    parts: Sequence[tuple[str, RunResult]], cases: Sequence[Case], gaps: Sequence[Finding]
+) -> Ruling:
+    """Judges several named runs as one with these `cases`. `gaps` tell of missing shards."""
+    if missing := first_error(gaps):
+        return "failed", f"{missing}; {tally(cases)}"
+    telling = [part for part in parts if not _is_idle_shard(part[1])] or parts
+    name, worst = min(telling, key=lambda part: _WORST_FIRST.index(part[1].verdict))
+    all_shards = all(result.run.shard[1] > 1 for _, result in parts)
+    summary = counted(len(parts), "shard" if all_shards else "run")
+    summary += f", {tally(cases)}" if cases else ""
+    tally_says_all = worst.verdict == "failed" and _only_cases_failed(worst) and not worst.fleet
+    if worst.verdict == "passed" or tally_says_all:
+        return worst.verdict, summary
+    return worst.verdict, f"{name}: {worst.reason} (in all: {summary})"
+
+
+def judge_file(
+    cases: Sequence[Case],
+    benchmarks: Sequence[Benchmark],
+    findings: Sequence[Finding],
+    *,
+    shows_setup: bool,
+) -> Verdict:
+    """Judges a file as a run, but a whole table or a sound setup also passes without any case."""
+    verdict, _ = _judge_work(cases, benchmarks, findings)
+    if verdict == "no_verdict" and (benchmarks or shows_setup) and not _denies_a_pass(findings):
+        return "passed"
+    return verdict
+
+
+def judge_files(files: Sequence[JudgedFile], *, unreadable: int = 0) -> Ruling:
+    """Judges files together. `unreadable` counts those that were refused."""
+    verdicts = Counter(file.verdict for file in files)
+    known = sum(file.is_recognised for file in files)
+    if failed := next((file for file in files if file.verdict == "failed"), None):
+        why = failed.findings[0].message if failed.findings else "it shows a failure"
+        among = f"{verdicts['failed']:,} of {counted(len(files), 'file')}; first {failed.path}: "
+        return "failed", (among if len(files) > 1 else "") + why
+    if unreadable:
+        return "no_verdict", f"{counted(unreadable, 'file')} cannot be read"
+    if verdicts["passed"]:
+        idle, unknown = known - verdicts["passed"], len(files) - known
+        rest = f"; nothing ran in {idle:,}" if idle else ""
+        rest += f"; {unknown:,} not recognised" if unknown else ""
+        return "passed", f"no failure shows in {counted(known, 'file')}{rest}"
+    return "no_verdict", "nothing ran" if known else "nothing was recognised"
+
+
+def findings_with_verdict(result: RunResult) -> tuple[Finding, ...]:
+    """The run's findings, with one more where they alone would not give it its verdict."""
+    if result.verdict in ("failed", "interrupted") and first_error(result.findings) is None:
+        return Finding.of("run_failed", result.reason), *result.findings
+    if result.verdict == "no_verdict" and not _denies_a_pass(result.findings):
+        return Finding.of(NOTHING_TESTED, result.reason), *result.findings
+    return result.findings
+
+
 def _judge_work(
     cases: Sequence[Case], benchmarks: Sequence[Benchmark], findings: Sequence[Finding]
-) -> tuple[Verdict, str]:
-    for finding in findings:
-        if finding.severity == "error":
-            return "failed", finding.message
+) -> Ruling:
+    if (error := first_error(findings)) is not None:
+        return "failed", error
     if any(case.status in FAILING_THE_RUN for case in cases):
         return "failed", tally(cases)
     benchmarks = [benchmark for benchmark in benchmarks if benchmark.variant is None]
     for benchmark in benchmarks:
         if benchmark.verdict != "ok":
             return "failed", f"{benchmark.collective}: {benchmark.reason or benchmark.verdict}"
-    for finding in findings:
-        if finding.code == NOTHING_TESTED:
-            return "no_verdict", f"{finding.message}; {tally(cases)}"
+    if untested := _denies_a_pass(findings):
+        return "no_verdict", f"{untested.message}; {tally(cases)}"
     if any(case.status in PASSING for case in cases):
         return "passed", _what_was_measured(cases, benchmarks) if benchmarks else tally(cases)
     return "no_verdict", f"nothing was tested: {tally(cases)}" if cases else "nothing ran"
+
+
+def _denies_a_pass(findings: Sequence[Finding]) -> Finding | None:
+    return next((finding for finding in findings if finding.code == NOTHING_TESTED), None)
+
+
+def _only_cases_failed(result: RunResult) -> bool:
+    failed_gate = any(each.verdict == "failed" and not each.advisory for each in result.comparisons)
+    failed_case = any(case.status in FAILING_THE_RUN for case in result.cases)
+    return failed_case and not failed_gate and first_error(result.findings) is None
+
+
+def _is_idle_shard(result: RunResult) -> bool:
+    """A shard may be dealt no test, or only skipped ones. One that was refused is not idle."""
+    ran_nothing = result.verdict == "no_verdict" and not _denies_a_pass(result.findings)
+    return result.run.shard[1] > 1 and ran_nothing and not result.refused
 
 
 def _what_was_measured(cases: Sequence[Case], benchmarks: Sequence[Benchmark]) -> str:

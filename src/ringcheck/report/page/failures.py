@@ -8,8 +8,8 @@ from ringcheck.model.run.cases import Case
 from ringcheck.model.run.result import JobResult, RunResult
 from ringcheck.model.units import name_ranks
 from ringcheck.report.figures import failures
-from ringcheck.report.logs import Logs
 from ringcheck.report.plain import one_line, plain
+from ringcheck.results.logs import Logs
 
 _MAX_SHOWN = 200
 _MAX_OUTPUT = 1 << 20  # characters, of all failures together

@@ -11,7 +11,7 @@ from ringcheck.model.explain.debug_log import Communicator
 from ringcheck.model.explain.topology import RING_PATTERN, Graph
 from ringcheck.model.units import counted
 from ringcheck.report.explain_topology import describe_search, graph_name, stop_name
-from ringcheck.report.logs import Logs
+from ringcheck.results.logs import Logs
 
 NODE_RADIUS = 13
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ringcheck.model.explain.topology import Node
 from ringcheck.report.explain_topology import LINK_NAMES, node_label
-from ringcheck.report.logs import Logs
+from ringcheck.results.logs import Logs
 
 BOX_WIDTH, BOX_HEIGHT = 196, 34
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ringcheck.formats.record import load_run
 from ringcheck.launch.launchers import launcher_named
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.run.cases import FAILING_THE_RUN, Case
-from ringcheck.runner.directory import DEFAULT_PARENT
+from ringcheck.results.layout import DEFAULT_PARENT
+from ringcheck.results.record import load_run
 from ringcheck.suites.batches.backlog import Recorded
 from ringcheck.suites.frameworks.table import FRAMEWORKS
 from ringcheck.suites.listing import stands_for_suite

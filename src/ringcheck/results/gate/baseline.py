@@ -2,34 +2,62 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
-from ringcheck.analysis.gate import judge_launch, judge_scores
 from ringcheck.analysis.intervals import MIN_LAUNCHES
 from ringcheck.model.bench.comparison import Criteria, Side
+from ringcheck.model.errors import DeliveryError, UsageError
 from ringcheck.model.run.events import ComparisonMade, Event, FindingMade
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.store.history import Baseline, BaselineQuery, SeriesKey
 from ringcheck.model.units import counted
-from ringcheck.publish.delivery import DeliveryError
-from ringcheck.publish.results_api import KnownResult, ResultsApi
-from ringcheck.publish.results_payload import Score, scores_of
+from ringcheck.results.combine import load_result
+from ringcheck.results.gate.rules import judge_launch, judge_scores
 from ringcheck.store.baselines import find_baselines
 from ringcheck.store.database import StoreError
-from ringcheck.store.series import figures_by_size, measured_series
+from ringcheck.store.runs import NoSuchRun
+from ringcheck.store.series import figures_by_size, is_a_measure, measured_series
 
+_LAST_GOOD = "last-good"
 _MAX_NAMED = 3
+
+
+class BaselineServer(Protocol):
+    def baselines(self, queries: Sequence[BaselineQuery]) -> list[Baseline] | None:
+        """None if it keeps only one score for each series."""
+
+    def last_good_scores(self, result: RunResult) -> dict[str, tuple[float | None, float]]:
+        """For each series of the run, its last good score if there is one, and its score now."""
+
+
+def find_named_baseline(name: str) -> RunResult | None:
+    """The run that `--baseline` names, or None for the last good runs."""
+    if name.strip().lower().replace("_", "-") == _LAST_GOOD:
+        return None
+    try:
+        result = load_result(name).result
+    except NoSuchRun:
+        raise UsageError(
+            f"--baseline takes {_LAST_GOOD}, a run directory, logs, or an id that "
+            f"`ringcheck history` lists, not {name!r}"
+        ) from None
+    if result.verdict != "passed":
+        raise UsageError(f"--baseline: {name!r} did not pass; choose a run that did")
+    if not any(is_a_measure(b) and b.variant is None for b in result.benchmarks):
+        raise UsageError(f"--baseline: {name!r} has no benchmark on GPUs of its own")
+    return result
 
 
 @dataclass(frozen=True)
 class Gate:
     named: RunResult | None  # None: the last good runs
-    api: ResultsApi | None  # None: the local history
+    api: BaselineServer | None  # None: the local history
     criteria: Criteria
 
     def judge(self, result: RunResult) -> list[Event]:
-        """`result` is the run so far, with all its measurements."""
+        """The events that judge the run so far, which has all its measurements."""
         if not any(benchmark.verdict == "ok" for benchmark in result.benchmarks):
             return []
         if self.named:
@@ -42,8 +70,7 @@ class Gate:
             return list(self._against_last_good(result))
         except (StoreError, DeliveryError) as error:
             message = f"the baseline could not be read, so speed was not judged: {error}"
-            finding = Finding.of(NOTHING_TESTED, message)
-            return [FindingMade(finding=finding)]
+            return [FindingMade(finding=Finding.of(NOTHING_TESTED, message))]
 
     def _against_last_good(self, result: RunResult) -> Iterator[Event]:
         measured = [
@@ -54,8 +81,7 @@ class Gate:
         baselines = self.api.baselines(queries) if self.api else find_baselines(queries)
         if baselines is None:
             assert self.api
-            known = self.api.last_known_good(result.run.machine.rocm_version)
-            yield from self._against_scores(result, known)
+            yield from self._against_scores(self.api.last_good_scores(result))
             return
         pairs = list(zip(measured, baselines, strict=True))
         if lacking := [(query.series, found) for (query, _), found in pairs if not found.launches]:
@@ -67,20 +93,11 @@ class Gate:
             comparison = judge_launch(baseline, candidate, self.criteria)
             yield ComparisonMade(comparison=comparison)
             if comparison.verdict == "failed" and self.criteria.tolerance is None:
-                yield from _way_out(baselines)
+                yield from _few_runs_note(baselines)
 
-    def _against_scores(self, result: RunResult, known: Sequence[KnownResult]) -> Iterator[Event]:
-        pairs, lacking = {}, []
-        for score in scores_of(result):
-            if (now := score.busbw) is None:
-                continue
-            # As in TheRock's own client, the last of several counts.
-            same = [entry.busbw for entry in known if _is_same_test(entry, score)]
-            if before := next(filter(None, reversed(same)), None):
-                pairs[score.sub_test_name] = before, now
-            else:
-                lacking.append(score.sub_test_name)
-        if lacking:
+    def _against_scores(self, scores: dict[str, tuple[float | None, float]]) -> Iterator[Event]:
+        pairs = {name: (before, now) for name, (before, now) in scores.items() if before}
+        if lacking := [name for name in scores if name not in pairs]:
             yield _unjudged(f"the server has no last known good for {_some_of(lacking)}")
         if pairs:
             comparison = judge_scores(pairs, "the last known good", self.criteria.tolerance)
@@ -103,8 +120,8 @@ def _describe(baselines: Sequence[Baseline]) -> str:
     return " and ".join(parts)
 
 
-def _way_out(baselines: Sequence[Baseline]) -> Iterator[Event]:
-    """A run that fails is no baseline, so a lucky first one would otherwise block for ever."""
+def _few_runs_note(baselines: Sequence[Baseline]) -> Iterator[Event]:
+    """Tells the way out: a run that fails is no baseline, so a lucky one could block for ever."""
     runs = {launch.run for baseline in baselines for launch in baseline.launches}
     if len(runs) < MIN_LAUNCHES - 1 and not any(baseline.pinned for baseline in baselines):
         finding = Finding.of(
@@ -112,17 +129,6 @@ def _way_out(baselines: Sequence[Baseline]) -> Iterator[Event]:
             f"the baseline is only {counted(len(runs), 'run')}, which may have been lucky",
         )
         yield FindingMade(finding=finding)
-
-
-def _is_same_test(entry: KnownResult, score: Score) -> bool:
-    """What the server does not state cannot differ."""
-    config = entry.test_config
-    named = config.get("test_name"), config.get("sub_test_name")
-    return (
-        named == (score.test_name, score.sub_test_name)
-        and str(config.get("ngpu", score.benchmark.ranks)) == str(score.benchmark.ranks)
-        and config.get("ringcheck_series", score.fingerprint) == score.fingerprint
-    )
 
 
 def _no_baseline(lacking: Sequence[tuple[SeriesKey, Baseline]]) -> Event:

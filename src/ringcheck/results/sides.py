@@ -1,8 +1,8 @@
-"""Compares launches that were measured earlier: run directories, logs and folders of logs."""
+"""Gathers the two sides of a comparison from runs and logs that were measured earlier."""
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,15 +10,16 @@ from ringcheck.analysis.comparison import compare_sides
 from ringcheck.analysis.facts import log_facts, main_communicator, telling_facts
 from ringcheck.analysis.rules import RULES
 from ringcheck.explain.debug_logs import read_debug_logs
-from ringcheck.explain.files import find_files, is_events_file, read_file
-from ringcheck.formats.record import EVENTS_FILE, is_record, load_run
 from ringcheck.model.bench.benchmarks import BASELINE, CANDIDATE, PROBE_SUFFIX, Benchmark, Choice
 from ringcheck.model.bench.comparison import DEFAULT_MARGIN, Comparison, Criteria, Side
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError, unknown_name
 from ringcheck.model.experiments.facts import Facts
 from ringcheck.model.explain.debug_log import Communicator, DebugLog
-from ringcheck.model.run.result import RunResult
+from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.results.find import find_run
+from ringcheck.results.layout import EVENTS_FILE, is_record
+from ringcheck.results.read import StoredRun, read, read_all
 
 _Path = str | os.PathLike[str]
 _TABLE_COPIES = (".json", ".csv")
@@ -47,61 +48,55 @@ def compare(
 
 
 def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
-    """`RUN@VARIANT` picks one side of a run that has several."""
+    """All launches that the names stand for. `RUN@VARIANT` picks one variant of a run."""
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     texts = list(dict.fromkeys(os.fspath(path) for path in listed))
-    pile, others = _Pile(), []
+    launches, others = _Launches(), []
     for text in texts:
-        path, variant = _split_variant(text)
-        if variant is not None:
-            pile.add_run(path, variant)
+        run_name, variant = _split_variant(text)
+        if variant is not None and (source := find_run(run_name)):
+            run = read(source)
+            assert isinstance(run, StoredRun)
+            launches.add_run(run, variant)
         else:
             others.append(text)
-    for file in _launch_files(find_files(others)):
-        if is_events_file(Path(file)):
-            pile.add_run(Path(file).parent, None)
+    found = read_all(others, run_logs="none")
+    for each in sorted(found, key=lambda each: each.path.endswith(_TABLE_COPIES)):
+        if isinstance(each, StoredRun):
+            launches.add_run(each, None)
         else:
-            pile.add_file(file)
-    if not pile.launches and not (pile.failures and name == CANDIDATE):
-        why = next((f" ({said})" for said in (*pile.failures, *pile.notes)), "")
+            launches.add_file(each)
+    if not launches.tables and not (launches.failures and name == CANDIDATE):
+        why = next((f" ({said})" for said in (*launches.failures, *launches.notes)), "")
         raise UsageError(
             f"the {name} has no benchmark in {', '.join(texts) or 'no path'}{why}; "
             "give run directories, or the output of nccl-tests, rccl-tests or OSU"
         )
-    return pile.side(name)
+    return launches.side(name)
 
 
 def refuse_to_replace(directory: Path, paths: Iterable[str]) -> None:
-    """A new run in `directory` must not take the place of one that is being compared."""
+    """Raises UsageError if a new run in `directory` would replace one that is being compared."""
     target = directory.resolve()
     for text in paths if is_record(directory / EVENTS_FILE) else ():
-        path = _split_variant(text)[0].resolve()
+        run = find_run(name := _split_variant(text)[0])
+        path = (Path(run.path).parent if run and run.place != "history" else Path(name)).resolve()
         if target.is_relative_to(path) or path.is_relative_to(target):
             raise UsageError(
                 f"--out would replace {directory}, a run that is being compared; name another"
             )
 
 
-def _split_variant(text: str) -> tuple[Path, str | None]:
+def _split_variant(text: str) -> tuple[str, str | None]:
     run, _, variant = text.rpartition("@")
-    if run and not Path(text).exists() and is_record(Path(run, EVENTS_FILE)):
-        return Path(run), variant
-    return Path(text), None
-
-
-def _launch_files(names: Sequence[str]) -> Iterator[str]:
-    """A run's record speaks for all files in its directory. Logs come before their JSON."""
-    runs = {Path(name).parent for name in names if is_events_file(Path(name))}
-    for name in sorted(names, key=lambda name: name.endswith(_TABLE_COPIES)):
-        if is_events_file(Path(name)) or runs.isdisjoint(Path(name).parents):
-            yield name
+    return (run, variant) if run and not Path(text).exists() and find_run(run) else (text, None)
 
 
 @dataclass
-class _Pile:
+class _Launches:
     """One side's launches, as they are found."""
 
-    launches: list[Benchmark] = field(default_factory=list)
+    tables: list[Benchmark] = field(default_factory=list)
     facts: list[Facts] = field(default_factory=list)
     choices: dict[Choice, None] = field(default_factory=dict)
     libraries: dict[str, None] = field(default_factory=dict)
@@ -110,17 +105,16 @@ class _Pile:
     failures: list[str] = field(default_factory=list)
     seen: dict[object, str] = field(default_factory=dict)
 
-    def add_file(self, name: str) -> None:
-        explained = read_file(name)
+    def add_file(self, explained: ExplainedFile) -> None:
         launches = [each for each in explained.benchmarks if each.variant in (None, CANDIDATE)]
         errors = [finding for finding in explained.findings if finding.severity == "error"]
         fatal = [error for error in errors if error.code in _FATAL]
-        if fatal and explained.kind != "junit" and all(each.verdict == "ok" for each in launches):
+        if fatal and not explained.cases and all(each.verdict == "ok" for each in launches):
             self.failures.append(f"{explained.path}: {errors[0].message}")
             return
         if errors and not launches:
             self.notes.append(f"{explained.path} has no table: {errors[0].message}")
-        path = Path(name)
+        path = Path(explained.path)
         if launches and path.is_file():
             twin = path.with_suffix(""), tuple(len(each.rows) for each in launches)
             if path.suffix in _TABLE_COPIES and twin in self.seen:
@@ -128,34 +122,34 @@ class _Pile:
             self.seen[twin] = explained.path
             if self._is_copy(file_sha256(path), explained.path):
                 return
-        self.launches += launches
+        self.tables += launches
         self._add_log(explained.debug_log, explained.communicators)
         if explained.debug_log and explained.communicators:  # else it could not list variables
             self.environments.append(explained.debug_log.variables)
 
-    def add_run(self, directory: Path, variant: str | None) -> None:
-        result = load_run(directory)
-        variant = _choose_variant(result, directory, variant)
-        if self._is_copy((result.run.id, result.run.started, variant), str(directory)):
+    def add_run(self, run: StoredRun, variant: str | None) -> None:
+        result, variant = run.result, _choose_variant(run, variant)
+        if self._is_copy((result.run.id, result.run.started, variant), run.name):
             return
         names = (variant, f"{variant}{PROBE_SUFFIX}")
         own = [benchmark for benchmark in result.benchmarks if benchmark.variant in names]
         errors = [f for f in result.findings if f.severity == "error" and f.code not in _OF_SPEED]
-        errors = [f for f in errors if variant is None or f.message.startswith(f"{variant}: ")]
+        errors = [f for f in errors if variant is None or variant in (f.subjects or ())]
         measures = own or result.run.command == "bench"
         if errors and measures and all(each.verdict == "ok" for each in own):
-            self.failures.append(f"{directory}: {errors[0].message}")
+            self.failures.append(f"{run.name}: {errors[0].message}")
             return
         if not own:
-            self.notes.append(f"{directory} has no benchmark: {result.reason}")
-        self.launches += (each for each in own if each.variant == variant or each.verdict != "ok")
+            self.notes.append(f"{run.name} has no benchmark: {result.reason}")
+        self.tables += (each for each in own if each.variant == variant or each.verdict != "ok")
         if result.verdict == "interrupted":
-            self.notes.append(f"the rest of {directory}, which was interrupted")
+            self.notes.append(f"the rest of {run.name}, which was interrupted")
         ids = {benchmark.job for benchmark in own}
         for job in (job for job in result.jobs if job.id in ids):
             self.libraries |= {each.label: None for rank in job.ranks for each in rank.libraries}
-            log = directory / job.log
-            self._add_log(*read_debug_logs([log, *log.parent.glob(f"{job.id:04}-*.d/*.log")]))
+            if run.directory:
+                log = run.directory / job.log
+                self._add_log(*read_debug_logs([log, *log.parent.glob(f"{job.id:04}-*.d/*.log")]))
         per_variant = result.run.settings.get("variables") or {}
         self.environments.append(per_variant.get(variant, result.run.environment))
 
@@ -168,7 +162,7 @@ class _Pile:
         library = {"library": ", ".join(self.libraries)} if self.libraries else {}
         return Side(
             name=name,
-            launches=tuple(self.launches),
+            launches=tuple(self.tables),
             facts=library | telling_facts(self.facts),
             variables=variables if self.environments else None,
             choices=tuple(self.choices),
@@ -182,7 +176,7 @@ class _Pile:
             self.choices |= dict.fromkeys(log.choices)
 
     def _is_copy(self, identity: object, name: str) -> bool:
-        """Copies would pass for launches without any noise."""
+        """Whether it was seen before. Copies would pass for launches without any noise."""
         if identity is not None and identity in self.seen:
             self.notes.append(f"{name} is a copy of {self.seen[identity]}")
             return True
@@ -190,19 +184,20 @@ class _Pile:
         return False
 
 
-def _choose_variant(result: RunResult, directory: Path, asked: str | None) -> str | None:
-    variants = {each.variant: None for each in result.benchmarks}
+def _choose_variant(run: StoredRun, asked: str | None) -> str | None:
+    variants = {each.variant: None for each in run.result.benchmarks}
     names = [name for name in variants if name and not name.endswith(PROBE_SUFFIX)]
     if asked is not None:
         if asked not in names:
             cure = unknown_name("variant", asked, names) if names else "it has no timed variants"
-            raise UsageError(f"{directory}: {cure}")
+            raise UsageError(f"{run.name}: {cure}")
         return asked
     if None in variants or not variants:
         return None
-    if result.run.command != "experiment" and {CANDIDATE, CANDIDATE + PROBE_SUFFIX} & {*variants}:
+    if run.result.run.command != "experiment" and {CANDIDATE, CANDIDATE + PROBE_SUFFIX} & {
+        *variants
+    }:
         return CANDIDATE
     raise UsageError(
-        f"{directory} holds several variants; pick one as {directory}@NAME, "
-        f"from: {', '.join(names)}"
+        f"{run.name} holds several variants; pick one as {run.name}@NAME, from: {', '.join(names)}"
     )

@@ -1,8 +1,7 @@
-"""`ringcheck compare` and `ringcheck bench --against`."""
+"""`ringcheck compare`."""
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import msgspec
@@ -11,14 +10,9 @@ import pytest
 from ringcheck import UsageError, compare, load_run
 from ringcheck.model.run.events import FindingMade
 from ringcheck.model.run.findings import Finding
-from support.bench import bench_here
 from support.cli import in_process, ringcheck
-from support.experiments import launches, statuses
-from support.libraries import faulty_mpi, slow_mpi
+from support.experiments import launches
 from support.logs import RECORDED, recorded
-
-MPICH = Path(sys.prefix) / "lib" / "libmpi.so.12"
-ONE_CALL = ("--min-bytes", "4K", "--max-bytes", "4K", "--iters", 1, "--warmup-iters", 0)
 
 
 def write_logs(folder, runs, debug=""):
@@ -126,24 +120,3 @@ def test_osu_bandwidth_tables_are_compared():
             f"# OSU MPI Bandwidth Test v7.5\n# Size  Bandwidth (MB/s)\n8 {rate}\n"
         )
     assert "100% slower at 8 B" in compare("old", "new", tolerance=0.05).reason
-
-
-def test_a_slower_build_of_a_real_library_is_caught():
-    # The plain threshold makes this hold on a busy machine too.
-    flags = ("--against", MPICH, "--launches", 2, "--tolerance", "100%", *ONE_CALL)
-    result = bench_here("--library", slow_mpi(), *flags, expect=1)
-    assert "slower at 4 KiB" in result["reason"]
-    order = [each["variant"] for each in result["benchmarks"][2:]]
-    assert order == order[::-1]
-    assert statuses(result)["all_reduce_float_sum"] == "failed"
-    [library] = [d for d in result["comparisons"][0]["differences"] if d["name"] == "library"]
-    assert "libmpi" in library["baseline"]
-    assert "libslow" in library["candidate"]
-    assert compare("run@baseline", "run", tolerance=1).reason == result["reason"]
-
-
-def test_wrong_values_end_a_live_comparison_at_once():
-    flags = ("--library", faulty_mpi(), "--against", MPICH, *ONE_CALL)
-    result = bench_here(*flags, env={"FAULT": "untouched"}, expect=1)
-    assert result["reason"].startswith("candidate: ")
-    assert (len(result["jobs"]), result["comparisons"]) == (1, [])

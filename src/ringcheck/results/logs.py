@@ -37,7 +37,7 @@ class Logs:
         self.topologies += [(name, file.topology)] if file.topology else []
 
     def add_run(self, result: RunResult, directory: Path, shown_in: Path = Path()) -> None:
-        """Names count from `shown_in`. A file that is gone, or outside `directory`, is left out."""
+        """Reads the logs of a run, but none outside `directory`. Names count from `shown_in`."""
         failures = [case for case in result.cases if case.status in FAILING]
         failed = {case.job for case in failures}
         silent = {case.job for case in failures if not case.output}
@@ -81,8 +81,9 @@ class Logs:
         from ringcheck.explain.files import read_file
 
         with suppress(UsageError):  # a launch that was killed leaves half a file
-            if _head(path).lstrip().startswith(("<system", "<graphs")):
-                self.add_file(read_file(str(path)), name)
+            is_drawn = _head(path).lstrip().startswith(("<system", "<graphs"))
+            if is_drawn and isinstance(file := read_file(str(path)), ExplainedFile):
+                self.add_file(file, name)
 
 
 def _is_file_in(path: Path, directory: Path) -> bool:
@@ -97,7 +98,7 @@ def _files(folder: Path, pattern: str, directory: Path) -> list[Path]:
 
 
 def _head(path: Path) -> str:
-    """Whole lines only."""
+    """The first whole lines of the file."""
     with suppress(OSError), path.open("rb") as file:
         data = file.read(_HEAD_BYTES)
         return data[: data.rfind(b"\n") + 1].decode(errors="backslashreplace")

@@ -1,58 +1,41 @@
-"""Several results as one. Nothing is dropped, and a shard that is missing fails the whole."""
+"""Merges several runs into one. Nothing is dropped, and a shard that is missing fails the whole."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ringcheck.model.run.events import RunInfo
 from ringcheck.model.run.findings import Finding, worst_first
-from ringcheck.model.run.result import RunResult, Verdict
-from ringcheck.model.run.verdict import judge, tally
-from ringcheck.model.units import counted
+from ringcheck.model.run.result import RunResult
+from ringcheck.model.run.verdict import judge_merged
+from ringcheck.results.read import StoredRun
 
-_SHARD = re.compile(r"([0-9]{1,9})/([0-9]{1,9})")
 _MAX_NAMED = 20
-_WORST_FIRST: tuple[Verdict, ...] = ("failed", "interrupted", "no_verdict", "passed")
 
 
-@dataclass(frozen=True)
-class Part:
-    result: RunResult
-    directory: Path  # that its logs count from
-
-    @property
-    def shard(self) -> tuple[int, int]:
-        match = _SHARD.fullmatch(str(self.result.run.settings.get("shard")))
-        return (int(match[1]), int(match[2])) if match else (1, 1)
-
-    @property
-    def name(self) -> str:
-        index, count = self.shard
-        return f"shard {index}/{count}" if count > 1 else str(self.directory)
-
-
-def merge(parts: Sequence[Part], command_line: str) -> RunResult:
-    """Of one part that is no shard, that part itself."""
+def merge(parts: Sequence[StoredRun], command_line: str) -> RunResult:
+    """The result of them all. Of one part that is no shard, that is its own result."""
     gaps = list(_shard_findings(parts))
-    if len(parts) == 1:
-        whole = parts[0].result
-    else:
-        parts = sorted(parts, key=lambda part: part.shard)
-        whole = _joined(parts, _info(parts, command_line))
+    parts = sorted(parts, key=lambda part: part.result.run.shard)
+    if len(parts) == 1 and not gaps:
+        return parts[0].result
+    whole = _joined(parts, _info(parts, command_line)) if parts[1:] else parts[0].result
+    verdict, reason = judge_merged([(_label(p), p.result) for p in parts], whole.cases, gaps)
     findings = worst_first(dict.fromkeys([*gaps, *whole.findings]))
-    if missing := [gap.message for gap in gaps if gap.severity == "error"]:
-        whole = replace(whole, verdict="failed", reason=f"{missing[0]}; {tally(whole.cases)}")
-    return replace(whole, findings=tuple(findings)) if gaps or len(parts) > 1 else whole
+    return replace(whole, verdict=verdict, reason=reason, findings=tuple(findings))
 
 
-def _shard_findings(parts: Sequence[Part]) -> Iterator[Finding]:
+def _label(part: StoredRun) -> str:
+    index, count = part.result.run.shard
+    return f"shard {index}/{count}" if count > 1 else part.name
+
+
+def _shard_findings(parts: Sequence[StoredRun]) -> Iterator[Finding]:
     seen: dict[tuple[str, int], Counter[int]] = {}
     for part in parts:
-        index, count = part.shard
+        index, count = part.result.run.shard
         if count > 1:
             seen.setdefault((_work(part.result.run), count), Counter())[index] += 1
     for (work, count), indices in seen.items():
@@ -73,7 +56,7 @@ def _shard_findings(parts: Sequence[Part]) -> Iterator[Finding]:
 
 
 def _work(run: RunInfo) -> str:
-    """What was split into shards, without the paths, which differ from host to host."""
+    """Names what was split into shards, without the paths, which differ from host to host."""
     match run.settings.get("request"):
         case {"profile": str(profile)}:
             return profile
@@ -82,7 +65,7 @@ def _work(run: RunInfo) -> str:
     return run.command
 
 
-def _info(parts: Sequence[Part], command_line: str) -> RunInfo:
+def _info(parts: Sequence[StoredRun], command_line: str) -> RunInfo:
     runs = [part.result.run for part in parts]
     first = runs[0]
     hosts = ", ".join(dict.fromkeys(run.machine.hostname for run in runs))
@@ -100,14 +83,14 @@ def _info(parts: Sequence[Part], command_line: str) -> RunInfo:
         },
         settings={
             "merged": [
-                f"{part.name}: {run.id} on {run.machine.hostname}, {part.result.verdict}"
+                f"{_label(part)}: {run.id} on {run.machine.hostname}, {part.result.verdict}"
                 for part, run in zip(parts, runs, strict=True)
             ]
         },
     )
 
 
-def _joined(parts: Sequence[Part], info: RunInfo) -> RunResult:
+def _joined(parts: Sequence[StoredRun], info: RunInfo) -> RunResult:
     moved: list[RunResult] = []
     jobs = workers = 0
     for part in parts:
@@ -115,10 +98,11 @@ def _joined(parts: Sequence[Part], info: RunInfo) -> RunResult:
         jobs = max([jobs, *(job.id for job in moved[-1].jobs)])
         workers = max([workers, *(job.worker for job in moved[-1].jobs)])
     times = Counter((case.suite, case.id) for result in moved for case in result.cases)
-    whole = replace(
+    return replace(
         moved[0],
         run=info,
         signal=None,
+        refused=any(result.refused for result in moved),
         fleet=None,  # one part's would pass for the whole; the cases of all are kept
         tuning=None,
         variants=(),
@@ -126,7 +110,7 @@ def _joined(parts: Sequence[Part], info: RunInfo) -> RunResult:
         cases=tuple(
             case
             if times[case.suite, case.id] == 1
-            else replace(case, suite=f"{case.suite} ({part.directory})")
+            else replace(case, suite=f"{case.suite} ({part.name})")
             for part, result in zip(parts, moved, strict=True)
             for case in result.cases
         ),
@@ -135,12 +119,10 @@ def _joined(parts: Sequence[Part], info: RunInfo) -> RunResult:
         comparisons=tuple(each for result in moved for each in result.comparisons),
         jobs=tuple(each for result in moved for each in result.jobs),
     )
-    verdict, reason = _judge(parts, whole)
-    return replace(whole, verdict=verdict, reason=reason)
 
 
-def _moved(part: Part, jobs: int, workers: int) -> RunResult:
-    """With its jobs and workers numbered after those of the parts before it."""
+def _moved(part: StoredRun, jobs: int, workers: int) -> RunResult:
+    """The part, with its jobs and workers numbered after those of the parts before it."""
     result = part.result
     return replace(
         result,
@@ -151,26 +133,8 @@ def _moved(part: Part, jobs: int, workers: int) -> RunResult:
                 job,
                 id=job.id + jobs,
                 worker=job.worker and job.worker + workers,
-                log=str(part.directory / job.log),
+                log=str((part.directory or Path()) / job.log),
             )
             for job in result.jobs
         ),
     )
-
-
-def _judge(parts: Sequence[Part], whole: RunResult) -> tuple[Verdict, str]:
-    telling = [part for part in parts if not _is_idle_shard(part)] or parts
-    worst = min(telling, key=lambda part: _WORST_FIRST.index(part.result.verdict))
-    all_shards = all(part.shard[1] > 1 for part in parts)
-    summary = counted(len(parts), "shard" if all_shards else "run")
-    summary += f", {tally(whole.cases)}" if whole.cases else ""
-    if worst.result.verdict == "passed" or worst.result.reason == tally(worst.result.cases):
-        return worst.result.verdict, summary
-    return worst.result.verdict, f"{worst.name}: {worst.result.reason} (in all: {summary})"
-
-
-def _is_idle_shard(part: Part) -> bool:
-    """A shard may be dealt no test, or only skipped ones. One that was refused is not idle."""
-    result = part.result
-    idle = judge(result.cases, (), ())
-    return part.shard[1] > 1 and idle[0] == "no_verdict" and idle == (result.verdict, result.reason)

@@ -5,7 +5,7 @@ import pytest
 from ringcheck.model.bench.comparison import Criteria
 from ringcheck.model.run.events import ComparisonMade, FindingMade
 from ringcheck.model.run.verdict import judge
-from ringcheck.publish.results_gate import Gate
+from ringcheck.results.gate.baseline import Gate
 from ringcheck.store.baselines import pin_run, unpin_run
 from ringcheck.store.history import HISTORY
 from ringcheck.store.runs import store_run

@@ -1,0 +1,72 @@
+"""One result for all that some names stand for."""
+
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ringcheck.model.errors import UsageError
+from ringcheck.model.run.events import RunInfo
+from ringcheck.model.run.result import RunResult, identity_of
+from ringcheck.results.convert import describe_files, files_as_run
+from ringcheck.results.layout import is_record
+from ringcheck.results.logs import Logs
+from ringcheck.results.merge import merge
+from ringcheck.results.read import StoredRun, read_all
+
+
+def load_result(name: str | os.PathLike[str], command_line: str | None = None) -> StoredRun:
+    """The run of this name. Logs, or a folder of runs, become one as in `ringcheck report`.
+
+    A shard keeps its own verdict. `command_line` is what a run that is made here records.
+    """
+    name = os.fspath(name)
+    sources = Sources([name])
+    if len(sources.runs) == 1 and not sources.files_tell_something:
+        return sources.runs[0]
+    if not (sources.runs or sources.files_tell_something):
+        raise UsageError(f"{name} holds no results; name a run, a benchmark's log or a JUnit file")
+    info = describe_files(sources.files, command_line or f"ringcheck report {shlex.quote(name)}")
+    return StoredRun(sources.result(info), name)
+
+
+class Sources:
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        found = read_all(names)
+        self.files = [each for each in found if not isinstance(each, StoredRun)]
+        self.files_tell_something = any(f.cases or f.benchmarks or f.findings for f in self.files)
+        distinct: dict[str, StoredRun] = {}
+        for run in (each for each in found if isinstance(each, StoredRun)):
+            distinct.setdefault(identity_of(run.result), run)
+        self.runs = list(distinct.values())
+
+    def result(self, info: RunInfo) -> RunResult:
+        """Merges them all. `info` describes the run that the files become."""
+        parts = list(self.runs)
+        if self.files_tell_something or not parts:
+            parts.append(StoredRun(files_as_run(self.files, info, self._names), "", Path()))
+        return merge(parts, info.command_line)
+
+    def directory_of(self, result: RunResult) -> Path:
+        """The folder from which the paths of the result's logs count."""
+        own = (run.directory for run in self.runs if run.result.run.id == result.run.id)
+        return next(own, None) or Path()
+
+    def logs(self, result: RunResult) -> Logs:
+        logs = Logs()
+        for run in self.runs:
+            if run.directory:
+                is_whole = run.result.run.id == result.run.id
+                logs.add_run(run.result, run.directory, Path() if is_whole else run.directory)
+        for file in self.files:
+            logs.add_file(file, file.path)
+        return logs
+
+    def refuse_to_replace(self, targets: Iterable[Path]) -> None:
+        """Raises UsageError if a target is a record, or a file that cannot be rebuilt."""
+        paths = [file.path for file in self.files] + [r.path for r in self.runs if not r.directory]
+        paths = list(filter(os.path.exists, paths))
+        for target in targets:
+            if target.is_file() and (is_record(target) or any(map(target.samefile, paths))):
+                raise UsageError(f"{target} is a source of reports; write to another place")

@@ -1,0 +1,84 @@
+"""Turns other programs' files into a result, and a result into what `explain` shows of a file."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Sequence
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ringcheck.model.digest import file_sha256
+from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.launch.machine import Machine
+from ringcheck.model.run.events import FORMAT, RunInfo
+from ringcheck.model.run.findings import Finding, worst_first
+from ringcheck.model.run.result import JobResult, RunResult
+from ringcheck.model.run.verdict import findings_with_verdict, judge_files
+
+
+def run_as_file(result: RunResult, path: str) -> ExplainedFile:
+    findings = findings_with_verdict(result)
+    return ExplainedFile(
+        path=path, kind="run", benchmarks=result.benchmarks, findings=findings, cases=result.cases
+    )
+
+
+def files_as_run(
+    files: Sequence[ExplainedFile], info: RunInfo, named: Collection[str] = ()
+) -> RunResult:
+    """One result with a job for each file. A `named` file that is not recognised gets a warning."""
+    findings = [finding for file in files for finding in file.findings]
+    findings += (
+        Finding.of("file_left_out", f"{file.path} is not recognised")
+        for file in files
+        if not file.is_recognised and file.path in named
+    )
+    times = Counter((case.suite, case.id) for file in files for case in file.cases)
+    verdict, reason = judge_files(files)
+    numbered = list(enumerate(files, start=1))
+    return RunResult(
+        format=FORMAT,
+        verdict=verdict,
+        reason=reason,
+        signal=None,
+        seconds=None,
+        run=replace(info, environment={}),
+        cases=tuple(
+            replace(case, job=job, suite=case.suite + f" ({file.path})" * repeated)
+            for job, file in numbered
+            for case in file.cases
+            for repeated in [times[case.suite, case.id] > 1]
+        ),
+        benchmarks=tuple(replace(b, job=job) for job, f in numbered for b in f.benchmarks),
+        findings=tuple(worst_first(findings)),
+        jobs=tuple(_job(job, file) for job, file in numbered if file.benchmarks or file.cases),
+    )
+
+
+def describe_files(files: Sequence[ExplainedFile], command_line: str) -> RunInfo:
+    """The run that wrote the files, as far as they tell. Copies of them give the same id."""
+    saved = [path for file in files if (path := Path(file.path)).is_file()]
+    digests = "".join(sorted(file_sha256(path) or "" for path in saved))
+    digest = digests if len(saved) == 1 else hashlib.sha256(digests.encode()).hexdigest()
+    modified = max((path.stat().st_mtime for path in saved), default=datetime.now().timestamp())
+    benchmarks = [benchmark for file in files for benchmark in file.benchmarks]
+    host = next((host for benchmark in benchmarks for host in benchmark.hosts), "unknown")
+    return RunInfo(
+        id=f"file-{digest[:12]}",
+        command="bench" if benchmarks else "test",
+        command_line=command_line,
+        started=datetime.fromtimestamp(int(modified), timezone.utc),
+        ringcheck_version=version("ringcheck"),
+        machine=Machine(hostname=host, system="unknown", cpu_model=None, cpus=0, gpus=()),
+        environment={},
+        settings={},
+    )
+
+
+def _job(id: int, file: ExplainedFile) -> JobResult:
+    """Ties results to the file that they were read from."""
+    return JobResult(
+        id=id, name=file.kind, worker=0, log=file.path, suite=None, cases=(), started=0, ended=0
+    )

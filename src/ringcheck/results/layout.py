@@ -1,0 +1,48 @@
+"""The names of the files in a run directory, and how to recognise one."""
+
+import re
+from pathlib import Path
+
+DEFAULT_PARENT = Path("ringcheck-runs")
+EVENTS_FILE = "events.jsonl"
+RESULT_FILE = "result.json"
+REPORT_FILES = (RESULT_FILE, "junit.xml", "summary.md", "report.html")
+EXCLUDE_FILE, TUNER_FILE, MANIFEST_FILE = "exclude.txt", "nccl_tuner.conf", "manifest.txt"
+
+_OWN_FILES = {"nodes": EXCLUDE_FILE, "tune": TUNER_FILE}
+_RECORD_START = re.compile(rb'\{"event":"run_started"')
+_RESULT_START = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"verdict":\s*"\w+",\s*"reason"')
+
+
+def is_record(path: Path) -> bool:
+    """Whether the file holds the events of a ringcheck run."""
+    return _begins_with(path, _RECORD_START)
+
+
+def run_file_in(directory: Path) -> Path | None:
+    """The file that makes it a run directory: the record, or the result if there is no record."""
+    if is_record(record := directory / EVENTS_FILE):
+        return record
+    return result if _begins_with(result := directory / RESULT_FILE, _RESULT_START) else None
+
+
+def is_report(path: Path) -> bool:
+    """Whether ringcheck made this file of a run directory from the record."""
+    if path.suffix == ".csv":  # only an experiment writes these
+        return path.with_name(MANIFEST_FILE).exists()
+    return path.name in (*REPORT_FILES, *_OWN_FILES.values(), MANIFEST_FILE)
+
+
+def own_files(record: Path) -> list[str]:
+    """The files that the command of this record writes beside the usual reports."""
+    with record.open("rb") as file:
+        start = file.readline()
+    return [name for c, name in _OWN_FILES.items() if f'"command":"{c}"'.encode() in start]
+
+
+def _begins_with(path: Path, start: re.Pattern[bytes]) -> bool:
+    try:
+        with path.open("rb") as file:
+            return bool(start.match(file.read(200)))
+    except OSError:
+        return False

@@ -1,0 +1,82 @@
+"""Reads each source as what it is: a run of ringcheck, or a file that something else wrote."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ringcheck.explain.files import read_file
+from ringcheck.model.errors import UsageError
+from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.run.result import RunResult
+from ringcheck.results.convert import run_as_file
+from ringcheck.results.find import RunLogs, Source, files_below, find_sources
+from ringcheck.results.record import load_run
+from ringcheck.results.upgrade import upgrade
+from ringcheck.store.runs import load_stored_run
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    result: RunResult
+    path: str  # of the file that it was read from; in the history, its id
+    directory: Path | None = None  # from which the paths of its logs count, if they are at hand
+
+    @property
+    def name(self) -> str:
+        return str(self.directory or self.path)
+
+
+def read(source: Source) -> StoredRun | ExplainedFile:
+    path = source.path
+    if source.place == "directory":
+        return StoredRun(load_run(Path(path).parent), path, Path(path).parent)
+    found = load_stored_run(path) if source.place == "history" else read_file(path)
+    return StoredRun(upgrade(found), path) if isinstance(found, RunResult) else found
+
+
+def read_each(
+    sources: Iterable[Source], refusals: list[str]
+) -> Iterator[StoredRun | ExplainedFile]:
+    """Adds to `refusals` why a source cannot be read, so that it does not cost the others."""
+    for source in sources:
+        try:
+            yield read(source)
+        except UsageError as error:
+            refusals.append(str(error))
+
+
+def read_all(names: Sequence[str], run_logs: RunLogs = "named") -> list[StoredRun | ExplainedFile]:
+    """All that the names stand for, for a command that needs each piece of work exactly once."""
+    for name in filter(os.path.isdir, names):
+        if not any(files_below(name)):  # beside other runs, one that never began would be missed
+            raise UsageError(
+                f"{name} holds no run and no file; run that step again, or leave it out"
+            )
+    found = [(source, read(source)) for source in find_sources(names, run_logs)]
+    originals = [Path(s.path).resolve() for s, each in found if _is_original(each)]
+
+    def repeats_others(source: Source, each: StoredRun | ExplainedFile) -> bool:
+        """An earlier `report --out` beside the shards would count each of them twice."""
+        if not (source.folder and isinstance(each, StoredRun)) or _is_original(each):
+            return False
+        return any(path.is_relative_to(Path(source.folder).resolve()) for path in originals)
+
+    return [each for source, each in found if not repeats_others(source, each)]
+
+
+def read_files(*paths: str | os.PathLike[str]) -> list[ExplainedFile]:
+    """What each file at or below `paths` shows. Raises UsageError for one that cannot be read."""
+    sources = find_sources((os.fspath(path) for path in paths), run_logs="all")
+    return [as_file(read(source)) for source in sources]
+
+
+def as_file(found: StoredRun | ExplainedFile) -> ExplainedFile:
+    return run_as_file(found.result, found.path) if isinstance(found, StoredRun) else found
+
+
+def _is_original(found: StoredRun | ExplainedFile) -> bool:
+    """Whether it holds results that `report` did not make from others."""
+    if isinstance(found, StoredRun):
+        return not (found.result.run.is_merged or found.result.run.command == "report")
+    return bool(found.cases or found.benchmarks)
