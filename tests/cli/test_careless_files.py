@@ -107,7 +107,7 @@ def test_a_mistake_in_a_profile(keys, message):
 
 def test_an_experiment_in_any_spelling():
     text = "Baseline:\nVariants: {Name: a, Timed: Off, expect: {Ring-Channels: 4}}"
-    (variant,) = read_experiment(write("e.yaml", text)).variants
+    _baseline, variant = read_experiment(write("e.yaml", text)).variants
     assert (variant.name, variant.timed, variant.expect[0].fact) == ("a", False, "ring_channels")
 
 

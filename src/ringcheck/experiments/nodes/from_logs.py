@@ -11,7 +11,7 @@ from ringcheck.experiments.nodes.benches import busbw_of
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
 from ringcheck.model.bench.benchmarks import Benchmark, Row
 from ringcheck.model.errors import UsageError
-from ringcheck.model.run.findings import Finding
+from ringcheck.model.run.findings import Finding, first_error
 from ringcheck.model.run.fleet import FleetLaunch, Standards
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.plain import plain
@@ -50,7 +50,7 @@ def plan_from_logs(
     plan = FromLogsPlan(standards)
     tables: list[tuple[str, Benchmark]] = []
     for file in map(as_file, read_all(paths)):
-        cause = next((f.message for f in file.findings if f.severity == "error"), None)
+        cause = first_error(file.findings)
         if not file.benchmarks:
             plan.leave_out(file.path, f"it has no table; {cause}" if cause else "it has no table")
         for table in file.benchmarks:
