@@ -38,41 +38,32 @@ def report(
     """Rebuild the reports of a run, merge shards, or make a report of raw logs."""
     from ringcheck.cli.execute import run_info
     from ringcheck.model.run.verdict import exit_status
-    from ringcheck.report.files import (
-        format_of,
-        rebuild_reports,
-        render,
-        write_reports,
-        write_whole,
-    )
+    from ringcheck.report import files
     from ringcheck.report.terminal import print_lines, verdict_line
     from ringcheck.report.text import result_lines
     from ringcheck.results.combine import Sources
-    from ringcheck.results.layout import EVENTS_FILE, REPORT_FILES, is_record
     from ringcheck.runner.plan import Description
 
     output, out = (path and path.expanduser() for path in (output, out))
     if as_json and format not in (None, "json"):
         raise UsageError(f"give --json or --format {format}, not both")
-    chosen = "json" if as_json else format or (format_of(output) if output else None)
+    chosen = "json" if as_json else format or (files.format_of(output) if output else None)
     sources = Sources(paths)
-    if out and is_record(out / EVENTS_FILE):
-        raise UsageError(f"{out} holds a run; choose another --out, or none to rebuild that run")
-    sources.refuse_to_replace(filter(None, [output, *(out and out / n for n in REPORT_FILES)]))
+    sources.refuse_to_replace(output, out)
     result = sources.result(run_info(Description("report")))
     logs = sources.logs(result)
     if out:
         out.mkdir(parents=True, exist_ok=True)
-        write_reports(result, out, logs)
+        files.write_reports(result, out, logs)
     if chosen is None:
         if out is None:
-            print_lines(rebuild_reports(sources.runs), stderr=True)
+            print_lines(files.rebuild_reports(sources.runs), stderr=True)
         print_lines(result_lines(result, sources.directory_of(result)))
     else:
-        content = render(chosen, result, logs)
+        content = files.render(chosen, result, logs)
         if output:
             output.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(output, content)
+            files.write_whole(output, content)
         else:
             sys.stdout.buffer.write(content)
         if output or chosen != "text":

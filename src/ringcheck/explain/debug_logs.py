@@ -11,7 +11,7 @@ from ringcheck.model.explain.debug_log import Communicator, DebugLog
 
 
 def read_debug_logs(paths: Iterable[Path]) -> tuple[DebugLog | None, tuple[Communicator, ...]]:
-    """What a file that cannot be read would have said stays unknown."""
+    """What the files show together. One that cannot be read is passed over."""
     reader = DebugLogReader()
     for path in paths:
         with suppress(OSError, UsageError), path.open("rb") as file:

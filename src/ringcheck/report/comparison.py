@@ -36,11 +36,11 @@ def comparison_lines(comparison: Comparison, *, verbose: bool = False) -> Iterat
         yield from _overview(curves)
     yield Text()
     for label, style, lines in _remarks(comparison):
-        most = len(lines) if verbose else _MAX_LINES
-        for line in lines[:most]:
+        limit = len(lines) if verbose else _MAX_LINES
+        for line in lines[:limit]:
             yield Text.assemble((label, style), f" {plain(line)}")
-        if lines[most:]:
-            yield Text(f"and {len(lines) - most:,} more", style="dim")
+        if lines[limit:]:
+            yield Text(f"and {len(lines) - limit:,} more", style="dim")
 
 
 def size_cells(size: SizeRatio) -> tuple[str, ...]:

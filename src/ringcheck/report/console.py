@@ -63,7 +63,7 @@ class BenchmarkTables:
 
 
 def closing_lines(result: RunResult, directory: Path | None) -> Iterator[RenderableType]:
-    """What ends every run: the verdict is the last line."""
+    """The lines that end every run, with the verdict last."""
     series = split_series(b for b in result.benchmarks if b.variant is None)
     if len(series) > 1:
         yield summary_table(series)

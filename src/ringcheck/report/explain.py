@@ -23,13 +23,13 @@ _MAX_SHOWN = 12  # of any list, unless verbose
 
 
 def file_lines(file: ExplainedFile, *, alone: bool, verbose: bool) -> Iterator[RenderableType]:
-    """A file that is explained `alone` also gets its table, if it has just one."""
+    """What the file shows. One that is explained `alone` also gets its table, if it has one."""
     kind = file.kind if file.is_recognised else "not recognised"
     yield Text.assemble((plain(file.path), "bold"), ("  " + kind, "dim"))
     if not (file.is_recognised or file.findings):
         return
-    most = None if verbose else _MAX_SHOWN
-    if lines := [*_fact_lines(file, most)]:
+    limit = None if verbose else _MAX_SHOWN
+    if lines := [*_fact_lines(file, limit)]:
         yield Text("\n".join(f"  {plain(line)}" for line in lines))
     if file.topology:
         yield topology_tree(file.topology)
@@ -39,25 +39,25 @@ def file_lines(file: ExplainedFile, *, alone: bool, verbose: bool) -> Iterator[R
             yield ""
             yield SeriesTable(series)
     if file.findings:
-        yield Text("\n").join([Text(), *map(finding_lines, file.findings[:most])])
-        if rest := len(file.findings) - len(file.findings[:most]):
+        yield Text("\n").join([Text(), *map(finding_lines, file.findings[:limit])])
+        if rest := len(file.findings) - len(file.findings[:limit]):
             yield f"and {counted(rest, 'more finding')}; see --verbose"
     yield ""
 
 
-def _fact_lines(file: ExplainedFile, most: int | None) -> Iterator[str]:
-    for benchmark in file.benchmarks[:most]:
+def _fact_lines(file: ExplainedFile, limit: int | None) -> Iterator[str]:
+    for benchmark in file.benchmarks[:limit]:
         yield _describe_benchmark(benchmark)
         all_series = split_series([benchmark])
-        yield from (f"  {_describe_series(series)}" for series in all_series[:most])
-        yield from _more(all_series, most, "  ", "series", "series")
-    yield from _more(file.benchmarks, most, "", "benchmark")
+        yield from (f"  {_describe_series(series)}" for series in all_series[:limit])
+        yield from _more(all_series, limit, "  ", "series", "series")
+    yield from _more(file.benchmarks, limit, "", "benchmark")
     if file.debug_log:
-        yield from _debug_lines(file.debug_log, most)
-    for communicator in file.communicators[:most]:
-        yield from _communicator_lines(communicator, most and 4)
-    yield from _more(file.communicators, most, "", "communicator")
-    for report in file.ras[:most]:
+        yield from _debug_lines(file.debug_log, limit)
+    for communicator in file.communicators[:limit]:
+        yield from _communicator_lines(communicator, limit and 4)
+    yield from _more(file.communicators, limit, "", "communicator")
+    for report in file.ras[:limit]:
         size = f" of up to {counted(report.ranks, 'rank')}" if report.ranks else ""
         state = counted(len(report.problems), "problem")
         yield f"status of {counted(report.communicators, 'communicator')}{size}: {state}"
@@ -67,10 +67,10 @@ def _fact_lines(file: ExplainedFile, most: int | None) -> Iterator[str]:
 
 
 def _more(
-    items: Sequence[object], most: int | None, indent: str, noun: str, plural: str | None = None
+    items: Sequence[object], limit: int | None, indent: str, noun: str, plural: str | None = None
 ) -> Iterator[str]:
-    if most and len(items) > most:
-        rest = counted(len(items) - most, f"more {noun}", plural and f"more {plural}")
+    if limit and len(items) > limit:
+        rest = counted(len(items) - limit, f"more {noun}", plural and f"more {plural}")
         yield f"{indent}and {rest}; see --verbose"
 
 
@@ -94,20 +94,20 @@ def _describe_series(series: Series) -> str:
     return (f"{name}: " if name else "") + ", ".join(parts)
 
 
-def _debug_lines(log: DebugLog, most: int | None) -> Iterator[str]:
+def _debug_lines(log: DebugLog, limit: int | None) -> Iterator[str]:
     library = f"{(log.library or '').upper()} {log.version}" if log.version else "debug lines"
-    hosts = ", ".join(log.hosts[:most]) + (", ..." if most and log.hosts[most:] else "")
+    hosts = ", ".join(log.hosts[:limit]) + (", ..." if limit and log.hosts[limit:] else "")
     yield library + (f" on {counted(len(log.hosts), 'host')}: {hosts}" if log.hosts else "")
     direct = {True: " with GPUDirect", False: " without GPUDirect", None: ""}
-    if transports := [each.name + direct[each.gpu_direct] for each in log.transports[:most]]:
+    if transports := [each.name + direct[each.gpu_direct] for each in log.transports[:limit]]:
         yield f"transports: {', '.join(transports)}"
     elif log.network:
         yield f"network: {log.network}"
     if log.variables:
         yield "variables: " + " ".join(f"{name}={value}" for name, value in log.variables.items())
     bands = list(_bands(log.choices))
-    yield from bands[:most]
-    yield from _more(bands, most, "", "choice")
+    yield from bands[:limit]
+    yield from _more(bands, limit, "", "choice")
 
 
 def _bands(choices: Sequence[Choice]) -> Iterator[str]:
@@ -123,7 +123,7 @@ def _bands(choices: Sequence[Choice]) -> Iterator[str]:
         yield f"{collective or 'calls'} of {sizes}: {' '.join(filter(None, how))}{channels}"
 
 
-def _communicator_lines(each: Communicator, most: int | None) -> Iterator[str]:
+def _communicator_lines(each: Communicator, limit: int | None) -> Iterator[str]:
     size = f" of {counted(each.ranks, 'rank')}" if each.ranks else ""
     hosts = f" on {counted(each.host_count, 'host')}" if each.host_count else ""
     counts = {
@@ -137,7 +137,7 @@ def _communicator_lines(each: Communicator, most: int | None) -> Iterator[str]:
         if search:
             yield f"  {name} search: {describe_search(search)}"
     orders = list(Counter(each.rings).items())
-    for order, count in orders[:most]:
+    for order, count in orders[:limit]:
         ranks = " ".join(map(str, order)) + (" ..." if each.rings_cut else "")
         yield f"  ring {ranks}  ({counted(count, 'channel')})"
-    yield from _more(orders, most, "  ", "order")
+    yield from _more(orders, limit, "  ", "order")

@@ -33,8 +33,6 @@ FORMATS = {
     ".json": "json",
     ".xml": "junit",
 }
-
-
 _RENDERERS = {
     "markdown": render_markdown,
     "text": render_text,

@@ -21,7 +21,7 @@ from ringcheck.results.logs import Logs
 
 
 def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
-    """Without `logs`, the page lacks what only they show: rings, topology and launches' output."""
+    """The whole page. Without `logs` it lacks the rings, the topology and launches' output."""
     logs = logs or Logs()
     is_experiment = result.run.command == "experiment"
     cases = {"Cases": ("cases", failures.case_rows(result))}

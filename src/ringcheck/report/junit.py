@@ -34,7 +34,7 @@ def render_junit(result: RunResult) -> bytes:
 
 
 def _cases_for_the_run(result: RunResult) -> list[Case]:
-    """A failure that no case carries, such as the wrong library, becomes a case of its own."""
+    """An extra case for a failure that no case carries, such as the wrong library."""
     carried = any(_ELEMENTS.get(case.status) in ("failure", "error") for case in result.cases)
     if result.verdict == "passed" or carried:
         return []

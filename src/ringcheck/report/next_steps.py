@@ -17,7 +17,7 @@ _MAX_LENGTH = 150  # with its label, two rows of a terminal
 
 
 def next_steps(result: RunResult, directory: Path | None) -> Iterator[Text]:
-    """Without a `directory`, the result is a merged or copied one, which cannot be repeated."""
+    """The first failures and what to do next. A run without a `directory` cannot be repeated."""
     if result.verdict != "failed":
         return
     # Only tests have a command of their own. The verdict's reason tells of other cases.

@@ -12,7 +12,7 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def one_line(text: str, most: int | None = None) -> str:
-    """Plain, without line breaks, and cut to `most` characters."""
+def one_line(text: str, max_length: int | None = None) -> str:
+    """Plain, without line breaks, and cut to `max_length` characters."""
     line = " ".join(plain(text).split())
-    return line if most is None or len(line) <= most else line[: most - 1] + "…"
+    return line if max_length is None or len(line) <= max_length else line[: max_length - 1] + "…"

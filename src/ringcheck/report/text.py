@@ -21,7 +21,7 @@ _WIDTH = 120
 
 
 def result_lines(result: RunResult, directory: Path = Path()) -> Iterator[RenderableType]:
-    """The paths of its logs count from `directory`."""
+    """The tables, failures and closing lines. The paths of the logs count from `directory`."""
     all_series = split_series(each for each in result.benchmarks if each.variant is None)
     if len(all_series) > _MAX_TABLES:
         all_series = [series for series in all_series if series.wrong][:_MAX_TABLES]

@@ -2,14 +2,14 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ringcheck.model.errors import UsageError
 from ringcheck.model.run.events import RunInfo
 from ringcheck.model.run.result import RunResult, identity_of
 from ringcheck.results.convert import describe_files, files_as_run
-from ringcheck.results.layout import is_record
+from ringcheck.results.layout import EVENTS_FILE, REPORT_FILES, is_record
 from ringcheck.results.logs import Logs
 from ringcheck.results.merge import merge
 from ringcheck.results.read import StoredRun, read_all
@@ -63,10 +63,12 @@ class Sources:
             logs.add_file(file, file.path)
         return logs
 
-    def refuse_to_replace(self, targets: Iterable[Path]) -> None:
-        """Raises UsageError if a target is a record, or a file that cannot be rebuilt."""
-        paths = [file.path for file in self.files] + [r.path for r in self.runs if not r.directory]
+    def refuse_to_replace(self, file: Path | None, folder: Path | None) -> None:
+        """Raises UsageError if reports there would replace a record, or a file that was read."""
+        if folder and is_record(folder / EVENTS_FILE):
+            raise UsageError(f"{folder} holds a run; choose another --out, or none to rebuild it")
+        paths = [each.path for each in self.files] + [r.path for r in self.runs if not r.directory]
         paths = list(filter(os.path.exists, paths))
-        for target in targets:
+        for target in filter(None, [file, *(folder and folder / name for name in REPORT_FILES)]):
             if target.is_file() and (is_record(target) or any(map(target.samefile, paths))):
                 raise UsageError(f"{target} is a source of reports; write to another place")

@@ -17,7 +17,7 @@ from ringcheck.model.errors import UsageError, unknown_name
 from ringcheck.model.experiments.facts import Facts
 from ringcheck.model.explain.debug_log import Communicator, DebugLog
 from ringcheck.model.explain.explained import ExplainedFile
-from ringcheck.results.find import find_run
+from ringcheck.results.find import Source, find_run
 from ringcheck.results.layout import EVENTS_FILE, is_record
 from ringcheck.results.read import StoredRun, read, read_all
 
@@ -53,10 +53,8 @@ def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
     texts = list(dict.fromkeys(os.fspath(path) for path in listed))
     launches, others = _Launches(), []
     for text in texts:
-        run_name, variant = _split_variant(text)
-        if variant is not None and (source := find_run(run_name)):
-            run = read(source)
-            assert isinstance(run, StoredRun)
+        source, variant = _split_variant(text)
+        if source and variant is not None and isinstance(run := read(source), StoredRun):
             launches.add_run(run, variant)
         else:
             others.append(text)
@@ -79,17 +77,20 @@ def refuse_to_replace(directory: Path, paths: Iterable[str]) -> None:
     """Raises UsageError if a new run in `directory` would replace one that is being compared."""
     target = directory.resolve()
     for text in paths if is_record(directory / EVENTS_FILE) else ():
-        run = find_run(name := _split_variant(text)[0])
-        path = (Path(run.path).parent if run and run.place != "history" else Path(name)).resolve()
+        run = _split_variant(text)[0]
+        path = (Path(run.path).parent if run and run.place != "history" else Path(text)).resolve()
         if target.is_relative_to(path) or path.is_relative_to(target):
             raise UsageError(
                 f"--out would replace {directory}, a run that is being compared; name another"
             )
 
 
-def _split_variant(text: str) -> tuple[str, str | None]:
-    run, _, variant = text.rpartition("@")
-    return (run, variant) if run and not Path(text).exists() and find_run(run) else (text, None)
+def _split_variant(text: str) -> tuple[Source | None, str | None]:
+    """The run that the text names, if any, and the variant after its `@`."""
+    name, _, variant = text.rpartition("@")
+    if name and not Path(text).exists() and (run := find_run(name)):
+        return run, variant
+    return find_run(text), None
 
 
 @dataclass
@@ -106,7 +107,7 @@ class _Launches:
     seen: dict[object, str] = field(default_factory=dict)
 
     def add_file(self, explained: ExplainedFile) -> None:
-        launches = [each for each in explained.benchmarks if each.variant in (None, CANDIDATE)]
+        launches = explained.benchmarks
         errors = [finding for finding in explained.findings if finding.severity == "error"]
         fatal = [error for error in errors if error.code in _FATAL]
         if fatal and not explained.cases and all(each.verdict == "ok" for each in launches):
@@ -194,9 +195,8 @@ def _choose_variant(run: StoredRun, asked: str | None) -> str | None:
         return asked
     if None in variants or not variants:
         return None
-    if run.result.run.command != "experiment" and {CANDIDATE, CANDIDATE + PROBE_SUFFIX} & {
-        *variants
-    }:
+    has_candidate = CANDIDATE in variants or CANDIDATE + PROBE_SUFFIX in variants
+    if has_candidate and run.result.run.command != "experiment":
         return CANDIDATE
     raise UsageError(
         f"{run.name} holds several variants; pick one as {run.name}@NAME, from: {', '.join(names)}"

@@ -177,8 +177,8 @@ class Draft:
 
     def _missing_rows(self) -> str | None:
         if self.sweep and (sizes := self.sweep.count):
-            most = max(count for count, _ in self._series.values())
-            planned = math.ceil(most / sizes) * sizes * len(self._series)
+            longest = max(count for count, _ in self._series.values())
+            planned = math.ceil(longest / sizes) * sizes * len(self._series)
             if len(self.rows) < planned:
                 return f"only {len(self.rows):,} of {planned:,} rows are there"
         elif self.average:

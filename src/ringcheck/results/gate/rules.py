@@ -55,7 +55,7 @@ def judge_launch(baseline: Side, candidate: Side, criteria: Criteria) -> Compari
 def judge_scores(
     scores: Mapping[str, tuple[float, float]], baseline: str, tolerance: float | None
 ) -> Comparison:
-    """For a baseline without sizes: each name's last known good score, and its score now."""
+    """Judges by a baseline without sizes. Each name has its last good score and its score now."""
     tolerance = _SCORE_TOLERANCE if tolerance is None else tolerance
     ratios = {name: now / before for name, (before, now) in scores.items()}
     worst = min(ratios, key=ratios.__getitem__)
@@ -79,7 +79,7 @@ def judge_scores(
 
 
 def _limit(comparison: Comparison) -> float:
-    """Wider where sizes disagree: a real change moves neighbours alike, and noise does not."""
+    """The threshold, which is wider where sizes disagree: a real change moves neighbours alike."""
     steps = [
         abs(math.log(larger.ratio / smaller.ratio))
         for curve in comparison.curves
@@ -91,7 +91,7 @@ def _limit(comparison: Comparison) -> float:
 
 
 def _against_slowest(slowest: Side, candidate: Side, limit: float) -> Comparison:
-    """Among dozens of sizes one is often off by chance, but seldom its neighbour too."""
+    """Applies the threshold, leniently to a lone size: one of dozens is often off by chance."""
     strict = _threshold(slowest, candidate, limit)
     lone = [
         change.first_bytes == change.last_bytes and len(curve.sizes) > 1
