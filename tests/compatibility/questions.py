@@ -188,7 +188,8 @@ def _help_rows(text, heading):
 
 def _parameter(term, help):
     choices = re.search(r"<(.*\|.*)>", term) or re.search(r"Any of (.*?)\.", help)
-    default = re.search(r"[\[ ]default: (.*)\]$", help)
+    # One that is described in words, such as "one per GPU", may be reworded.
+    default = re.search(r"[\[ ]default: (?![a-z]+ )(.*)\]$", help)
     variable = re.search(r"\[env var: (\w+)", help)
     return _only_if(
         choices=choices and _set_of(re.split(r"\||, (?:or )?", choices[1])),
