@@ -10,7 +10,7 @@ from ringcheck.model.bench.comparison import Comparison, Curve, Difference, Size
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.figures import UNKNOWN, number
 from ringcheck.report.plain import plain
-from ringcheck.report.tables import align
+from ringcheck.report.tables import table
 
 SIZE_HEADS = ("size", "baseline us", "candidate us", "change", "95% interval")
 
@@ -29,8 +29,7 @@ def comparison_lines(comparison: Comparison, *, verbose: bool = False) -> Iterat
         changed = sorted((c for c in curves if c.changes), key=_worst_ratio, reverse=True)
         shown = tuple(changed[:_MAX_TABLES])
     for curve in shown:
-        yield Text()
-        yield from _table(curve)
+        yield from (Text(), Text(plain(curve_title(curve)), style="bold"), *_table(curve))
     if len(shown) < len(curves):
         yield Text()
         yield from _overview(curves)
@@ -49,15 +48,14 @@ def size_cells(size: SizeRatio) -> tuple[str, ...]:
         number(size.baseline.time_us),
         number(size.candidate.time_us),
         format_change(size.ratio),
-        interval_text(size),
+        interval_text(size.low, size.high),
     )
 
 
-def interval_text(size: SizeRatio) -> str:
-    if size.low is None or size.high is None:
+def interval_text(low: float | None, high: float | None) -> str:
+    if low is None or high is None:
         return UNKNOWN
-    high = format_change(size.high) if size.high < 100 else "any"
-    return f"{format_change(size.low)} to {high}"
+    return f"{format_change(low)} to {format_change(high) if high < 100 else 'any'}"
 
 
 def difference_lines(comparison: Comparison) -> list[str]:
@@ -88,19 +86,19 @@ def _basis(comparison: Comparison) -> str:
     return f"{after} against {before}, {_METHODS[comparison.method] if judged else 'not judged'}"
 
 
-def _table(curve: Curve) -> Iterator[Text]:
-    head, *lines = align([SIZE_HEADS, *map(size_cells, curve.sizes)])
-    yield Text(plain(curve_title(curve)), style="bold")
-    yield Text(head, style="dim")
-    for size, line in zip(curve.sizes, lines, strict=True):
+def _table(curve: Curve) -> list[Text]:
+    rows = []
+    for size in curve.sizes:
         remarks = [size.shift] if size.shift in _STYLES else []
         before, after = size.baseline.choice, size.candidate.choice
-        choice = [plain(f"{before} -> {after}")] if before and after and before != after else []
-        yield Text("  ".join([line, *remarks, *choice]), style=_STYLES.get(size.shift, ""))
+        choice = [f"{before} -> {after}"] if before and after and before != after else []
+        rows.append((*size_cells(size), "  ".join([*remarks, *choice])))
+    styles = (_STYLES.get(size.shift, "") for size in curve.sizes)
+    return table((*SIZE_HEADS, ""), rows, left=[len(SIZE_HEADS)], styles=styles)
 
 
-def _overview(curves: Sequence[Curve]) -> Iterator[Text]:
-    rows: list[Sequence[str]] = [("benchmark", "sizes", "slower", "faster", "best", "worst")]
+def _overview(curves: Sequence[Curve]) -> list[Text]:
+    rows = []
     for series, group in groupby(curves, key=lambda curve: curve.series):
         sizes = [size for curve in group for size in curve.sizes]
         ratios = [size.ratio for size in sizes]
@@ -108,12 +106,8 @@ def _overview(curves: Sequence[Curve]) -> Iterator[Text]:
             str(len({size.bytes for size in sizes if shift in (None, size.shift)}))
             for shift in (None, "slower", "faster")
         ]
-        rows.append(
-            (plain(series), *counts, format_change(min(ratios)), format_change(max(ratios)))
-        )
-    head, *lines = align(rows, left=1)
-    yield Text(head, style="dim")
-    yield from map(Text, lines)
+        rows.append((series, *counts, format_change(min(ratios)), format_change(max(ratios))))
+    return table(("benchmark", "sizes", "slower", "faster", "best", "worst"), rows, left=[0])
 
 
 def _remarks(comparison: Comparison) -> Iterator[tuple[str, str, list[str]]]:

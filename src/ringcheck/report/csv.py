@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import astuple
 
-from ringcheck.model.bench.benchmarks import Measurement
+from ringcheck.model.bench.benchmarks import NOT_MEASURED, Measurement
 from ringcheck.model.bench.comparison import PLACEMENTS
 from ringcheck.model.bench.series import Series, split_series
 from ringcheck.model.run.result import RunResult
@@ -48,14 +48,11 @@ def _lines(result: RunResult, all_series: list[Series]) -> Iterator[tuple[object
             start = (series.id, run.engine or "", status, None, run.reason)
         for row in series.rows:
             what = (run.variant, run.collective, run.ranks, row.dtype, row.op, row.bytes, row.cycle)
-            yield (*start, *what, *_figures(row.out_of_place), *_figures(row.in_place))
+            apart, in_place = row.out_of_place or NOT_MEASURED, row.in_place or NOT_MEASURED
+            yield (*start, *what, *astuple(apart), *astuple(in_place))
     for case in result.cases:
         if case not in shown:
             yield case.id, case.suite, case.status, case.seconds, case.reason
-
-
-def _figures(cell: Measurement | None) -> tuple[object, ...]:
-    return astuple(cell) if cell else (None,) * len(_FIGURES)
 
 
 def _cell(value: object) -> object:

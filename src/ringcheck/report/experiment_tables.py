@@ -1,17 +1,15 @@
 """The CSV files of an experiment."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean, median, pstdev, quantiles
 
-from ringcheck.analysis.spread import spreads
-from ringcheck.model.bench.benchmarks import Benchmark, Measurement, series_id
+from ringcheck.model.bench.benchmarks import NOT_MEASURED, Benchmark, Measurement, series_id
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.run.variants import GraphSummary
 from ringcheck.report.csv import csv_bytes
 
 _Lines = Iterator[Sequence[object]]
-
-_NOT_MEASURED = Measurement(None, None, None, None)
 
 
 def render_tables(result: RunResult) -> dict[str, bytes]:
@@ -87,7 +85,7 @@ def _raw_measurements(result: RunResult) -> _Lines:
         for launch in _launches(result, variant.name):
             replicates[launch.collective, launch.case] += 1
             for row in launch.rows:
-                apart, in_place = row.out_of_place or _NOT_MEASURED, row.in_place or _NOT_MEASURED
+                apart, in_place = row.out_of_place or NOT_MEASURED, row.in_place or NOT_MEASURED
                 series = series_id(launch.collective or "unknown", row.dtype, row.op)
                 yield (
                     *(variant.name, replicates[launch.collective, launch.case], row.cycle),
@@ -98,6 +96,7 @@ def _raw_measurements(result: RunResult) -> _Lines:
 
 
 def _performance_summary(result: RunResult) -> _Lines:
+    """Describes all cycles of all launches. They are correlated, so only the interval tests."""
     several = _has_several_series(result)
     yield (
         *("config", "size_bytes", "samples", "median_time_us", "p95_time_us", "cycle_cv_percent"),
@@ -105,7 +104,7 @@ def _performance_summary(result: RunResult) -> _Lines:
         *("launch_change_percent", "interval_low_percent", "interval_high_percent"),
         *(["benchmark"] if several else []),
     )
-    baseline = spreads(_launches(result, result.variants[0].name))
+    baseline = _cycles(result, result.variants[0].name)
     for variant in result.variants:
         intervals = {
             (curve.series, size.bytes): (size.ratio, size.low, size.high)
@@ -115,16 +114,34 @@ def _performance_summary(result: RunResult) -> _Lines:
             if curve.placement == "out_of_place"
             for size in curve.sizes
         }
-        for key, spread in spreads(_launches(result, variant.name)).items():
-            ratio = spread.median_us / baseline[key].median_us if key in baseline else None
+        for key, cells in _cycles(result, variant.name).items():
+            times = _times(cells)
+            p95 = quantiles(times, n=20, method="inclusive")[-1] if times[1:] else times[0]
+            bandwidths = [cell.busbw for cell in cells if cell.busbw is not None]
+            ratio = median(times) / median(_times(baseline[key])) if key in baseline else None
             ratios = ratio, *intervals.get(key, (None, None, None))
             yield (
-                *(variant.name, key[1], spread.samples, spread.median_us, spread.p95_us),
-                None if spread.variation is None else spread.variation * 100,
-                spread.median_busbw,
+                *(variant.name, key[1], len(times), median(times), p95),
+                pstdev(times) / fmean(times) * 100 if times[1:] else None,
+                median(bandwidths) if bandwidths else None,
                 *(None if each is None else (each - 1) * 100 for each in ratios),
                 *([key[0]] if several else []),
             )
+
+
+def _cycles(result: RunResult, variant: str) -> dict[tuple[str, int], list[Measurement]]:
+    """Returns the variant's out-of-place measurements that have a time, by series and size."""
+    cells = defaultdict(list)
+    for launch in _launches(result, variant):
+        for row in launch.rows:
+            if row.out_of_place and row.out_of_place.time_us:
+                series = series_id(launch.collective or "unknown", row.dtype, row.op)
+                cells[series, row.bytes].append(row.out_of_place)
+    return cells
+
+
+def _times(cells: list[Measurement]) -> list[float]:
+    return [cell.time_us for cell in cells if cell.time_us]
 
 
 def _launches(result: RunResult, variant: str) -> list[Benchmark]:

@@ -1,6 +1,13 @@
 """The words and cells of a result that are the same in every kind of report."""
 
-from ringcheck.model.bench.benchmarks import Benchmark, Measurement, average_busbw
+from collections.abc import Iterable
+
+from ringcheck.model.bench.benchmarks import (
+    NOT_MEASURED,
+    Benchmark,
+    Row,
+    average_busbw,
+)
 from ringcheck.model.bench.series import Series
 from ringcheck.model.launch.machine import Library
 from ringcheck.model.run.cases import FAILING, Case
@@ -39,11 +46,14 @@ def _rate(value: float | None) -> str:
     return UNKNOWN if value is None else format_busbw(value)
 
 
-def measurement_cells(cell: Measurement | None) -> tuple[str, ...]:
-    if cell is None:
-        return (UNKNOWN,) * len(MEASUREMENT_HEADS)
-    wrong = UNKNOWN if cell.wrong is None else f"{cell.wrong:,}"
-    return number(cell.time_us), number(cell.algbw), number(cell.busbw), wrong
+def row_cells(row: Row, placements: Iterable[str]) -> list[str]:
+    """Returns the size, and the cells under MEASUREMENT_HEADS for each placement."""
+    cells = [format_size(row.bytes)]
+    for placement in placements:
+        cell = getattr(row, placement) or NOT_MEASURED
+        wrong = UNKNOWN if cell.wrong is None else f"{cell.wrong:,}"
+        cells += *map(number, (cell.time_us, cell.algbw, cell.busbw)), wrong
+    return cells
 
 
 def describe_setup(benchmark: Benchmark) -> str:

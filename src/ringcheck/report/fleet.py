@@ -9,7 +9,7 @@ from ringcheck.model.run.fleet import Fleet, HostVerdict
 from ringcheck.model.units import counted, format_busbw
 from ringcheck.report.figures import UNKNOWN
 from ringcheck.report.plain import one_line, plain
-from ringcheck.report.tables import align
+from ringcheck.report.tables import table
 
 HOST_HEADS = ("host", "verdict", "alone GB/s", "best pair GB/s", "evidence")
 
@@ -43,10 +43,9 @@ def fleet_lines(fleet: Fleet) -> Iterator[Text]:
     shown = rows if len(rows) <= _MAX_LINES else [r for r in rows[:_MAX_LINES] if r[1] != "good"]
     yield Text.assemble((counted(len(fleet.hosts), "host"), "bold"), f"  {plain(basis(fleet))}")
     if shown:
-        cells = [HOST_HEADS, *([one_line(c, _MAX_EVIDENCE_LENGTH) for c in row] for row in shown)]
-        for row, line in zip(cells, align([row[:-1] for row in cells], left=2), strict=True):
-            style = "dim" if row is HOST_HEADS else _STYLES.get(row[1], "red")
-            yield Text(f"{line}  {row[-1]}", style=style)
+        cells = ([one_line(cell, _MAX_EVIDENCE_LENGTH) for cell in row] for row in shown)
+        styles = (_STYLES.get(row[1], "red") for row in shown)
+        yield from table(HOST_HEADS, cells, left=(0, 1, 4), styles=styles)
     if rest := rows[len(shown) :]:
         good = sum(row[1] == "good" for row in rest)
         yield Text(f"and {len(rest):,} more in the report, {good:,} of them good", style="dim")

@@ -10,7 +10,7 @@ from ringcheck.model.store.history import Change, FlakyTest, RunEntry, SeriesKey
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.figures import UNKNOWN, number, verdict_word
 from ringcheck.report.plain import one_line
-from ringcheck.report.tables import align
+from ringcheck.report.tables import table
 from ringcheck.report.terminal import VERDICT_STYLES
 
 _LEVELS = "▁▂▃▄▅▆▇█"
@@ -39,7 +39,7 @@ def run_lines(runs: Sequence[RunEntry]) -> Iterator[Text]:
         for run in runs
     ]
     heads = ("run", "started (UTC)", "command", "verdict", "host", "library", "reason")
-    head, *lines = _table(heads, rows, left=len(heads))
+    head, *lines = table(heads, rows, left=range(len(heads)))
     yield head
     for run, line in zip(runs, lines, strict=True):
         start = head.plain.index("verdict")
@@ -71,7 +71,7 @@ def trend_lines(trend: Trend, *, ascii_only: bool) -> Iterator[Text]:
         )
         for point in trend.points[-_LATEST_POINTS:]
     ]
-    yield from _table(("run", "library", "time us", "GB/s"), rows, left=2)
+    yield from table(("run", "library", "time us", "GB/s"), rows, left=range(2))
     yield from (change_line([change]) for change in trend.changes)
 
 
@@ -104,12 +104,7 @@ def flaky_lines(tests: Sequence[FlakyTest]) -> list[Text]:
         (t.id, t.suite, t.hardware, t.last_run, str(t.runs), str(t.failed), str(t.retried))
         for t in tests
     ]
-    return _table(heads, rows, left=4)
-
-
-def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> list[Text]:
-    head, *lines = align([heads, *(list(map(one_line, row)) for row in rows)], left)
-    return [Text(head.rstrip(), "dim"), *(Text(line.rstrip()) for line in lines)]
+    return table(heads, rows, left=range(4))
 
 
 def _sparkline(values: Sequence[float], levels: str) -> str:

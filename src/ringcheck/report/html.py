@@ -58,10 +58,13 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
 
 def _benchmarks(result: RunResult) -> dict[str, Any]:
     logs = {job.id: job.log for job in result.jobs}
-    all_series = split_series(result.benchmarks)
-    panels = curves.panels(result)
+    all_series = [
+        (series, series.benchmark.variant or logs.get(series.benchmark.job or 0, ""))
+        for series in split_series(result.benchmarks)
+    ]
+    panels = curves.panels(all_series)
     return {
-        "summary": [(series, curves.source_of(series, logs)) for series in all_series],
+        "summary": all_series,
         "with_sources": len(panels) < len(all_series) or result.run.command == "report",
         "panels": panels,
         "unfinished": [each for each in result.benchmarks if each.verdict != "ok"],

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from statistics import fmean
 
 from rich.segment import Segment, Segments
@@ -15,7 +15,7 @@ from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
 from ringcheck.report.plain import plain
 from ringcheck.report.progress import Display
-from ringcheck.report.tables import align
+from ringcheck.report.tables import table
 
 _MAX_IN_FULL = 25
 _MAX_NAMED = 200
@@ -124,8 +124,9 @@ def _shorten(lines: list[str]) -> list[str]:
 def _timings(result: RunResult) -> Iterator[Text]:
     timed = (case for case in result.cases if (case.seconds or 0) >= _MIN_SLOW_SECONDS)
     slowest = heapq.nlargest(_SLOWEST, timed, key=lambda case: case.seconds or 0)
-    rows = [(plain(case.id), plain(case.suite), f"{case.seconds:.2f}") for case in slowest]
-    yield from _table(("slowest tests", "suite", "seconds"), rows, left=2)
+    rows = [(case.id, case.suite, f"{case.seconds:.2f}") for case in slowest]
+    if rows:
+        yield from (Text(), *table(("slowest tests", "suite", "seconds"), rows, left=range(2)))
 
     busy: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     processes: dict[str, int] = defaultdict(int)
@@ -135,18 +136,11 @@ def _timings(result: RunResult) -> Iterator[Text]:
             processes[job.suite] += 1
     loads = [
         (
-            *(plain(suite), str(len(workers)), f"{processes[suite]:,}"),
+            *(suite, str(len(workers)), f"{processes[suite]:,}"),
             *(f"{figure(workers.values()):.2f}" for figure in _FIGURES),
         )
         for suite, workers in busy.items()
     ]
     heads = ("workers' seconds", "workers", "processes", "total", "mean", "min", "max")
-    yield from _table(heads, loads, left=1)
     if loads:
-        yield Text()
-
-
-def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> Iterator[Text]:
-    if rows:
-        head, *lines = align([heads, *rows], left)
-        yield from (Text(), Text(head, "dim"), *map(Text, lines))
+        yield from (Text(), *table(heads, loads, left=[0]), Text())

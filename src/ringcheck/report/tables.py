@@ -1,13 +1,14 @@
 """Benchmarks and findings for the terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from itertools import chain, repeat
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.text import Text
 
+from ringcheck.model.bench.comparison import PLACEMENTS
 from ringcheck.model.bench.series import Series
 from ringcheck.model.run.findings import Finding
-from ringcheck.model.units import format_size
 from ringcheck.report import figures
 from ringcheck.report.plain import plain
 
@@ -17,16 +18,22 @@ _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold
 _GAP = "  "
 
 
-def align(rows: Sequence[Sequence[str]], left: int = 0) -> list[str]:
-    """Lines of equal width, the first `left` columns flush left. No figure is ever cut short."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        _GAP.join(
-            cell.ljust(width) if index < left else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    ]
+def table(
+    heads: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    *,
+    left: Container[int] = (),
+    styles: Iterable[str] = (),
+) -> list[Text]:
+    """Returns the line of heads, and a line for each row. No figure is ever cut short.
+
+    The columns in `left` are flush left, and the others flush right. `styles` go row by row.
+    """
+    cells = [heads, *([plain(cell).replace("\n", " ") for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    layout = _GAP.join(f"{{:{'<' if at in left else '>'}{w}}}" for at, w in enumerate(widths))
+    lines = (layout.format(*row).rstrip() for row in cells)
+    return list(map(Text, lines, chain(["dim"], styles, repeat(""))))
 
 
 class SeriesTable:
@@ -37,34 +44,31 @@ class SeriesTable:
 
     def __rich_console__(self, _console: Console, options: ConsoleOptions) -> RenderResult:
         series = self._series
-        both = any(row.in_place for row in series.rows)
-        cells = [("size", *figures.MEASUREMENT_HEADS * (2 if both else 1))]
-        for row in series.rows:
-            shown = (row.out_of_place, row.in_place) if both else (row.out_of_place,)
-            figures_of_row = (text for cell in shown for text in figures.measurement_cells(cell))
-            cells.append((format_size(row.bytes), *figures_of_row))
-        head, *lines = align(cells)
+        shown = PLACEMENTS if any(row.in_place for row in series.rows) else PLACEMENTS[:1]
+        head, *lines = table(
+            ("size", *figures.MEASUREMENT_HEADS * len(shown)),
+            (figures.row_cells(row, shown) for row in series.rows),
+            styles=("red" if row.wrong else "" for row in series.rows),
+        )
         room = min(_CURVE_WIDTH, options.max_width - len(head) - len(_GAP))
         peak = max(series.bandwidth(row) or 0 for row in series.rows)
 
         setup = figures.describe_setup(series.benchmark)
         yield Text.assemble((plain(series.id), "bold"), f"{_GAP}{plain(setup)}")
-        if both:
-            yield Text(_placement_heads(head), style="dim")
-        yield Text(head, style="dim")
+        if shown == PLACEMENTS:
+            yield Text(_placement_heads(head.plain), style="dim")
+        yield head
         for row, line in zip(series.rows, lines, strict=True):
-            text = Text(line, style="red" if row.wrong else "")
             share = (series.bandwidth(row) or 0) / peak if peak else 0
             if bar := _bar(share * room, options.ascii_only):
-                text.append(_GAP + bar, style="cyan")
-            yield text
+                line.append(_GAP + bar, style="cyan")
+            yield line
 
 
 def summary_table(all_series: Sequence[Series]) -> RenderableType:
-    rows = [[plain(cell) for cell in figures.summary_cells(series)] for series in all_series]
-    head, *lines = align([figures.SUMMARY_HEADS, *rows], left=1)
+    rows = map(figures.summary_cells, all_series)
     styles = ("red" if series.wrong else "" for series in all_series)
-    return Group(Text(head, style="dim"), *map(Text, lines, styles))
+    return Group(*table(figures.SUMMARY_HEADS, rows, left=[0], styles=styles))
 
 
 def finding_lines(finding: Finding) -> Text:

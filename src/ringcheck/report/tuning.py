@@ -8,8 +8,9 @@ from rich.text import Text
 from ringcheck.model.bench.comparison import format_change
 from ringcheck.model.run.tuning import Gain, TunedCollective, Tuning
 from ringcheck.model.units import counted, format_size
+from ringcheck.report.comparison import interval_text
 from ringcheck.report.plain import plain
-from ringcheck.report.tables import align
+from ringcheck.report.tables import table
 from ringcheck.results.layout import TUNER_FILE
 
 BAND_HEADS = ("best setting", "from", "to", "time", "95% interval", "launches")
@@ -38,8 +39,8 @@ def band_rows(tuned: TunedCollective) -> Iterator[tuple[str, ...]]:
         if band is None:
             yield "default", *span, "", "", ""
         else:
-            change = format_change(band.ratio)
-            yield band.setting.name, *span, change, _interval(band), str(band.launches)
+            change, interval = format_change(band.ratio), interval_text(band.low, band.high)
+            yield band.setting.name, *span, change, interval, str(band.launches)
 
 
 def single_text(tuned: TunedCollective) -> str:
@@ -47,7 +48,7 @@ def single_text(tuned: TunedCollective) -> str:
         return "none beats the default over all sizes" if tuned.tried else "none was tried"
     return (
         f"{_assignments(gain.setting.variables)} (time {format_change(gain.ratio)}, "
-        f"{_interval(gain)}; {format_change(gain.worst)} at its worst size)"
+        f"{interval_text(gain.low, gain.high)}; {format_change(gain.worst)} at its worst size)"
     )
 
 
@@ -63,17 +64,11 @@ def tuning_lines(tuning: Tuning) -> Iterator[Text]:
     for tuned in tuning.collectives:
         yield Text.assemble((plain(tuned.collective), "bold"), f"  {basis(tuned)}")
         rows = list(band_rows(tuned))
-        head, *lines = align([BAND_HEADS, *rows], left=1)
-        yield Text(head, style="dim")
-        for (*_, launches), line in zip(rows, lines, strict=True):  # only a winner has launches
-            yield Text(plain(line.rstrip()), style="green" if launches else "")
+        styles = ("green" if launches else "" for *_, launches in rows)  # only a winner has any
+        yield from table(BAND_HEADS, rows, left=[0], styles=styles)
         yield Text.assemble(("variables", "dim"), f" {plain(single_text(tuned))}")
         yield Text()
     yield Text.assemble(("file", "dim"), f" {plain(file_text(tuning))}")
-
-
-def _interval(gain: Gain) -> str:
-    return f"{format_change(gain.low)} to {format_change(gain.high)}"
 
 
 def _assignments(variables: dict[str, str]) -> str:

@@ -31,6 +31,9 @@ class Measurement(Struct, frozen=True):
         return cls(time_us, algbw, algbw * bus_factor, wrong)
 
 
+NOT_MEASURED = Measurement(None, None, None, None)
+
+
 class Row(Struct, frozen=True):
     bytes: int
     dtype: str | None

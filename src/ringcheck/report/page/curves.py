@@ -10,10 +10,9 @@ from msgspec import Struct
 
 from ringcheck.model.bench.benchmarks import Measurement, Row
 from ringcheck.model.bench.comparison import PLACEMENTS, Curve, Figures, SizeRatio
-from ringcheck.model.bench.series import Series, split_series
-from ringcheck.model.run.result import RunResult
+from ringcheck.model.bench.series import Series
 from ringcheck.model.units import format_size
-from ringcheck.report.figures import MEASUREMENT_HEADS, describe_setup, measurement_cells, number
+from ringcheck.report.figures import MEASUREMENT_HEADS, describe_setup, number, row_cells
 from ringcheck.report.plain import plain
 
 Point = tuple[float, float, float]  # low, middle, high
@@ -47,16 +46,12 @@ class Panel:
     rows: list[tuple[bool, Sequence[str]]]  # whether wrong, and the cells
 
 
-def source_of(series: Series, logs: dict[int, str]) -> str:
-    return series.benchmark.variant or logs.get(series.benchmark.job or 0, "")
-
-
-def panels(result: RunResult) -> list[Panel]:
-    logs = {job.id: job.log for job in result.jobs}
+def panels(all_series: Iterable[tuple[Series, str]]) -> list[Panel]:
+    """Takes each series with its source: the variant or the log that it comes from."""
     groups: dict[tuple[str, int | None], dict[str, list[Series]]] = {}
-    for series in split_series(result.benchmarks):
+    for series, source in all_series:
         by_source = groups.setdefault((series.id, series.benchmark.ranks), {})
-        by_source.setdefault(source_of(series, logs), []).append(series)
+        by_source.setdefault(source, []).append(series)
     return [_panel(by_source) for by_source in groups.values()]
 
 
@@ -71,7 +66,7 @@ def _panel(by_source: dict[str, list[Series]]) -> Panel:
         placements = [name for name in PLACEMENTS if any(getattr(row, name) for row in rows)]
         cells = {name.replace("_", " "): _cells(rows, name) for name in placements}
         heads: tuple[str, ...] = MEASUREMENT_HEADS
-        table = [(bool(row.wrong), _row_cells(row, placements)) for row in rows]
+        table = [(bool(row.wrong), row_cells(row, placements)) for row in rows]
     else:
         cells = {
             source: _cells([row for series in listed for row in series.rows], None)
@@ -109,11 +104,6 @@ def _cells(rows: Iterable[Row], placement: str | None) -> Cells:
         if cell := getattr(row, placement) if placement else next(row.measurements(), None):
             cells.setdefault(row.bytes, []).append(cell)
     return cells
-
-
-def _row_cells(row: Row, placements: Sequence[str]) -> list[str]:
-    texts = (text for name in placements for text in measurement_cells(getattr(row, name)))
-    return [format_size(row.bytes), *texts]
 
 
 def _medians(size: int, sources: Iterable[Cells], figures: Sequence[Figure]) -> list[str]:
