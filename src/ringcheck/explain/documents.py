@@ -4,15 +4,15 @@ Each function takes the file with only its path and kind, and returns it filled 
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import msgspec
 from msgspec.structs import replace
 
+from ringcheck.analysis.diagnosis import Diagnosis
 from ringcheck.analysis.setup_findings import graph_findings, ras_findings, topology_findings
-from ringcheck.explain.cases import case_findings
 from ringcheck.explain.findings import damage_finding, merge_findings
-from ringcheck.formats.junit import read_junit
+from ringcheck.formats.junit import CaseReport, read_junit
 from ringcheck.formats.ras_json import read_ras_json
 from ringcheck.formats.topology import read_graphs, read_topology
 from ringcheck.formats.xml_tree import Element, parse_xml
@@ -20,9 +20,11 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.explain.invocations import Invocation
 from ringcheck.model.explain.lines import Block
+from ringcheck.model.run.cases import FAILING_THE_RUN
 from ringcheck.model.run.events import FORMAT
-from ringcheck.model.run.findings import Evidence
+from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.run.result import RunResult
+from ringcheck.model.units import counted
 
 Read = Callable[[ExplainedFile, Block], ExplainedFile | RunResult]
 
@@ -70,7 +72,27 @@ def graphs(file: ExplainedFile, root: Element) -> ExplainedFile:
 def junit(file: ExplainedFile, root: Element) -> ExplainedFile:
     report = read_junit(root)
     cases = tuple(each.case for each in report.cases)
-    return replace(file, cases=cases, findings=tuple(case_findings(report, file.path)))
+    return replace(file, cases=cases, findings=tuple(_case_findings(report, file.path)))
+
+
+def _case_findings(report: CaseReport, path: str) -> Iterator[Finding]:
+    failed = [each for each in report.cases if each.case.status in FAILING_THE_RUN]
+    diagnosis = Diagnosis()
+    for each in failed:
+        for block in each.printed:
+            diagnosis.feed_block(path, block)
+    yield from diagnosis.findings()
+    for each in failed:
+        case = each.case
+        reason = " ".join((case.reason or "").split())[:300]
+        yield Finding.of(
+            "test_not_run" if case.status == "not_run" else "test_failed",
+            f"{case.id} {case.status.replace('not_', 'did not ').replace('_', ' ')}",
+            evidence=Evidence(path, each.line, reason or None),
+        )
+    if report.stated_failures > 0 and not failed:
+        message = f"the report counts {counted(report.stated_failures, 'failure')} and lists none"
+        yield Finding.of("test_failed", message, evidence=Evidence(path))
 
 
 def ras(file: ExplainedFile, block: Block) -> ExplainedFile:

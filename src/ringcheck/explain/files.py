@@ -16,7 +16,7 @@ from ringcheck.explain.findings import damage_finding
 from ringcheck.explain.logs import explain_log
 from ringcheck.explain.readers import DOCUMENT_READERS, DocumentReader
 from ringcheck.formats.prefixes import without_prefixes
-from ringcheck.formats.stream import TextStream
+from ringcheck.formats.stream import StreamLimitError, TextStream
 from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.explain.lines import Block
@@ -42,7 +42,7 @@ class _Document(NamedTuple):
 
 
 def read_file(name: str) -> ExplainedFile | RunResult:
-    """What the file shows, or the run if it holds a copy of a result.json."""
+    """Returns what the file shows, or the run if it holds a copy of a result.json."""
     shown = os.fsencode(name).decode(errors="replace")
     try:
         if name == STANDARD_INPUT:
@@ -51,10 +51,10 @@ def read_file(name: str) -> ExplainedFile | RunResult:
             return _read(file, shown)
     except OSError as error:
         raise UsageError(f"cannot read {shown}: {error.strerror}") from None
+    except StreamLimitError:
+        raise
     except UsageError as error:
-        raise UsageError(
-            str(error) if str(error).startswith(shown) else f"{shown}: {error}"
-        ) from None
+        raise UsageError(f"{shown}: {error}") from None
 
 
 def _read(file: IO[bytes], path: str) -> ExplainedFile | RunResult:

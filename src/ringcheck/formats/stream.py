@@ -28,6 +28,10 @@ _ENVIRONMENT = re.compile(r'("env\\?": ?\[)(?:\\".*|(?:"(?:[^"\\\n]|\\.)*"?,? ?)
 _CONTROL = re.compile(r"[\x01-\x06\x0e-\x1a]")
 
 
+class StreamLimitError(UsageError):
+    """The text is past a limit. The message names the file."""
+
+
 def clean(text: str) -> str:
     """`text` without colour codes, CRs at line ends, NULs, byte order marks and environments.
 
@@ -64,7 +68,7 @@ class TextStream:
                 yield block
                 number += block.text.count("\n")
             elif len(partial) > MAX_LINE_BYTES:
-                raise UsageError(
+                raise StreamLimitError(
                     f"{self._name}:{number}: the line is longer than "
                     f"{format_size(MAX_LINE_BYTES)}; leave this file out, or cut the line"
                 )
@@ -96,7 +100,7 @@ class TextStream:
                     chunk += piece
                     total += len(piece)
                     if total > max(_EXPANSION_GRACE, MAX_EXPANSION * source.given):
-                        raise UsageError(
+                        raise StreamLimitError(
                             f"{self._name} expands more than {MAX_EXPANSION} times; "
                             "if it really is a log, unpack it first"
                         )
