@@ -37,7 +37,8 @@ def compare_sides(
     notes = [*baseline.notes, *candidate.notes]
     notes += (f"a launch of the baseline failed: {failure}" for failure in baseline.failures)
     if dropped := len(baseline.launches) - len(sound):
-        notes.append(f"left out for wrong values: {_launches(dropped)} of the baseline")
+        launches = counted(dropped, "launch", "launches")
+        notes.append(f"left out for wrong values: {launches} of the baseline")
     baseline = replace(baseline, launches=sound)
     before, after = collect(baseline.launches), collect(candidate.launches)
     notes += unmatched("baseline", before, after) + unmatched("candidate", after, before)
@@ -150,7 +151,3 @@ def _limit(slowdown: float | None) -> str:
 
 def _sizes(comparison: Comparison) -> list[SizeRatio]:
     return [size for curve in comparison.curves for size in curve.sizes]
-
-
-def _launches(count: int) -> str:
-    return counted(count, "launch", "launches")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from ringcheck.analysis.samples import Samples
 from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.bench.comparison import Difference, Side
-from ringcheck.model.units import counted, format_size
+from ringcheck.model.units import counted, first_few, format_size
 
 _Trait = Callable[[Benchmark], object]  # None where a launch does not say
 _MAX_SIZES_NAMED = 6
@@ -84,7 +84,6 @@ def unmatched(side: str, own: Samples, other: Samples) -> list[str]:
         elif key not in other:
             notes.append(f"only the {side} has {name} {key.placement.replace('_', ' ')}")
         elif alone := sorted(sizes.keys() - other[key].keys()):
-            named = ", ".join(map(format_size, alone[:_MAX_SIZES_NAMED]))
-            more = f" and {len(alone) - _MAX_SIZES_NAMED} more" if alone[_MAX_SIZES_NAMED:] else ""
-            notes.append(f"only the {side} has {name} at {named}{more}")
+            named = first_few(map(format_size, alone), _MAX_SIZES_NAMED)
+            notes.append(f"only the {side} has {name} at {named}")
     return list(dict.fromkeys(notes))

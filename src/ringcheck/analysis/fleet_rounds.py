@@ -25,7 +25,10 @@ def next_round(
     away: Set[str] = frozenset(),
 ) -> Round:
     """Returns the next launches, or none if they would change no verdict. `away` are in use."""
-    return _Planner(hosts, launches, standards, away).plan()
+    # Waiting for a busy host again would hold up its partner for nothing.
+    busy = {host for launch in launches if launch.ending == "busy" for host in launch.hosts}
+    free = [host for host in hosts if host not in away and host not in busy]
+    return _Planner(free, launches, standards).plan()
 
 
 def all_pairs(hosts: Sequence[str]) -> Iterator[Round]:
@@ -40,21 +43,14 @@ def all_pairs(hosts: Sequence[str]) -> Iterator[Round]:
 
 class _Planner:
     def __init__(
-        self,
-        hosts: Sequence[str],
-        launches: Sequence[FleetLaunch],
-        standards: Standards,
-        away: Set[str],
+        self, free: Sequence[str], launches: Sequence[FleetLaunch], standards: Standards
     ) -> None:
         self._evidence = FleetEvidence(launches, standards)
-        self._free = dict.fromkeys(host for host in hosts if host not in away)
+        self._free = dict.fromkeys(free)
         self._met: dict[str, set[str]] = defaultdict(set)
         for launch in launches:
             for host in launch.hosts:
                 self._met[host].update(launch.hosts)
-            if launch.ending == "busy":  # waiting again would hold up its partner for nothing
-                for host in launch.hosts:
-                    self._free.pop(host, None)
         self._round: Round = []
 
     def plan(self) -> Round:

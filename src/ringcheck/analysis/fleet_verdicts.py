@@ -1,7 +1,7 @@
 """The verdict on each host and link, from any set of launches."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ringcheck.analysis.fleet_evidence import WITNESSES, FleetEvidence, Reading
 from ringcheck.model.bench.comparison import format_percent
@@ -15,9 +15,8 @@ from ringcheck.model.run.fleet import (
     LinkVerdict,
     Standards,
 )
-from ringcheck.model.units import counted, format_busbw
+from ringcheck.model.units import counted, first_few, format_busbw
 
-_MAX_NAMED = 4
 _Ruling = tuple[HostStatus, str, Reading | None]
 
 
@@ -70,7 +69,7 @@ def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
                 evidence=Evidence(launch.log) if launch.log else None,
             )
     if untested := [verdict.host for verdict in fleet.hosts if verdict.status == "untested"]:
-        yield Finding.of(NOTHING_TESTED, f"no verdict on {_some(untested)}")
+        yield Finding.of(NOTHING_TESTED, f"no verdict on {first_few(untested)}")
 
 
 class _Judge:
@@ -126,11 +125,11 @@ class _Judge:
             }
             if not open_faults:
                 sound = [partner for partner, reading in partners.items() if not reading.fault]
-                return "good", f"good with {_some(sound)}", None
+                return "good", f"good with {first_few(sound)}", None
         if open_faults:
             return self._doubt(host, open_faults)
         if partners:
-            return "untested", f"it met only bad hosts: {_some(partners)}", None
+            return "untested", f"it met only bad hosts: {first_few(partners)}", None
         if alone and not evidence.links and host not in self._busy:
             return "good", "good alone; it had no partner", None
         return (
@@ -156,7 +155,7 @@ class _Judge:
         faults = {partner: reading for partner, reading in partners.items() if reading.fault}
         worst = min(faults.values(), key=lambda r: (r.fault != "wrong_values", r.fault == "slow"))
         assert worst.fault
-        return worst.fault, f"with {kind}partners {_some(faults)}: {self._show(worst)}", worst
+        return worst.fault, f"with {kind}partners {first_few(faults)}: {self._show(worst)}", worst
 
     def _show(self, reading: Reading) -> str:
         witness, standards = reading.witness, self._standards
@@ -184,17 +183,11 @@ def _summary(verdicts: Sequence[HostVerdict], links: Sequence[LinkVerdict]) -> s
 
     parts = []
     if bad := [f"{v.host} ({v.status.replace('_', ' ')})" for v in verdicts if v.is_bad]:
-        parts.append(f"{len(bad):,} of {counted(len(verdicts), 'host')} bad: {_some(bad)}")
+        parts.append(f"{len(bad):,} of {counted(len(verdicts), 'host')} bad: {first_few(bad)}")
     if links:
-        parts.append(f"{counted(len(links), 'bad link')}: {_some(link.name for link in links)}")
+        parts.append(f"{counted(len(links), 'bad link')}: {first_few(link.name for link in links)}")
     if unclear := names("unclear"):
-        parts.append(f"a fault that the data cannot place, around {_some(unclear)}")
+        parts.append(f"a fault that the data cannot place, around {first_few(unclear)}")
     if untested := names("untested"):
-        parts.append(f"not tested: {_some(untested)}")
+        parts.append(f"not tested: {first_few(untested)}")
     return "; ".join(parts)
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    more = f" and {len(listed) - _MAX_NAMED:,} more" if listed[_MAX_NAMED:] else ""
-    return ", ".join(listed[:_MAX_NAMED]) + more

@@ -1,7 +1,6 @@
 """What a benchmark's output shows, beyond its figures."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from statistics import median
 
 from ringcheck.model.bench.benchmarks import Benchmark, series_id
@@ -27,15 +26,6 @@ _ADVICE = {
 # These come before any message in the log, which can only follow from them.
 FIRST_CODES = ("separate_jobs", "usage_text", "wrong_values")
 _VERDICT_CODES = {"wrong": "wrong_values", "failed": "program_failed", "truncated": "truncated"}
-
-
-@dataclass(frozen=True)
-class _Dip:
-    series: str
-    row: int  # its index
-    bytes: int
-    share: float  # of the bandwidth at `best_bytes`
-    best_bytes: int
 
 
 def run_findings(invocation: Invocation, path: str) -> list[Finding]:
@@ -72,10 +62,8 @@ def _doubts(run: Invocation) -> Iterator[tuple[str, str, Line]]:
     if not benchmark.checked:
         unchecked = next(at for at, row in enumerate(benchmark.rows) if row.wrong is None)
         yield "not_checked", "the values were not checked", _row_line(run, unchecked)
-    for dip in _find_dips(benchmark):
-        drop = f"{1 - dip.share:.0%} below that at {format_size(dip.best_bytes)}"
-        message = f"the {dip.series}bandwidth at {format_size(dip.bytes)} is {drop}"
-        yield "bandwidth_dip", message, _row_line(run, dip.row)
+    for message, index in _find_dips(benchmark):
+        yield "bandwidth_dip", message, _row_line(run, index)
     if benchmark.shared_gpu:
         yield "shared_gpu", "ranks share a GPU, so the times say nothing of bandwidth", run.start
     if benchmark.timing.cpu_time:
@@ -89,8 +77,11 @@ def _row_line(run: Invocation, index: int) -> Line:
     return Line(run.row_lines[index] if run.row_lines else None)
 
 
-def _find_dips(benchmark: Benchmark) -> Iterator[_Dip]:
-    """The deepest dip of each series. It must show in both placements and in most cycles."""
+def _find_dips(benchmark: Benchmark) -> Iterator[tuple[str, int]]:
+    """Describes the deepest dip of each series, with the index of its row.
+
+    A dip must show in both placements and in most cycles.
+    """
     if benchmark.shared_gpu or benchmark.ranks == 1 or benchmark.timing.cpu_time:
         return
     series: dict[str, dict[int, list[tuple[float, int]]]] = {}
@@ -110,7 +101,9 @@ def _find_dips(benchmark: Benchmark) -> Iterator[_Dip]:
             if rate > best:
                 best, best_bytes = rate, size
             elif rate < _DIP * best:
-                label = f"{name} " if len(series) > 1 else ""
-                dips.append(_Dip(label, cycles[0][1], size, rate / best, best_bytes))
+                dips.append((rate / best, size, best_bytes))
         if dips:
-            yield min(dips, key=lambda dip: dip.share)
+            share, size, best_bytes = min(dips)
+            what = f"{name} bandwidth" if len(series) > 1 else "bandwidth"
+            drop = f"{1 - share:.0%} below that at {format_size(best_bytes)}"
+            yield f"the {what} at {format_size(size)} is {drop}", sizes[size][0][1]

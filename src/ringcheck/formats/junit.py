@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import get_args
 
 from msgspec.structs import replace
 
@@ -13,7 +12,7 @@ from ringcheck.model.explain.lines import Block
 from ringcheck.model.run.cases import FAILING, FAILING_THE_RUN, Case, Status
 
 _MAX_OUTPUT = 20_000
-_STATUSES: dict[str, Status] = {status: status for status in get_args(Status)}
+_OWN_FAILURES: dict[str, Status] = {status: status for status in FAILING_THE_RUN}
 _TEARDOWN = ("failed on teardown", "test teardown failure")
 _CTEST_SKIP = re.compile(r"SKIP_|Disabled")
 _CTEST_FAILURES: dict[str, Status] = {
@@ -78,10 +77,8 @@ def _outcome(element: Element) -> tuple[Status, str]:
     state = element.attributes.get("status")
     if failure := next(element.find_all("failure", "error"), None):
         message = _message(failure)
-        stated = _STATUSES.get(failure.attributes.get("type", ""), "failed")
-        return _CTEST_FAILURES.get(
-            message, stated if stated in FAILING_THE_RUN else "failed"
-        ), message
+        stated = _OWN_FAILURES.get(failure.attributes.get("type", ""), "failed")
+        return _CTEST_FAILURES.get(message, stated), message
     if skip := next(element.find_all("skipped"), None):
         message = _message(skip)
         if skip.attributes.get("type") in ("pytest.xfail", "known_failure"):

@@ -113,7 +113,7 @@ class Draft:
         self.failure = self.failure or (reason, line)
 
     def invocation(self) -> Invocation:
-        verdict, reason, shown_by = self._wrong() or self._failed() or self._completeness()
+        verdict, reason, shown_by = self._wrong() or self._completeness()
         rows = tuple(self.rows)
         if self.deviations and (self.out_of_bounds is None or self.out_of_bounds[0]):
             rows = tuple(map(_unjudged, rows))
@@ -157,11 +157,10 @@ class Draft:
             return "wrong", "the footer reports values out of bounds", self.out_of_bounds[1]
         return None
 
-    def _failed(self) -> _Judgement | None:
-        return ("failed", *self.failure) if self.failure else None
-
     def _completeness(self) -> _Judgement:
         end = Line(self.last_line)
+        if self.failure:
+            return "failed", *self.failure
         if self.gap:
             return "truncated", *self.gap
         if self.unread:

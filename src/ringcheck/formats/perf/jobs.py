@@ -113,16 +113,10 @@ class Jobs:
         separate = {job.place for job in overlapping if (job.source or "0").isdigit()}
         if len(set(self._launcher_ranks.values())) > 1:
             separate.update(self._launcher_ranks)
-        return [
-            _marked(
-                job if isinstance(job, Invocation) else job.draft.invocation(), place in separate
-            )
-            for place, job in enumerate(self._places)
-        ]
-
-
-def _marked(invocation: Invocation, separate: bool) -> Invocation:
-    return replace(invocation, separate_job=True) if separate else invocation
+        judged = [j if isinstance(j, Invocation) else j.draft.invocation() for j in self._places]
+        for place in separate:
+            judged[place] = replace(judged[place], separate_job=True)
+        return judged
 
 
 def _deal_rows(jobs: list[Job]) -> None:

@@ -12,7 +12,7 @@ from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.store.history import Baseline, BaselineQuery, SeriesKey
-from ringcheck.model.units import counted
+from ringcheck.model.units import counted, first_few
 from ringcheck.results.combine import load_result
 from ringcheck.results.gate.rules import judge_launch, judge_scores
 from ringcheck.store.baselines import find_baselines
@@ -21,7 +21,6 @@ from ringcheck.store.runs import NoSuchRun
 from ringcheck.store.series import figures_by_size, is_a_measure, measured_series
 
 _LAST_GOOD = "last-good"
-_MAX_NAMED = 3
 
 
 class BaselineServer(Protocol):
@@ -98,7 +97,7 @@ class Gate:
     def _against_scores(self, scores: dict[str, tuple[float | None, float]]) -> Iterator[Event]:
         pairs = {name: (before, now) for name, (before, now) in scores.items() if before}
         if lacking := [name for name in scores if name not in pairs]:
-            yield _unjudged(f"the server has no last known good for {_some_of(lacking)}")
+            yield _unjudged(f"the server has no last known good for {first_few(lacking)}")
         if pairs:
             comparison = judge_scores(pairs, "the last known good", self.criteria.tolerance)
             yield ComparisonMade(comparison=comparison)
@@ -133,7 +132,7 @@ def _few_runs_note(baselines: Sequence[Baseline]) -> Iterator[Event]:
 
 def _no_baseline(lacking: Sequence[tuple[SeriesKey, Baseline]]) -> Event:
     key, found = lacking[0]
-    names = _some_of([key.name for key, _ in lacking])
+    names = first_few(key.name for key, _ in lacking)
     why = f"there is no baseline yet for {names} with these settings on {key.describe_hardware()}"
     if found.nearest:
         ours, theirs = key.settings(), found.nearest.settings()
@@ -146,8 +145,3 @@ def _no_baseline(lacking: Sequence[tuple[SeriesKey, Baseline]]) -> Event:
 def _unjudged(why: str) -> Event:
     message = f"speed was not judged: {why}"
     return FindingMade(finding=Finding.of("no_baseline", message))
-
-
-def _some_of(names: Sequence[str]) -> str:
-    more = f" and {counted(len(names) - _MAX_NAMED, 'other')}" if names[_MAX_NAMED:] else ""
-    return ", ".join(names[:_MAX_NAMED]) + more
