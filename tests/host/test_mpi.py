@@ -74,3 +74,7 @@ def test_mpi4py_without_a_libmpi(tmp_path):
 def test_mpi4py_that_does_not_import(tmp_path, source, problem):
     (tmp_path / "mpi4py.py").write_text(source)
     assert problem in probe_mpi4py({"PYTHONPATH": str(tmp_path)}).problem
+
+
+def test_a_probe_runs_where_python_leaves_the_folder_of_a_script_off_its_path():
+    assert probe_mpi4py({"PYTHONSAFEPATH": "1"}) == probe_mpi4py()

@@ -12,7 +12,7 @@ from typing import Any
 from ringcheck.model.launch.command import Command
 from ringcheck.process.capture import Captured, capture
 
-_PROBES = Path(__file__).with_name("probes")
+_RUN_PROBE = Path(__file__).with_name("probes") / "run.py"
 
 
 class NoAnswerError(Exception):
@@ -82,8 +82,8 @@ def ask(program: Path, *args: str, env: Mapping[str, str], timeout: float = 20) 
 def probe(
     name: str, *args: str, env: Mapping[str, str], python: str = sys.executable
 ) -> dict[str, Any]:
-    """Runs a script of probes/, which may load what ringcheck's own process must not."""
-    output = ask(Path(python), str(_PROBES / f"{name}.py"), *args, env=env, timeout=60)
+    """Runs a module of probes/, which may load what ringcheck's own process must not."""
+    output = ask(Path(python), str(_RUN_PROBE), name, *args, env=env, timeout=60)
     for line in output.splitlines():
         if line.startswith('{"probe": '):  # libraries print too
             answer: dict[str, Any] = json.loads(line)["probe"]

@@ -1,12 +1,11 @@
-"""Prints the GPUs' UUIDs in the order in which CUDA numbers them."""
+"""Finds the GPUs' UUIDs in the order in which CUDA numbers them."""
 
 import ctypes
-import json
 import sys
 import uuid
 
 
-def main() -> None:
+def describe() -> dict[str, list[str]]:
     driver = ctypes.CDLL("libcuda.so.1")
 
     def call(function: str, *args: object) -> None:
@@ -21,8 +20,4 @@ def main() -> None:
         call("cuDeviceGet", ctypes.byref(device), ordinal)
         call("cuDeviceGetUuid", raw, device)
         uuids.append(f"GPU-{uuid.UUID(bytes=raw.raw)}")
-    print("\n" + json.dumps({"probe": {"uuids": uuids}}))
-
-
-if __name__ == "__main__":
-    main()
+    return {"uuids": uuids}

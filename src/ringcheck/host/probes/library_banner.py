@@ -1,8 +1,6 @@
-"""Loads the library in argv[1], of the kind in argv[2], and prints what it says of itself."""
+"""Loads an MPI or SHMEM library, and asks what it says of itself."""
 
 import ctypes
-import json
-import sys
 
 
 def describe(path: str, kind: str) -> dict[str, str]:
@@ -24,7 +22,3 @@ def text_from(library: ctypes.CDLL, function: str) -> str:
     if hasattr(library, function):
         library[function](text, ctypes.byref(ctypes.c_int()))
     return text.value.decode(errors="replace")
-
-
-if __name__ == "__main__":
-    print("\n" + json.dumps({"probe": describe(*sys.argv[1:])}))

@@ -1,8 +1,6 @@
-"""Loads the library in argv[1] and prints what its function argv[2](int *) reports."""
+"""Loads a library, and calls a function of it that reports a version through an `int *`."""
 
 import ctypes
-import json
-import sys
 
 
 def describe(path: str, function: str) -> dict[str, int | str]:
@@ -12,7 +10,3 @@ def describe(path: str, function: str) -> dict[str, int | str]:
     except (OSError, AttributeError) as error:
         return {"error": str(error).removeprefix(f"{path}: ")}
     return {"error": f"{function} returned {status}"} if status else {"code": code.value}
-
-
-if __name__ == "__main__":
-    print("\n" + json.dumps({"probe": describe(*sys.argv[1:])}))

@@ -1,7 +1,5 @@
-"""Prints the native files of a module. It is not imported, since that may start its library."""
+"""Finds the native files of a module. It is not imported, since that may start its library."""
 
-import json
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,7 +13,3 @@ def describe(name: str) -> "dict[str, list[str]]":
         files += sorted(map(str, Path(folder).rglob("*.so")))
     companion = find_spec(f"_{spec.name}")  # where bindings keep their extension beside them
     return {"native": files + ([companion.origin] if companion and companion.origin else [])}
-
-
-if __name__ == "__main__":
-    print("\n" + json.dumps({"probe": describe(sys.argv[1])}))

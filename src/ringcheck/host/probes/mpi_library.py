@@ -1,7 +1,6 @@
-"""Prints which MPI library mpi4py loads. MPI is never initialised."""
+"""Finds which MPI library mpi4py loads. MPI is never initialised."""
 
 import ctypes
-import json
 import os
 from pathlib import Path
 
@@ -33,7 +32,3 @@ def file_that_defines(symbol: str, extension: str) -> str | None:
         if start <= address < end:
             return fields[-1]
     return None
-
-
-if __name__ == "__main__":
-    print("\n" + json.dumps({"probe": describe()}))

@@ -1,19 +1,17 @@
-"""Prints which PyTorch this Python has, and which of the modules in argv it lacks.
+"""Finds which PyTorch this Python has, and which of the named modules it lacks.
 
-It runs in the user's Python, 3.8 or later. Importing torch is slow and may fail, so it is avoided.
+Importing torch is slow and may fail, so it is avoided.
 """
 
 from __future__ import annotations
 
-import json
 import runpy
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 
-def describe(modules: list[str]) -> dict[str, Any]:
+def describe(*modules: str) -> dict[str, Any]:
     answer: dict[str, Any] = {"missing": [name for name in modules if not find_spec(name)]}
     spec = find_spec("torch")
     if spec and spec.origin:
@@ -27,7 +25,3 @@ def describe(modules: list[str]) -> dict[str, Any]:
         answer["links_library"] = any((folder / "lib" / name).exists() for name in names)
         answer["has_profiler"] = any(folder.glob("_strobelight/compile_time_profiler.*"))
     return answer
-
-
-if __name__ == "__main__":
-    print("\n" + json.dumps({"probe": describe(sys.argv[1:])}))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ringcheck.host.tools import NoAnswerError, probe, version_in
 from ringcheck.library.loader import loader_env
@@ -10,26 +11,23 @@ from ringcheck.model.bench.engine_traits import gpu_engines
 
 
 def nccl_version(library: Path, env: Mapping[str, str]) -> str:
-    """Of NCCL or RCCL."""
-    code = _version_code(str(library), "ncclGetVersion", _probe_env(library, env))
+    """Returns the version of NCCL or RCCL."""
+    code = _ask("library_version", library, "ncclGetVersion", _probe_env(library, env))["code"]
     major, rest = divmod(code, 10000 if code >= 10000 else 1000)  # widened in 2.9
     return f"{major}.{rest // 100}.{rest % 100}"
 
 
 def library_version(library: Path, kind: str, env: Mapping[str, str]) -> str | None:
-    """`NCCL 2.28.9`, `Open MPI v4.1.6`. None for a library that loads, but does not tell."""
+    """Returns text such as `Open MPI v4.1.6`, or None if the library loads but does not tell."""
     if kind in gpu_engines():
         with suppress(NoAnswerError):  # the other probe tells whether it loads at all
             return f"{kind.upper()} {nccl_version(library, env)}"
-    answer = probe("library_banner", str(library), kind, env=_probe_env(library, env))
-    if "error" in answer:
-        raise NoAnswerError(answer["error"])
-    return version_in(answer["banner"])
+    return version_in(_ask("library_banner", library, kind, _probe_env(library, env))["banner"])
 
 
 def cuda_driver_version(env: Mapping[str, str]) -> str:
-    """The newest CUDA that the driver supports."""
-    code = _version_code("libcuda.so.1", "cuDriverGetVersion", env)
+    """Returns the newest CUDA that the driver supports."""
+    code = _ask("library_version", Path("libcuda.so.1"), "cuDriverGetVersion", env)["code"]
     return f"{code // 1000}.{code % 1000 // 10}"
 
 
@@ -39,8 +37,8 @@ def _probe_env(library: Path, env: Mapping[str, str]) -> dict[str, str]:
     return {**env, **loader_env(library, env), **asan}
 
 
-def _version_code(library: str, function: str, env: Mapping[str, str]) -> int:
-    answer = probe("library_version", library, function, env=env)
+def _ask(name: str, library: Path, about: str, env: Mapping[str, str]) -> dict[str, Any]:
+    answer = probe(name, str(library), about, env=env)
     if "error" in answer:
         raise NoAnswerError(answer["error"])
-    return int(answer["code"])
+    return answer
