@@ -8,13 +8,13 @@ import typer
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
-from ringcheck.cli.baseline import BaselineFlags
 from ringcheck.cli.compare_options import CriteriaFlags
 from ringcheck.cli.execute import execute
 from ringcheck.cli.main import app
 from ringcheck.cli.options import RunFlags
 from ringcheck.report.plain import one_line
-from ringcheck.runner.plan import Description, RecordingPlan
+from ringcheck.results.gate.baseline import Gate, find_named_baseline
+from ringcheck.runner.plan import Description, GatedPlan, RecordingPlan
 from ringcheck.store.runs import store_run
 from support.cli import in_process, read_result
 from support.history import make_run
@@ -38,9 +38,10 @@ def bench(baseline=None, scale=1, expect=0):
             runner.emit(event)
 
     flags = RunFlags(out=Path("run"))
-    plan = BaselineFlags(baseline=baseline).gated(
-        RecordingPlan(Description("bench"), measure), CriteriaFlags(), flags.publish
-    )
+    plan = RecordingPlan(Description("bench"), measure)
+    if baseline:
+        gate = Gate(find_named_baseline(baseline), None, CriteriaFlags().resolve())
+        plan = GatedPlan(plan, gate.judge)
     with pytest.raises(typer.Exit) as ended:
         execute(plan, flags)
     assert ended.value.exit_code == expect

@@ -9,7 +9,7 @@ import msgspec
 
 from ringcheck.bench.floors import Floor, settle_floors
 from ringcheck.bench.request import BenchRequest
-from ringcheck.formats.fields import convert
+from ringcheck.formats.fields import convert, located
 from ringcheck.formats.therock import is_rccl_json
 from ringcheck.formats.yaml_file import read_yaml
 from ringcheck.host.gpus.inventory import GpuInventory
@@ -41,20 +41,11 @@ def apply_config(request: BenchRequest, path: Path | None, inventory: GpuInvento
         default_env = {"rccl": {"HSA_FORCE_FINE_GRAIN_PCIE": "1"}}
         return replace(request, choice=choice, default_env=default_env)
     entries = convert(document.get("floors") or [], list[_FloorEntry], path, "floors")
-    floors = [_floor(entry, f"{path}: floors[{index}]") for index, entry in enumerate(entries)]
+    floors = []
+    for index, entry in enumerate(entries):
+        with located(path, f"floors[{index}]"):
+            dtype = parse_dtype(entry.dtype) if entry.dtype else None
+            collective, size = parse_collective(entry.collective), parse_size(entry.size)
+        floors.append(Floor(collective, size, entry.busbw, dtype, entry.gpu))
     settled = settle_floors(floors, inventory.gpus, os.environ.get("AMDGPU_FAMILIES"))
     return replace(request, matrix=replace(request.matrix, floors=tuple(settled)))
-
-
-def _floor(entry: _FloorEntry, place: str) -> Floor:
-    try:
-        dtype = parse_dtype(entry.dtype) if entry.dtype else None
-        return Floor(
-            parse_collective(entry.collective),
-            parse_size(entry.size),
-            entry.busbw,
-            dtype,
-            entry.gpu,
-        )
-    except UsageError as error:
-        raise UsageError(f"{place}: {error}") from None

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ringcheck.model.bench.benchmarks import Benchmark, BenchmarkVerdict, Row
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case, Status
-from ringcheck.model.run.findings import Finding
+from ringcheck.model.run.findings import Finding, first_error
 from ringcheck.runner.runner import Runner
 
 SUITE = "bench"
@@ -45,11 +45,10 @@ class Recorder:
 
     def report_all(self, findings: Iterable[Finding]) -> str | None:
         """Returns the message of the first error among them."""
-        errors = []
-        for finding in findings:
+        listed = list(findings)
+        for finding in listed:
             self.report(finding)
-            errors += [finding.message] if finding.severity == "error" else []
-        return errors[0] if errors else None
+        return first_error(listed)
 
     def describe_benchmark(self, benchmark: Benchmark) -> None:
         """Begins a benchmark, or says more about the one in progress."""

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from ringcheck.cli.baseline import BaselineFlags
 from ringcheck.cli.bench_options import Collectives, EngineFlags, MatrixFlags
 from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags
 from ringcheck.cli.groups import with_groups
@@ -41,7 +40,13 @@ def bench(
         typer.Option(metavar="FILE_OR_DIR", help="Compare with this library, launched in turns."),
     ] = None,
     blocks: BlockFlags,
-    gate: BaselineFlags,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="last-good|RUN",
+            help="Fail if slower than the last good runs, or than a run id, directory or log.",
+        ),
+    ] = None,
     criteria: CriteriaFlags,
     run: RunFlags,
     config: Config = None,
@@ -55,23 +60,30 @@ def bench(
     from ringcheck.cli.execute import execute
     from ringcheck.host.gpus.inventory import detect_gpus
     from ringcheck.report.console import BenchmarkTables
+    from ringcheck.runner.plan import GatedPlan, Plan
 
     typed = typed_options(context)
-    if against and gate.baseline:
+    if against and baseline:
         raise UsageError("--against and --baseline each name a baseline; give one of them")
     if not against and typed & vars(blocks).keys():
         raise UsageError("--launches and --seed need --against; --cycles repeats within a launch")
-    if not (against or gate.baseline) and typed & vars(criteria).keys():
+    if not (against or baseline) and typed & vars(criteria).keys():
         raise UsageError("--margin, --sensitivity and --tolerance need --against or --baseline")
 
     request = replace(how.request(what.matrix(collectives)), extra_args=context.meta[_EXTRA_ARGS])
     inventory = detect_gpus(request.launch.full_env)
     request = apply_config(request, config, inventory)
     candidate = prepare(request, inventory)
-    plan = gate.gated(candidate, criteria, run.publish)
-    if against:
+    plan: Plan = candidate
+    if baseline:
+        from ringcheck.cli.senders import results_api
+        from ringcheck.results.gate.baseline import Gate, find_named_baseline
+
+        named = find_named_baseline(baseline)  # now, so that a mistake in its name costs no run
+        plan = GatedPlan(candidate, Gate(named, results_api(run.publish), criteria.resolve()).judge)
+    elif against:
         from ringcheck.experiments.against.plan import AgainstPlan, prepare_baseline
 
-        baseline = prepare_baseline(against.expanduser(), candidate, request, inventory)
-        plan = AgainstPlan(baseline, candidate, criteria.resolve(), blocks.launches, blocks.seed)
+        other = prepare_baseline(against.expanduser(), candidate, request, inventory)
+        plan = AgainstPlan(other, candidate, criteria.resolve(), blocks.launches, blocks.seed)
     execute(plan, run, partial(BenchmarkTables, verbose=verbose))

@@ -58,7 +58,7 @@ def compare(
     from ringcheck.model.run.events import FORMAT
     from ringcheck.model.run.verdict import exit_status
     from ringcheck.report.comparison import comparison_lines
-    from ringcheck.report.terminal import make_console, verdict_line
+    from ringcheck.report.terminal import print_lines, verdict_line
     from ringcheck.results.sides import load_side, refuse_to_replace
 
     sides = load_side(BASELINE, baseline), load_side(CANDIDATE, candidate)
@@ -67,10 +67,8 @@ def compare(
         refuse_to_replace(out.expanduser(), [*baseline, *candidate])
         flags = options.RunFlags(out=out, as_json=as_json, allow_empty=allow_empty)
         _write_run(sides, comparison, flags)
-    console = make_console(stderr=as_json)
-    for line in comparison_lines(comparison, verbose=verbose):
-        console.print(line)
-    console.print(verdict_line(comparison.verdict, comparison.reason))
+    lines = comparison_lines(comparison, verbose=verbose)
+    print_lines([*lines, verdict_line(comparison.verdict, comparison.reason)], stderr=as_json)
     if as_json:
         from ringcheck.report.json import print_json
 

@@ -20,10 +20,11 @@ from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import LaunchFlags, RunFlags, Verbose
 from ringcheck.cli.settings import Config, option_defaults
-from ringcheck.experiments.experiment.files import SHIPPED, find_experiment
+from ringcheck.model.errors import UsageError
 
 _GROUPS = (MatrixFlags, EngineFlags, LaunchFlags, BlockFlags, CriteriaFlags)
 _EXPERIMENT = "ringcheck.experiment"
+_SHIPPED = {"graph-search": Path(__file__).parents[1] / "experiments/experiment/graph-search.yaml"}
 
 
 def _load(context: typer.Context, name: str) -> str:
@@ -33,7 +34,11 @@ def _load(context: typer.Context, name: str) -> str:
     from ringcheck.formats.experiment import read_experiment
     from ringcheck.formats.fields import located, match_keys
 
-    path = find_experiment(name)
+    path = Path(name).expanduser()
+    if name in _SHIPPED and not path.is_file():
+        path = _SHIPPED[name]
+    if not path.exists():
+        raise UsageError(f"{name}: no such file; give an experiment file, or {', '.join(_SHIPPED)}")
     loaded = context.meta[_EXPERIMENT] = read_experiment(path)
     fields = {field for group in _GROUPS for field in inspect.signature(group).parameters}
     allowed = sorted(f.replace("_", "-") for f in fields - {"launch"} | {"collectives", "keep_env"})
@@ -58,7 +63,7 @@ def experiment(
     file: Annotated[
         str,
         typer.Argument(
-            metavar="FILE", callback=_load, help=f"An experiment file, or {', '.join(SHIPPED)}."
+            metavar="FILE", callback=_load, help=f"An experiment file, or {', '.join(_SHIPPED)}."
         ),
     ],
     print_file: Annotated[

@@ -3,6 +3,7 @@
 import gc
 import re
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Annotated, NoReturn
 
 import typer
@@ -10,7 +11,7 @@ import typer
 from ringcheck.cli.commands import CommandGroup
 from ringcheck.cli.completion import mend_bash_words
 from ringcheck.cli.publish_options import refuse_stray_urls
-from ringcheck.cli.streams import open_missing_streams, steady_streams
+from ringcheck.cli.streams import Stream, open_missing_streams
 from ringcheck.host.os_errors import describe_os_error
 from ringcheck.model.errors import UsageError
 from ringcheck.publish.github import in_actions
@@ -54,7 +55,7 @@ def main() -> NoReturn:
     mend_bash_words()
     if in_actions():
         guard_output()
-    with steady_streams() as stdout:
+    with redirect_stdout(Stream(sys.stdout)) as stdout, redirect_stderr(Stream(sys.stderr)):
         status = _run()
         gc.freeze()  # or the last collections delay the exit by 0.1 s
         stdout.flush()

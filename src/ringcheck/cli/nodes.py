@@ -12,17 +12,8 @@ from ringcheck.cli.settings import Config
 from ringcheck.model.bench.collectives import parse_collective
 from ringcheck.model.errors import UsageError
 
-
-def _check_tolerance(tolerance: float | None) -> float | None:
-    if tolerance is not None and not 0 < tolerance < 1:
-        raise typer.BadParameter("give a percentage between 0% and 100%")
-    return tolerance
-
-
-def _check_floor(floor: float | None) -> float | None:
-    if floor is not None and not 0 < floor < 1e9:
-        raise typer.BadParameter("give a bus bandwidth in GB/s, above 0")
-    return floor
+_check_tolerance = options.above_zero("give a percentage between 0% and 100%", below=1)
+_check_floor = options.above_zero("give a bus bandwidth in GB/s, above 0")
 
 
 def _floor(help: str) -> Any:

@@ -15,10 +15,6 @@ from ringcheck.model.units import parse_size
 if TYPE_CHECKING:
     from ringcheck.runner.options import LaunchOptions
 
-Out = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="The run directory.  [default: ringcheck-runs/<run id>]"),
-]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would run, and stop.")]
 Verbose = Annotated[
@@ -26,24 +22,6 @@ Verbose = Annotated[
 ]
 AllowEmpty = Annotated[
     bool, typer.Option("--allow-empty", help="Exit with status 0 where there is no verdict.")
-]
-Hostfile = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE", help="Hosts to run on, one per line: 'host1 slots=8' or 'host1:8'."
-    ),
-]
-Launcher = Annotated[
-    LauncherChoice, typer.Option(case_sensitive=False, help="What starts the ranks.")
-]
-LauncherArgs = Annotated[
-    str | None, typer.Option(metavar="ARGS", help="More arguments for the launcher, as one string.")
-]
-Partition = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The Slurm partition that srun takes nodes from.")
-]
-Nodes = Annotated[
-    int | None, typer.Option(metavar="N", min=1, max=100_000, help="How many nodes srun obtains.")
 ]
 Library = Annotated[
     Path | None,
@@ -73,9 +51,12 @@ Env = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class RunFlags:
-    """Of every command that runs something."""
+    """The options of every command that runs something."""
 
-    out: Out = None
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The run directory.  [default: ringcheck-runs/<run id>]"),
+    ] = None
     as_json: Json = False
     dry_run: DryRun = False
     allow_empty: AllowEmpty = False
@@ -86,17 +67,38 @@ class RunFlags:
 class LaunchFlags:
     library: Library = None
     inject: Inject = "auto"
-    hostfile: Hostfile = None
-    launcher: Launcher = "auto"
-    launcher_args: LauncherArgs = None
-    partition: Partition = None
-    nodes: Nodes = None
+    hostfile: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Hosts to run on, one per line: 'host1 slots=8' or 'host1:8'."
+        ),
+    ] = None
+    launcher: Annotated[
+        LauncherChoice, typer.Option(case_sensitive=False, help="What starts the ranks.")
+    ] = "auto"
+    launcher_args: Annotated[
+        str | None,
+        typer.Option(metavar="ARGS", help="More arguments for the launcher, as one string."),
+    ] = None
+    partition: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The Slurm partition that srun takes nodes from."),
+    ] = None
+    nodes: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=100_000, help="How many nodes srun obtains."),
+    ] = None
     env: Env = None
 
-    def resolve(self) -> "LaunchOptions":
-        from ringcheck.runner.options import make_launch_options
+    def settings(self) -> dict[str, Any]:
+        """Returns the fields of `LaunchSettings`."""
+        paths = {name: str(value) for name, value in vars(self).items() if isinstance(value, Path)}
+        return vars(self) | paths | {"env": parse_env(self.env)}
 
-        return make_launch_options(**{**vars(self), "env": parse_env(self.env)})
+    def resolve(self) -> "LaunchOptions":
+        from ringcheck.runner.options import LaunchSettings
+
+        return LaunchSettings(**self.settings()).launch_options()
 
 
 def parse_env(assignments: list[str] | None) -> dict[str, str]:
@@ -135,18 +137,19 @@ def size_option(help: str, *flags: str) -> Any:
     return typer.Option(*flags, metavar="SIZE", parser=size, help=help)
 
 
-def check_seconds(seconds: float | None) -> float | None:
-    """The callback of an option that takes a time limit."""
-    if seconds is not None and not 0 < seconds < 1e9:
-        raise typer.BadParameter("give a number of seconds above 0")
-    return seconds
+def above_zero(advice: str, below: float = 1e9) -> Callable[[float | None], float | None]:
+    """Returns the callback of an option that takes a positive number."""
+
+    def check(number: float | None) -> float | None:
+        if number is not None and not 0 < number < below:
+            raise typer.BadParameter(advice)
+        return number
+
+    return check
 
 
-Grace = Annotated[
-    float | None,
-    typer.Option(
-        metavar="SECONDS",
-        callback=check_seconds,
-        help="How long ranks may go on after one has failed or skipped.  [default: 3]",
-    ),
-]
+check_seconds = above_zero("give a number of seconds above 0")
+
+
+def seconds_option(help: str) -> Any:
+    return typer.Option(metavar="SECONDS", callback=check_seconds, help=help)

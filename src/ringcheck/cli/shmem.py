@@ -40,7 +40,7 @@ class ShmemFlags:
         int, typer.Option(metavar="N", min=1, max=4096, help="Run each test on this many ranks.")
     ] = 2
     timeout: Annotated[float, suites_options.timeout_option()] = 300
-    grace: options.Grace = None
+    grace: suites_options.Grace = None
     launch: options.LaunchFlags
     run: options.RunFlags
     config: Config = None

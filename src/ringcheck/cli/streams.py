@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -38,14 +37,6 @@ class Stream:
         except OSError as error:
             self.failures.append(error)
             _discard(self._stream.fileno())
-
-
-@contextmanager
-def steady_streams() -> Iterator[Stream]:
-    """Gives standard output."""
-    stdout, stderr = Stream(sys.stdout), Stream(sys.stderr)
-    with redirect_stdout(stdout), redirect_stderr(stderr):
-        yield stdout
 
 
 def open_missing_streams() -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ringcheck.cli.options import check_seconds
+from ringcheck.cli.options import seconds_option
 
 Python = Annotated[
     str | None,
@@ -20,10 +20,15 @@ KnownFailures = Annotated[
 ]
 
 
+Grace = Annotated[
+    float | None,
+    seconds_option("How long ranks may go on after one has failed or skipped.  [default: 3]"),
+]
+
+
 def timeout_option(default: str = "") -> Any:
     """Returns the option `--timeout`. `default` describes one that it cannot show by itself."""
-    help = "The time limit of each test." + (f"  [default: {default}]" if default else "")
-    return typer.Option(metavar="SECONDS", callback=check_seconds, help=help)
+    return seconds_option("The time limit of each test." + (default and f"  [default: {default}]"))
 
 
 def say(text: str) -> None:

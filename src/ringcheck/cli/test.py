@@ -71,7 +71,7 @@ class SuiteFlags:
     gpus: Annotated[
         str | None,
         typer.Option(
-            metavar="N|all", help="The GPUs that each launch sees.  [default: one a rank]"
+            metavar="N|all", help="The GPUs that each launch sees.  [default: one per rank]"
         ),
     ] = None
     jobs_per_gpu: Annotated[
@@ -110,7 +110,7 @@ class SuiteFlags:
         str | None,
         typer.Option(metavar="N[,N]", help="Run each test on this many ranks; 2,4 does both."),
     ] = None
-    grace: options.Grace = None
+    grace: suites_options.Grace = None
     launch: options.LaunchFlags
     run: options.RunFlags
     config: Config = None
@@ -160,22 +160,17 @@ def _options(flags: SuiteFlags, typed: set[str]) -> "TestOptions":
         flags=Limits(**{name: value for name, value in limits.items() if name in typed}),
         defaults=Limits(**limits),
     )
+    launch = flags.launch.settings()
+    launch.update(library=_file(flags.launch.library), hostfile=_file(flags.launch.hostfile))
     return TestOptions(
+        **launch,
         request=request,
         seed=flags.seed,
         workers=flags.workers,
         jobs_per_gpu=flags.jobs_per_gpu,
         retries=flags.retries,
         shard=flags.shard,
-        library=_file(flags.launch.library),
-        inject=flags.launch.inject,
-        hostfile=_file(flags.launch.hostfile),
-        launcher=flags.launch.launcher,
-        launcher_args=flags.launch.launcher_args,
-        partition=flags.launch.partition,
-        nodes=flags.launch.nodes,
         grace=flags.grace,
-        env={**options.parse_env(flags.launch.env)},
         filters=tuple(flags.filters or ()),
         excludes=tuple(flags.excludes or ()),
         worker_caps=tuple(flags.worker_caps or ()),

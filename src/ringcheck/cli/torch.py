@@ -49,7 +49,10 @@ class TorchFlags:
     ranks: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=2, max=64, help="The ranks of the builtin scope.  [default: one a GPU]"
+            metavar="N",
+            min=2,
+            max=64,
+            help="The ranks of the builtin scope.  [default: one per GPU]",
         ),
     ] = None
     share_gpu: Annotated[
@@ -95,10 +98,11 @@ def run_torch(flags: TorchFlags) -> None:
         timeout=flags.timeout,
         retries=flags.retries,
         known_failures=flags.known_failures and flags.known_failures.expanduser(),
+        dry_run=flags.run.dry_run,
     )
-    if log is None:
-        execute(make_plan(chosen, suites_options.say, lambda _: None), flags.run)
     plan = make_plan(chosen, suites_options.say, _set_outputs)
+    if log is None:
+        execute(plan, flags.run)
     execute(plan, flags.run, log.attach, SuitesView("PyTorch c10d tests", render_summary).attach)
 
 

@@ -32,12 +32,7 @@ def tune(
             "[default: all_reduce]",
         ),
     ] = None,
-    budget: Annotated[
-        float,
-        typer.Option(
-            metavar="SECONDS", callback=options.check_seconds, help="How long the search may take."
-        ),
-    ] = 600,
+    budget: Annotated[float, options.seconds_option("How long the search may take.")] = 600,
     tuner_plugin: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Verify the result with this build of the plugin."),

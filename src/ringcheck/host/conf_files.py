@@ -15,14 +15,14 @@ _SYSTEM_DIR = Path("/etc")
 _MAX_BYTES = 1 << 16
 
 
-class Setting(Struct, frozen=True, kw_only=True):
+class Setting(Struct, frozen=True):
     line: int
     name: str
     value: str | None  # None where it may be a secret
     overridden_by: str | None  # "the environment", or an earlier FILE:LINE
 
 
-class ConfFile(Struct, frozen=True, kw_only=True):
+class ConfFile(Struct, frozen=True):
     path: str
     library: str
     settings: tuple[Setting, ...]
@@ -30,7 +30,7 @@ class ConfFile(Struct, frozen=True, kw_only=True):
 
 
 def read_conf_files(env: Mapping[str, str] = os.environ) -> list[ConfFile]:
-    """In the order of reading. The environment wins, and after it the first assignment."""
+    """Returns them in the order of reading. The environment wins, then the first assignment."""
     files = []
     for library in ("nccl", "rccl"):
         winners = dict.fromkeys(env, "the environment")
@@ -39,16 +39,9 @@ def read_conf_files(env: Mapping[str, str] = os.environ) -> list[ConfFile]:
             settings = []
             for item in conf.assignments:
                 value = item.value if is_recordable(item.name) else None
-                winner = winners.get(item.name)
-                settings.append(
-                    Setting(line=item.line, name=item.name, value=value, overridden_by=winner)
-                )
+                settings.append(Setting(item.line, item.name, value, winners.get(item.name)))
                 winners.setdefault(item.name, f"{path}:{item.line}")
-            files.append(
-                ConfFile(
-                    path=str(path), library=library, settings=(*settings,), problems=conf.problems
-                )
-            )
+            files.append(ConfFile(str(path), library, tuple(settings), conf.problems))
     return files
 
 

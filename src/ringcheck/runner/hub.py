@@ -83,7 +83,7 @@ class Hub:
     async def listen(self, launcher: Launcher, *, remote: bool) -> AsyncIterator["Hub"]:
         """Listens on loopback, or on every interface where processes run on other hosts."""
         chosen = os.environ.get(_ADDRESS_SETTING) if remote else _LOOPBACK
-        _allow_many_connections()
+        raise_open_files_limit()
         try:
             server = await asyncio.start_server(
                 self._accept,
@@ -113,11 +113,12 @@ class Hub:
             await asyncio.gather(*self._sessions, return_exceptions=True)
 
 
-def _allow_many_connections() -> None:
-    """Raises the limit on open files: the usual 1,024 are too few for 128 hosts of 8 GPUs."""
+def raise_open_files_limit() -> int:
+    """Returns the new limit. The usual 1,024 are too few for 128 hosts of 8 GPUs."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < (wanted := min(hard, _OPEN_FILES)):
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return max(soft, wanted)
 
 
 def _own_addresses() -> list[str]:

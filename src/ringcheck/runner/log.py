@@ -1,6 +1,5 @@
 """The log of one launch, capped so that a runaway test cannot fill the disk."""
 
-from collections import deque
 from pathlib import Path
 
 from ringcheck.runner.directory import append_all
@@ -16,23 +15,18 @@ class JobLog:
         self.path = path
         self._file = path.open("xb", buffering=0)
         self._room = HEAD_BYTES
-        self._tail: deque[bytes] = deque()
-        self._tail_bytes = 0
+        self._tail = bytearray()
         self._dropped = 0
         append_all(self._file, header.encode(errors="surrogateescape"))
 
     def write(self, chunk: bytes) -> None:
         head, rest = chunk[: self._room], chunk[self._room :]
-        if head:
-            self._room -= len(head)
-            append_all(self._file, head)
-        if rest:
-            self._tail.append(rest)
-            self._tail_bytes += len(rest)
-            while self._tail_bytes - len(self._tail[0]) >= TAIL_BYTES:
-                oldest = len(self._tail.popleft())
-                self._tail_bytes -= oldest
-                self._dropped += oldest
+        self._room -= len(head)
+        append_all(self._file, head)
+        self._tail += rest
+        if (excess := len(self._tail) - TAIL_BYTES) > 0:
+            del self._tail[:excess]
+            self._dropped += excess
 
     def close(self) -> None:
         with self._file:
@@ -40,4 +34,4 @@ class JobLog:
                 append_all(
                     self._file, f"\n[ringcheck left out {self._dropped:,} bytes here]\n".encode()
                 )
-            append_all(self._file, b"".join(self._tail))
+            append_all(self._file, bytes(self._tail))

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from msgspec import Struct
+
 from ringcheck.formats.hostfile import read_hostfile
 from ringcheck.host.mpi import MpiFlavour, require_mpiexec
 from ringcheck.launch.launchers import Allocation, Launcher, all_launchers, launcher_named
@@ -67,33 +69,37 @@ class LaunchOptions:
         return not _are_local([host.name for host in self.target_hosts()])
 
 
-def make_launch_options(
-    *,
-    hostfile: Path | None,
-    launcher: LauncherChoice,
-    launcher_args: str | None,
-    partition: str | None,
-    nodes: int | None,
-    library: Path | None,
-    inject: Method,
-    env: EnvChanges,
-) -> LaunchOptions:
-    """Returns the options for what the user wrote, and refuses what does not go together."""
-    try:
-        args = tuple(shlex.split(launcher_args or ""))
-    except ValueError as error:
-        raise UsageError(f"--launcher-args: {error}; quote as in a shell") from None
-    name = None if launcher == "auto" else launcher
-    if partition or nodes:
-        schedulers = [each.name for each in all_launchers() if each.is_scheduler]
-        if (name := name or schedulers[0]) not in schedulers:
-            choices = " or ".join(schedulers)
-            raise UsageError(f"--partition and --nodes need --launcher {choices}, not {name}")
-    if nodes and hostfile:
-        raise UsageError("give --nodes or --hostfile, not both")
-    hosts = read_hostfile(hostfile.expanduser()) if hostfile else ()
-    library = library.expanduser() if library else None
-    return LaunchOptions(hosts, name, args, library, inject, env, partition, nodes)
+class LaunchSettings(Struct, frozen=True, kw_only=True):
+    """The options as the user wrote them, which is how a run that can be repeated records them."""
+
+    library: str | None = None
+    inject: Method = "auto"
+    hostfile: str | None = None
+    launcher: LauncherChoice = "auto"
+    launcher_args: str | None = None
+    partition: str | None = None
+    nodes: int | None = None
+    env: dict[str, str | None] = {}  # a record has None for a value that may be a secret
+
+    def launch_options(self) -> LaunchOptions:
+        """Reads the host file and the arguments, and refuses what does not go together."""
+        try:
+            args = tuple(shlex.split(self.launcher_args or ""))
+        except ValueError as error:
+            raise UsageError(f"--launcher-args: {error}; quote as in a shell") from None
+        name = None if self.launcher == "auto" else self.launcher
+        if self.partition or self.nodes:
+            schedulers = [each.name for each in all_launchers() if each.is_scheduler]
+            if (name := name or schedulers[0]) not in schedulers:
+                choices = " or ".join(schedulers)
+                raise UsageError(f"--partition and --nodes need --launcher {choices}, not {name}")
+        if self.nodes and self.hostfile:
+            raise UsageError("give --nodes or --hostfile, not both")
+        hosts = read_hostfile(Path(self.hostfile).expanduser()) if self.hostfile else ()
+        library = Path(self.library).expanduser() if self.library else None
+        return LaunchOptions(
+            hosts, name, args, library, self.inject, self.env, self.partition, self.nodes
+        )
 
 
 def choose_launcher(

@@ -1,12 +1,14 @@
 """What every command builds from its options, and what one plan may ask of another."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.machine import Gpu
-from ringcheck.model.run.result import Verdict
+from ringcheck.model.run.events import Event
+from ringcheck.model.run.result import RunResult, Verdict
 from ringcheck.runner.runner import Runner, Work
 
 
@@ -60,3 +62,22 @@ class RecordingPlan:
 
     async def run(self, runner: Runner) -> None:
         await self.work(runner)
+
+
+@dataclass(frozen=True)
+class GatedPlan:
+    """Runs another plan, and then has its result judged, as against earlier runs."""
+
+    plan: Plan
+    judge: Callable[[RunResult], Iterable[Event]]  # it may block
+
+    def describe(self) -> Description:
+        return self.plan.describe()
+
+    async def preview(self, runner: Runner) -> Preview:
+        return await self.plan.preview(runner)
+
+    async def run(self, runner: Runner) -> None:
+        await self.plan.run(runner)
+        for event in await asyncio.to_thread(self.judge, runner.ledger.result()):
+            runner.emit(event)

@@ -73,8 +73,9 @@ class Runner:
         for listener in self._listeners:
             listener(event, self.ledger)
 
-    def report(self, finding: Finding) -> None:
-        self.emit(events.FindingMade(finding=finding))
+    def report(self, *findings: Finding) -> None:
+        for finding in findings:
+            self.emit(events.FindingMade(finding=finding))
 
     def new_benchmark_index(self) -> int:
         return next(self._state.benchmark_indices)
@@ -84,8 +85,7 @@ class Runner:
         await work(self)
         if self.injection and self.injection in self._state.installations:
             passed = any(case.status in PASSING for case in self.ledger.result().cases)
-            for finding in self._proof.findings_for(self.injection, must_serve=passed):
-                self.report(finding)
+            self.report(*self._proof.findings_for(self.injection, must_serve=passed))
 
     async def run_nested(self, work: Work, variant: str, worker: int = 0) -> RunResult:
         """Returns the result that another plan would have by itself.

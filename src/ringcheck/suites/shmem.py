@@ -13,6 +13,7 @@ from ringcheck.library.find.linking import Linking, read_linking
 from ringcheck.library.find.named import resolve_shmem
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.environment import with_defaults
 from ringcheck.model.run.cases import Case
 from ringcheck.model.units import counted
 from ringcheck.runner.options import LaunchOptions
@@ -138,8 +139,7 @@ def _with_launcher(suite: Suite, options: ShmemOptions) -> Suite:
     linking = _linking(options, suite)
     is_openshmem = bool(linking.find(r"liboshmem\..*"))
     if is_openshmem:
-        unset = {k: v for k, v in _OPENSHMEM_UNLESS_SET.items() if k not in suite.full_env}
-        suite = replace(suite, env={**suite.env, **unset})
+        suite = replace(suite, env=with_defaults(suite.env, _OPENSHMEM_UNLESS_SET))
     suite = with_team(suite, options.launch, options.grace, linking)
     assert suite.team is not None
     launcher = suite.team.launcher.for_shmem(is_openshmem)

@@ -155,8 +155,7 @@ class ExperimentPlan:
         baseline, *others = cases
         await baseline.probe()
         env = changed_env(baseline.variant.bench.setup.env)
-        for finding in conf_file_warnings(conf_files_in_force(baseline.variant.log, env), env):
-            runner.report(finding)
+        runner.report(*conf_file_warnings(conf_files_in_force(baseline.variant.log, env), env))
         for case in others:
             if baseline.is_timed:
                 await case.probe()

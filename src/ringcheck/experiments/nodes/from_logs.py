@@ -36,8 +36,7 @@ class FromLogsPlan:
 
     async def run(self, runner: Runner) -> None:
         plan_hosts(runner, self.hosts)
-        for finding in self.findings:
-            runner.report(finding)
+        runner.report(*self.findings)
         record_fleet(runner, self.hosts, self.launches, self.standards, self.measured)
 
     def leave_out(self, path: str, why: str) -> None:

@@ -1,7 +1,6 @@
 """The rounds of `ringcheck nodes`, each with its launches side by side."""
 
 import asyncio
-import resource
 import time
 from dataclasses import dataclass
 from statistics import median
@@ -13,6 +12,7 @@ from ringcheck.analysis.fleet_rounds import Round, all_pairs, max_rounds, next_r
 from ringcheck.experiments.nodes.benches import HostBenches
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
 from ringcheck.model.run.fleet import FleetLaunch, Standards
+from ringcheck.runner.hub import raise_open_files_limit
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
@@ -90,12 +90,7 @@ class NodesPlan:
     def _workers(self) -> int:
         """Returns how many launches may run at once, within the limit on open files."""
         each = self.benches.pair.setup.placement.processes + _FILES_PER_LAUNCH
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        needed = min(self.parallel, len(self.benches.hosts)) * each + _FILES_OTHERWISE
-        if soft < needed:
-            soft = min(needed, hard)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-        return max(1, min(self.parallel, (soft - _FILES_OTHERWISE) // each))
+        return max(1, min(self.parallel, (raise_open_files_limit() - _FILES_OTHERWISE) // each))
 
 
 class _Rounds:

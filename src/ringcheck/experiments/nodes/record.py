@@ -40,6 +40,5 @@ def record_fleet(
         reason = None if status == "passed" else why
         case = Case(id=id, suite=suite, status=status, reason=reason, job=verdict.job)
         runner.emit(events.CaseEnded(case=case))
-    for finding in fleet_findings(fleet):
-        runner.report(finding)
+    runner.report(*fleet_findings(fleet))
     runner.emit(events.FleetJudged(fleet=fleet))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from ringcheck.host.tools import path_list, rocm_roots, version_order
@@ -26,7 +27,8 @@ def find_installed(kind: LibraryKind, env: Mapping[str, str] = os.environ) -> li
     """Every installed copy, best first. A file that has several names is listed once."""
     paths = [Path(entry).absolute() for entry in re.split("[: ]", env.get("LD_PRELOAD", ""))]
     for folder in dict.fromkeys(_install_dirs(kind, env)):
-        paths += libraries_in(folder, _names_in(folder))
+        with suppress(OSError):
+            paths += libraries_in(folder, (path.name for path in folder.iterdir()))
     found: dict[Path, Path] = {}
     for path in paths:
         if kind_by_name(path.name) == kind and is_native_library(path):
@@ -52,13 +54,6 @@ def _install_dirs(kind: LibraryKind, env: Mapping[str, str]) -> Iterator[Path]:
             for pattern in _WHEEL_FOLDERS.get(kind, ()):
                 yield from sorted(packages.glob(pattern))
     yield from (prefix / "lib" for prefix in prefixes)
-
-
-def _names_in(folder: Path) -> list[str]:
-    try:
-        return [path.name for path in folder.iterdir()]
-    except OSError:
-        return []
 
 
 def libraries_in(

@@ -39,7 +39,7 @@ def resolve_shmem(file_or_dir: Path) -> Path:
     root = file_or_dir.absolute()
     if not root.is_dir():
         return file_or_dir
-    if not (named := [path for path in _walk(root, _SHMEM_NAME) if path.is_file()]):
+    if not (named := list(_walk(root, _SHMEM_NAME))):
         raise UsageError(
             f"--library: no shared SHMEM library under {root}; build it first, or name the file"
         )
@@ -47,7 +47,7 @@ def resolve_shmem(file_or_dir: Path) -> Path:
 
 
 def _search(root: Path, kind: LibraryKind | None) -> Path:
-    named = [path for path in _walk(root, LIBRARY_NAME) if path.is_file()]
+    named = list(_walk(root, LIBRARY_NAME))
     groups: list[list[LibraryKind]] = [[kind]] if kind else [gpu_engines(), ["mpi"]]
     for kinds in groups:
         if matching := [path for path in named if kind_by_name(path.name) in kinds]:
@@ -72,8 +72,7 @@ def _only_one(root: Path, matching: list[Path]) -> Path:
 
 def _walk(root: Path, pattern: re.Pattern[str]) -> Iterator[Path]:
     """Follows links to folders, as in Nix and Bazel trees, but not those that lead back up."""
-    top = root.resolve()
-    seen = set(top.parents)
+    seen = set(root.resolve().parents)
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = Path(folder).resolve()
         if real in seen:
@@ -81,7 +80,7 @@ def _walk(root: Path, pattern: re.Pattern[str]) -> Iterator[Path]:
             continue
         seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if name != ".git")
-        yield from libraries_in(Path(folder), names, pattern)
+        yield from filter(Path.is_file, libraries_in(Path(folder), names, pattern))
 
 
 def _distinct(paths: Iterable[Path]) -> list[Path]:

@@ -8,10 +8,9 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from ringcheck.formats.profiles import MAX_RANKS
-from ringcheck.library.inject.injection import Method
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import is_recordable
-from ringcheck.model.launch.launchers import LauncherChoice
+from ringcheck.runner.options import LaunchSettings
 from ringcheck.runner.slots import WORKER_CAPS
 
 
@@ -40,7 +39,7 @@ class Request(Struct, frozen=True, kw_only=True):
     defaults: Limits = Limits()  # from the settings; a profile's win
 
 
-class Settings(Struct, frozen=True, kw_only=True):
+class Settings(LaunchSettings, frozen=True, kw_only=True):
     """The `settings` in the record of a `test` run. Fields have the names of their options."""
 
     request: Request
@@ -50,15 +49,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     jobs_per_gpu: int | None = None
     retries: int = 0
     shard: str | None = None
-    library: str | None = None
-    inject: Method = "auto"
-    hostfile: str | None = None
-    launcher: LauncherChoice = "auto"
-    launcher_args: str | None = None
-    partition: str | None = None
-    nodes: int | None = None
     grace: float | None = None
-    env: dict[str, str | None] = {}  # a record has None for a value that may be a secret
 
 
 class TestOptions(Settings, frozen=True, kw_only=True):

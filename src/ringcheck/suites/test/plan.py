@@ -14,7 +14,6 @@ from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.host.limits.cpus import usable_cpus
 from ringcheck.model.errors import UsageError, unknown_name
 from ringcheck.model.launch.environment import EnvChanges, is_recordable
-from ringcheck.runner.options import make_launch_options
 from ringcheck.runner.plan import Description
 from ringcheck.runner.slots import Slots, default_workers
 from ringcheck.suites.batches.run import Echo
@@ -44,16 +43,7 @@ def make_plan(options: TestOptions, echo: Echo | None = None) -> SuitesPlan:
     if repeated := options.replay or options.rerun_failed:
         earlier = EarlierRun(repeated, replay=bool(options.replay))
         options = earlier.complete(options)
-    launch = make_launch_options(
-        hostfile=Path(options.hostfile) if options.hostfile else None,
-        launcher=options.launcher,
-        launcher_args=options.launcher_args,
-        partition=options.partition,
-        nodes=options.nodes,
-        library=Path(options.library) if options.library else None,
-        inject=options.inject,
-        env=options.env,
-    )
+    launch = options.launch_options()
     shard, gpus = parse_shard(options.shard, os.environ), detect_gpus(launch.full_env).gpus
     suites = _named_suites(options.request, launch.env, len(gpus))
     suites = with_teams(earlier.narrow(suites) if earlier else suites, launch, options.grace)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import NoReturn
@@ -14,7 +15,7 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.machine import Gpu
 from ringcheck.model.run.findings import Finding
 from ringcheck.runner.options import LaunchOptions
-from ringcheck.runner.plan import Description, Plan
+from ringcheck.runner.plan import Description, Plan, RecordingPlan
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Slots
 from ringcheck.suites.frameworks.base import Framework
@@ -41,6 +42,7 @@ class TorchOptions:
     timeout: float | None = None
     retries: int = 0
     known_failures: Path | None = None
+    dry_run: bool = False  # then a failed set-up has no run to be recorded in
 
 
 @dataclass(frozen=True)
@@ -57,31 +59,13 @@ class TorchPlan(SuitesPlan):
         (folder / "miopen").mkdir(parents=True)
         env = {"MIOPEN_USER_DB_PATH": str(folder / "miopen")}
         suites = [replace(suite, cwd=folder, env={**env, **suite.env}) for suite in self.suites]
-        for finding in self.findings:
-            runner.report(finding)
+        runner.report(*self.findings)
         selected = await SuitesPlan.select(replace(self, suites=suites), runner)
         for framework, tests in selected.items() if self.names else ():
             functions = defined_functions(framework.suite.path)
             selected[framework], unknown = resolve(self.names, tests, functions)
-            for finding in unknown:
-                runner.report(finding)
+            runner.report(*unknown)
         return selected
-
-
-@dataclass(frozen=True)
-class _FailedSetUp:
-    """A plan that only refuses, so that the failure is recorded and reported like any run."""
-
-    description: Description
-    reason: str
-
-    def describe(self) -> Description:
-        return self.description
-
-    async def run(self, runner: Runner) -> NoReturn:
-        raise UsageError(self.reason)
-
-    preview = run
 
 
 def make_plan(
@@ -98,10 +82,17 @@ def make_plan(
             facts["library"] = str(launch.library)  # as given, should it not be found
             library, folders = discover(launch.library)
             facts["library"] = str(library)
-            announce(folders)
+            if not options.dry_run:
+                announce(folders)
         return _prepare(options, description, facts, say)
     except (UsageError, OSError) as error:
-        return _FailedSetUp(description, str(error))
+        if options.dry_run:
+            raise
+        return RecordingPlan(description, partial(_refuse, str(error)))
+
+
+async def _refuse(reason: str, runner: Runner) -> NoReturn:
+    raise UsageError(reason)
 
 
 def _prepare(
