@@ -115,6 +115,13 @@ def test_input_past_a_limit_is_refused(module, limit, content, message, monkeypa
         explain(content)
 
 
+def test_a_refusal_names_a_file_that_is_called_like_its_first_word(monkeypatch):
+    monkeypatch.setattr(draft, "MAX_ROWS", 2)
+    Path("it").write_text(table())
+    with pytest.raises(UsageError, match=r"^it: it has more than"):
+        files.read_file("it")
+
+
 def test_many_findings_of_one_code_are_counted():
     file = explain(table().replace("0 OK", "1 FAILED") * 23)
     assert codes(file) == ["wrong_values"] * 20

@@ -11,7 +11,6 @@ from ringcheck.model.units import counted
 from ringcheck.report.plain import plain
 
 LINK_NAMES = {"nvlink": "NVLink", "xgmi": "xGMI", "c2c": "C2C", "pcilink": "PCIe link"}
-_PCI_CLASSES = {"0x06": "switch", "0x02": "NIC", "0x03": "GPU", "0x12": "GPU"}
 
 
 def topology_tree(system: Node) -> Tree:
@@ -48,6 +47,12 @@ def _grow(tree: Tree, node: Node, names: dict[str, str]) -> None:
 
 
 def node_label(node: Node) -> str:
+    return " ".join(node_words(node) + ["GPUDirect"] * node.gpu_direct)
+
+
+def node_words(node: Node) -> list[str]:
+    """Returns the kind of the node, its number or name if it has one, and then its other facts."""
+
     def part(template: str, *names: str) -> str:
         values = [node.attributes.get(name, "").removesuffix(" PCIe") for name in names]
         return template.format(*values) if all(value not in ("", "-1") for value in values) else ""
@@ -56,9 +61,8 @@ def node_label(node: Node) -> str:
         case "cpu":
             parts = ["CPU", part("{}", "numaid"), part("{}", "vendor"), part("{}", "arch")]
         case "pci":
-            role = _PCI_CLASSES.get(node.attributes.get("class", "")[:4], "")
             link = part("{} x{}", "link_speed", "link_width")
-            parts = ["PCI", part("{}", "busid"), role, link]
+            parts = ["PCI", part("{}", "busid"), node.pci_class, link]
         case "gpu":
             architecture = part("{}", "gcn") or part("sm_{}", "sm")
             parts = ["GPU", part("{}", "dev"), part("rank {}", "rank"), architecture]
@@ -66,8 +70,7 @@ def node_label(node: Node) -> str:
             parts = ["NET", part("{}", "name"), part("{} Mb/s", "speed")]
         case _:
             parts = [node.kind]
-    direct = "GPUDirect" if node.attributes.get("gdr") == "1" else ""
-    return " ".join(filter(None, [*parts, direct]))
+    return list(filter(None, parts))
 
 
 def describe_search(search: Search) -> str:

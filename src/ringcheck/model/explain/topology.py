@@ -10,6 +10,7 @@ GRAPH_NAMES = {RING_ID: "ring", TREE_ID: "tree", 2: "CollNet", 3: "NVLS", 4: "Co
 RING_PATTERN = 4
 TREE_PATTERNS = (1, 2, 3)
 _FALLBACK_BANDWIDTH = 0.1
+_PCI_CLASSES = {"0x06": "switch", "0x02": "NIC", "0x03": "GPU", "0x12": "GPU"}
 
 
 class Search(Struct, frozen=True, kw_only=True):
@@ -67,7 +68,15 @@ class Node(Struct, frozen=True, kw_only=True):
             yield from child.walk()
 
     @property
+    def pci_class(self) -> str:
+        return _PCI_CLASSES.get(self.attributes.get("class", "")[:4], "")
+
+    @property
+    def gpu_direct(self) -> bool:
+        return self.attributes.get("gdr") == "1"
+
+    @property
     def holds_gpu(self) -> bool:
         """Files that clouds ship have no `gpu` elements, only PCI devices of a GPU's class."""
-        of_gpu_class = self.attributes.get("class", "").startswith(("0x03", "0x12"))
-        return self.kind == "pci" and (of_gpu_class or any(c.kind == "gpu" for c in self.children))
+        has_gpu = self.pci_class == "GPU" or any(child.kind == "gpu" for child in self.children)
+        return self.kind == "pci" and has_gpu

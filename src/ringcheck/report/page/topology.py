@@ -1,10 +1,10 @@
 """A topology as a tree from the CPUs to the devices, with the GPUs' own links beside it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ringcheck.model.explain.topology import Node
-from ringcheck.report.explain_topology import LINK_NAMES, node_label
+from ringcheck.report.explain_topology import LINK_NAMES, node_words
 from ringcheck.results.logs import Logs
 
 BOX_WIDTH, BOX_HEIGHT = 196, 34
@@ -25,39 +25,32 @@ class Box:
     detail: str
 
 
-@dataclass
-class Drawing:
-    source: str
-    boxes: list[Box] = field(default_factory=list)
-    wires: list[str] = field(default_factory=list)  # SVG paths
-    links: list[tuple[str, int, str]] = field(default_factory=list)  # path, count, description
-    width: float = 0
-    height: float = 0
-    cut: bool = False
-
-
-def drawings(logs: Logs) -> list[Drawing]:
+def drawings(logs: Logs) -> list["Drawing"]:
     distinct: dict[str, tuple[str, Node]] = {}
     for source, system in logs.topologies:
         distinct.setdefault(repr(system), (source, system))
-    return [_Layout(*each).drawing for each in list(distinct.values())[:_MAX_DRAWN]]
+    return [Drawing(*each) for each in list(distinct.values())[:_MAX_DRAWN]]
 
 
-class _Layout:
+class Drawing:
     def __init__(self, source: str, system: Node) -> None:
-        self.drawing = Drawing(source)
+        self.source = source
+        self.boxes: list[Box] = []
+        self.wires: list[str] = []  # SVG paths
+        self.links: list[tuple[str, int, str]] = []  # path, count, description
+        self.cut = False
         self._rows = 0
         self._gpus: dict[str, tuple[Box, Node]] = {}  # by bus id
         self._last_column = min(max(map(_depth, system.children), default=0), _MAX_DEPTH)
         for child in system.children:
             self._place(child, 0)
-        self.drawing.height = max(self._rows, 1) * _ROW
-        self.drawing.width = self._last_column * _COLUMN + BOX_WIDTH + 2
+        self.height = max(self._rows, 1) * _ROW
+        self.width: float = self._last_column * _COLUMN + BOX_WIDTH + 2
         self._link_gpus()
 
     def _place(self, node: Node, column: int) -> Box | None:
         if self._rows >= _MAX_ROWS or column > _MAX_DEPTH:
-            self.drawing.cut = True
+            self.cut = True
             return None
         below = [box for child in _branches(node) if (box := self._place(child, column + 1))]
         y = (below[0].y + below[-1].y) / 2 if below else (self._rows + 0.5) * _ROW
@@ -65,9 +58,9 @@ class _Layout:
         kind, title, detail = _describe(node)
         x = 1 + _COLUMN * (self._last_column if kind in ("gpu", "net") else column)
         box = Box(x, y, kind, title, detail)
-        self.drawing.boxes.append(box)
+        self.boxes.append(box)
         bend = (_COLUMN - BOX_WIDTH) / 2
-        self.drawing.wires += [f"M{x + BOX_WIDTH} {y}h{bend}V{to.y}H{to.x}" for to in below]
+        self.wires += [f"M{x + BOX_WIDTH} {y}h{bend}V{to.y}H{to.x}" for to in below]
         if kind == "gpu":
             self._gpus[node.attributes.get("busid", "").lower()] = box, node
         return box
@@ -78,8 +71,8 @@ class _Layout:
             for link in (link for part in node.walk() for link in part.links):
                 target = _SWITCH if link.to_switch else (link.target or "").lower()
                 counts[bus_id, target, link.kind] += 1 if link.count is None else link.count
-        edge = self.drawing.width - 1
-        switch = Box(edge + 50, self.drawing.height / 2, "switch", "GPU switches", "")
+        edge = self.width - 1
+        switch = Box(edge + 50, self.height / 2, "switch", "GPU switches", "")
         for (bus_id, target, kind), count in counts.items():
             box, name = self._gpus[bus_id][0], f"{LINK_NAMES.get(kind, kind)} x{count}"
             if target == _SWITCH:
@@ -94,11 +87,11 @@ class _Layout:
                 path = f"M{edge} {box.y}C{bulge} {box.y} {bulge} {peer.y} {edge} {peer.y}"
                 self._add_link(path, count, f"{box.title} to {peer.title}: {name}", bulge)
         if any(target == _SWITCH for _, target, _ in counts):
-            self.drawing.boxes.append(switch)
+            self.boxes.append(switch)
 
     def _add_link(self, path: str, count: int, description: str, reach: float) -> None:
-        self.drawing.links.append((path, count, description))
-        self.drawing.width = max(self.drawing.width, reach + 2)
+        self.links.append((path, count, description))
+        self.width = max(self.width, reach + 2)
 
 
 def _devices(node: Node) -> list[Node]:
@@ -119,12 +112,12 @@ def _depth(node: Node) -> int:
 
 
 def _describe(node: Node) -> tuple[str, str, str]:
-    label = node_label(node)
+    """Returns the kind, the title and the detail of a node's box."""
+    words = node_words(node)
     if devices := _devices(node):
-        slot = label.replace(" GPU", "").replace(" NIC", "") if node.kind == "pci" else ""
-        names = ", ".join(map(node_label, devices))
-        detail = slot.removeprefix("PCI ") + " GDR" * ("GPUDirect" in names)
-        return devices[0].kind, names.replace(" GPUDirect", ""), detail
-    words = label.split(" ")
-    kind = "gpu" if node.holds_gpu else "net" if "NIC" in words else "host"
-    return kind, " ".join(words[:2]), " ".join(words[2:])
+        names = ", ".join(" ".join(node_words(device)) for device in devices)
+        slot = [word for word in words[1:] if word != node.pci_class]
+        direct = ["GDR"] * any(device.gpu_direct for device in devices)
+        return devices[0].kind, names, " ".join(slot + direct)
+    kind = "gpu" if node.holds_gpu else "net" if node.pci_class == "NIC" else "host"
+    return kind, " ".join(words[:2]), " ".join(words[2:] + ["GPUDirect"] * node.gpu_direct)
