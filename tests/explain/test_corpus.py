@@ -43,11 +43,14 @@ def test_every_table_gives_its_expected_answers():
         ("public/osu", {"osu"}),
         ("public/topo", {"topology"}),
         ("public/smi", {"unknown"}),
-        ("recorded", {"graph", "junit", "nccl-tests", "ras", "topology"}),
+        (
+            "recorded",
+            {"debug-log", "graph", "junit", "log", "nccl-tests", "ras", "topology", "unknown"},
+        ),
     ],
 )
 def test_every_file_is_recognised(folder, kinds):
-    files = [file for file in read_files(corpus(folder)) if "/recorded/jobs/" not in file.path]
+    files = read_files(corpus(folder))
     assert {file.kind for file in files} == kinds
     damaged = [
         file.path for file in files for each in file.findings if each.code == "unreadable_file"
@@ -55,9 +58,37 @@ def test_every_file_is_recognised(folder, kinds):
     assert [path for path in damaged if "cut_off" not in path] == []
 
 
+def test_of_the_recorded_files_only_flight_recorder_dumps_are_unknown():
+    """They are pickles, which no reader takes, so they give no verdict."""
+    files = read_files(corpus("recorded"))
+    unknown = {file.path: file.verdict for file in files if not file.is_recognised}
+    dumps = corpus("recorded/jobs").glob("*/nccl_trace_rank_*")
+    assert unknown == {str(dump): "no_verdict" for dump in dumps}
+
+
+@pytest.mark.parametrize(
+    ("job", "codes"),
+    [
+        ("absent", ["collective_timeout"]),
+        ("absent_debug", ["collective_timeout"]),
+        ("crash", ["peer_lost"]),
+        ("diverged", ["peer_lost", "collective_timeout"]),
+    ],
+)
+def test_the_log_of_a_hung_or_crashed_job_shows_its_symptoms(job, codes):
+    (log,) = read_files(corpus(f"recorded/jobs/{job}/job.log"))
+    assert [finding.code for finding in log.findings] == codes
+
+
 def test_the_log_of_each_hung_or_crashed_job_shows_a_failure():
     logs = read_files(*corpus("recorded/jobs").glob("*/job.log"))
     assert {file.verdict for file in logs} == {"failed"}
+
+
+def test_the_debug_logs_of_a_hung_job_show_only_its_setup():
+    logs = read_files(*corpus("recorded/jobs/absent_debug").glob("nccl.*.log"))
+    shown = [(file.kind, [finding.code for finding in file.findings]) for file in logs]
+    assert shown == [("debug-log", ["socket_transport"])] * 4
 
 
 def test_the_weak_fallback_log_gives_its_authors_summary():
