@@ -17,7 +17,6 @@ from ringcheck.model.bench.comparison import (
     Curve,
     Method,
     Side,
-    SizeRatio,
     format_percent,
 )
 from ringcheck.model.units import counted, format_size
@@ -100,7 +99,7 @@ def _unsure(draft: Comparison) -> _Ruling | None:
     if blocking := [difference for difference in draft.differences if difference.blocking]:
         what = "; ".join(f"{d.name}: {d.baseline} against {d.candidate}" for d in blocking)
         return "no_verdict", f"the sides were not measured alike ({what})"
-    sizes = _sizes(draft)
+    sizes = draft.sizes
     if not sizes:
         why = f": {draft.notes[0]}" if draft.notes else ""
         return "no_verdict", f"the sides have no measurement in common{why}"
@@ -129,7 +128,7 @@ def _pass(draft: Comparison) -> _Ruling:
     if criteria.tolerance is not None:
         reason = f"no size is more than {format_percent(criteria.tolerance)} slower"
     else:
-        limits = [size.detectable or 0 for size in _sizes(draft)]
+        limits = [size.detectable or 0 for size in draft.sizes]
         typical = median(limits)
         reason = (
             f"no slowdown beyond {format_percent(criteria.margin)} was shown; the smallest "
@@ -147,7 +146,3 @@ def _pass(draft: Comparison) -> _Ruling:
 
 def _limit(slowdown: float | None) -> str:
     return "over 1,000%" if slowdown is None or slowdown > 10 else format_percent(slowdown)
-
-
-def _sizes(comparison: Comparison) -> list[SizeRatio]:
-    return [size for curve in comparison.curves for size in curve.sizes]

@@ -10,12 +10,15 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean, geometric_mean
 
+from msgspec.structs import asdict
+
 from ringcheck.analysis.intervals import Estimate, estimate
-from ringcheck.analysis.samples import CurveKey, Sample, Samples
+from ringcheck.analysis.samples import Sample, Samples
 from ringcheck.model.bench.comparison import (
     Change,
     Criteria,
     Curve,
+    CurveKey,
     Figures,
     Shift,
     Side,
@@ -58,7 +61,7 @@ class Judge:
             self._size(key, size, pair, one, shift, risk)
             for (size, pair), one, shift in zip(by_size.items(), estimates, shifts, strict=True)
         )
-        return Curve(**key._asdict(), sizes=sizes, changes=tuple(_changes(sizes)))
+        return Curve(**asdict(key), sizes=sizes, changes=tuple(_changes(sizes)))
 
     def _estimate(self, pairs: Sequence[_Pair]) -> Estimate:
         before, after = (_launch_means(side) for side in zip(*pairs, strict=True))

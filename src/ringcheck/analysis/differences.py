@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from msgspec.structs import astuple
+
 from ringcheck.analysis.samples import Samples
 from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.bench.comparison import Difference, Side
@@ -76,10 +78,10 @@ def _values(launches: Iterable[Benchmark], trait: _Trait) -> list[str]:
 def unmatched(side: str, own: Samples, other: Samples) -> list[str]:
     """What only this side measured."""
     notes = []
-    other_series = {key[:-1] for key in other}
+    other_series = {astuple(key)[:-1] for key in other}
     for key, sizes in own.items():
         name = key.series + (f" on {counted(key.ranks, 'rank')}" if key.ranks else "")
-        if key[:-1] not in other_series:
+        if astuple(key)[:-1] not in other_series:
             notes.append(f"only the {side} has {name}")
         elif key not in other:
             notes.append(f"only the {side} has {name} {key.placement.replace('_', ' ')}")

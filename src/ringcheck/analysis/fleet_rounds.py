@@ -64,7 +64,7 @@ class _Planner:
         working = len(evidence.alone) - len(evidence.bad_alone)
         wanted = working - 1 if working <= _SMALL_FLEET else WITNESSES
 
-        suspects = [host for host in self._free if self._is_suspect(host)]
+        suspects = [h for h in self._free if evidence.partners[h] and h not in evidence.good]
         self._match(suspects, [host for host in self._free if host in evidence.good])
         for pair, link in evidence.links.items():
             in_doubt = link.fault and len(link.launches) == 1 and evidence.good.issuperset(pair)
@@ -77,9 +77,6 @@ class _Planner:
         self._match(seekers, seekers)
         self._match(seekers, [host for host in self._free if host in evidence.good])
         return self._round
-
-    def _is_suspect(self, host: str) -> bool:
-        return bool(self._evidence.partners[host]) and host not in self._evidence.good
 
     def _match(self, seekers: Sequence[str], partners: Sequence[str]) -> None:
         """Each seeker gets the first free partner that it has not met: mostly a near one."""

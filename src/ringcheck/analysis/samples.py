@@ -5,24 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean, median
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ringcheck.model.bench.benchmarks import Benchmark, Measurement, series_id
-from ringcheck.model.bench.comparison import PLACEMENTS, Placement
-
-
-class CurveKey(NamedTuple):
-    collective: str | None
-    dtype: str | None
-    op: str | None
-    ranks: int | None
-    placement: Placement
-
-    @property
-    def series(self) -> str:
-        return series_id(self.collective or "unknown", self.dtype, self.op)
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement
+from ringcheck.model.bench.comparison import PLACEMENTS, CurveKey
 
 
 @dataclass

@@ -65,20 +65,23 @@ class Change(Struct, frozen=True, kw_only=True):
     ratio: float  # the geometric mean
 
 
-class Curve(Struct, frozen=True, kw_only=True):
-    """The sizes that both sides measured of one collective, type, operation and placement."""
-
+class CurveKey(Struct, frozen=True):
     collective: str | None
     dtype: str | None
     op: str | None
     ranks: int | None
     placement: Placement
-    sizes: tuple[SizeRatio, ...]
-    changes: tuple[Change, ...] = ()
 
     @property
     def series(self) -> str:
         return series_id(self.collective or "unknown", self.dtype, self.op)
+
+
+class Curve(CurveKey, frozen=True, kw_only=True):
+    """The sizes that both sides measured of one collective, type, operation and placement."""
+
+    sizes: tuple[SizeRatio, ...]
+    changes: tuple[Change, ...] = ()
 
 
 class Difference(Struct, frozen=True):
@@ -100,6 +103,10 @@ class Comparison(Struct, frozen=True, kw_only=True):
     differences: tuple[Difference, ...] = ()
     notes: tuple[str, ...] = ()  # what was left out, and why
     advisory: bool = False  # shown, but no part of its run's verdict
+
+    @property
+    def sizes(self) -> list[SizeRatio]:
+        return [size for curve in self.curves for size in curve.sizes]
 
 
 def format_change(ratio: float) -> str:
