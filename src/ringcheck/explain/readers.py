@@ -17,6 +17,7 @@ from ringcheck.model.explain.lines import Block
 
 _Test = Callable[[str], object]
 _JSON_START = re.compile(r'(?:\[\s*)?\{\s*"')
+_ENTITIES = re.compile(r"(?=<).*<!ENTITY", re.S)
 _OWN_REPORT = re.compile(
     r"# ringcheck \w+: [A-Z ]+\n|\s*<!doctype html>(?:.*\n){1,9}<title>[A-Z ]+: ringcheck "
 )
@@ -56,10 +57,6 @@ def _xml_with(*roots: str) -> _Test:
     return recognises
 
 
-def _declares_entities(head: str) -> bool:
-    return head.startswith("<") and "<!ENTITY" in head
-
-
 def _has_rccl_header(head: str) -> object:
     return "algbw" in head.lower() and CSV_HEADER.search(head)
 
@@ -77,7 +74,7 @@ DOCUMENT_READERS = (
     DocumentReader("topology", _xml_with("system"), xml(documents.topology)),
     DocumentReader("graph", _xml_with("graphs"), xml(documents.graphs)),
     DocumentReader("junit", _xml_with("testsuites", "testsuite", "Site"), xml(documents.junit)),
-    DocumentReader(UNKNOWN_KIND, _declares_entities, xml(documents.nothing)),
+    DocumentReader(UNKNOWN_KIND, _ENTITIES.match, xml(documents.nothing)),
     DocumentReader("run", _json_with(("format", "verdict", "ringcheck_version")), documents.result),
     DocumentReader("ras", _json_with(("nccl_version", "communicators")), documents.ras),
     DocumentReader("rccl-tests", _json_with(("inPlace", "algBw")), benchmarks(read_rccl_json)),

@@ -24,8 +24,9 @@ _MAX_CHARACTERS = 2000
 _N = r"\d{1,20}"
 _ORIGIN = re.compile(r"(?<![\w.-])([\w.-]{1,255}):(\d+:\d+) \[(-?\d+)\]")
 _BANNER = re.compile(r"CCL version ?:? ?(\d+\.\d+\.\d+)(?! compiled)(?!\d)")
-_ALGORITHMS = ("TREE", "RING")  # older versions print numbers; later ones changed their meaning
-_PROTOCOLS = ("LL", "LL128", "SIMPLE")
+# Older versions print numbers; later ones changed their meaning.
+_ALGORITHMS = {"0": "TREE", "1": "RING"}
+_PROTOCOLS = {"0": "LL", "1": "LL128", "2": "SIMPLE"}
 
 # Each message's last group is named, so that `lastgroup` tells which one matched.
 _MESSAGE = re.compile(
@@ -257,10 +258,5 @@ def _choice(match: re.Match[str]) -> Choice:
     if how[5]:
         return Choice(collective, size, how[5], None, int(how[6]))
     channels = int(how[4]) - int(how[3]) + 1 if how[3] else None
-    return Choice(
-        collective, size, _named(how[1], _ALGORITHMS), _named(how[2], _PROTOCOLS), channels
-    )
-
-
-def _named(printed: str, names: tuple[str, ...]) -> str:
-    return {str(number): name for number, name in enumerate(names)}.get(printed, printed)
+    algorithm, protocol = _ALGORITHMS.get(how[1], how[1]), _PROTOCOLS.get(how[2], how[2])
+    return Choice(collective, size, algorithm, protocol, channels)

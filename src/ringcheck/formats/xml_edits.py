@@ -25,18 +25,12 @@ def read_dump(path: Path) -> Element | None:
     return None if damage else root
 
 
-def write_xml(root: Element) -> bytes:
+def write_xml(element: Element, indent: str = "") -> bytes:
     """Returns XML for the library's parser, which takes no declaration, tab or entity."""
-    return "".join(_lines(root, "")).encode()
-
-
-def _lines(element: Element, indent: str) -> Iterator[str]:
     attributes = "".join(f' {name}="{value}"' for name, value in element.attributes.items())
-    yield f"{indent}<{element.tag}{attributes}{'' if element.children else '/'}>\n"
-    for child in element.children:
-        yield from _lines(child, indent + "  ")
-    if element.children:
-        yield f"{indent}</{element.tag}>\n"
+    start = f"{indent}<{element.tag}{attributes}"
+    inner = b"".join(write_xml(child, indent + "  ") for child in element.children).decode()
+    return (f"{start}>\n{inner}{indent}</{element.tag}>\n" if inner else f"{start}/>\n").encode()
 
 
 def edit_graphs(graphs: Element, edit: GraphEdit, topology: Element | None, ranks: int) -> None:

@@ -58,7 +58,6 @@ class _Config(Struct):
 class _Total(Struct):
     count: int = 0
     bandwidth: _Figure = None
-    bandwidith: _Figure = None  # so spelt by the first version
     okay: str | bool | None = None
 
 
@@ -69,13 +68,13 @@ class _Report(Struct):
     results: list[_Result] = []
     out_of_bounds: _Total | None = None
     average_bus_bandwidth: _Total | None = None
-    average_bus_bandwidith: _Total | None = None
     errors: list[str] = []
 
 
 def read_nccl_json(text: str, first_line: int = 1) -> list[Invocation]:
     """Raises msgspec.ValidationError for a document of another shape."""
     text = _BARE_INFINITY.sub("null", text)
+    text = text.replace('bandwidith"', 'bandwidth"')  # keys, as the first version spelt them
     draft = Draft(Line(None))
     try:
         document = json.loads(text, strict=False)
@@ -95,9 +94,8 @@ def read_nccl_json(text: str, first_line: int = 1) -> list[Invocation]:
             draft.add_row(row, None)
     if bounds := report.out_of_bounds:
         draft.out_of_bounds = bounds.count > 0 or bounds.okay in ("false", False), Line(None)
-    if average := report.average_bus_bandwidth or report.average_bus_bandwidith:
-        stated = average.bandwidith if average.bandwidth is None else average.bandwidth
-        draft.average = figure(stated), Line(None)
+    if average := report.average_bus_bandwidth:
+        draft.average = figure(average.bandwidth), Line(None)
         if average.okay in ("false", False):
             draft.fail("the average bus bandwidth is below NCCL_TESTS_MIN_BW", Line(None))
     elif error_text := next(filter(None, report.errors), None):
