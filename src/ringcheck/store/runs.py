@@ -70,19 +70,8 @@ def list_runs(
             ORDER BY started DESC, number DESC LIMIT :limit OFFSET :skip""",
             {"command": command, "verdict": verdict, "limit": limit, "skip": skip},
         ).fetchall()
-    return [
-        RunEntry(
-            id=id,
-            started=moment(started),
-            command=command,
-            verdict=verdict,
-            reason=reason,
-            host=host,
-            library=library,
-            pinned=bool(pinned),
-        )
-        for id, started, command, verdict, reason, host, library, pinned in rows
-    ]
+    entries = [dict(zip(RunEntry.__struct_fields__, row, strict=True)) for row in rows]
+    return msgspec.convert(entries, list[RunEntry], strict=False)
 
 
 def is_stored(id: str) -> bool:

@@ -57,17 +57,13 @@ def store_payload(payload: _Json) -> Stored:
 
 
 def list_scores(
-    *,
-    skip: int,
-    limit: int,
-    last_known_good: bool,
-    rocm_version: str | None,
-    test_name: str | None,
-    gpu_name: str | None,
+    *, skip: int, limit: int, last_known_good: bool, **filters: str | None
 ) -> tuple[int, list[_Json]]:
-    """How many results match, and one page of them, newest first, each with its upload's facts."""
+    """How many results match, and one page of them, newest first, each with its upload's facts.
+
+    `filters` are `rocm_version`, `test_name` and `gpu_name`. None matches any.
+    """
     chosen = _LAST_GOOD if last_known_good else _EVERY
-    filters = {"rocm_version": rocm_version, "test_name": test_name, "gpu_name": gpu_name}
     with HISTORY.reading() as database:
         (total,) = database.execute(f"SELECT count(*) FROM ({chosen})", filters).fetchone()
         rows = database.execute(
