@@ -26,7 +26,8 @@ def comparison_lines(comparison: Comparison, *, verbose: bool = False) -> Iterat
     yield Text.assemble((plain(title), "bold"), f"  {_basis(comparison)}")
     curves = shown = comparison.curves
     if len(curves) > _MAX_TABLES and not verbose:
-        changed = sorted((c for c in curves if c.changes), key=_worst_ratio, reverse=True)
+        changed = [curve for curve in curves if curve.changes]
+        changed.sort(key=lambda curve: max(each.ratio for each in curve.changes), reverse=True)
         shown = tuple(changed[:_MAX_TABLES])
     for curve in shown:
         yield from (Text(), Text(plain(curve_title(curve)), style="bold"), *_table(curve))
@@ -77,8 +78,7 @@ def curve_title(curve: Curve) -> str:
 
 
 def _basis(comparison: Comparison) -> str:
-    sizes = [size for curve in comparison.curves for size in curve.sizes]
-    if not sizes:
+    if not (sizes := comparison.sizes):
         return "nothing in common"
     after = counted(max(size.candidate.launches for size in sizes), "launch", "launches")
     before = max(size.baseline.launches for size in sizes)
@@ -129,7 +129,3 @@ def _repeats(variable: Difference, library: Difference) -> bool:
         and (library.baseline or "").startswith(old)
         and (library.candidate or "").startswith(new)
     )
-
-
-def _worst_ratio(curve: Curve) -> float:
-    return max(change.ratio for change in curve.changes)

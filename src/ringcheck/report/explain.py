@@ -40,8 +40,7 @@ def file_lines(file: ExplainedFile, *, alone: bool, verbose: bool) -> Iterator[R
             yield SeriesTable(series)
     if file.findings:
         yield Text("\n").join([Text(), *map(finding_lines, file.findings[:limit])])
-        if rest := len(file.findings) - len(file.findings[:limit]):
-            yield f"and {counted(rest, 'more finding')}; see --verbose"
+        yield from _more(file.findings, limit, "", "finding")
     yield ""
 
 

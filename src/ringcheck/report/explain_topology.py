@@ -42,12 +42,9 @@ def _grow(tree: Tree, node: Node, names: dict[str, str]) -> None:
         if child.kind == "nic":
             _grow(tree, child, names)
         else:
-            label = Text(plain(node_label(child)), style="bold" if child.kind == "gpu" else "")
+            words = node_words(child) + ["GPUDirect"] * child.gpu_direct
+            label = Text(plain(" ".join(words)), style="bold" if child.kind == "gpu" else "")
             _grow(tree.add(label), child, names)
-
-
-def node_label(node: Node) -> str:
-    return " ".join(node_words(node) + ["GPUDirect"] * node.gpu_direct)
 
 
 def node_words(node: Node) -> list[str]:

@@ -40,14 +40,12 @@ class JoinedLog:
                 case events.JobStarted(job=job, log=log):
                     self._job_logs[job] = log
                 case events.JobEnded(job=job):
-                    self._append(display.directory / self._job_logs.pop(job))
+                    path = display.directory / self._job_logs.pop(job)
+                    with path.open("rb") as source, self._path.open("ab") as joined:
+                        shutil.copyfileobj(source, joined)
+                        joined.write(b"\n")
                 case events.RunEnded():
                     self.result = ledger.result()
                     self.write(self._conclude(self.result))
 
         return listen
-
-    def _append(self, path: Path) -> None:
-        with path.open("rb") as source, self._path.open("ab") as log:
-            shutil.copyfileobj(source, log)
-            log.write(b"\n")

@@ -51,8 +51,7 @@ def _bench_advice(result: RunResult) -> str | None:
         size
         for comparison in result.comparisons
         if comparison.verdict == "failed" and not comparison.advisory
-        for curve in comparison.curves
-        for size in curve.sizes
+        for size in comparison.sizes
         if size.shift == "slower"
     ]
     if not slower:

@@ -17,8 +17,8 @@ from ringcheck.report.plain import plain
 from ringcheck.report.progress import Display
 from ringcheck.report.tables import table
 
-_MAX_IN_FULL = 25
-_MAX_NAMED = 200
+MAX_IN_FULL = 25
+MAX_NAMED = 200
 _HEAD_LINES, _TAIL_LINES = 20, 40
 _MAX_LINE_LENGTH = 1000
 _MAX_OPEN_LINE_BYTES = 1 << 16
@@ -59,8 +59,8 @@ class SuitesView:
             case events.RunEnded() if self._summary:
                 self._display.print(Segments([Segment(f"\n{self._summary(ledger.result())}\n")]))
             case events.RunEnded(refusal=None):
-                if self._shown > _MAX_NAMED:
-                    self._display.print(f"and {self._shown - _MAX_NAMED:,} more in the report")
+                if self._shown > MAX_NAMED:
+                    self._display.print(f"and {self._shown - MAX_NAMED:,} more in the report")
                 self._display.print(*_timings(ledger.result()))
 
     def echo(self, tag: str, chunk: bytes) -> None:
@@ -79,8 +79,8 @@ class SuitesView:
 
     def _show(self, case: Case) -> None:
         self._shown += 1
-        if self._shown <= _MAX_NAMED:
-            in_full = self._shown <= _MAX_IN_FULL
+        if self._shown <= MAX_NAMED:
+            in_full = self._shown <= MAX_IN_FULL
             self._display.print(case_text(case, self._logs.get(case.job), in_full=in_full))
 
 

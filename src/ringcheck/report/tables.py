@@ -77,17 +77,15 @@ def finding_lines(finding: Finding) -> Text:
         (f" [{plain(finding.code)}]", "dim"),
         f" {plain(finding.message)}",
     )
-    for line in _details(finding):
-        text.append("\n  " + plain(line).replace("\n", "\n  "))
-    return text
-
-
-def _details(finding: Finding) -> Iterable[str]:
+    details = []
     if evidence := finding.evidence:
         place = evidence.path if evidence.line is None else f"{evidence.path}:{evidence.line}"
-        yield f"{place}: {evidence.text}" if evidence.text else f"see {place}"
+        details.append(f"{place}: {evidence.text}" if evidence.text else f"see {place}")
     if finding.advice:
-        yield f"try: {finding.advice}"
+        details.append(f"try: {finding.advice}")
+    for line in details:
+        text.append("\n  " + plain(line).replace("\n", "\n  "))
+    return text
 
 
 def _placement_heads(head: str) -> str:

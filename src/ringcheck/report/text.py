@@ -11,12 +11,10 @@ from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
 from ringcheck.report.console import closing_lines
 from ringcheck.report.figures import failures
-from ringcheck.report.suites import case_text
+from ringcheck.report.suites import MAX_IN_FULL, MAX_NAMED, case_text
 from ringcheck.report.tables import SeriesTable
 
 _MAX_TABLES = 12
-_MAX_IN_FULL = 25
-_MAX_NAMED = 200
 _WIDTH = 120
 
 
@@ -29,9 +27,9 @@ def result_lines(result: RunResult, directory: Path = Path()) -> Iterator[Render
         yield from (SeriesTable(series), "")
     logs = {job.id: str(directory / job.log) for job in result.jobs}
     failed = failures(result)
-    for index, case in enumerate(failed[:_MAX_NAMED]):
-        yield case_text(case, logs.get(case.job or 0), in_full=index < _MAX_IN_FULL)
-    if more := len(failed[_MAX_NAMED:]):
+    for index, case in enumerate(failed[:MAX_NAMED]):
+        yield case_text(case, logs.get(case.job or 0), in_full=index < MAX_IN_FULL)
+    if more := len(failed[MAX_NAMED:]):
         yield f"and {counted(more, 'more case')} in the other formats"
     yield from closing_lines(result, None)
 

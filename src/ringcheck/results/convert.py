@@ -1,4 +1,4 @@
-"""Turns other programs' files into a result, and a result into what `explain` shows of a file."""
+"""Turns other programs' files into a result."""
 
 import hashlib
 from collections import Counter
@@ -15,14 +15,7 @@ from ringcheck.model.launch.machine import Machine
 from ringcheck.model.run.events import FORMAT, RunInfo
 from ringcheck.model.run.findings import Finding, worst_first
 from ringcheck.model.run.result import JobResult, RunResult
-from ringcheck.model.run.verdict import findings_with_verdict, judge_files
-
-
-def run_as_file(result: RunResult, path: str) -> ExplainedFile:
-    findings = findings_with_verdict(result)
-    return ExplainedFile(
-        path=path, kind="run", benchmarks=result.benchmarks, findings=findings, cases=result.cases
-    )
+from ringcheck.model.run.verdict import judge_files
 
 
 def files_as_run(

@@ -44,12 +44,8 @@ def _shard_findings(parts: Sequence[StoredRun]) -> Iterator[Finding]:
             first = range(1, min(count, len(indices) + _MAX_NAMED) + 1)
             absent = [str(index) for index in first if index not in indices]
             names = ", ".join(absent) + (", ..." if lacking > len(absent) else "")
-            yield Finding.of(
-                "missing_shard",
-                f"shard {names} {of} is missing"
-                if lacking == 1
-                else f"shards {names} {of} are missing",
-            )
+            noun, verb = ("shard", "is") if lacking == 1 else ("shards", "are")
+            yield Finding.of("missing_shard", f"{noun} {names} {of} {verb} missing")
         for index in (index for index, times in indices.items() if times > 1):
             message = f"shard {index} {of} was given {indices[index]} times; each run counts"
             yield Finding.of("repeated_shard", message)

@@ -9,7 +9,7 @@ from ringcheck.explain.files import read_file
 from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.run.result import RunResult
-from ringcheck.results.convert import run_as_file
+from ringcheck.model.run.verdict import findings_with_verdict
 from ringcheck.results.find import RunLogs, Source, files_below, find_sources
 from ringcheck.results.record import load_run
 from ringcheck.results.upgrade import upgrade
@@ -72,7 +72,13 @@ def read_files(*paths: str | os.PathLike[str]) -> list[ExplainedFile]:
 
 
 def as_file(found: StoredRun | ExplainedFile) -> ExplainedFile:
-    return run_as_file(found.result, found.path) if isinstance(found, StoredRun) else found
+    """Shows a run as `explain` shows a file."""
+    if not isinstance(found, StoredRun):
+        return found
+    run, findings = found.result, findings_with_verdict(found.result)
+    return ExplainedFile(
+        path=found.path, kind="run", benchmarks=run.benchmarks, findings=findings, cases=run.cases
+    )
 
 
 def _is_original(found: StoredRun | ExplainedFile) -> bool:

@@ -155,11 +155,10 @@ class _Launches:
         self.environments.append(per_variant.get(variant, result.run.environment))
 
     def side(self, name: str) -> Side:
-        values: dict[str, dict[str, None]] = {key: {} for env in self.environments for key in env}
-        for env in self.environments:
-            for key, found in values.items():
-                found[env.get(key, "unset")] = None
-        variables = {key: " or ".join(found) for key, found in values.items()}
+        variables = {
+            key: " or ".join(dict.fromkeys(env.get(key, "unset") for env in self.environments))
+            for key in dict.fromkeys(key for env in self.environments for key in env)
+        }
         library = {"library": ", ".join(self.libraries)} if self.libraries else {}
         return Side(
             name=name,

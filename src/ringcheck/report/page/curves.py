@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from statistics import median
 from typing import Literal
 
@@ -18,6 +19,7 @@ from ringcheck.report.plain import plain
 Point = tuple[float, float, float]  # low, middle, high
 Cells = dict[int, list[Measurement]]  # by size
 Figure = Callable[[Measurement], float | None]
+_time: Figure = attrgetter("time_us")
 
 
 class Line(Struct, frozen=True):
@@ -91,10 +93,6 @@ def _panel(by_source: dict[str, list[Series]]) -> Panel:
         heads=["size", *heads * len(cells)],
         rows=table,
     )
-
-
-def _time(cell: Measurement) -> float | None:
-    return cell.time_us
 
 
 def _cells(rows: Iterable[Row], placement: str | None) -> Cells:

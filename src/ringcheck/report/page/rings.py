@@ -20,21 +20,27 @@ _MAX_ORDERS = 12
 _MAX_IN_CIRCLE = 32
 
 
-@dataclass(frozen=True)
 class Circle:
-    size: int
-    radius: float
-    nodes: list[tuple[float, float, str]]
-    arcs: list[tuple[float, float, float, float]]
+    def __init__(self, stops: Sequence[str]) -> None:
+        radius = max(46, len(stops) * NODE_RADIUS * 3.6 / math.tau)
+        centre = radius + NODE_RADIUS + 2
+        step, gap = math.tau / len(stops), (NODE_RADIUS + 2) / radius
+
+        def at(angle: float) -> tuple[float, float]:
+            x, y = centre + radius * math.sin(angle), centre - radius * math.cos(angle)
+            return round(x, 1), round(y, 1)
+
+        self.size, self.radius = math.ceil(2 * centre), round(radius, 1)
+        self.nodes = [(*at(i * step), stop.rpartition(" ")[2]) for i, stop in enumerate(stops)]
+        self.arcs = [(*at(i * step + gap), *at((i + 1) * step - gap)) for i in range(len(stops))]
 
 
-@dataclass(frozen=True)
 class Way:
-    """An order of devices, and how many channels take it."""
+    """An order of devices, and how many channels take it. Without a circle it is a chain."""
 
-    stops: Sequence[str]
-    channels: str
-    circle: Circle | None  # None: drawn as a chain
+    def __init__(self, stops: Sequence[str], channels: int, *, closed: bool) -> None:
+        self.stops, self.channels = stops, counted(channels, "channel")
+        self.circle = Circle(stops) if closed and 2 <= len(stops) <= _MAX_IN_CIRCLE else None
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ def _of_log(each: Communicator, source: str) -> Group:
         facts.append(f"in use: {counted(each.coll_channels, 'collective channel')}")
     orders = Counter(each.rings)
     ways = [
-        _way([*map(str, order), *["…"] * each.rings_cut], count, closed=not each.rings_cut)
+        Way([*map(str, order), *["…"] * each.rings_cut], count, closed=not each.rings_cut)
         for order, count in orders.most_common(_MAX_ORDERS)
     ]
     title = "Communicator" + (f" of {counted(each.ranks, 'rank')}" if each.ranks else "")
@@ -84,29 +90,7 @@ def _of_graph(graph: Graph, source: str) -> Group:
     for order, count in orders.most_common(_MAX_ORDERS):
         # A channel that leaves through the network closes on another host.
         closed = graph.search.pattern == RING_PATTERN and all(s.kind == "gpu" for s in order)
-        ways.append(_way([stop_name(stop) for stop in order], count, closed=closed))
+        ways.append(Way([stop_name(stop) for stop in order], count, closed=closed))
     facts = [describe_search(graph.search)]
     title = f"Graph: {graph_name(graph)}"
     return Group(title, source, facts, graph.search.is_fallback, ways, len(orders) - len(ways))
-
-
-def _way(stops: Sequence[str], channels: int, *, closed: bool) -> Way:
-    fits = closed and 2 <= len(stops) <= _MAX_IN_CIRCLE
-    return Way(stops, counted(channels, "channel"), _circle(stops) if fits else None)
-
-
-def _circle(stops: Sequence[str]) -> Circle:
-    radius = max(46, len(stops) * NODE_RADIUS * 3.6 / math.tau)
-    centre = radius + NODE_RADIUS + 2
-    step, gap = math.tau / len(stops), (NODE_RADIUS + 2) / radius
-
-    def at(angle: float) -> tuple[float, float]:
-        x, y = centre + radius * math.sin(angle), centre - radius * math.cos(angle)
-        return round(x, 1), round(y, 1)
-
-    return Circle(
-        size=math.ceil(2 * centre),
-        radius=round(radius, 1),
-        nodes=[(*at(i * step), stop.rpartition(" ")[2]) for i, stop in enumerate(stops)],
-        arcs=[(*at(i * step + gap), *at((i + 1) * step - gap)) for i in range(len(stops))],
-    )

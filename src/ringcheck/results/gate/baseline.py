@@ -123,11 +123,8 @@ def _few_runs_note(baselines: Sequence[Baseline]) -> Iterator[Event]:
     """Tells the way out: a run that fails is no baseline, so a lucky one could block for ever."""
     runs = {launch.run for baseline in baselines for launch in baseline.launches}
     if len(runs) < MIN_LAUNCHES - 1 and not any(baseline.pinned for baseline in baselines):
-        finding = Finding.of(
-            "few_good_runs",
-            f"the baseline is only {counted(len(runs), 'run')}, which may have been lucky",
-        )
-        yield FindingMade(finding=finding)
+        message = f"the baseline is only {counted(len(runs), 'run')}, which may have been lucky"
+        yield FindingMade(finding=Finding.of("few_good_runs", message))
 
 
 def _no_baseline(lacking: Sequence[tuple[SeriesKey, Baseline]]) -> Event:
