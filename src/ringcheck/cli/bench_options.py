@@ -1,7 +1,7 @@
 """The options of every command that measures collectives."""
 
+import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from ringcheck.cli import options
+from ringcheck.cli.options import count_option, names_parameter
 from ringcheck.model.bench.collectives import (
     COLLECTIVES,
     OPS,
@@ -24,27 +25,11 @@ if TYPE_CHECKING:
     from ringcheck.bench.request import BenchRequest
 
 _MAX_RANKS = 1 << 16
-_MAX_COUNT = 2**31 - 1  # nccl-tests reads a larger one as another number
 
 
-def count_option(least: int, help: str, most: int = _MAX_COUNT) -> Any:
-    """Typer's own `min` and `max` would put `1<=x<=2147483647` into the help."""
-
-    def check(count: int | None) -> int | None:
-        if count is not None and not least <= count <= most:
-            raise typer.BadParameter(f"give a whole number from {least} to {most:,}")
-        return count
-
-    return typer.Option(metavar="N", callback=check, help=help)
-
-
-def message_size_option(help: str, *names: str) -> Any:
-    def check(size: int | None) -> int | None:
-        if size == 0:
-            raise typer.BadParameter("give a size of at least 1 byte")
-        return size
-
-    return typer.Option(*names, metavar="SIZE", parser=options.size, callback=check, help=help)
+def message_size_option(help: str, *flags: str) -> Any:
+    check = options.above_zero("give a size of at least 1 byte", below=math.inf)
+    return options.size_option(help, *flags, callback=check)
 
 
 def parse_benchmark(name: str) -> str:
@@ -54,23 +39,9 @@ def parse_benchmark(name: str) -> str:
     return parse_collective(name)
 
 
-def checked_names(parse: Callable[[str], str]) -> Callable[[list[str] | None], list[str] | None]:
-    """Checks names as they are read, so that a mistake in a settings file names that file."""
-
-    def check(words: list[str] | None) -> list[str] | None:
-        options.parse_names(words or (), parse, ())
-        return words
-
-    return check
-
-
 Collectives = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="COLLECTIVE",
-        callback=checked_names(parse_benchmark),
-        help=f"Any of {', '.join(COLLECTIVES)}, or all.  [default: all_reduce]",
-    ),
+    names_parameter(typer.Argument, "COLLECTIVE", parse_benchmark, COLLECTIVES, "all_reduce"),
 ]
 
 
@@ -87,21 +58,11 @@ class MatrixFlags:
         int, count_option(2, "How many times larger each size is than the last.")
     ] = 2
     dtype: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="TYPES",
-            callback=checked_names(parse_dtype),
-            help=f"Any of {', '.join(DTYPES)}, or all.  [default: float]",
-        ),
+        list[str] | None, names_parameter(typer.Option, "TYPES", parse_dtype, DTYPES, "float")
     ] = None
-    op: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="OPS",
-            callback=checked_names(parse_op),
-            help=f"Any of {', '.join(OPS)}, or all.  [default: sum]",
-        ),
-    ] = None
+    op: Annotated[list[str] | None, names_parameter(typer.Option, "OPS", parse_op, OPS, "sum")] = (
+        None
+    )
     iters: Annotated[int, count_option(1, "Timed calls at each size.")] = 20
     warmup_iters: Annotated[int, count_option(0, "Untimed calls before them.")] = 1
     cycles: Annotated[int, count_option(1, "Passes through all sizes.")] = 1
@@ -118,11 +79,9 @@ class MatrixFlags:
         from ringcheck.model.bench.benchmarks import Timing
 
         return Matrix(
-            collectives=options.parse_names(
-                collectives or ["all_reduce"], parse_benchmark, COLLECTIVES
-            ),
-            dtypes=options.parse_names(self.dtype or ["float"], parse_dtype, DTYPES),
-            ops=options.parse_names(self.op or ["sum"], parse_op, OPS),
+            collectives=tuple(collectives or ["all_reduce"]),
+            dtypes=tuple(self.dtype or ["float"]),
+            ops=tuple(self.op or ["sum"]),
             min_bytes=self.min_bytes,
             max_bytes=self.max_bytes,
             step_factor=self.step_factor,
@@ -151,22 +110,19 @@ class EngineFlags:
     ] = None
     ranks: Annotated[
         int | None,
-        count_option(1, "The number of ranks.  [default: one per GPU, at least 2]", _MAX_RANKS),
+        count_option(
+            1, "The number of ranks.  [default: one per GPU, at least 2]", most=_MAX_RANKS
+        ),
     ] = None
     ranks_per_process: Annotated[
-        int | None, count_option(1, "GPUs that one process drives.  [default: 1]", _MAX_RANKS)
+        int | None, count_option(1, "GPUs that one process drives.  [default: 1]", most=_MAX_RANKS)
     ] = None
     share_gpu: Annotated[
         bool, typer.Option("--share-gpu", help="Put a host's ranks on one GPU: a functional check.")
     ] = False
     launch: options.LaunchFlags
     timeout: Annotated[
-        float,
-        typer.Option(
-            metavar="SECONDS",
-            callback=options.check_seconds,
-            help="How long one size may take before it counts as a hang.",
-        ),
+        float, options.seconds_option("How long one size may take before it counts as a hang.")
     ] = 180
 
     def request(self, matrix: "Matrix") -> "BenchRequest":

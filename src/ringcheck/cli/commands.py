@@ -1,7 +1,7 @@
 """The subcommands. Each is imported and built when it is asked for, which keeps start-up quick."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections import UserDict
 from importlib import import_module
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -57,15 +57,9 @@ def _build(name: str) -> Any:
     return command
 
 
-class _Commands(Mapping[str, Any]):
+class _Commands(UserDict[str, Any]):
     def __getitem__(self, name: str) -> Any:
         return _build(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(_COMMANDS)
-
-    def __len__(self) -> int:
-        return len(_COMMANDS)
 
 
 def _refuse_empty_paths(parameters: list[Any], args: list[str]) -> None:
@@ -79,7 +73,7 @@ def _refuse_empty_paths(parameters: list[Any], args: list[str]) -> None:
 
 class CommandGroup(TyperGroup):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**{**settings, "commands": _Commands()})
+        super().__init__(**{**settings, "commands": _Commands(_COMMANDS)})
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_COMMANDS)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ringcheck.cli.bench_options import count_option
+from ringcheck.cli.options import count_option
 
 if TYPE_CHECKING:
     from ringcheck.model.bench.comparison import Criteria
@@ -52,7 +52,7 @@ class CriteriaFlags:
 class BlockFlags:
     """How often each side is launched, and in what order."""
 
-    launches: Annotated[int, count_option(1, "Timed launches of each side.", 1000)] = 10
+    launches: Annotated[int, count_option(1, "Timed launches of each side.", most=1000)] = 10
     seed: Annotated[
         int, typer.Option(metavar="N", help="The seed for the order of those launches.")
     ] = 0

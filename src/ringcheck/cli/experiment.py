@@ -9,17 +9,12 @@ from typing import Annotated
 
 import typer
 
-from ringcheck.cli.bench_options import (
-    EngineFlags,
-    MatrixFlags,
-    checked_names,
-    count_option,
-    parse_benchmark,
-)
+from ringcheck.cli.bench_options import EngineFlags, MatrixFlags, parse_benchmark
 from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags
 from ringcheck.cli.groups import with_groups
-from ringcheck.cli.options import LaunchFlags, RunFlags, Verbose
+from ringcheck.cli.options import LaunchFlags, RunFlags, Verbose, count_option, names_parameter
 from ringcheck.cli.settings import Config, option_defaults
+from ringcheck.model.bench.collectives import COLLECTIVES
 from ringcheck.model.errors import UsageError
 
 _GROUPS = (MatrixFlags, EngineFlags, LaunchFlags, BlockFlags, CriteriaFlags)
@@ -71,11 +66,7 @@ def experiment(
     ] = False,
     collectives: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAMES",
-            callback=checked_names(parse_benchmark),
-            help="The collectives, as for bench.  [default: all_reduce]",
-        ),
+        names_parameter(typer.Option, "NAMES", parse_benchmark, COLLECTIVES, "all_reduce"),
     ] = None,
     what: MatrixFlags,
     iterations: Annotated[int | None, count_option(1, "The same as --iters.")] = None,

@@ -6,8 +6,6 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ringcheck.cli.completion import offer_names
-
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """A parameter whose type is a dataclass stands for that class's fields as options."""
@@ -18,8 +16,6 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         command(**{parameter.name: _collect(parameter, values) for parameter in own})
 
     flat = [option for parameter in own for option in _flatten(parameter)]
-    for option in flat:
-        offer_names(command.__name__, option)
     call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     call.__annotations__ = {option.name: option.annotation for option in flat}
     return call

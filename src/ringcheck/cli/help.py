@@ -1,4 +1,4 @@
-"""Help texts without the type names, braces and bounds that Typer adds to them."""
+"""Help texts without the type names and braces that Typer adds to them."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ import typer
 
 _Formatter: Any = typer.Context.formatter_class
 _TYPE_OF_ARGUMENT = re.compile(r"^(?!-)(\S+) <.*>$")
-_BOUNDS = re.compile(r"(; |  \[)(\d+<=x<=\d+|x>=\d+)\]$")
 
 
 class _PlainFormatter(_Formatter):  # type: ignore[misc]
@@ -16,15 +15,8 @@ class _PlainFormatter(_Formatter):  # type: ignore[misc]
         super().write_usage(prog, re.sub(r"\{(.*?)(\.\.\.)?\}", r"\1", args), prefix)
 
     def write_dl(self, rows: Sequence[tuple[str, str]]) -> None:
-        super().write_dl(
-            [(_TYPE_OF_ARGUMENT.sub(r"\1", term), _unbounded(text)) for term, text in rows]
-        )
+        super().write_dl([(_TYPE_OF_ARGUMENT.sub(r"\1", term), text) for term, text in rows])
 
 
 class PlainContext(typer.Context):
     formatter_class = _PlainFormatter
-
-
-def _unbounded(text: str) -> str:
-    """Whoever passes a bound is told so."""
-    return _BOUNDS.sub(lambda match: "]" if match[1] == "; " else "", text)

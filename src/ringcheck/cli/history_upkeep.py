@@ -22,8 +22,7 @@ def import_runs(
         typer.Option(metavar="K=V", help="A variable that the logs were made with. Repeatable."),
     ] = None,
     ranks_per_process: Annotated[
-        int,
-        typer.Option(metavar="N", min=1, max=1 << 16, help="The -g that the logs were made with."),
+        int, options.count_option(1, "The -g that the logs were made with.", most=1 << 16)
     ] = 1,
 ) -> None:
     """Store runs and logs from elsewhere. A log is dated by its file."""
@@ -44,10 +43,10 @@ def import_runs(
 def prune(
     older_than: Annotated[
         int | None,
-        typer.Option(metavar="DAYS", min=0, max=100_000, help="Delete only runs older than this."),
+        options.count_option(0, "Delete only runs older than this.", most=100_000, metavar="DAYS"),
     ] = None,
     keep: Annotated[
-        int | None, typer.Option(metavar="N", min=0, max=1 << 60, help="Keep the N newest runs.")
+        int | None, options.count_option(0, "Keep the N newest runs.", most=1 << 60)
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count what would be deleted, and stop.")

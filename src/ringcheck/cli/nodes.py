@@ -5,11 +5,13 @@ from typing import Annotated, Any
 import typer
 
 from ringcheck.cli import options
-from ringcheck.cli.bench_options import EngineFlags, MatrixFlags, count_option, message_size_option
+from ringcheck.cli.bench_options import EngineFlags, MatrixFlags, message_size_option
 from ringcheck.cli.compare_options import percent_option
+from ringcheck.cli.completion import after_the_last_comma
 from ringcheck.cli.groups import with_groups
+from ringcheck.cli.options import count_option
 from ringcheck.cli.settings import Config
-from ringcheck.model.bench.collectives import parse_collective
+from ringcheck.model.bench.collectives import COLLECTIVES, parse_collective
 from ringcheck.model.errors import UsageError
 
 _check_tolerance = options.above_zero("give a percentage between 0% and 100%", below=1)
@@ -45,6 +47,7 @@ def nodes(
         typer.Option(
             metavar="NAME",
             parser=parse_collective,
+            autocompletion=after_the_last_comma([*COLLECTIVES]),
             help="The collective to measure.  [default: all_reduce]",
         ),
     ] = None,
@@ -52,7 +55,7 @@ def nodes(
         int | None, message_size_option("The message size.  [default: 1G; 16M with MPI]", "--size")
     ] = None,
     iters: Annotated[int, count_option(1, "Timed calls in a cycle.")] = 20,
-    parallel: Annotated[int, count_option(1, "The most launches at a time.", 1 << 16)] = 64,
+    parallel: Annotated[int, count_option(1, "The most launches at a time.", most=1 << 16)] = 64,
     how: EngineFlags,
     run: options.RunFlags,
     config: Config = None,

@@ -1,12 +1,13 @@
 """Options that mean the same in every command."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from ringcheck.cli.completion import after_the_last_comma
 from ringcheck.cli.publish_options import PublishFlags
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.launchers import LauncherChoice
@@ -14,6 +15,8 @@ from ringcheck.model.units import parse_size
 
 if TYPE_CHECKING:
     from ringcheck.runner.options import LaunchOptions
+
+_MAX_COUNT = 2**31 - 1  # nccl-tests reads a larger one as another number
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would run, and stop.")]
@@ -31,6 +34,17 @@ Inject = Annotated[
     Literal["auto", "preload", "overlay", "none"],
     typer.Option(case_sensitive=False, help="How --library takes the place of other copies."),
 ]
+
+
+def count_option(least: int, help: str, *flags: str, most: int = _MAX_COUNT, **more: Any) -> Any:
+    """Typer's own `min` and `max` would put `1<=x<=2147483647` into the help."""
+
+    def check(count: int | None) -> int | None:
+        if count is not None and not least <= count <= most:
+            raise typer.BadParameter(f"give a whole number from {least} to {most:,}")
+        return count
+
+    return typer.Option(*flags, callback=check, help=help, **{"metavar": "N", **more})
 
 
 def _check_env(context: typer.Context, assignments: list[str] | None) -> list[str] | None:
@@ -84,10 +98,9 @@ class LaunchFlags:
         str | None,
         typer.Option(metavar="NAME", help="The Slurm partition that srun takes nodes from."),
     ] = None
-    nodes: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, max=100_000, help="How many nodes srun obtains."),
-    ] = None
+    nodes: Annotated[int | None, count_option(1, "How many nodes srun obtains.", most=100_000)] = (
+        None
+    )
     env: Env = None
 
     def settings(self) -> dict[str, Any]:
@@ -124,6 +137,18 @@ def parse_names(
     return tuple(dict.fromkeys(names))
 
 
+def names_parameter(
+    kind: Any, metavar: str, parse: Callable[[str], str], every: Collection[str], default: str
+) -> Any:
+    """Returns a `typer.Option` or `typer.Argument` whose value has been through `parse_names`."""
+    return kind(
+        metavar=metavar,
+        callback=lambda words: list(parse_names(words or (), parse, every)),
+        autocompletion=after_the_last_comma([*every, "all"]),
+        help=f"Any of {', '.join(every)}, or all.  [default: {default}]",
+    )
+
+
 def size(text: str) -> int:
     """The parser of an option that takes a size."""
     try:
@@ -132,9 +157,9 @@ def size(text: str) -> int:
         raise typer.BadParameter(str(error)) from None
 
 
-def size_option(help: str, *flags: str) -> Any:
+def size_option(help: str, *flags: str, **more: Any) -> Any:
     """A parameter named `size` needs its flag spelt out, or Typer takes it from the metavar."""
-    return typer.Option(*flags, metavar="SIZE", parser=size, help=help)
+    return typer.Option(*flags, metavar="SIZE", parser=size, help=help, **more)
 
 
 def above_zero(advice: str, below: float = 1e9) -> Callable[[float | None], float | None]:
@@ -148,8 +173,6 @@ def above_zero(advice: str, below: float = 1e9) -> Callable[[float | None], floa
     return check
 
 
-check_seconds = above_zero("give a number of seconds above 0")
-
-
 def seconds_option(help: str) -> Any:
-    return typer.Option(metavar="SECONDS", callback=check_seconds, help=help)
+    check = above_zero("give a number of seconds above 0")
+    return typer.Option(metavar="SECONDS", callback=check, help=help)

@@ -6,15 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from ringcheck.cli.options import seconds_option
+from ringcheck.cli.options import count_option, seconds_option
 
 Python = Annotated[
     str | None,
     typer.Option(metavar="EXE", help="The Python that runs the tests.  [default: the active one]"),
 ]
-Retries = Annotated[
-    int, typer.Option(metavar="N", min=0, help="Try a test that fails up to N more times.")
-]
+Retries = Annotated[int, count_option(0, "Try a test that fails up to N more times.")]
 KnownFailures = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Tests that may fail, with the reasons.")
 ]

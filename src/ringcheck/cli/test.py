@@ -9,6 +9,7 @@ import typer
 
 from ringcheck.cli import options, suites_options
 from ringcheck.cli.groups import with_groups
+from ringcheck.cli.options import count_option
 from ringcheck.cli.settings import Config, typed_options
 from ringcheck.suites.frameworks.table import FRAMEWORKS
 
@@ -51,13 +52,8 @@ class SuiteFlags:
     ] = None
     workers: Annotated[
         int | None,
-        typer.Option(
-            "--jobs",
-            "-j",
-            metavar="N",
-            min=1,
-            max=4096,
-            help="The number of workers.  [default: half the CPUs]",
+        count_option(
+            1, "The number of workers.  [default: half the CPUs]", "--jobs", "-j", most=4096
         ),
     ] = None
     worker_caps: Annotated[
@@ -75,22 +71,15 @@ class SuiteFlags:
         ),
     ] = None
     jobs_per_gpu: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", min=1, help="The most workers on one GPU.  [default: workers / GPUs]"
-        ),
+        int | None, count_option(1, "The most workers on one GPU.  [default: workers / GPUs]")
     ] = None
     timeout: Annotated[float | None, suites_options.timeout_option("600")] = None
     retries: suites_options.Retries = 0
     known_failures: suites_options.KnownFailures = None
     seed: Annotated[
         int | None,
-        typer.Option(
-            metavar="N",
-            min=0,
-            max=2**63 - 1,
-            envvar="TEST_SHUFFLE_SEED",
-            help="Shuffle the tests by this seed.",
+        count_option(
+            0, "Shuffle the tests by this seed.", most=2**63 - 1, envvar="TEST_SHUFFLE_SEED"
         ),
     ] = None
     shard: Annotated[

@@ -48,19 +48,13 @@ class TorchFlags:
     ] = Path("pytorch_c10d_results.log")
     ranks: Annotated[
         int | None,
-        typer.Option(
-            metavar="N",
-            min=2,
-            max=64,
-            help="The ranks of the builtin scope.  [default: one per GPU]",
-        ),
+        options.count_option(2, "The ranks of the builtin scope.  [default: one per GPU]", most=64),
     ] = None
     share_gpu: Annotated[
         bool, typer.Option("--share-gpu", help="Put the builtin scope's ranks on one GPU.")
     ] = False
     gpus: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="The GPUs that each test sees.  [default: all]"),
+        int | None, options.count_option(1, "The GPUs that each test sees.  [default: all]")
     ] = None
     timeout: Annotated[
         float | None, suites_options.timeout_option("smoke 60, all 600, builtin 120")

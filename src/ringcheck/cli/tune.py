@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ringcheck.cli import options
-from ringcheck.cli.bench_options import EngineFlags, MatrixFlags, checked_names
+from ringcheck.cli.bench_options import EngineFlags, MatrixFlags
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
 from ringcheck.model.bench.collectives import parse_collective
@@ -25,11 +25,8 @@ def tune(
     *,
     collectives: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="COLLECTIVE",
-            callback=checked_names(_parse_tunable),
-            help="Any of all_reduce, all_gather, reduce_scatter, broadcast, reduce, or all.  "
-            "[default: all_reduce]",
+        options.names_parameter(
+            typer.Argument, "COLLECTIVE", _parse_tunable, TUNABLE, "all_reduce"
         ),
     ] = None,
     budget: Annotated[float, options.seconds_option("How long the search may take.")] = 600,
@@ -46,6 +43,5 @@ def tune(
     from ringcheck.cli.execute import execute
     from ringcheck.experiments.tune.plan import plan_tuning
 
-    names = options.parse_names(collectives or ["all_reduce"], _parse_tunable, TUNABLE)
-    request = how.request(what.matrix(list(names)))
+    request = how.request(what.matrix(collectives))
     execute(plan_tuning(request, budget, tuner_plugin and tuner_plugin.expanduser()), run)
