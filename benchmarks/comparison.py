@@ -2,7 +2,7 @@
 
     python benchmarks/comparison.py [--trials 500] [--seed 0]
 
-Simulates whole comparisons of 10 launches a side, 20 sizes and 10 cycles, and judges each with
+Simulates whole comparisons of 10 launches per side, 20 sizes and 10 cycles, and judges each with
 ringcheck's own code, beside a test that pools cycles and a fixed threshold.
 """
 

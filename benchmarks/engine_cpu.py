@@ -34,7 +34,7 @@ def main() -> None:
         binary = Path(folder, "allreduce_loop")
         source = Path(__file__).with_name("allreduce_loop.c")
         subprocess.run([PROGRAMS / "mpicc", "-O2", source, "-o", binary], check=True)
-        print(f"all_reduce on two ranks, {ITERS} calls a size, {CYCLES} cycles")
+        print(f"all_reduce on two ranks, {ITERS} calls per size, {CYCLES} cycles")
         compare_times(
             lambda: ringcheck_times(*flags, "--iters", ITERS, "--cycles", CYCLES),
             lambda: loop_times(binary),

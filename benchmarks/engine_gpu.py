@@ -38,7 +38,7 @@ def peer_times(binary: Path, *flags: str) -> dict[tuple[int, str], list[float]]:
 
 
 def time_per_call(folder: Path, launches: int) -> None:
-    print("\nall_reduce on one rank, 20 calls a size, 5 cycles")
+    print("\nall_reduce on one rank, 20 calls per size, 5 cycles")
     for first, last, factor in (("8", "32K", "16"), ("64M", "1G", "4")):
         ours = ("--ranks", "1", "--min-bytes", first, "--max-bytes", last, "--step-factor", factor)
         theirs = ("-b", first, "-e", last, "-f", factor, "-N", "5")
@@ -61,7 +61,7 @@ def eight_collectives(folder: Path, iters: str) -> None:
     )
     theirs = sum(timed(launch(name), ENV) for name in EIGHT)
     print(
-        f"{iters:>3} calls a size: ringcheck {ours:.1f} s, nccl-tests {theirs:.1f} s, "
+        f"{iters:>3} calls per size: ringcheck {ours:.1f} s, nccl-tests {theirs:.1f} s, "
         f"{theirs / ours:.1f} times sooner"
     )
 

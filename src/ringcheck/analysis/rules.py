@@ -27,7 +27,7 @@ class Rule:
     leads_to: tuple[str, ...] = ()  # with one of these codes, it is the cause of a failure
 
 
-_ONE_RANK_A_GPU = (
+_ONE_RANK_PER_GPU = (
     "start one rank for each GPU, and let every rank see all the host's GPUs; from NCCL 2.30.3, "
     "NCCL_MULTI_RANK_GPU_ENABLE=1 lets ranks share one"
 )
@@ -39,7 +39,7 @@ RULES = (
         "duplicate_gpu",
         ("Duplicate GPU detected",),
         "ranks {rank} and {rank2} use the same GPU",
-        _ONE_RANK_A_GPU,
+        _ONE_RANK_PER_GPU,
         r"rank (?P<rank>\d{1,9}) and rank (?P<rank2>\d{1,9})",
         fatal=True,
     ),
@@ -47,7 +47,7 @@ RULES = (
         "duplicate_gpu",
         ("Duplicate GPU detected", "Multiple Ranks are using the same GPU"),
         "two ranks use the same GPU",
-        _ONE_RANK_A_GPU,
+        _ONE_RANK_PER_GPU,
         fatal=True,
     ),
     Rule(

@@ -1,4 +1,4 @@
-"""Boils launches down to one figure a launch and size: cycles within a launch are correlated."""
+"""Boils launches down to one figure per launch and size: cycles within a launch are correlated."""
 
 import math
 from collections import defaultdict

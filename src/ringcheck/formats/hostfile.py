@@ -37,7 +37,7 @@ def read_hostfile(path: Path) -> tuple[Host, ...]:
                 host = Host(earlier.name, (earlier.slots or 1) + (host.slots or 1))
             hosts[host.name.lower()] = host
     if not hosts:
-        raise UsageError(f"{path} names no host; write one a line, like 'host1 slots=8'")
+        raise UsageError(f"{path} names no host; write one per line, like 'host1 slots=8'")
     if sum(host.slots or 1 for host in hosts.values()) > _MAX_SLOTS_IN_ALL:
         raise UsageError(f"{path} has more than the limit of {_MAX_SLOTS_IN_ALL:,} slots")
     return tuple(hosts.values())
@@ -47,7 +47,7 @@ def _parse_entry(entry: str) -> Host:
     match = _LINE.fullmatch(entry) if len(entry) <= _MAX_LINE_LENGTH else None
     if not match:
         raise ValueError(
-            f"cannot read {entry[:80]!r}; write one host a line, "
+            f"cannot read {entry[:80]!r}; write one host per line, "
             "like 'host1', 'host1 slots=8' or 'host1:8'"
         )
     pairs = [("slots", match["count"])] if match["count"] else []

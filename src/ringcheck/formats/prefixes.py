@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from ringcheck.model.launch.launchers import LAUNCHERS
 
-_LONGEST = 1000  # characters of a line in which prefixes are looked for
+_MAX_CHARACTERS = 1000  # characters of a line in which prefixes are looked for
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _TIME = rf"(?:\d{{4}}[-/]\d\d[-/]\d\d[T ])?{_CLOCK}"
 _PREFIX = re.compile(
@@ -48,6 +48,6 @@ def without_prefixes(text: str) -> str:
 
 def _prefix_ends(line: str) -> list[int]:
     ends = [0]
-    while match := _PREFIX.match(line, ends[-1], _LONGEST):
+    while match := _PREFIX.match(line, ends[-1], _MAX_CHARACTERS):
         ends.append(match.end())
     return ends

@@ -59,12 +59,12 @@ def _teams_message(lines: Digest, verdict: Verdict) -> dict[str, Any]:
 
 
 def _slack_message(lines: Digest) -> dict[str, Any]:
-    def text(*paragraphs: str, most: int = _MAX_SLACK_SECTION) -> dict[str, Any]:
+    def text(*paragraphs: str, limit: int = _MAX_SLACK_SECTION) -> dict[str, Any]:
         escaped = html.escape("\n".join(paragraphs), quote=False)
-        return {"type": "plain_text", "text": escaped[:most], "emoji": False}
+        return {"type": "plain_text", "text": escaped[:limit], "emoji": False}
 
     blocks: list[dict[str, Any]] = [
-        {"type": "header", "text": text(lines.title, most=150)},
+        {"type": "header", "text": text(lines.title, limit=150)},
         {"type": "section", "text": text(lines.reason, *lines.problems)},
         {"type": "context", "elements": [text(fact) for fact in lines.facts]},
     ]

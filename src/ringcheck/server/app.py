@@ -12,10 +12,10 @@ from ringcheck.store.database import StoreError
 from ringcheck.store.runs import NoSuchRun
 
 
-def make_app(access: Access, most_body_bytes: int) -> FastAPI:
+def make_app(access: Access, max_body_bytes: int) -> FastAPI:
     # FastAPI's own pages would be open to all, and load their scripts from the internet.
     app = FastAPI(title="ringcheck results", version=version("ringcheck"), openapi_url=None)
-    app.state.most_body_bytes = most_body_bytes
+    app.state.max_body_bytes = max_body_bytes
     reader, writer = [Depends(access.require_reader)], [Depends(access.require_writer)]
     app.include_router(api.writes, dependencies=writer)
     app.include_router(api.reads, dependencies=reader)

@@ -13,15 +13,15 @@ _REFERENCE = "#/components/schemas/{name}"
 
 
 async def read_body(request: Request) -> bytes:
-    most: int = request.app.state.most_body_bytes
-    too_large = HTTPException(413, f"the body is over {format_size(most)}; see --max-body")
-    if int(request.headers.get("content-length", 0)) > most:
+    limit: int = request.app.state.max_body_bytes
+    too_large = HTTPException(413, f"the body is over {format_size(limit)}; see --max-body")
+    if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > most:
+            if len(body) > limit:
                 raise too_large
     except ClientDisconnect:
         raise HTTPException(400, "the body did not arrive whole") from None

@@ -14,7 +14,7 @@ from ringcheck.store.history import HISTORY
 _GRACE_SECONDS = 10
 
 
-def run_server(host: str, port: int, most_body_bytes: int) -> None:
+def run_server(host: str, port: int, max_body_bytes: int) -> None:
     HISTORY.prepare()  # now, so that a home that is out of use is said at once
     token, source = find_token()
     try:
@@ -32,7 +32,7 @@ def run_server(host: str, port: int, most_body_bytes: int) -> None:
     print(f"serving {HISTORY.path}; {needs} the token in {source}", file=sys.stderr)
     print(f"http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
     config = uvicorn.Config(
-        make_app(access, most_body_bytes),
+        make_app(access, max_body_bytes),
         log_level="warning",
         server_header=False,
         proxy_headers=False,

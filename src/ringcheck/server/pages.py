@@ -18,7 +18,7 @@ from ringcheck.server.api import Skip
 from ringcheck.store.runs import list_runs, load_stored_run
 from ringcheck.store.trends import list_series, load_trend
 
-_RUNS_A_PAGE = 100
+_RUNS_PER_PAGE = 100
 _MAX_POINTS = 10_000
 
 _templates = page_templates().overlay(loader=jinja2.PackageLoader("ringcheck.server"))
@@ -34,13 +34,13 @@ router = APIRouter()
 
 @router.get("/")
 def runs_page(skip: Skip = 0, verdict: Verdict | None = None) -> HTMLResponse:
-    runs = list_runs(limit=_RUNS_A_PAGE + 1, skip=skip, verdict=verdict)
+    runs = list_runs(limit=_RUNS_PER_PAGE + 1, skip=skip, verdict=verdict)
     return _page(
         "runs.html",
-        runs=runs[:_RUNS_A_PAGE],
+        runs=runs[:_RUNS_PER_PAGE],
         verdict=verdict,
-        newer=max(skip - _RUNS_A_PAGE, 0) if skip else None,
-        older=skip + _RUNS_A_PAGE if runs[_RUNS_A_PAGE:] else None,
+        newer=max(skip - _RUNS_PER_PAGE, 0) if skip else None,
+        older=skip + _RUNS_PER_PAGE if runs[_RUNS_PER_PAGE:] else None,
     )
 
 

@@ -25,7 +25,7 @@ def read_rccl_csv(text: str, first_line: int = 1) -> list[Invocation]:
 
 
 def read_rccl_json(text: str, first_line: int = 1) -> list[Invocation]:
-    """Takes an array, or one object a line."""
+    """Takes an array, or one object per line."""
     require_within_limits(text.count("{") // 2, 1)  # before seconds go into parsing them
     return _invocations(_json_records(text, first_line))
 

@@ -159,7 +159,7 @@ class Meter:
 
 
 def _repeated(windows: list[list[Call]], iters: int) -> Iterable[Call]:
-    """Listed ahead where memory allows, which saves the timed loop up to 0.4 us a call."""
+    """Listed ahead where memory allows, which saves the timed loop up to 0.4 us per call."""
     calls = chain.from_iterable(islice(cycle(windows), iters))
     count = iters * len(windows[0]) if windows else 0
     return list(calls) if count <= _MAX_LISTED_CALLS else calls

@@ -25,7 +25,7 @@ else:  # run as a folder, without ringcheck on the path
     import loader_log
 
 _POLL_SECONDS = 0.1
-_POLLS_A_SURVEY, _POLLS_A_THOROUGH_ONE = 2, 10
+_POLLS_PER_SURVEY, _POLLS_PER_THOROUGH_SURVEY = 2, 10
 _GRACE_SECONDS = 2.0  # less than the warden's, which leaves time to report
 _ENDING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 _PASSED_ON = {*_ENDING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
@@ -84,9 +84,9 @@ class _Witness:
             if time.monotonic() > deadline:
                 os.kill(pid, signal.SIGKILL)
             poll = next(polls)
-            thorough = poll % _POLLS_A_THOROUGH_ONE == 0
+            thorough = poll % _POLLS_PER_THOROUGH_SURVEY == 0
             self._logs.read(also_ended=thorough)
-            if poll % _POLLS_A_SURVEY == 0:
+            if poll % _POLLS_PER_SURVEY == 0:
                 self._survey(thorough)
             if reported != (known := sum(map(len, self._logs.bindings.values()))):
                 reported = known
