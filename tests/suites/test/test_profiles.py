@@ -105,7 +105,7 @@ def test_other_mistakes_offer_the_cure(build):
     assert "no build directory" in refusal("p", "elsewhere")
     assert "I from 1 to N" in refusal("p", "--shard", "0/2")
     assert "ARCH=N" in refusal("p", "--worker-cap", "gfx1201")
-    assert "events.jsonl" in refusal("--replay", "build")
+    assert "build holds no " in refusal("--replay", "build")
 
 
 def test_a_suite_s_timeout_beats_the_settings_and_a_flag_beats_both(build):

@@ -49,6 +49,13 @@ def test_a_replay_repeats_the_batches_whatever_the_history(fine):
     assert again.statuses == first.statuses
 
 
+def test_a_run_is_found_by_its_id_or_its_result_file(fine):
+    first = Run(*fine, out="first")
+    Path("first/result.json").rename("copy.json")
+    for name in (first.result["run"]["id"], "copy.json"):
+        assert Run("--replay", name).statuses == first.statuses
+
+
 def test_only_what_failed_is_rerun(fine, monkeypatch):
     more = ("--filter", "Odd.FailsOnce", "--filter", "Odd.NeedsASetting", "--gtest", "late")
     Run(*fine, *more, "--env", "SPEED=fast", expect=1)

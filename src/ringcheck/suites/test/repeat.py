@@ -11,8 +11,6 @@ from ringcheck.launch.launchers import launcher_named
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.run.cases import FAILING_THE_RUN, Case
-from ringcheck.results.layout import DEFAULT_PARENT
-from ringcheck.results.record import load_run
 from ringcheck.suites.batches.backlog import Recorded
 from ringcheck.suites.frameworks.table import FRAMEWORKS
 from ringcheck.suites.listing import stands_for_suite
@@ -25,11 +23,9 @@ _SCHEDULING = ("seed", "workers", "jobs_per_gpu", "retries")
 
 class EarlierRun:
     def __init__(self, run: Path, *, replay: bool) -> None:
-        """`run` is a run directory, or the id of a run in the default place."""
-        run = run.expanduser()
-        if not run.exists() and (DEFAULT_PARENT / run).is_dir():
-            run = DEFAULT_PARENT / run
-        result = load_run(run)
+        from ringcheck.results.combine import load_result  # slow to import
+
+        result = load_result(run).result
         try:
             self._settings = msgspec.convert(result.run.settings, Settings)
         except msgspec.ValidationError:
