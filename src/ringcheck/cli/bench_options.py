@@ -110,12 +110,10 @@ class EngineFlags:
     ] = None
     ranks: Annotated[
         int | None,
-        count_option(
-            1, "The number of ranks.  [default: one per GPU, at least 2]", most=_MAX_RANKS
-        ),
+        count_option(1, "The number of ranks.  [default: one per GPU, at least 2]", max=_MAX_RANKS),
     ] = None
     ranks_per_process: Annotated[
-        int | None, count_option(1, "GPUs that one process drives.  [default: 1]", most=_MAX_RANKS)
+        int | None, count_option(1, "GPUs that one process drives.  [default: 1]", max=_MAX_RANKS)
     ] = None
     share_gpu: Annotated[
         bool, typer.Option("--share-gpu", help="Put a host's ranks on one GPU: a functional check.")

@@ -23,7 +23,7 @@ SeriesPattern = Annotated[
         metavar="SERIES", help="The start of a name like all_reduce_float_sum, or a pattern."
     ),
 ]
-_LAST = options.count_option(1, "Look at the N newest runs.", most=_MAX_RUNS)
+_LAST = options.count_option(1, "Look at the N newest runs.", max=_MAX_RUNS)
 Last = Annotated[int, _LAST]
 
 

@@ -22,7 +22,7 @@ def import_runs(
         typer.Option(metavar="K=V", help="A variable that the logs were made with. Repeatable."),
     ] = None,
     ranks_per_process: Annotated[
-        int, options.count_option(1, "The -g that the logs were made with.", most=1 << 16)
+        int, options.count_option(1, "The -g that the logs were made with.", max=1 << 16)
     ] = 1,
 ) -> None:
     """Store runs and logs from elsewhere. A log is dated by its file."""
@@ -43,10 +43,10 @@ def import_runs(
 def prune(
     older_than: Annotated[
         int | None,
-        options.count_option(0, "Delete only runs older than this.", most=100_000, metavar="DAYS"),
+        options.count_option(0, "Delete only runs older than this.", max=100_000, metavar="DAYS"),
     ] = None,
     keep: Annotated[
-        int | None, options.count_option(0, "Keep the N newest runs.", most=1 << 60)
+        int | None, options.count_option(0, "Keep the N newest runs.", max=1 << 60)
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count what would be deleted, and stop.")

@@ -55,7 +55,7 @@ def nodes(
         int | None, message_size_option("The message size.  [default: 1G; 16M with MPI]", "--size")
     ] = None,
     iters: Annotated[int, count_option(1, "Timed calls in a cycle.")] = 20,
-    parallel: Annotated[int, count_option(1, "The most launches at a time.", most=1 << 16)] = 64,
+    parallel: Annotated[int, count_option(1, "The most launches at a time.", max=1 << 16)] = 64,
     how: EngineFlags,
     run: options.RunFlags,
     config: Config = None,

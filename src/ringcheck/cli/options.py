@@ -36,12 +36,12 @@ Inject = Annotated[
 ]
 
 
-def count_option(least: int, help: str, *flags: str, most: int = _MAX_COUNT, **more: Any) -> Any:
+def count_option(min: int, help: str, *flags: str, max: int = _MAX_COUNT, **more: Any) -> Any:
     """Typer's own `min` and `max` would put `1<=x<=2147483647` into the help."""
 
     def check(count: int | None) -> int | None:
-        if count is not None and not least <= count <= most:
-            raise typer.BadParameter(f"give a whole number from {least} to {most:,}")
+        if count is not None and not min <= count <= max:
+            raise typer.BadParameter(f"give a whole number from {min} to {max:,}")
         return count
 
     return typer.Option(*flags, callback=check, help=help, **{"metavar": "N", **more})
@@ -98,7 +98,7 @@ class LaunchFlags:
         str | None,
         typer.Option(metavar="NAME", help="The Slurm partition that srun takes nodes from."),
     ] = None
-    nodes: Annotated[int | None, count_option(1, "How many nodes srun obtains.", most=100_000)] = (
+    nodes: Annotated[int | None, count_option(1, "How many nodes srun obtains.", max=100_000)] = (
         None
     )
     env: Env = None

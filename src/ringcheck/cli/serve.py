@@ -20,7 +20,7 @@ def serve(
         ),
     ] = "127.0.0.1",
     port: Annotated[
-        int, options.count_option(0, "The port to listen on; 0 takes a free one.", most=65535)
+        int, options.count_option(0, "The port to listen on; 0 takes a free one.", max=65535)
     ] = 8000,
     max_body: Annotated[
         int | None, options.size_option("Refuse larger uploads.  [default: 64M]")

@@ -37,7 +37,7 @@ class ShmemFlags:
     ] = False
     python: suites_options.Python = None
     ranks: Annotated[
-        int, options.count_option(1, "Run each test on this many ranks.", most=4096)
+        int, options.count_option(1, "Run each test on this many ranks.", max=4096)
     ] = 2
     timeout: Annotated[float, suites_options.timeout_option()] = 300
     grace: suites_options.Grace = None

@@ -53,7 +53,7 @@ class SuiteFlags:
     workers: Annotated[
         int | None,
         count_option(
-            1, "The number of workers.  [default: half the CPUs]", "--jobs", "-j", most=4096
+            1, "The number of workers.  [default: half the CPUs]", "--jobs", "-j", max=4096
         ),
     ] = None
     worker_caps: Annotated[
@@ -79,7 +79,7 @@ class SuiteFlags:
     seed: Annotated[
         int | None,
         count_option(
-            0, "Shuffle the tests by this seed.", most=2**63 - 1, envvar="TEST_SHUFFLE_SEED"
+            0, "Shuffle the tests by this seed.", max=2**63 - 1, envvar="TEST_SHUFFLE_SEED"
         ),
     ] = None
     shard: Annotated[

@@ -48,7 +48,7 @@ class TorchFlags:
     ] = Path("pytorch_c10d_results.log")
     ranks: Annotated[
         int | None,
-        options.count_option(2, "The ranks of the builtin scope.  [default: one per GPU]", most=64),
+        options.count_option(2, "The ranks of the builtin scope.  [default: one per GPU]", max=64),
     ] = None
     share_gpu: Annotated[
         bool, typer.Option("--share-gpu", help="Put the builtin scope's ranks on one GPU.")
