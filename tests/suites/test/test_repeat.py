@@ -56,6 +56,13 @@ def test_a_run_is_found_by_its_id_or_its_result_file(fine):
         assert Run("--replay", name).statuses == first.statuses
 
 
+def test_a_run_of_a_framework_that_this_release_lacks_is_refused(fine):
+    Run(*fine)
+    record = Path("run/events.jsonl")
+    record.write_text(record.read_text().replace('["gtest",', '["tap",'))
+    assert "unknown framework 'tap'" in refusal("--replay", "run")
+
+
 def test_only_what_failed_is_rerun(fine, monkeypatch):
     more = ("--filter", "Odd.FailsOnce", "--filter", "Odd.NeedsASetting", "--gtest", "late")
     Run(*fine, *more, "--env", "SPEED=fast", expect=1)

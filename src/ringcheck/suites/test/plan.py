@@ -140,6 +140,7 @@ def _of_flags(request: Request, gpu_count: int) -> Iterator[Suite]:
     for framework, path in dict.fromkeys(request.programs):
         name = Path(os.path.abspath(folder / path)).name  # noqa: PTH100 (a link keeps its name)
         entry = SuiteEntry(str(folder / path), framework, name=name)
+        _check_entry(entry, name)  # a repeated run may come from a release with more frameworks
         yield from _of_entry(request, entry, folder, f"--{framework} {path}", gpu_count)
 
 
