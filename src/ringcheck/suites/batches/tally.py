@@ -1,8 +1,10 @@
 """Turns what became of a suite's tests into cases: retries, known failures, order among tests."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
+from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
 
@@ -34,17 +36,16 @@ class Tally:
         self._retried: Counter[str] = Counter()
         self._failures: dict[str, Outcome] = {}  # the last, of tests that get another try
         self._known = [(glob(entry.test), entry) for entry in self.suite.known_failures]
-        self._dependants: dict[str, list[Test]] = defaultdict(list)
-        self._awaited: Counter[str] = Counter()
+        self._order = TopologicalSorter(
+            {test.id: filter(self.tests.__contains__, test.after) for test in tests}
+        )
 
     def begin(self) -> list[Test]:
         """Records the plan, and returns the tests that can start at once."""
         self._runner.emit(events.CasesPlanned(suite=self.suite.name, ids=tuple(self.tests)))
-        for test in self.tests.values():
-            for id in filter(self.tests.__contains__, test.after):
-                self._dependants[id].append(test)
-                self._awaited[test.id] += 1
-        return self._admit([test for test in self.tests.values() if test.id not in self._awaited])
+        with suppress(CycleError):  # the other tests still get their turn
+            self._order.prepare()
+        return self._admit()
 
     def record(self, id: str, outcome: Outcome, job: int | None = None) -> None:
         if outcome.began and outcome.seconds is not None:
@@ -75,15 +76,14 @@ class Tally:
         """Returns the tests that may start after a batch, and those to try again, each alone."""
         ready: list[Test] = []
         alone: list[Test] = []
-        over = []
         for id, outcome in outcomes.items():
             if self.statuses[id] in FAILING and self._retried[id] < self._retries:
                 self._retried[id] += 1
                 self._failures[id] = outcome if outcome.status in FAILING else self._failures[id]
                 (alone if outcome.began else ready).append(self.tests[id])
             else:
-                over.append(id)
-        return ready + self._admit(self._release(over)), alone
+                self._order.done(id)
+        return ready + self._admit(), alone
 
     def end(self) -> None:
         """Accounts for the tests that never got their turn."""
@@ -105,25 +105,17 @@ class Tally:
         env = {**self.suite.env, **command.env, **library}
         return self.suite.shell_line(Command(command.argv, env, command.cwd))
 
-    def _admit(self, tests: list[Test]) -> list[Test]:
-        """Returns the tests that need a process. The others end here, and may free more."""
+    def _admit(self) -> list[Test]:
+        """Returns the freed tests that need a process. The others end here, and may free more."""
         admitted = []
-        for test in tests:  # it grows
-            if outcome := test.outcome or self._failed_fixture(test):
-                self.record(test.id, outcome)
-                tests += self._release([test.id])
-            else:
-                admitted.append(test)
+        while freed := [self.tests[id] for id in self._order.get_ready()]:
+            for test in freed:
+                if outcome := test.outcome or self._failed_fixture(test):
+                    self.record(test.id, outcome)
+                    self._order.done(test.id)
+                else:
+                    admitted.append(test)
         return admitted
-
-    def _release(self, ended: Iterable[str]) -> list[Test]:
-        freed = []
-        for id in ended:
-            for test in self._dependants.pop(id, ()):
-                self._awaited[test.id] -= 1
-                if not self._awaited[test.id]:
-                    freed.append(test)
-        return freed
 
     def _failed_fixture(self, test: Test) -> Outcome | None:
         for id in test.requires:
