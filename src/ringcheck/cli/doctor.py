@@ -13,7 +13,7 @@ def doctor(library: options.Library = None, as_json: options.Json = False) -> No
     from ringcheck.doctor.readiness import judge_jobs
     from ringcheck.doctor.screen import render_checkup
     from ringcheck.report.json import print_json
-    from ringcheck.report.terminal import make_console
+    from ringcheck.report.terminal import make_console, print_lines
     from ringcheck.suites.programs import choose_python
     from ringcheck.suites.torch.scopes import SCOPES
 
@@ -22,6 +22,4 @@ def doctor(library: options.Library = None, as_json: options.Json = False) -> No
     if as_json:
         print_json({"format": _FORMAT, **msgspec.structs.asdict(checkup), "jobs": jobs})
     else:
-        console = make_console()
-        for line in render_checkup(checkup, jobs, console.width):
-            console.print(line)
+        print_lines(render_checkup(checkup, jobs, make_console().width))

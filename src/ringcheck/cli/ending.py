@@ -3,19 +3,13 @@
 from pathlib import Path
 
 from msgspec.structs import replace
-from rich.console import Console
 
 from ringcheck.model.run.result import RunResult
 from ringcheck.report.console import closing_lines
-from ringcheck.report.html import compile_common_templates
 from ringcheck.report.json import print_json
 from ringcheck.report.terminal import print_lines, warning_line
 from ringcheck.store.database import StoreError
 from ringcheck.store.runs import store_run
-
-
-def prepare() -> None:
-    compile_common_templates()
 
 
 def remember(result: RunResult) -> bool:
@@ -28,12 +22,9 @@ def remember(result: RunResult) -> bool:
     return True
 
 
-def show(
-    result: RunResult, directory: Path, console: Console, *, as_json: bool, remembered: bool
-) -> None:
+def show(result: RunResult, directory: Path, *, as_json: bool, remembered: bool) -> None:
     # A home that cannot be written has had its warning.
     findings = (f for f in result.findings if remembered or f.code != "durations_not_kept")
-    for line in closing_lines(replace(result, findings=tuple(findings)), directory):
-        console.print(line)
+    print_lines(closing_lines(replace(result, findings=tuple(findings)), directory), stderr=as_json)
     if as_json:
         print_json(result)

@@ -73,7 +73,6 @@ def execute(
         _show_preview(plan, info, flags)
     senders = make_senders(flags.publish)
     directory = RunDirectory(flags.out.expanduser() if flags.out else parent / info.id)
-    console = make_console(stderr=flags.as_json)
     errors: list[Exception] = []  # they wait until the result has been stored, shown and sent
 
     def write_reports_at_end(event: events.Event, ledger: Ledger) -> None:
@@ -88,7 +87,7 @@ def execute(
                 errors.append(error)
 
     with Progress(make_console(stderr=True)) as progress:
-        display = Display(console, progress, directory.path)
+        display = Display(make_console(stderr=flags.as_json), progress, directory.path)
         listeners: list[Listener] = [write_reports_at_end, progress]
         listeners += (view(display) for view in views)
         run = Run(directory, info, listeners, secret_variables(flags.publish))
@@ -101,7 +100,7 @@ def execute(
 
     remembered = ending.remember(result)
     if not any(isinstance(error, UsageError) for error in errors):  # whose message says it all
-        ending.show(result, directory.path, console, as_json=flags.as_json, remembered=remembered)
+        ending.show(result, directory.path, as_json=flags.as_json, remembered=remembered)
     deliver(senders, result, directory.path)
     if errors:
         raise errors[0]
@@ -126,9 +125,10 @@ def _show_preview(plan: Plan, info: events.RunInfo, flags: RunFlags) -> NoReturn
 
 def _load_ending() -> None:
     """Its imports are slow, and neither the first launch nor the exit should wait for them."""
-    from ringcheck.cli import ending
+    from ringcheck.cli import ending  # noqa: F401
+    from ringcheck.report.html import compile_common_templates
 
-    ending.prepare()
+    compile_common_templates()
 
 
 def _quote(argument: str, env: EnvChanges) -> str:

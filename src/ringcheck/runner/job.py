@@ -39,16 +39,13 @@ class Launch:
         self, id: int, log: JobLog, folder: Path | None, on_output: OutputHandler | None
     ) -> None:
         self.id = id
+        self.log_path = log.path
         self.folder = folder  # for its own files, if it asked for one
         self.children: list[Child] = []  # one for each command
         self.proof: Proof | None = None  # of a suite's job on a named library, once it has ended
         self._log = log
         self._on_output = on_output
         self._beginning = b""
-
-    @property
-    def log_path(self) -> Path:
-        return self._log.path
 
     @property
     def status(self) -> int | None:

@@ -119,7 +119,16 @@ class Runner:
         log = JobLog(self.directory.log_path(id, job.name), job.log_header())
         launch = Launch(id, log, folder, on_output)
         try:
-            self._emit_start(job, launch)
+            started = events.JobStarted(
+                job=id,
+                name=job.name,
+                at=self._state.elapsed(),
+                worker=job.worker,
+                log=str(log.path.relative_to(self.directory.path)),
+                suite=job.suite,
+                cases=job.cases,
+            )
+            self.emit(started)
             for command in job.commands:
                 await launch.start(command.without_inherited(self._state.secrets))
             yield launch
@@ -150,16 +159,3 @@ class Runner:
             case events.RowMeasured() | events.BenchmarkEnded():
                 self.emit(event)
         return event
-
-    def _emit_start(self, job: Job, launch: Launch) -> None:
-        self.emit(
-            events.JobStarted(
-                job=launch.id,
-                name=job.name,
-                at=self._state.elapsed(),
-                worker=job.worker,
-                log=str(launch.log_path.relative_to(self.directory.path)),
-                suite=job.suite,
-                cases=job.cases,
-            )
-        )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 
 from ringcheck.model.run.findings import Finding
 from ringcheck.runner.runner import Runner
@@ -118,9 +119,5 @@ class RememberedPaces:
 
 def _level(work: float, loads: Sequence[float]) -> float:
     """Returns when all workers end if the work is poured over their ascending loads."""
-    total = work
-    for count, load in enumerate(loads, start=1):
-        total += load
-        if count == len(loads) or total / count <= loads[count]:
-            return total / count
-    return work
+    totals = enumerate(accumulate(loads), start=1)
+    return min(((work + total) / count for count, total in totals), default=work)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 
 HEAD_BYTES = 8 << 10
 TAIL_BYTES = 24 << 10
@@ -33,35 +34,30 @@ class Excerpt:
         return data.decode(errors="backslashreplace")
 
 
+@dataclass
 class MarkScanner:
     """Splits output into a framework's marks and the text between them.
 
     A mark lies within one line but need not begin it: tests leave their last line open.
     """
 
-    def __init__(
-        self,
-        marks: re.Pattern[bytes],
-        on_mark: Callable[[re.Match[bytes]], None],
-        on_text: Callable[[bytes], None],
-    ) -> None:
-        self._marks = marks
-        self._on_mark = on_mark
-        self._on_text = on_text
-        self._open_line = b""
+    marks: re.Pattern[bytes]
+    on_mark: Callable[[re.Match[bytes]], None]
+    on_text: Callable[[bytes], None]
+    _open_line: bytes = b""
 
     def feed(self, chunk: bytes) -> None:
         data, done = self._open_line + chunk, 0
-        for mark in self._marks.finditer(data):
+        for mark in self.marks.finditer(data):
             if mark.start() > done:
-                self._on_text(data[done : mark.start()])
-            self._on_mark(mark)
+                self.on_text(data[done : mark.start()])
+            self.on_mark(mark)
             done = mark.end()
         held = max(done, data.rfind(b"\n") + 1, len(data) - _MAX_MARK_BYTES)
         if held > done:
-            self._on_text(data[done:held])
+            self.on_text(data[done:held])
         self._open_line = data[held:]
 
     def flush(self) -> None:
-        self._on_text(self._open_line)
+        self.on_text(self._open_line)
         self._open_line = b""

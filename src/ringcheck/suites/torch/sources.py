@@ -5,7 +5,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
@@ -144,20 +144,18 @@ def _ways(repository: Repository, install: Install) -> Iterator[_Way]:
         yield _Way(_OWN_COMMIT, partial(repository.fetch, name=commit[0]))
     public = install.version.partition("+")[0]
     release = re.match(r"\d+\.\d+\.\d+", public)
-    by_tag = None
-    if release:
-        tag = f"v{release[0]}"
-        by_tag = _Way(f"the release tag {tag}", partial(repository.fetch, name=f"refs/tags/{tag}"))
-        if public == release[0]:
-            yield by_tag
+    tag = release and f"v{release[0]}"
+    fetch_tag = partial(repository.fetch, name=f"refs/tags/{tag}")
+    if tag == f"v{public}":
+        yield _Way(f"the release tag {tag}", fetch_tag)
     # ROCm's wheels have only ROCm's date, which is the day of the build at best.
     if day := re.search(r"(?<!\d)20\d{6}(?!\d)", install.version):
         with suppress(ValueError):
             noon = datetime.strptime(day[0], "%Y%m%d").replace(hour=12, tzinfo=timezone.utc)
             match = f"a guess, the nightly commit nearest {noon:%Y-%m-%d}"
             yield _Way(match, partial(repository.fetch_nightly, near=noon), is_guess=True)
-    if by_tag and release and public != release[0]:  # the build came before that release
-        yield replace(by_tag, match=f"a guess, {by_tag.match}", is_guess=True)
+    if tag and tag != f"v{public}":  # the build came before that release
+        yield _Way(f"a guess, the release tag {tag}", fetch_tag, is_guess=True)
 
 
 def _read_marker(folder: Path) -> _Marker:
