@@ -1,7 +1,9 @@
 """`ringcheck history`, and its subcommands that only read."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Annotated, Literal
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -52,17 +54,12 @@ def list_(
 ) -> None:
     """List runs, the newest first."""
     from ringcheck.report.history import run_lines
-    from ringcheck.report.terminal import print_lines
     from ringcheck.store.history import HISTORY
     from ringcheck.store.runs import list_runs
 
     runs = list_runs(limit=last, command=command, verdict=verdict)
-    if as_json:
-        _print_document(runs=runs)
-    elif runs:
-        print_lines(run_lines(runs))
-    else:
-        print_lines([f"{HISTORY.path} has no {'such ' if command or verdict else ''}runs"])
+    none = f"{HISTORY.path} has no {'such ' if command or verdict else ''}runs"
+    _show(run_lines(runs) if runs else [none], as_json, runs=runs)
 
 
 @history.command()
@@ -77,52 +74,41 @@ def trend(
 ) -> None:
     """Show the time of one size from run to run."""
     from ringcheck.report.history import trend_lines
-    from ringcheck.report.terminal import make_console, print_lines
+    from ringcheck.report.terminal import make_console
     from ringcheck.store.trends import load_trend
 
     trends = [load_trend(found, found.nearest_size(size), last) for found in _matching(series)]
-    if as_json:
-        _print_document(trends=trends)
-        return
     ascii_only = make_console().options.ascii_only
-    for found in trends:
-        print_lines([*trend_lines(found, ascii_only=ascii_only), ""])
+    lines = (line for each in trends for line in (*trend_lines(each, ascii_only=ascii_only), ""))
+    _show(lines, as_json, trends=trends)
 
 
 @history.command()
 def changes(series: SeriesPattern = "*", last: Last = 100, as_json: options.Json = False) -> None:
     """Name the runs in which a time changed and stayed so."""
     from ringcheck.report.history import change_line, series_heading
-    from ringcheck.report.terminal import print_lines
     from ringcheck.store.trends import changes_by_run
 
-    found = [(each, changes_by_run(each, last)) for each in _matching(series)]
-    if as_json:
-        _print_document(
-            series=[
-                {"id": each.id, "series": each.key, "changes": [c for g in groups for c in g]}
-                for each, groups in found
-            ]
-        )
-    elif changed := [(each, groups) for each, groups in found if groups]:
-        for each, groups in changed:
-            print_lines([series_heading(each.key), *map(change_line, groups), ""])
-    else:
-        print(f"no lasting change in {counted(len(found), 'series', 'series')}")
+    lines: list[Any] = []
+    found = []
+    for each in _matching(series):
+        if groups := changes_by_run(each, last):
+            lines += [series_heading(each.key), *map(change_line, groups), ""]
+        found.append({"id": each.id, "series": each.key, "changes": [*chain(*groups)]})
+    none = f"no lasting change in {counted(len(found), 'series', 'series')}"
+    _show(lines or [none], as_json, series=found)
 
 
 @history.command()
 def flaky(last: Last = 50, as_json: options.Json = False) -> None:
     """List tests that passed only on a retry, or that fail on and off."""
     from ringcheck.report.history import flaky_lines
-    from ringcheck.report.terminal import print_lines
     from ringcheck.store.flaky import find_flaky_tests
 
     tests = find_flaky_tests(last)
-    if as_json:
-        _print_document(tests=tests)
-    else:
-        print_lines(flaky_lines(tests) if tests else ["no flaky tests in the stored runs"])
+    _show(
+        flaky_lines(tests) if tests else ["no flaky tests in the stored runs"], as_json, tests=tests
+    )
 
 
 history.command("import")(history_upkeep.import_runs)
@@ -148,8 +134,12 @@ def _matching(pattern: str) -> list["StoredSeries"]:
     return found
 
 
-def _print_document(**content: object) -> None:
+def _show(lines: Iterable[Any], as_json: bool, **document: object) -> None:
     from ringcheck.model.store.history import FORMAT
     from ringcheck.report.json import print_json
+    from ringcheck.report.terminal import print_lines
 
-    print_json({"format": FORMAT, **content})
+    if as_json:
+        print_json({"format": FORMAT, **document})
+    else:
+        print_lines(lines)
