@@ -1,7 +1,7 @@
 """`ringcheck compare`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -11,10 +11,6 @@ from ringcheck.cli.compare_options import CriteriaFlags
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import Verbose
 from ringcheck.cli.settings import Config
-
-if TYPE_CHECKING:
-    from ringcheck.model.bench.comparison import Comparison, Side
-    from ringcheck.runner.runner import Runner
 
 _SIDES = ("--baseline", "--candidate")
 
@@ -64,9 +60,12 @@ def compare(
     sides = load_side(BASELINE, baseline), load_side(CANDIDATE, candidate)
     comparison = compare_sides(*sides, criteria.resolve())
     if out is not None:
+        from ringcheck.cli.execute import execute
+        from ringcheck.experiments.record import comparison_plan
+
         refuse_to_replace(out.expanduser(), [*baseline, *candidate])
         flags = options.RunFlags(out=out, as_json=as_json, allow_empty=allow_empty)
-        _write_run(sides, comparison, flags)
+        execute(comparison_plan(sides, comparison), flags)
     lines = comparison_lines(comparison, verbose=verbose)
     print_lines([*lines, verdict_line(comparison.verdict, comparison.reason)], stderr=as_json)
     if as_json:
@@ -75,18 +74,3 @@ def compare(
         document = {"format": FORMAT, "verdict": comparison.verdict, "reason": comparison.reason}
         print_json({**document, "comparisons": [comparison]})
     raise typer.Exit(exit_status(comparison.verdict, allow_empty=allow_empty))
-
-
-def _write_run(
-    sides: "tuple[Side, Side]", comparison: "Comparison", flags: options.RunFlags
-) -> None:
-    from ringcheck.cli.execute import execute
-    from ringcheck.experiments.record import record_comparison, record_launches
-    from ringcheck.runner.plan import Description, RecordingPlan
-
-    async def record(runner: "Runner") -> None:
-        for side in sides:
-            record_launches(runner, side.launches, side.name)
-        record_comparison(runner, comparison)
-
-    execute(RecordingPlan(Description("compare"), record), flags)

@@ -16,6 +16,7 @@ from ringcheck.cli.options import LaunchFlags, RunFlags, Verbose, count_option, 
 from ringcheck.cli.settings import Config, option_defaults
 from ringcheck.model.bench.collectives import COLLECTIVES
 from ringcheck.model.errors import UsageError
+from ringcheck.report.plain import plain
 
 _GROUPS = (MatrixFlags, EngineFlags, LaunchFlags, BlockFlags, CriteriaFlags)
 _EXPERIMENT = "ringcheck.experiment"
@@ -95,7 +96,6 @@ def experiment(
     loaded = context.meta[_EXPERIMENT]
     if print_file:
         from ringcheck.formats.text import read_text
-        from ringcheck.report.plain import plain
 
         print(plain(read_text(loaded.path)), end="")
         return

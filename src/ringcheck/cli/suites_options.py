@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ringcheck.cli.options import count_option, seconds_option
+from ringcheck.report.plain import plain
 
 Python = Annotated[
     str | None,
@@ -31,6 +32,4 @@ def timeout_option(default: str = "") -> Any:
 
 def say(text: str) -> None:
     """Tells of a slow step that comes before the run."""
-    from ringcheck.report.plain import plain
-
     print(plain(text), file=sys.stderr)

@@ -1,7 +1,7 @@
 """`ringcheck test`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, make_dataclass
+from dataclasses import dataclass, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,11 +24,7 @@ def _repeatable(metavar: str, help: str, *names: str) -> Any:
 _FrameworkFlags: Any = make_dataclass(
     "FrameworkFlags",
     [
-        (
-            name,
-            Annotated[list[Path] | None, _repeatable(row.metavar, row.help)],
-            field(default=None),
-        )
+        (name, Annotated[list[Path] | None, _repeatable(row.metavar, row.help)], None)
         for name, row in FRAMEWORKS.items()
     ],
 )

@@ -9,7 +9,10 @@ import typer
 from ringcheck.cli import options, suites_options
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.settings import Config
-from ringcheck.model.errors import UsageError
+from ringcheck.model.errors import DeliveryError, UsageError
+from ringcheck.publish.github import set_output
+from ringcheck.report.plain import plain
+from ringcheck.suites.programs import choose_python
 
 _DISCOVERY_FORMAT = 1
 
@@ -72,7 +75,6 @@ def run_torch(flags: TorchFlags) -> None:
     from ringcheck.cli.execute import execute
     from ringcheck.report.suites import SuitesView
     from ringcheck.report.torch_summary import render_summary, start_log
-    from ringcheck.suites.programs import choose_python
     from ringcheck.suites.torch.plan import TorchOptions, make_plan
 
     if flags.discover_only:
@@ -108,7 +110,6 @@ def _library(flags: TorchFlags) -> Path | None:
 
 def _discover_only(library: Path | None, as_json: bool) -> NoReturn:
     from ringcheck.report.json import print_json
-    from ringcheck.report.plain import plain
     from ringcheck.report.terminal import make_console
     from ringcheck.suites.torch.install import discover
 
@@ -124,8 +125,6 @@ def _discover_only(library: Path | None, as_json: bool) -> NoReturn:
 
 
 def _set_outputs(folders: dict[str, str]) -> None:
-    from ringcheck.model.errors import DeliveryError
-    from ringcheck.publish.github import set_output
 
     try:
         for name, folder in folders.items():

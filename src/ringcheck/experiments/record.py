@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from ringcheck.analysis.comparison import describe_change
 from ringcheck.bench.recorder import Recorder
 from ringcheck.model.bench.benchmarks import Benchmark
-from ringcheck.model.bench.comparison import Comparison, Curve
+from ringcheck.model.bench.comparison import Comparison, Curve, Side
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case, Status
+from ringcheck.runner.plan import Description, Plan, RecordingPlan
 from ringcheck.runner.runner import Runner
 
 _SUITE = "compare"
@@ -41,6 +42,15 @@ def record_comparison(runner: Runner, comparison: Comparison) -> None:
         cases.append(Case(id="values", suite=_SUITE, status="failed", reason=comparison.reason))
     record_cases(runner, _SUITE, cases)
     runner.emit(events.ComparisonMade(comparison=comparison))
+
+
+def comparison_plan(sides: Iterable[Side], comparison: Comparison) -> Plan:
+    async def record(runner: Runner) -> None:
+        for side in sides:
+            record_launches(runner, side.launches, side.name)
+        record_comparison(runner, comparison)
+
+    return RecordingPlan(Description("compare"), record)
 
 
 def _case(series: str, curves: list[Curve], comparison: Comparison) -> Case:

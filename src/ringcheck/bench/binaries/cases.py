@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,16 +50,12 @@ def require_flags(cases: Sequence[BinaryCase], matrix: Matrix, setup: EngineSetu
     needed = _optional_flags(matrix)
     env = changed_env({**setup.env, **(setup.injection.by_hand() if setup.injection else {})})
     for binary in dict.fromkeys(case.binary for case in cases if needed and not case.problem):
-        known = _probe_flags(binary, env)
+        usage = run_tool(binary, "--help", env=env, timeout=60).stdout
+        # Only the long options, since short ones changed meaning.
+        known = re.findall(r"--(\w+)", usage) if "USAGE" in usage else []
         for flag, (ours, _) in needed.items():
             if known and flag not in known:
                 raise UsageError(f"{binary} has no --{flag}; rebuild it, or drop {ours}")
-
-
-def _probe_flags(binary: Path, env: Mapping[str, str]) -> frozenset[str] | None:
-    """Returns the long options in its usage text, if it prints one. Short ones changed meaning."""
-    answer = run_tool(binary, "--help", env=env, timeout=60)
-    return frozenset(re.findall(r"--(\w+)", answer.stdout)) if "USAGE" in answer.stdout else None
 
 
 def _optional_flags(matrix: Matrix) -> dict[str, tuple[str, int]]:

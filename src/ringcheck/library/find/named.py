@@ -51,11 +51,9 @@ def _search(root: Path, kind: LibraryKind | None) -> Path:
     groups: list[list[LibraryKind]] = [[kind]] if kind else [gpu_engines(), ["mpi"]]
     for kinds in groups:
         if matching := [path for path in named if kind_by_name(path.name) in kinds]:
-            break
-    else:
-        names = " or ".join(f"lib{name}.so*" for kinds in groups for name in kinds)
-        raise UsageError(f"--library: no {names} under {root}; build it first, or name the file")
-    return _only_one(root, matching)
+            return _only_one(root, matching)
+    names = " or ".join(f"lib{name}.so*" for kinds in groups for name in kinds)
+    raise UsageError(f"--library: no {names} under {root}; build it first, or name the file")
 
 
 def _only_one(root: Path, matching: list[Path]) -> Path:

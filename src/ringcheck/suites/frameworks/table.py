@@ -1,6 +1,5 @@
 """The test frameworks. `ringcheck test --help` reads this table, so it imports no adapter."""
 
-from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -25,8 +24,3 @@ FRAMEWORKS = {
 
 def framework_named(name: str) -> type["Framework"]:
     return cast(type["Framework"], resolve_name(f"{__package__}.{FRAMEWORKS[name].adapter}"))
-
-
-def names_with(trait: Callable[[type["Framework"]], bool]) -> str:
-    """Names the frameworks that have a trait, for a message."""
-    return " and ".join(name for name in FRAMEWORKS if trait(framework_named(name)))

@@ -8,7 +8,7 @@ from ringcheck.library.find.linking import Linking, read_linking
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.placement import Host, place
 from ringcheck.runner.options import LaunchOptions, choose_launcher
-from ringcheck.suites.frameworks.table import framework_named, names_with
+from ringcheck.suites.frameworks.table import FRAMEWORKS, framework_named
 from ringcheck.suites.suite import Suite, Team, World
 
 DEFAULT_GRACE = 3.0
@@ -37,7 +37,7 @@ def with_team(
     """`linking` is that of the code which the tests will load, where the caller knows better."""
     kind = framework_named(suite.framework)
     if not kind.runs_on_ranks:
-        able = names_with(lambda each: each.runs_on_ranks)
+        able = " and ".join(name for name in FRAMEWORKS if framework_named(name).runs_on_ranks)
         raise UsageError(f"{suite.place}: only {able} suites can run on several ranks")
     place(suite.ranks, options.target_hosts())  # refuses hosts with too few slots
     env = dict(suite.env)
