@@ -82,7 +82,7 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
     if more := len(result.findings) - len(shown):
         yield f"and {counted(more, 'more finding')} in the report"
     for library, ranks in libraries_used(result).items():
-        digest = f", sha256 {library.sha256[:12]}" if library.sha256 else ""
+        digest = f", {library.digests}" if library.digests else ""
         what = f"{library.version or 'unknown version'}{digest}, {name_ranks(ranks)}"
         yield _labelled("library", f"{library.path} ({what})")
     took = f" ({format_seconds(result.seconds)})" if result.seconds is not None else ""

@@ -59,8 +59,9 @@ def render_markdown(result: RunResult) -> bytes:
             "Libraries",
             ("path", "version", "SHA-256", "used by"),
             (
-                (library.path, library.version, library.sha256, name_ranks(ranks))
+                (file.path, library.version, file.sha256, name_ranks(ranks))
                 for library, ranks in libraries_used(result).items()
+                for file in library.files
             ),
         ),
     ]

@@ -60,7 +60,9 @@ def set_up_binaries(
 
 def _injection(library: Path, sample: Path, options: LaunchOptions) -> Injection:
     env, remote = options.full_env, options.leaves_this_host()
-    return prepare_injection(library, options.inject, env, programs=[sample], remote=remote)
+    return prepare_injection(
+        library, options.inject, env, programs=[sample], remote=remote, named=options.library
+    )
 
 
 def _engine_of(linking: Linking, inventory: GpuInventory) -> EngineName | None:

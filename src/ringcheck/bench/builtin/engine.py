@@ -17,10 +17,11 @@ from ringcheck.bench.builtin.suspects import find_suspects
 from ringcheck.bench.launching import make_job, read_logs
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.explain.findings import merge_findings
+from ringcheck.library.prove.kernels import check_engine_kernels
 from ringcheck.library.prove.loaded import check_libraries
 from ringcheck.model.bench import engine as messages
 from ringcheck.model.launch.command import Command, describe_exit
-from ringcheck.model.launch.environment import EnvChanges
+from ringcheck.model.launch.environment import EnvChanges, changed_env
 from ringcheck.model.launch.hello import Hello
 from ringcheck.model.launch.machine import Rank
 from ringcheck.model.run import events
@@ -135,6 +136,10 @@ class Engine:
         self._runner.emit(events.RanksStarted(job=self.group.launch.id, ranks=self.ranks))
         required = setup.library if setup.library_is_required else None
         self._require(await asyncio.to_thread(check_libraries, self.ranks, required))
+        if required:
+            env = changed_env(setup.env)
+            for finding in await asyncio.to_thread(check_engine_kernels, required, env, self.ranks):
+                self._require(finding)
         hosts = (hello.node for hello in self.hellos)
         self._require(check_hosts(setup.launcher, setup.placement, hosts, setup.remote))
         self._require(evidence.check_devices(setup, self.ranks))

@@ -14,6 +14,7 @@ from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.host.mpi import mpi4py_for
 from ringcheck.launch.launchers import Launcher, names_of_mpi_launchers
 from ringcheck.library.find.installed import find_installed
+from ringcheck.library.inject.kernels import find_kernels
 from ringcheck.library.loader import dependency_dirs, loader_env, preload_env
 from ringcheck.model.bench.engine_traits import ENGINES, EngineName, gpu_engines
 from ringcheck.model.errors import UsageError
@@ -40,6 +41,8 @@ def set_up_builtin(
         ranks, share_gpu = _gpu_ranks(choice, options, inventory)
         library = library or _installed_library(engine, options)
         env |= loader_env(library, options.full_env) if dependency_dirs(library) else {}
+        if options.library and (found := find_kernels(library, options.library, options.full_env)):
+            env |= found.env(options.full_env)
         launcher = choose_launcher(options)
     return EngineSetup(
         engine=engine,

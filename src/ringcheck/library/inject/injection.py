@@ -15,7 +15,8 @@ from ringcheck.library.find.linking import read_linking
 from ringcheck.library.find.named import resolve_library
 from ringcheck.library.find.versions import library_version
 from ringcheck.library.inject.alias import alias_object, names_of_copies
-from ringcheck.library.inject.overlay import build_overlay, find_replacements
+from ringcheck.library.inject.kernels import Kernels, find_kernels
+from ringcheck.library.inject.overlay import build_overlay, find_replacements, replace_archives
 from ringcheck.library.interfaces import INTERFACES, Interface
 from ringcheck.library.loader import dependency_dirs, loader_env, preload_env
 from ringcheck.library.symbols import exported_functions
@@ -23,7 +24,7 @@ from ringcheck.model.bench.engine_traits import gpu_engines
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
-from ringcheck.model.launch.machine import Library
+from ringcheck.model.launch.machine import Library, hash_archives
 
 Method = Literal["auto", "preload", "overlay", "none"]
 
@@ -46,6 +47,7 @@ class Injection:
     dependencies: frozenset[str]  # real paths; a wrapper leaves calls to one of them
     aliases: tuple[str, ...] = ()  # the names and paths of other copies
     overlays: Mapping[Path, Mapping[Path, Path]] = field(default_factory=dict)  # by site-packages
+    kernels: Kernels | None = None  # None: the library has no kernels outside its own file
 
     @property
     def interface(self) -> Interface:
@@ -65,10 +67,12 @@ class Injection:
         redirect = {
             "RINGCHECK_CTYPES_LIBRARY": str(self.path),
             "RINGCHECK_CTYPES_NAME": self.interface.file_name,
+            **self._kernel_env(),
         }
         orders = {
             "prefixes": self.interface.prefixes,
             "file_name": self.interface.file_name,
+            "kernels": self.kernels and self.kernels.source,
             "set": {} if self.method == "none" else redirect,
             "prepend": {
                 "LD_PRELOAD": preload,
@@ -92,7 +96,12 @@ class Injection:
 
     def by_hand(self) -> dict[str, str]:
         """Returns the variables that come nearest to this injection in a shell."""
-        return {} if self.method == "none" else preload_env(self.path, self.env)
+        if self.method == "none":
+            return {}
+        return preload_env(self.path, self.env) | self._kernel_env()
+
+    def _kernel_env(self) -> dict[str, str]:
+        return self.kernels.env(self.env) if self.kernels and self.method != "none" else {}
 
 
 def prepare_injection(
@@ -103,11 +112,13 @@ def prepare_injection(
     programs: Iterable[Path] = (),
     pythons: Iterable[str] = (),
     remote: bool = False,
+    named: Path | None = None,
 ) -> Injection:
     """Finds and examines the library, and chooses how to inject it. This runs tools and blocks.
 
     `env` is the whole environment of the work; `programs` and `pythons` are those of it that are
-    known. With `remote`, the library need not load on this machine.
+    known. With `remote`, the library need not load on this machine. `named` is what the user
+    gave, if the caller has already found the file in it.
     """
     path, known = resolve_library(file_or_dir)
     kind = known or _kind_by_functions(path)
@@ -124,7 +135,8 @@ def prepare_injection(
     needed = read_linking(path, {**env, **loader_env(path, env)}).libraries
     dependencies = frozenset(str(file.resolve()) for file in needed.values() if file)
     packages = _python_paths(pythons, env)
-    overlays = _overlays(path, kind, method, packages)
+    kernels = find_kernels(path, named or file_or_dir, env)
+    overlays = _overlays(path, kind, method, packages, kernels)
     if method == "auto":
         method = "overlay" if overlays else "preload"
     aliases = []
@@ -137,13 +149,19 @@ def prepare_injection(
     return Injection(
         path=path,
         kind=kind,
-        library=Library(path=str(path.resolve()), sha256=file_sha256(path), version=version),
+        library=Library(
+            path=str(path.resolve()),
+            sha256=file_sha256(path),
+            version=version,
+            kernels=hash_archives(kernels.archives if kernels else ()),
+        ),
         method=method,
         env=env,
         functions=exported_functions(path, interface.prefixes),
         dependencies=dependencies,
         aliases=tuple(aliases),
         overlays=overlays,
+        kernels=kernels,
     )
 
 
@@ -163,7 +181,7 @@ def _python_paths(pythons: Iterable[str], env: Mapping[str, str]) -> list[Path]:
 
 
 def _overlays(
-    path: Path, kind: str, method: Method, python_path: Iterable[Path]
+    path: Path, kind: str, method: Method, python_path: Iterable[Path], kernels: Kernels | None
 ) -> dict[Path, Mapping[Path, Path]]:
     """Returns the files to replace in each site-packages folder that needs an overlay.
 
@@ -175,7 +193,7 @@ def _overlays(
     for packages in python_path:
         found = find_replacements(packages, path, INTERFACES[kind].file_name, dependency_dirs(path))
         if found and (method == "overlay" or any(packages.glob("_rocm_sdk_*"))):
-            overlays[packages] = found
+            overlays[packages] = found | (replace_archives(found, kernels) if kernels else {})
     if method == "overlay" and not overlays:
         raise UsageError(
             "--inject overlay replaces the library inside Python wheels, but the work has no "

@@ -1,8 +1,11 @@
 """A private view of a site-packages folder, made of links, in which wheels hold another library."""
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+
+from ringcheck.library.inject.kernels import Kernels
 
 # A build of RCCL needs the runtime that it was built with.
 _RUNTIME = ("libamdhip64", "libhsa-runtime64")
@@ -21,6 +24,13 @@ def find_replacements(
         if built := [path for folder in folders for path in sorted(folder.glob(f"{stem}.so*"))]:
             replacements |= {path: built[0] for path in files if path.name.startswith(f"{stem}.so")}
     return replacements
+
+
+def replace_archives(replaced: Iterable[Path], kernels: Kernels) -> dict[Path, Path]:
+    """Maps the wheels' kernel archives to the build's, or to nothing where it has no such one."""
+    own = {archive.name: archive for archive in kernels.archives}
+    theirs = (archive for file in replaced for archive in kernels.source.beside(file.parent))
+    return {archive: own.get(archive.name, Path(os.devnull)) for archive in theirs}
 
 
 def build_overlay(packages: Path, replacements: Mapping[Path, Path], target: Path) -> None:

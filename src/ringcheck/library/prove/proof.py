@@ -13,9 +13,10 @@ from msgspec import Struct
 from ringcheck.host.tools import NoAnswerError
 from ringcheck.library.find.versions import library_version
 from ringcheck.library.inject.injection import ALIAS_FILE, Injection
+from ringcheck.library.prove.kernels import check_kernels
 from ringcheck.library.symbols import defines_function, strings_with
 from ringcheck.model.digest import file_sha256
-from ringcheck.model.launch.machine import Library, Rank
+from ringcheck.model.launch.machine import KernelArchive, Library, Rank
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import name_ranks
 
@@ -35,6 +36,7 @@ class _Report(Struct):
     programs: list[str]
     loaded: list[str]
     unwatched: dict[str, int]
+    archives: dict[str, list[str]]  # by library: the files that its GPU kernels may come from
     sha256: dict[str, str | None]  # empty if the witness was killed
 
 
@@ -86,6 +88,10 @@ class Examiner:
             self._examine_embedded(report, proof)
             self._examine_unwatched(report, proof)
         proof.ranks.sort(key=lambda rank: (rank.rank, rank.pid))
+        wanted = self._injection
+        served = [rank for rank in proof.ranks if self._is_wanted(rank.libraries[0])]
+        for path, finding in check_kernels(wanted.path, wanted.library.kernels, served):
+            proof.note(path, finding)
         return proof
 
     def _examine_process(self, report: _Report, process: _Process, proof: Proof) -> None:
@@ -107,7 +113,8 @@ class Examiner:
             else:
                 message = f"{wanted.path} leaves some of the calls to {callee}"
                 proof.note(callee, Finding.of("partial_library", message))
-            used[callee] = library
+            archives = (KernelArchive(x, report.sha256.get(x)) for x in report.archives[callee])
+            used[callee] = msgspec.structs.replace(library, kernels=tuple(archives))
         if used:
             libraries = tuple(sorted(used.values(), key=lambda x: not self._is_wanted(x)))
             proof.ranks.append(

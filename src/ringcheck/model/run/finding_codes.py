@@ -140,6 +140,10 @@ CODES = {
     "rank_status": _warning("A rank has another status than the others."),
     "library_warning": _warning("Any other `NCCL WARN`. An error if only symptoms follow it."),
     "partial_library": _warning("The build is a wrapper, and left some calls to another library."),
+    "old_kernels": _warning(
+        "A `.kpack` archive of the build is older than its library.",
+        "copy the archives of the same build along with the library",
+    ),
     "known_failure_expired": _warning("A known failure is past its date."),
     "no_library": _warning(
         "`torch` ran on the CPU, which tests PyTorch alone.",

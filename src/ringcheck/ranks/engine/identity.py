@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ringcheck.model.digest import file_sha256
-from ringcheck.model.launch.machine import Library
+from ringcheck.model.launch.kpack import searched_archives
+from ringcheck.model.launch.machine import Library, hash_archives
 
 Function = Any  # of a ctypes library, which has no public type for it
 
@@ -24,8 +25,15 @@ class _DlInfo(ctypes.Structure):
 def identify(functions: Iterable[Function], version: str | None) -> tuple[Library, ...]:
     """The files that hold the functions, as the dynamic loader bound them."""
     paths = dict.fromkeys(filter(None, map(_file_of, functions)))
+    on_hip = b"libamdhip64" in Path("/proc/self/maps").read_bytes()  # no other reads archives
     return tuple(
-        Library(path=str(path), sha256=file_sha256(path), version=version) for path in paths
+        Library(
+            path=str(path),
+            sha256=file_sha256(path),
+            version=version,
+            kernels=hash_archives(searched_archives(path, os.environ)) if on_hip else (),
+        )
+        for path in paths
     )
 
 

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
+    from ringcheck.model.launch.kpack import KernelSource
     from ringcheck.ranks.witness import family, loader_log
 else:  # run as a folder, without ringcheck on the path
     import family
@@ -48,6 +49,8 @@ class _Witness:
         self._family = family.Family()
         self._mapped: dict[str, int] = {}  # each copy that a survey saw, and in which process
         self._unwatched: dict[str, int] = {}  # those in a process without our variables
+        self._kernels = _kernel_source(*orders["kernels"]) if orders["kernels"] else None
+        self._archives: set[Path] = set()  # that a process had open, as the HIP runtime keeps them
         self._name = f"{_HOST}.{os.getpid()}.{scratch.name}"
 
     def run(self, argv: list[str]) -> int:
@@ -97,6 +100,8 @@ class _Witness:
         for pid in self._family.members():
             with suppress(OSError):
                 self._logs.programs.add(str(Path(f"/proc/{pid}/exe").readlink()))
+                if self._kernels:
+                    self._archives.update(f for f in family.open_files(pid) if f.suffix == ".kpack")
                 watched = self._debug.items() <= loader_log.environment_of(pid).items()
                 if watched and not thorough:  # it would have to close the loader's file
                     continue
@@ -128,7 +133,8 @@ class _Witness:
         callees = {callee for bindings in logs.bindings.values() for _, callee, _ in bindings}
         unlogged = {path: pid for path, pid in self._mapped.items() if path not in logs.loaded}
         unwatched = self._unwatched | unlogged
-        files = {*callees, *unwatched}
+        archives = {callee: self._archives_of(Path(callee)) for callee in callees}
+        files = {*callees, *unwatched, *(path for paths in archives.values() for path in paths)}
         report = {
             "host": _HOST,
             "rank": self._rank,
@@ -139,10 +145,18 @@ class _Witness:
             "programs": sorted(logs.programs),
             "loaded": sorted(logs.loaded),
             "unwatched": unwatched,
+            "archives": archives,
             # Not before the end, when it cannot disturb a measurement.
             "sha256": {path: self._sha256(Path(path)) for path in files} if final else {},
         }
         self._write(self._reports / f"{self._name}.json", json.dumps(report))
+
+    def _archives_of(self, library: Path) -> list[str]:
+        """Returns the kernel archives that the runtime would search, and those that it opened."""
+        if self._kernels is None:
+            return []
+        searched = self._kernels.searched(library, {**self._env, **self._orders["set"]})
+        return sorted(map(str, {*searched, *filter(self._kernels.is_in, self._archives)}))
 
     def _sha256(self, path: Path) -> str | None:
         """Each host reads a file once in a run, unless it changes."""
@@ -165,6 +179,13 @@ class _Witness:
         partial = self._reports / f"{self._name}.partial"
         partial.write_text(text)
         partial.replace(path)
+
+
+def _kernel_source(key: str, search_paths: list[str]) -> "KernelSource":
+    sys.path.append(str(Path(__file__).parents[3]))
+    from ringcheck.model.launch.kpack import KernelSource
+
+    return KernelSource(key, search_paths)
 
 
 def _end_as(status: int) -> NoReturn:

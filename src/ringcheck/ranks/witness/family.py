@@ -12,6 +12,14 @@ def mapped_files(pid: int, file_name: str) -> set[str]:
     return set(re.findall(rf"^\S+ ..x. [^/\n]*(/.*/(?:{file_name}))$", maps, re.MULTILINE))
 
 
+def open_files(pid: int) -> list[Path]:
+    files = []
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(OSError):  # it was closed meanwhile
+            files.append(descriptor.readlink())
+    return files
+
+
 class Family:
     """This process's descendants. Each process of the host is asked for its parent only once."""
 
