@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from ringcheck.analysis.comparison import compare_sides
+from ringcheck.analysis.differences import unmatched
 from ringcheck.analysis.facts import log_facts, main_communicator, telling_facts
+from ringcheck.analysis.samples import collect
 from ringcheck.bench.plan import Bench
 from ringcheck.experiments.outcome import Outcome, measure
 from ringcheck.explain.debug_logs import read_debug_logs
@@ -17,6 +19,7 @@ from ringcheck.model.experiments.facts import Facts
 from ringcheck.model.explain.debug_log import Communicator, DebugLog
 from ringcheck.model.launch.environment import changed_env, tuning_variables
 from ringcheck.model.launch.machine import Library
+from ringcheck.model.run.findings import Finding
 from ringcheck.runner.runner import Runner
 
 _DEBUG_ENV = {
@@ -61,7 +64,10 @@ class Variant:
 
     def report(self, outcome: Outcome, expected: tuple[str, ...] = ()) -> None:
         """Passes on each kind of finding once, however many launches make it."""
-        for finding in outcome.result.findings:
+        findings = list(outcome.result.findings)
+        if outcome.failure and not outcome.errors:
+            findings.append(Finding.of("program_failed", outcome.failure))
+        for finding in findings:
             kind = finding.severity, finding.code
             if kind not in self._reported and finding.code not in expected:
                 self._reported.add(kind)
@@ -69,7 +75,13 @@ class Variant:
 
     def compare_with(self, baseline: "Variant", criteria: Criteria) -> Comparison:
         """Judges its times against those of a baseline that was launched in turns with it."""
-        return compare_sides(baseline._side(), self._side(), criteria, paired=True)
+        found = compare_sides(baseline._side(), self._side(), criteria, paired=True)
+        # Both were asked for the same work, so what this one left out may hide a slowdown.
+        lacking = unmatched("baseline", collect(baseline.launches), collect(self.launches))
+        if lacking and found.verdict == "passed":
+            reason = f"not all was compared: {lacking[0]}; ask for work that both can run"
+            return structs.replace(found, verdict="no_verdict", reason=reason)
+        return found
 
     @property
     def variables(self) -> dict[str, str]:

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from ringcheck import compare
-from support.bench import bench_here
+from support.bench import bench, bench_here
 from support.experiments import statuses
 from support.libraries import faulty_mpi, slow_mpi
 
@@ -31,3 +31,9 @@ def test_wrong_values_end_a_live_comparison_at_once():
     result = bench_here(*flags, env={"FAULT": "untouched"}, expect=1)
     assert result["reason"].startswith("candidate: ")
     assert (len(result["jobs"]), result["comparisons"]) == (1, [])
+
+
+def test_a_build_against_itself_gets_a_warning():
+    flags = ("--against", MPICH, "--launches", 1, "--tolerance", "999999%", "--ranks", 1)
+    codes = [finding["code"] for finding in bench(*flags, *ONE_CALL)["findings"]]
+    assert "same_library" in codes

@@ -1,7 +1,7 @@
 """Stands in for all_reduce_perf on GPUs, with debug logs and dumps recorded from NCCL 2.30.7.
 
 It notes each launch in $LAUNCHES. It hangs at launch number $HANG_AT, is $SLOW times slower,
-and has wrong values, in timed launches only, if $WRONG is set.
+and has wrong values, in timed launches only, if $WRONG is set. With $NO_DUMPS it writes no XML.
 """
 
 import json
@@ -38,7 +38,7 @@ if probing:
             loaded = line.partition("Pattern")[0] + "Search 0 : 32 channels loaded from XML graph\n"
             text = text.replace(line, loaded + line)
     Path(env["NCCL_DEBUG_FILE"].replace("%h.%p", "vm.1")).write_text(text)
-if "NCCL_TOPO_DUMP_FILE" in env:
+if "NCCL_TOPO_DUMP_FILE" in env and "NO_DUMPS" not in env:
     shutil.copy(recorded / "search.topo.xml", env["NCCL_TOPO_DUMP_FILE"])
 
 ranks, size, sizes = int(flags["--ngpus"]), int(flags["--minbytes"]), []
@@ -55,7 +55,7 @@ for rank in range(ranks):
 if name == "invalid":
     print("vm: Test NCCL failure common.cu:221 'unhandled system error'")
     sys.exit(3)
-if "NCCL_GRAPH_DUMP_FILE" in env:
+if "NCCL_GRAPH_DUMP_FILE" in env and "NO_DUMPS" not in env:
     dump = "custom" if name == "custom" else "search"
     shutil.copy(recorded / f"{dump}.graph.xml", env["NCCL_GRAPH_DUMP_FILE"])
 

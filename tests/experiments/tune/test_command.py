@@ -121,6 +121,14 @@ def test_a_plugin_that_applies_the_file_verifies_it(binaries):
         assert curve["sizes"][-1]["ratio"] < 0.7
 
 
+def test_a_plugin_is_not_verified_by_a_log_that_shows_no_choice(binaries):
+    plugin = compiled("libtuner.so", [NATIVE / "file_tuner.cpp"], "-shared", "-fPIC")
+    flags = ("--tuner-plugin", plugin, "--env", "PLUGIN_HIDES_CHOICES=1")
+    _, result = tune(*binaries, *flags, expect=1)
+    assert codes(result, "error") == ["tuner_not_applied"]
+    assert "the log does not show how all_reduce of 4 KiB ran" in result["reason"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -13,6 +13,7 @@ from ringcheck.model.bench.benchmarks import BASELINE, CANDIDATE
 from ringcheck.model.bench.comparison import Criteria
 from ringcheck.model.errors import UsageError
 from ringcheck.model.run import events
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
@@ -67,4 +68,8 @@ class AgainstPlan:
             runner.emit(events.CaseEnded(case=outcome.as_case(id, _SUITE)))
             if outcome.failure:
                 return
+        builds = [{each.digests for each in side.libraries} for side in (baseline, candidate)]
+        if builds[0] == builds[1] and any(builds[0]):
+            message = f"both sides ran the same build, {candidate.library}"
+            runner.report(Finding.of("same_library", message))
         record_comparison(runner, candidate.compare_with(baseline, self.criteria))

@@ -26,12 +26,18 @@ from ringcheck.model.explain.debug_log import Communicator
 from ringcheck.model.explain.topology import RING_ID, TREE_ID, Graph
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case, Status
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.run.variants import GraphSummary, ProbedVariant
 
 SUITE = "experiment"
 
+_SHARE_THE_FOLDER = "give an --out that the ranks can write their logs and dumps to"
 _NO_PROOF = "the baseline meets these expectations too, so they do not show that the change worked"
+
+
+class _NoEvidenceError(CannotApplyError):
+    """The baseline did not show whether the variant applies."""
 
 
 class VariantCase:
@@ -56,6 +62,8 @@ class VariantCase:
             self._apply_edits()
         except CannotApplyError as error:
             self.skipped = f"{self.spec.name} cannot apply here: {error}"
+            if isinstance(error, _NoEvidenceError):
+                self._deny_pass(str(error), _SHARE_THE_FOLDER)
             return
         dumps = {"NCCL_GRAPH_DUMP_FILE": str(self._dump_path("graph"))}
         if self is self._baseline:
@@ -110,7 +118,7 @@ class VariantCase:
         baseline, facts = self._baseline, self._baseline.variant.facts
         for need in self.spec.needs:
             if unmet := need.failure(facts, facts, verb="it needs"):
-                raise CannotApplyError(unmet)
+                raise (CannotApplyError if need.fact in facts else _NoEvidenceError)(unmet)
         if self.spec.graph:
             graphs, topology = baseline._dump("graph"), read_dump(baseline._dump_path("topology"))
             edit_graphs(graphs, self.spec.graph, topology, self.variant.bench.setup.ranks)
@@ -124,7 +132,7 @@ class VariantCase:
 
     def _dump(self, kind: str) -> Element:
         if (root := read_dump(self._dump_path(kind))) is None:
-            raise CannotApplyError(f"the baseline left no {kind} in {self._dump_path(kind)}")
+            raise _NoEvidenceError(f"the baseline left no {kind} in {self._dump_path(kind)}")
         return root
 
     def _give(self, variable: str, kind: str, root: Element) -> None:
@@ -164,12 +172,18 @@ class VariantCase:
             self._failures.append(failure)
         elif empty := outcome.why_empty:
             self.skipped = empty
+            if self is self._baseline or self.variant.launches:
+                self._deny_pass(empty)
 
     def _require_failure(self, outcome: Outcome, signature: str) -> bool:
         """Returns whether the user's text is in anything that the launch would show them."""
         shown = chain((finding.message for finding in outcome.result.findings), outcome.output())
         seen = any(signature in text for text in shown)
-        if not (failure := outcome.failure):
+        stray = outcome.finding("wrong_library", "library_unused")
+        if stray and signature not in stray.message:  # its failure says nothing of this library
+            self._failures.append(stray.message)
+            self.variant.runner.report(stray.about(self.spec.name))
+        elif not (failure := outcome.failure):
             self._fail(f"it should have failed with {signature!r}, but ran to its end")
         elif not seen:
             self._fail(f"it should have failed with {signature!r}, but the failure was: {failure}")
@@ -180,6 +194,10 @@ class VariantCase:
             if unmet := expectation.failure(self.variant.facts, self._baseline.variant.facts):
                 why = f" ({self.comparison.reason})" if timed and self.comparison else ""
                 self._fail(unmet + why)
+
+    def _deny_pass(self, why: str, advice: str | None = None) -> None:
+        finding = Finding.of(NOTHING_TESTED, why, advice=advice)
+        self.variant.runner.report(finding.about(self.spec.name))
 
     def _fail(self, message: str) -> None:
         self._failures.append(message)

@@ -13,7 +13,7 @@ from ringcheck.analysis.tuning_search import search
 from ringcheck.bench.plan import Bench
 from ringcheck.bench.request import BenchRequest, prepare
 from ringcheck.experiments.tune.probe import Probe, probe
-from ringcheck.experiments.tune.timer import BenchTimer, search_space
+from ringcheck.experiments.tune.timer import NEVER_EXCUSED, BenchTimer, search_space
 from ringcheck.experiments.tune.verify import BLOCKS, verify
 from ringcheck.experiments.variant import Variant, require_nccl
 from ringcheck.formats.tuner import render_tuner_file
@@ -96,7 +96,9 @@ class TunePlan:
         runner.emit(events.TuningFound(tuning=tuning))
         if self.plugin and tuning.rules:
             file.write_bytes(render_tuner_file(tuning))
-            verified = await verify(runner, self.bench, tuning, self.plugin.absolute(), file)
+            verified = await verify(
+                runner, self.bench, default, tuning, self.plugin.absolute(), file
+            )
             summary = tuning.summary + ("; verified with the plugin" if verified else "")
             tuning = structs.replace(tuning, verified=verified, summary=summary)
             runner.emit(events.TuningFound(tuning=tuning))
@@ -116,7 +118,7 @@ class TunePlan:
             why = "the launch that would show them was stopped, to keep within --budget"
         else:
             choices, why = seen.choices, seen.outcome.failure or "the logs do not show them"
-            if wrong := seen.outcome.finding("wrong_values"):
+            if wrong := seen.outcome.finding(*NEVER_EXCUSED):
                 runner.report(wrong.about(variant.name))
         usual = {c: choices.get(c, {}) | default.choices.get(c, {}) for c in TUNABLE}
         if unseen := [c for c in TUNABLE if not choices.get(c)]:

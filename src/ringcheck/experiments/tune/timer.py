@@ -18,6 +18,9 @@ from ringcheck.model.run.tuning import ALGORITHMS, DEFAULT, PROTOCOLS, Setting
 from ringcheck.process.deadline import within
 from ringcheck.runner.runner import Runner
 
+# These fail the run even in a launch that was allowed to fail.
+NEVER_EXCUSED = ("wrong_values", "wrong_library")
+
 _SUITE = "tune"
 _MAX_CHANNELS = 64
 _NOT_OFFERED = "the library does not offer {} here"
@@ -92,7 +95,7 @@ class BenchTimer:
     def admit(self, setting: Setting, outcome: Outcome) -> bool:
         """Records the launch as a case, and returns whether it ran with right values."""
         refused = outcome.failure and outcome.finding("no_algorithm", "bad_setting")
-        if refused and setting != DEFAULT and not outcome.finding("wrong_values"):
+        if refused and setting != DEFAULT and not outcome.finding(*NEVER_EXCUSED):
             self._skip(setting, _NOT_OFFERED.format(setting.name))
             return False
         variant = self.variant(setting)

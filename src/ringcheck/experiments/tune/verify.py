@@ -18,7 +18,9 @@ from ringcheck.runner.runner import Runner
 BLOCKS = 4
 
 
-async def verify(runner: Runner, bench: Bench, tuning: Tuning, plugin: Path, file: Path) -> bool:
+async def verify(
+    runner: Runner, bench: Bench, default_probe: Probe, tuning: Tuning, plugin: Path, file: Path
+) -> bool:
     """Returns whether the log shows that the plugin applied the file, and no size got slower."""
     env = {"NCCL_TUNER_PLUGIN": str(plugin), "NCCL_TUNER_CONFIG_FILE": str(file), **tuning.needs}
     default = Variant(runner, "default", bench)
@@ -27,7 +29,8 @@ async def verify(runner: Runner, bench: Bench, tuning: Tuning, plugin: Path, fil
     tuned.report(seen.outcome)
     if seen.outcome.failure:
         return False
-    if problem := _not_loaded(seen, tuning, file) or next(_rules_not_followed(seen, tuning), None):
+    departures = _rules_not_followed(seen, default_probe, tuning)
+    if problem := _not_loaded(seen, tuning, file) or next(departures, None):
         message = f"{plugin} did not apply {file.name}: {problem}"
         evidence = Evidence(str(seen.outcome.logs[-1]))
         runner.report(Finding.of("tuner_not_applied", message, evidence=evidence))
@@ -52,11 +55,14 @@ def _not_loaded(seen: Probe, tuning: Tuning, file: Path) -> str | None:
     return None if log.applied else "it read the file, but no rule matched a call"
 
 
-def _rules_not_followed(seen: Probe, tuning: Tuning) -> Iterator[str]:
+def _rules_not_followed(seen: Probe, default: Probe, tuning: Tuning) -> Iterator[str]:
     """Yields the calls that broke their rule. A small message may use fewer channels."""
     for tuned in tuning.collectives:
-        for size, used in seen.choices.get(tuned.collective, {}).items():
-            asked = rule_at(tuning.rules, tuned.collective, size).setting
-            if Setting(used.algorithm, used.protocol, asked.channels) != asked:
-                where = f"{tuned.collective} of {format_size(size)}"
+        shown = seen.choices.get(tuned.collective, {})
+        for size in default.choices.get(tuned.collective, {}) | shown:
+            asked, used = rule_at(tuning.rules, tuned.collective, size).setting, shown.get(size)
+            where = f"{tuned.collective} of {format_size(size)}"
+            if used is None:
+                yield f"the log does not show how {where} ran"
+            elif Setting(used.algorithm, used.protocol, asked.channels) != asked:
                 yield f"{where} ran as {used.name}, not as {asked.name}"

@@ -161,6 +161,10 @@ CODES = {
         "The baseline meets a variant's expectation too.",
         "choose a value that changes something on this machine",
     ),
+    "same_library": _warning(
+        "`--against` compared a build with itself.",
+        "name the new build with --library, and the old one with --against",
+    ),
     "no_baseline": _warning("There is no good run to compare with."),
     "no_good_host": _warning(
         "`nodes` could clear no host.",

@@ -1,5 +1,6 @@
 // Chooses, logs and asks a tuner plugin as NCCL does. Its own choice is a ring on 2 channels.
 // Ring/LL gives wrong values if $LL_IS_WRONG is set, and its table offers a Tree/LL that it refuses.
+// With a plugin, it logs no choice if $PLUGIN_HIDES_CHOICES is set.
 #pragma once
 #include <dlfcn.h>
 
@@ -61,6 +62,7 @@ static Choice choose(int function, size_t bytes) {
     tuner->choose(tuner_context, function, bytes, 1, costs, ALGORITHMS, PROTOCOLS, 0, &choice.channels);
     choice = {costs[TREE][SIMPLE] ? RING : TREE, costs[RING][LL] ? SIMPLE : LL, std::min(choice.channels, channels)};
   }
+  if (tuner && getenv("PLUGIN_HIDES_CHOICES")) return choice;
   LOG("%s: %zu Bytes -> Algo %s proto %s channel{Lo..Hi}={0..%d}", function == ALL_GATHER ? "AllGather" : "AllReduce",
       function == ALL_GATHER ? bytes / world : bytes, choice.algorithm == TREE ? "TREE" : "RING",
       choice.protocol == LL ? "LL" : "SIMPLE", choice.channels - 1);
