@@ -1,10 +1,11 @@
 """The JSON API: TheRock's results, whole runs, and baselines for each size."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from ringcheck.model.run import events
 from ringcheck.model.run.result import RunResult, Verdict
@@ -17,7 +18,8 @@ from ringcheck.model.store.results_api import (
     Payload,
     Receipt,
 )
-from ringcheck.server.bodies import answer, decode, describe, make_schemas, read_body
+from ringcheck.server.bodies import answer, decode, describe, make_schemas, with_body
+from ringcheck.server.plausibility import faults_of_payload, faults_of_run
 from ringcheck.store.baselines import find_baselines
 from ringcheck.store.runs import Stored, list_runs, load_stored_run, store_run
 from ringcheck.store.scores import list_scores, store_payload
@@ -40,7 +42,6 @@ _SCHEMAS, COMPONENTS = make_schemas(
 )
 _RUN_ID = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
 
-Body = Annotated[bytes, Depends(read_body)]
 Skip = Annotated[int, Query(ge=0, le=1 << 60)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
@@ -48,10 +49,9 @@ writes, reads = APIRouter(), APIRouter()
 
 
 @writes.post(RESULTS_PATH, openapi_extra=describe(_SCHEMAS, takes=Payload, gives=Receipt))
-def add_results(body: Body) -> Response:
+async def add_results(request: Request) -> Response:
     """Stores results in TheRock's format. Sending the same payload again changes nothing."""
-    decode(body, Payload)
-    return _receipt(store_payload(decode(body, dict[str, Any])))
+    return await with_body(request, _store_results)
 
 
 @reads.get(RESULTS_PATH, openapi_extra=describe(_SCHEMAS, gives=ResultsPage))
@@ -76,17 +76,9 @@ def get_results(
 
 
 @writes.post(RUNS_PATH, openapi_extra=describe(_SCHEMAS, takes=RunResult, gives=Receipt))
-def add_run(body: Body) -> Response:
+async def add_run(request: Request) -> Response:
     """Stores a result.json. Sending the same run again changes nothing."""
-    result = decode(body, RunResult)
-    if result.format > events.FORMAT:
-        raise HTTPException(422, "This server needs an upgrade to read the run - at `$.format`")
-    if not _RUN_ID.fullmatch(result.run.id):
-        raise HTTPException(422, "Expected up to 100 letters, digits or `._+-` - at `$.run.id`")
-    started = result.run.started
-    if started.tzinfo is None or not 1970 <= started.year < 9999:
-        raise HTTPException(422, "Expected a time since 1970 with its zone - at `$.run.started`")
-    return _receipt(store_run(result))
+    return await with_body(request, _store_run)
 
 
 @reads.get(RUNS_PATH, openapi_extra=describe(_SCHEMAS, gives=RunsPage))
@@ -104,9 +96,35 @@ def get_run(id: str) -> Response:
 
 
 @reads.post(BASELINES_PATH, openapi_extra=describe(_SCHEMAS, takes=_Queries, gives=list[Baseline]))
-def look_up_baselines(body: Body) -> Response:
+async def look_up_baselines(request: Request) -> Response:
     """For each series and size, the pinned run or the last good ones. It stores nothing."""
-    return answer(find_baselines(decode(body, _Queries)))
+    return await with_body(request, lambda body: answer(find_baselines(decode(body, _Queries))))
+
+
+def _store_results(body: bytes) -> Response:
+    _refuse_any(faults_of_payload(decode(body, Payload)))
+    return _receipt(store_payload(decode(body, dict[str, Any])))
+
+
+def _store_run(body: bytes) -> Response:
+    result = decode(body, RunResult)
+    if result.format > events.FORMAT:
+        raise HTTPException(422, "This server needs an upgrade to read the run - at `$.format`")
+    if not _RUN_ID.fullmatch(result.run.id):
+        raise HTTPException(422, "Expected up to 100 letters, digits or `._+-` - at `$.run.id`")
+    started = result.run.started
+    if started.tzinfo is None or not 1970 <= started.year < 9999:
+        raise HTTPException(422, "Expected a time since 1970 with its zone - at `$.run.started`")
+    _refuse_any(faults_of_run(result))
+    stored = store_run(result)
+    if stored.differs:  # not 409, which release 0.1.0 would keep at the head of its queue for ever
+        raise HTTPException(422, f"Run {stored.id} is stored with another result - at `$.verdict`")
+    return _receipt(stored)
+
+
+def _refuse_any(faults: Iterable[tuple[str, str]]) -> None:
+    for expected, field in faults:
+        raise HTTPException(422, f"Expected {expected} - at `{field}`")
 
 
 def _receipt(stored: Stored) -> Response:

@@ -1,5 +1,9 @@
 """JSON in and out through msgspec, and its description in OpenAPI."""
 
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from tempfile import SpooledTemporaryFile
 from typing import Any, TypeVar
 
 import msgspec
@@ -7,25 +11,42 @@ from fastapi import HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
 from ringcheck.model.units import format_size
+from ringcheck.store.database import StoreError
+from ringcheck.store.home import ringcheck_home
 
 _T = TypeVar("_T")
 _REFERENCE = "#/components/schemas/{name}"
+_MAX_SMALL_BYTES = 256 << 10
+
+# Decoding takes five times a body's size. Each thread would also keep that memory for itself.
+_LARGE_BODIES = ThreadPoolExecutor(1)
 
 
-async def read_body(request: Request) -> bytes:
+async def with_body(request: Request, use: Callable[[bytes], _T]) -> _T:
+    """Calls `use` with the request's body, in a thread. Large bodies wait on disk for their turn.
+
+    A body takes its turn only once it has arrived, so a slow client holds up no other.
+    """
     limit: int = request.app.state.max_body_bytes
     too_large = HTTPException(413, f"the body is over {format_size(limit)}; see --max-body")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                raise too_large
-    except ClientDisconnect:
-        raise HTTPException(400, "the body did not arrive whole") from None
-    return bytes(body).removeprefix(b"\xef\xbb\xbf")
+    # Not in $TMPDIR, which may itself be memory.
+    with SpooledTemporaryFile(_MAX_SMALL_BYTES, dir=str(ringcheck_home())) as file:
+        try:
+            async for chunk in request.stream():
+                if file.tell() + len(chunk) > limit:
+                    raise too_large
+                file.write(chunk)
+            executor = _LARGE_BODIES if file.tell() > _MAX_SMALL_BYTES else None
+            file.seek(0)
+        except ClientDisconnect:
+            raise HTTPException(400, "the body did not arrive whole") from None
+        except OSError as error:
+            raise StoreError(f"{ringcheck_home()}: {error.strerror}") from None
+        return await asyncio.get_running_loop().run_in_executor(
+            executor, lambda: use(file.read().removeprefix(b"\xef\xbb\xbf"))
+        )
 
 
 def decode(body: bytes, kind: type[_T]) -> _T:

@@ -1,5 +1,6 @@
 """Stores, lists, loads and deletes whole runs."""
 
+import hashlib
 import sqlite3
 import zlib
 from datetime import datetime, timezone
@@ -26,6 +27,7 @@ class NoSuchRun(UsageError):
 class Stored(NamedTuple):
     id: str
     new: bool
+    differs: bool = False  # this run was stored before with another result, which stays
 
 
 def store_run(result: RunResult) -> Stored:
@@ -33,9 +35,11 @@ def store_run(result: RunResult) -> Stored:
     run, identity = result.run, identity_of(result)
     document = zlib.compress(msgspec.json.encode(result), 1)
     with HISTORY.writing() as database:
-        same = database.execute("SELECT id FROM runs WHERE identity = ?", (identity,)).fetchone()
+        same = _find_stored(database, identity, result)
+        if same and same.differs and run.is_merged:  # merged again, after a shard ran anew
+            same = _find_stored(database, identity := whole_identity_of(result), result)
         if same:
-            return Stored(same[0], new=False)
+            return same
         taken = database.execute("SELECT 1 FROM runs WHERE id = ?", (run.id,)).fetchone()
         id = f"{run.id}-{identity[:8]}" if taken else run.id
         started = int(run.started.timestamp())
@@ -55,6 +59,15 @@ def store_run(result: RunResult) -> Stored:
                 ),
             )
     return Stored(id, new=True)
+
+
+def whole_identity_of(result: RunResult) -> str:
+    """Like `identity_of`, but also tells apart two merges that begin with the same run."""
+    identity = identity_of(result)
+    if not result.run.is_merged:
+        return identity
+    parts = msgspec.json.encode([identity, result.run.settings["merged"]])
+    return hashlib.sha256(parts).hexdigest()
 
 
 def list_runs(
@@ -123,6 +136,22 @@ def read_document(database: sqlite3.Connection, run: int, kind: type[_Document])
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, timezone.utc)
+
+
+def _find_stored(database: sqlite3.Connection, identity: str, result: RunResult) -> Stored | None:
+    query = "SELECT number, id FROM runs WHERE identity = ?"
+    if (found := database.execute(query, (identity,)).fetchone()) is None:
+        return None
+    earlier = read_document(database, found[0], RunResult)
+    return Stored(found[1], new=False, differs=_outcome(earlier) != _outcome(result))
+
+
+def _outcome(result: RunResult) -> object:
+    """Returns what two copies of a run must share. One that had not ended may have gone on."""
+    if result.verdict == "interrupted" and result.seconds is None:
+        return result.verdict
+    statuses = [(case.id, case.status) for case in result.cases]
+    return result.verdict, statuses, [benchmark.rows for benchmark in result.benchmarks]
 
 
 def _in_utf8(argument: str) -> str:
