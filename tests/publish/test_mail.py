@@ -10,9 +10,10 @@ import trustme
 from aiosmtpd.smtp import SMTP, AuthResult
 
 from ringcheck.model.errors import DeliveryError
+from ringcheck.publish import mail as mail_module
 from ringcheck.publish.mail import make_mailer
 from support.cli import in_process
-from support.receivers import listening
+from support.receivers import listening, unanswered_port
 from support.records import case, hostile_run, write_run
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data", "ignore:Requiring AUTH")
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data", "ignore:Req
 class Inbox:
     def __init__(self):
         self.envelopes, self.logins, self.answers = [], [], []
+        self.hangs_up = False
 
     def authenticate(self, _server, _session, _envelope, _mechanism, login):
         self.logins.append(login.password)
@@ -32,7 +34,10 @@ class Inbox:
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
-    async def handle_DATA(self, _server, _session, envelope):
+    async def handle_DATA(self, server, session, envelope):
+        self.encrypted = bool(session.ssl)
+        if self.hangs_up:
+            server.transport.abort()
         if self.answers:
             return self.answers.pop(0)
         self.envelopes.append(envelope)
@@ -48,8 +53,10 @@ def serve(monkeypatch):
     monkeypatch.setenv("RINGCHECK_SMTP_PASSWORD", "s3cretword")
 
     @contextmanager
-    def serve(name="127.0.0.1"):
-        """Its certificate is for `name`; without one it has no TLS."""
+    def serve(name="127.0.0.1", *, relay=False):
+        """Its certificate is for `name`; without one it has no TLS. A relay needs neither
+        TLS nor a login.
+        """
         inbox, tls = Inbox(), None
         if name:
             tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -59,9 +66,9 @@ def serve(monkeypatch):
             inbox,
             hostname="mail.invalid",
             tls_context=tls,
-            require_starttls=bool(tls),
+            require_starttls=bool(tls) and not relay,
             auth_require_tls=bool(tls),
-            auth_required=True,
+            auth_required=not relay,
             authenticator=inbox.authenticate,
         )
         with listening(session) as port:
@@ -101,6 +108,50 @@ def test_no_password_goes_in_the_clear_or_to_the_wrong_server(serve, name, messa
     with serve(name) as inbox, pytest.raises(DeliveryError, match=message):
         mail(inbox)
     assert inbox.logins == []
+
+
+@pytest.fixture
+def no_login(serve, monkeypatch):
+    for name in ("SSL_CERT_FILE", "RINGCHECK_SMTP_USER", "RINGCHECK_SMTP_PASSWORD"):
+        monkeypatch.delenv(name)
+
+
+def publish(inbox, *flags, **options):
+    write_run("run", case("a"))
+    to = ("--notify-email", "b@b.invalid", "--smtp-server", inbox.server)
+    return in_process("publish", "run", *to, *flags, **options).stderr
+
+
+@pytest.mark.parametrize(("tls", "encrypted"), [("unverified", True), ("none", False)])
+def test_a_relay_with_a_self_signed_certificate_can_be_used(serve, no_login, tls, encrypted):
+    with serve("other.invalid", relay=True) as inbox:
+        assert "give --smtp-tls unverified" in publish(inbox)
+        assert "mailed to" in publish(inbox, "--smtp-tls", tls)
+    assert (len(inbox.envelopes), inbox.encrypted) == (1, encrypted)
+
+
+def test_a_login_takes_tls_but_not_a_known_certificate(serve):
+    with serve("other.invalid") as inbox:
+        assert "in the clear" in publish(inbox, "--smtp-tls", "none", expect=2)
+        assert "mailed to" in publish(inbox, env={"RINGCHECK_SMTP_TLS": "unverified"})
+    with serve(None) as plain:
+        assert "STARTTLS" in publish(plain, "--smtp-tls", "unverified")
+    assert (inbox.logins, plain.logins) == ([b"s3cretword"], [])
+
+
+def test_a_connection_that_times_out_is_tried_again_but_no_mail_goes_twice(serve, monkeypatch):
+    with serve() as inbox:
+        monkeypatch.setattr(time, "sleep", (pauses := []).append)
+        inbox.hangs_up = True
+        with pytest.raises(DeliveryError):
+            mail(inbox)
+    assert (len(inbox.envelopes), pauses) == (1, [])
+    monkeypatch.setattr(mail_module, "_ANSWER_SECONDS", 0.2)
+    with unanswered_port() as port:
+        inbox.server = f"127.0.0.1:{port}"
+        with pytest.raises(DeliveryError, match="timed out"):
+            mail(inbox)
+    assert len(pauses) == 2
 
 
 def test_a_wrong_password_is_not_quoted(serve, monkeypatch):

@@ -1,9 +1,10 @@
 """Uploads and baselines against a server that knows only TheRock's API."""
 
+import fcntl
 import json
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -28,6 +29,7 @@ from ringcheck.results.gate.baseline import Gate
 from ringcheck.store.home import ringcheck_home
 from support.cli import in_process
 from support.history import TOKEN, make_run
+from support.records import case, write_run
 
 
 class TheRock(BaseHTTPRequestHandler):
@@ -47,7 +49,7 @@ class TheRock(BaseHTTPRequestHandler):
     def answer(self, status, content):
         self.send_response(status)
         self.end_headers()
-        self.wfile.write(json.dumps(content).encode())
+        self.wfile.write(self.server.page or json.dumps(content).encode())
 
     def log_message(self, *_):
         pass
@@ -57,7 +59,7 @@ class TheRock(BaseHTTPRequestHandler):
 def rock(monkeypatch):
     monkeypatch.setattr(results_api, "_PATIENCE", Patience(attempts=1, answer_seconds=60))
     with ThreadingHTTPServer(("127.0.0.1", 0), TheRock) as server:
-        server.status, server.taken, server.known = 200, [], []
+        server.status, server.taken, server.known, server.page = 200, [], [], None
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.api = ResultsApi((server.url,), TOKEN)
         server.upload = lambda result: ResultsUploader(server.api)(result, Path())
@@ -145,11 +147,34 @@ def test_publish_without_a_run_sends_the_queue(rock):
     with pytest.raises(DeliveryError):
         rock.upload(run := make_run())
     assert "answered 503" in in_process("publish", "--results-url", rock.url).stderr
+    in_process("publish", "--results-url", rock.url, "--require-delivery", expect=2)
     rock.status = 200
     for said in ("uploaded 1 queued run", "uploaded 0 queued runs"):
         assert said in in_process("publish", "--results-url", rock.url).stderr
     assert taken_runs(rock) == [run.run.id]
     assert "name a run directory" in in_process("publish", expect=2).stderr
+
+
+def test_a_login_page_is_no_receipt(rock):
+    write_run("run", case("a"))
+    rock.page = b"\n<!DOCTYPE html><title>Sign in</title>"
+    assert "not uploaded" in in_process("publish", "run", "--results-url", rock.url).stderr
+    rock.page = None
+    assert "uploaded 1 queued run" in in_process("publish", "--results-url", rock.url).stderr
+
+
+def test_an_upload_that_another_process_has_in_hand_is_not_yet_uploaded(rock):
+    rock.status, run = 503, make_run()
+    with pytest.raises(DeliveryError):
+        rock.upload(run)
+    [queued] = ringcheck_home().glob("uploads/*/*.json")
+    with ThreadPoolExecutor(1) as pool:
+        with queued.open("r+b") as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            waiting = pool.submit(rock.upload, run)
+            wait([waiting], timeout=0.3)
+        with pytest.raises(DeliveryError, match="answered 503"):
+            waiting.result()
 
 
 def test_an_upload_that_the_server_finds_invalid_holds_up_no_other(rock):

@@ -17,6 +17,7 @@ from ringcheck.runner.plan import Description, RecordingPlan
 from ringcheck.store.runs import list_runs
 from support.cli import in_process, ringcheck
 from support.frameworks import gtest_binary
+from support.receivers import unanswered_port
 from support.records import HOSTILE, case, hostile_run, write_run
 
 LINK = "https://github.invalid/o/r/actions/runs/7"
@@ -32,7 +33,8 @@ def pauses(monkeypatch):
 def test_passing_trouble_is_retried_after_the_pause_that_the_server_asks_for(hook, pauses):
     date = formatdate(time.time() + 50, usegmt=True)
     hook.answers = [(429, {"Retry-After": "7"}), (503, {"Retry-After": date}), "drop", 500]
-    send("POST", hook.url(), json=b"1", patience=Patience(attempts=5, total_seconds=200))
+    patience = Patience(attempts=5, total_seconds=200)
+    send("POST", hook.url(), json=b"1", patience=patience, repeatable=True)
     assert hook.messages() == [1] * 5
     assert pauses == [7, pytest.approx(35, abs=15), 2, 4]
 
@@ -59,6 +61,39 @@ def test_silence_is_not_retried_since_the_message_may_have_arrived(hook, pauses)
     with pytest.raises(DeliveryError, match=r"gave no answer in 0\.2 s"):
         send("POST", hook.url(), json=b"1", patience=Patience(answer_seconds=0.2))
     assert pauses == []
+
+
+@pytest.mark.parametrize("option", ["--notify-webhook", "--results-url"])
+def test_a_server_that_takes_the_message_and_hangs_up_gets_one_copy(hook, option):
+    write_run("run", case("a"))
+    hook.answers = ["drop"] * 3
+    said = in_process("publish", "run", option, hook.url("/a")).stderr
+    assert (len(hook.received), "perhaps after taking" in said) == (1, True)
+
+
+def test_a_connection_that_times_out_is_tried_again(pauses):
+    with unanswered_port() as port, pytest.raises(DeliveryError, match=r"not reached.*3 tries"):
+        send("POST", f"http://127.0.0.1:{port}", json=b"1", patience=Patience(answer_seconds=0.2))
+    assert pauses == [0.5, 1]
+
+
+@pytest.mark.parametrize(
+    ("option", "status"),
+    [("--results-url", 401), ("--results-url", 422), ("--notify-webhook", 404)],
+)
+def test_a_required_delivery_that_fails_ends_with_2_after_the_others(hook, option, status):
+    write_run("run", case("a"))
+    flags = (option, hook.url("/a"), "--notify-webhook", hook.url("/b"), "--require-delivery")
+    hook.answers = [status]
+    assert "1 delivery failed" in in_process("publish", "run", *flags, expect=2).stderr
+    assert len(hook.received) == 2
+    in_process("publish", "run", *flags)
+
+
+def test_a_required_delivery_needs_a_place_even_in_github_actions():
+    write_run("run", case("a"))
+    flags, env = ("--results-url", "", "--require-delivery"), {"GITHUB_ACTIONS": "true"}
+    assert "nowhere to send" in ringcheck("publish", "run", *flags, env=env, expect=2).stderr
 
 
 def test_a_key_that_cannot_be_sent_is_not_quoted(hook):

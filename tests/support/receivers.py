@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import threading
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
@@ -47,6 +48,14 @@ def webhook():
         yield server
         server.closing.set()
         server.shutdown()
+
+
+@contextmanager
+def unanswered_port():
+    """Its queue of connections is full, so a new one times out."""
+    listener = socket.create_server(("127.0.0.1", 0), backlog=0)
+    with listener, socket.create_connection(listener.getsockname()):
+        yield listener.getsockname()[1]
 
 
 @contextmanager

@@ -25,23 +25,22 @@ def publish(
     if run is None:
         _send_queue(to)
         return
-    from ringcheck.cli.senders import deliver, make_senders
+    from ringcheck.cli.senders import NOWHERE, deliver, make_senders
     from ringcheck.results.combine import load_result
 
     stored = load_result(run)
     senders = make_senders(to)
     if not senders:
-        raise UsageError(
-            "nowhere to send it; give --notify-webhook, --notify-email or --results-url"
-        )
-    deliver(senders, stored.result, stored.directory)
+        raise UsageError(NOWHERE)
+    deliver(senders, stored.result, stored.directory, to.require_delivery)
 
 
 def _send_queue(to: PublishFlags) -> None:
-    from ringcheck.cli.senders import attempt, results_api
+    from ringcheck.cli.senders import attempt_all, results_api
     from ringcheck.publish.results_upload import ResultsUploader
 
     api = results_api(to)
     if api is None:
         raise UsageError("name a run directory, or give --results-url to send the queued uploads")
-    attempt(lambda: f"uploaded {counted(ResultsUploader(api).send_queue(), 'queued run')}")
+    send = ResultsUploader(api).send_queue
+    attempt_all([lambda: f"uploaded {counted(send(), 'queued run')}"], to.require_delivery)

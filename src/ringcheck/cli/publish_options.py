@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import typer
 
 from ringcheck.model.errors import UsageError
+from ringcheck.publish.delivery import MailTls
 
 RESULTS_VARIABLE = "BENCHMARK_DB_URL"
 WEBHOOK_VARIABLE = "RINGCHECK_NOTIFY_WEBHOOK"
@@ -107,3 +108,15 @@ class PublishFlags:
             help="The sender of the mail.",
         ),
     ] = None
+    smtp_tls: Annotated[
+        MailTls,
+        typer.Option(
+            case_sensitive=False,
+            envvar="RINGCHECK_SMTP_TLS",
+            help="For a relay with a self-signed certificate, or a plain one.",
+        ),
+    ] = "verified"
+    require_delivery: Annotated[
+        bool,
+        typer.Option("--require-delivery", help="Exit with 2 if an upload, post or mail fails."),
+    ] = False

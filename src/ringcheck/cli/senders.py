@@ -13,6 +13,7 @@ from ringcheck.cli.publish_options import RESULTS_VARIABLE, WEBHOOK_VARIABLE, Pu
 from ringcheck.model.errors import DeliveryError, UsageError
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.store.results_api import KEY_VARIABLE
+from ringcheck.model.units import counted
 from ringcheck.publish.delivery import PASSWORD_VARIABLE, Sender
 from ringcheck.publish.github import in_actions
 from ringcheck.report.plain import plain
@@ -20,6 +21,8 @@ from ringcheck.report.terminal import print_lines, warning_line
 
 if TYPE_CHECKING:
     from ringcheck.publish.results_api import ResultsApi
+
+NOWHERE = "nowhere to send it; give --notify-webhook, --notify-email or --results-url"
 
 _FALLBACK_VARIABLE = "BENCHMARK_DB_FALLBACK_URL"
 
@@ -29,6 +32,9 @@ def make_senders(flags: PublishFlags) -> list[Sender]:
 
     A sender's module is imported only if it is asked for.
     """
+    places = (flags.results_url, *(flags.notify_webhook or ()), *(flags.notify_email or ()))
+    if flags.require_delivery and not any(places):  # as when CI withholds a secret
+        raise UsageError(f"--require-delivery: {NOWHERE}")
     senders: list[Sender] = []
     if in_actions():
         from ringcheck.publish import actions
@@ -69,7 +75,8 @@ def _notifiers(flags: PublishFlags) -> list[Sender]:
     if flags.notify_email:
         from ringcheck.publish.mail import make_mailer
 
-        notifiers.append(make_mailer(flags.notify_email, flags.smtp_server, flags.smtp_from))
+        mailer = make_mailer(flags.notify_email, flags.smtp_server, flags.smtp_from, flags.smtp_tls)
+        notifiers.append(mailer)
     return notifiers if flags.notify_on == "always" else list(map(_unless_passed, notifiers))
 
 
@@ -79,15 +86,21 @@ def _unless_passed(sender: Sender) -> Sender:
     )
 
 
-def deliver(senders: Sequence[Sender], result: RunResult, directory: Path | None) -> None:
-    for sender in senders:
-        attempt(partial(sender, result, directory))
+def deliver(
+    senders: Sequence[Sender], result: RunResult, directory: Path | None, required: bool = False
+) -> None:
+    attempt_all([partial(sender, result, directory) for sender in senders], required)
 
 
-def attempt(send: Callable[[], str | None]) -> None:
-    """Says what it did. If it fails, that gets a warning."""
-    try:
-        if done := send():
-            print_lines([Text(plain(done), "dim")], stderr=True)
-    except DeliveryError as error:
-        print_lines([warning_line(str(error))], stderr=True)
+def attempt_all(deliveries: Sequence[Callable[[], str | None]], required: bool) -> None:
+    """Says what each did, or warns. If they are `required`, a failure then ends the command."""
+    failed = 0
+    for send in deliveries:
+        try:
+            if done := send():
+                print_lines([Text(plain(done), "dim")], stderr=True)
+        except DeliveryError as error:
+            failed += 1
+            print_lines([warning_line(str(error))], stderr=True)
+    if failed and required:
+        raise UsageError(f"--require-delivery: {counted(failed, 'delivery', 'deliveries')} failed")

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from ringcheck.model.run.result import RunResult
 
 # Takes a run and its directory, if it has one. Returns what it did, for a line of progress.
 Sender = Callable[["RunResult", Path | None], str | None]
+
+MailTls = Literal["verified", "unverified", "none"]
 
 PASSWORD_VARIABLE = "RINGCHECK_SMTP_PASSWORD"
 

@@ -1,10 +1,11 @@
 """HTTP requests that end in bounded time, and whose errors show no more of a URL than its host."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timezone
 from email.utils import parsedate_to_datetime
+from functools import partial
 from importlib.metadata import version
 from urllib.parse import unquote, urlsplit
 
@@ -44,8 +45,12 @@ def send(
     headers: Mapping[str, str] | None = None,
     params: Mapping[str, str | int] | None = None,
     patience: Patience | None = None,
+    repeatable: bool = False,
 ) -> bytes:
-    """The body of a 2xx answer. Anything else raises DeliveryError. Redirects are not followed."""
+    """Returns the body of a 2xx answer, and raises DeliveryError for any other or a redirect.
+
+    A request that may have arrived, but got no answer, goes again only if it is `repeatable`.
+    """
     patience = patience or Patience()
     deadline = time.monotonic() + patience.total_seconds
     own = {"User-Agent": f"ringcheck/{version('ringcheck')}"}
@@ -58,7 +63,9 @@ def send(
             request = client.build_request(
                 method, url, content=json, headers=headers, params=params
             )
-            return _persist(client, request, [*secrets, *map(unquote, secrets)], patience, deadline)
+            secrets += list(map(unquote, secrets))
+            attempt = partial(_attempt, client, request, secrets, deadline, repeatable)
+            return _persist(attempt, patience, deadline)
     except DeliveryError as error:
         raise DeliveryError(f"{host_of(url)} {error}", error.status) from None
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, OSError, ImportError) as error:
@@ -69,17 +76,11 @@ def send(
         ) from None
 
 
-def _persist(
-    client: httpx.Client,
-    request: httpx.Request,
-    secrets: list[str],
-    patience: Patience,
-    deadline: float,
-) -> bytes:
+def _persist(request: Callable[[], bytes], patience: Patience, deadline: float) -> bytes:
     attempt = 1
     while True:
         try:
-            return _attempt(client, request, secrets, deadline)
+            return request()
         except _TryAgain as error:
             usual = _FIRST_PAUSE_SECONDS * 2 ** (attempt - 1)
             pause = usual if error.pause is None else error.pause
@@ -94,16 +95,25 @@ def _persist(
 
 
 def _attempt(
-    client: httpx.Client, request: httpx.Request, secrets: list[str], deadline: float
+    client: httpx.Client,
+    request: httpx.Request,
+    secrets: list[str],
+    deadline: float,
+    repeatable: bool,
 ) -> bytes:
     try:
         response = client.send(request, stream=True)
         body = _read(response, deadline)
+    except httpx.ConnectTimeout:
+        raise _TryAgain(f"was not reached in {client.timeout.connect:g} s") from None
     except httpx.TimeoutException:
-        # It may have taken the request, so another try could make a duplicate.
         raise DeliveryError(f"gave no answer in {client.timeout.read:g} s") from None
     except (httpx.NetworkError, httpx.RemoteProtocolError) as error:
-        raise _TryAgain(f"was not reached: {quote_answer(str(error).encode(), secrets)}") from None
+        why = quote_answer(str(error).encode(), secrets)
+        if isinstance(error, httpx.ConnectError):
+            raise _TryAgain(f"was not reached: {why}") from None
+        kind = _TryAgain if repeatable else DeliveryError
+        raise kind(f"closed the connection, perhaps after taking the request: {why}") from None
     if response.is_success:
         return body
     status, said = response.status_code, quote_answer(body, secrets)

@@ -4,8 +4,8 @@ import os
 import smtplib
 import ssl
 import time
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from email.message import EmailMessage
 from email.policy import SMTP
@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from ringcheck.model.errors import DeliveryError, UsageError
 from ringcheck.model.run.result import RunResult
-from ringcheck.publish.delivery import PASSWORD_VARIABLE, quote_answer
+from ringcheck.publish.delivery import PASSWORD_VARIABLE, MailTls, quote_answer
 from ringcheck.publish.digest import digest
 from ringcheck.report.html import render_html
 from ringcheck.report.plain import one_line
@@ -37,16 +37,20 @@ class Mailer:
     recipients: Sequence[str]
     user: str | None
     password: str = field(repr=False)
+    tls: MailTls
 
     def __call__(self, result: RunResult, directory: Path | None) -> str:
         message = _compose(result, directory, self.sender, self.recipients)
         pauses = list(_PAUSES)
         while True:
+            is_sending = False
             try:
-                refused = self._submit(message)
+                with self._connect() as server:
+                    is_sending = True
+                    refused = server.send_message(message, self.sender, list(self.recipients))
                 break
             except OSError as error:  # the errors of smtplib and ssl are among these
-                if not (pauses and _may_pass(error)):
+                if not (pauses and _is_worth_retrying(error, is_sending)):
                     raise DeliveryError(
                         f"no mail went through {self.host}: {self._why(error)}"
                     ) from None
@@ -55,24 +59,27 @@ class Mailer:
             raise DeliveryError(f"{self.host} refused mail to {', '.join(refused)}; the rest went")
         return f"mailed to {', '.join(self.recipients)}"
 
-    def _submit(self, message: EmailMessage) -> list[str]:
-        """Returns the recipients that the server refused, if it took any."""
-        tls = ssl.create_default_context()
+    @contextmanager
+    def _connect(self) -> Iterator[smtplib.SMTP]:
+        """Yields a connection that is ready for mail."""
+        context = ssl.create_default_context()
+        if self.tls == "unverified":
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        from_start = self.port == _TLS_PORT and self.tls != "none"
         server = (
-            smtplib.SMTP_SSL(self.host, self.port, timeout=_ANSWER_SECONDS, context=tls)
-            if self.port == _TLS_PORT
+            smtplib.SMTP_SSL(self.host, self.port, timeout=_ANSWER_SECONDS, context=context)
+            if from_start
             else smtplib.SMTP(self.host, self.port, timeout=_ANSWER_SECONDS)
         )
         with closing(server):
             server.ehlo_or_helo_if_needed()
-            if self.port != _TLS_PORT and (self.user or server.has_extn("starttls")):
-                server.starttls(context=tls)  # fails if not offered: no password goes in the clear
+            if self.tls != "none" and not from_start and (self.user or server.has_extn("starttls")):
+                server.starttls(context=context)  # fails if not offered, before any password
             if self.user:
                 server.login(self.user, self.password)
-            refused = server.send_message(message, self.sender, list(self.recipients))
+            yield server
             with suppress(OSError):  # the mail is accepted, and must not go twice
                 server.quit()
-        return list(refused)
 
     def _why(self, error: OSError) -> str:
         if isinstance(error, smtplib.SMTPRecipientsRefused):
@@ -80,10 +87,16 @@ class Mailer:
         if isinstance(error, smtplib.SMTPResponseException):
             said = os.fsencode(error.smtp_error)
             return f"it answered {error.smtp_code} {quote_answer(said, [self.password])}"
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return f"{error.strerror}; set SSL_CERT_FILE, or give --smtp-tls unverified"
+        if isinstance(error, ssl.SSLError) and not self.user:
+            return f"{error.strerror or error}; --smtp-tls none sends without TLS"
         return str(error.strerror or error)
 
 
-def make_mailer(recipients: Sequence[str], server: str | None, sender: str | None) -> Mailer:
+def make_mailer(
+    recipients: Sequence[str], server: str | None, sender: str | None, tls: MailTls = "verified"
+) -> Mailer:
     if not server:
         raise UsageError("--notify-email needs --smtp-server or $RINGCHECK_SMTP_SERVER")
     try:
@@ -99,16 +112,23 @@ def make_mailer(recipients: Sequence[str], server: str | None, sender: str | Non
         raise UsageError(
             f"set both ${_USER_VARIABLE} and ${PASSWORD_VARIABLE} in ASCII, or neither"
         )
+    if user and tls == "none":
+        raise UsageError(
+            "--smtp-tls none would send the password in the clear; "
+            f"unset ${_USER_VARIABLE} and ${PASSWORD_VARIABLE}, or use TLS"
+        )
     sender = sender or (user if user and "@" in user and user.isprintable() else recipients[0])
-    return Mailer(host, port or _SUBMISSION_PORT, sender, recipients, user, password)
+    return Mailer(host, port or _SUBMISSION_PORT, sender, recipients, user, password, tls)
 
 
-def _may_pass(error: OSError) -> bool:
+def _is_worth_retrying(error: OSError, was_sending: bool) -> bool:
+    """A line that broke or fell silent during the mail may have delivered it."""
     if isinstance(error, smtplib.SMTPResponseException):
         return 400 <= error.smtp_code < 500
     if isinstance(error, smtplib.SMTPRecipientsRefused):
         return all(400 <= code < 500 for code, _ in error.recipients.values())
-    return isinstance(error, ConnectionError)
+    broken = ConnectionError | TimeoutError | smtplib.SMTPServerDisconnected
+    return isinstance(error, broken) and not was_sending
 
 
 def _compose(

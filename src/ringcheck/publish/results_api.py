@@ -66,7 +66,10 @@ class ResultsApi:
         """Returns the host that took it. Only a ringcheck server gets the whole run."""
 
         def upload_to(url: str) -> str:
-            if _is_ringcheck(self._request("POST", url, RESULTS_PATH, json=payload)):
+            answer = self._request("POST", url, RESULTS_PATH, json=payload)
+            if answer.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+                raise DeliveryError(f"{host_of(url)} answered with a web page, as a login does")
+            if _is_ringcheck(answer):
                 self._request("POST", url, RUNS_PATH, json=run)
             return host_of(url)
 
@@ -118,6 +121,8 @@ class ResultsApi:
         base = parts.path.rstrip("/").removesuffix(RESULTS_PATH)
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         target = parts._replace(path=base + path).geturl()
+        # Only TheRock's API would count a second copy of what it has taken.
+        options["repeatable"] = (method, path) != ("POST", RESULTS_PATH)
         return send(method, target, headers=headers, patience=_PATIENCE, **options)
 
     def _with_fallback(self, attempt: Callable[[str], _T]) -> _T:

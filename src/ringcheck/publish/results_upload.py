@@ -14,11 +14,12 @@ from uuid import uuid4
 import msgspec
 
 from ringcheck.model.errors import DeliveryError
-from ringcheck.model.run.result import RunResult, identity_of
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
 from ringcheck.publish.results_api import ResultsApi
 from ringcheck.publish.results_payload import make_payload
 from ringcheck.store.home import ringcheck_home
+from ringcheck.store.runs import whole_identity_of
 
 _FORMAT = 1
 _HOPELESS = (400, 413, 422)  # the server has read it, and will never take it
@@ -41,13 +42,16 @@ class ResultsUploader:
 
     def __call__(self, result: RunResult, _directory: Path | None) -> str:
         payload, run = msgspec.json.encode(make_payload(result)), msgspec.json.encode(result)
-        own = self._folder / f"{result.run.started:%Y%m%d-%H%M%S}-{identity_of(result)[:16]}.json"
+        name = f"{result.run.started:%Y%m%d-%H%M%S}-{whole_identity_of(result)[:16]}.json"
+        own = self._folder / name
         try:
             _enqueue(own, _Upload(_FORMAT, msgspec.Raw(payload), msgspec.Raw(run)))
         except OSError as error:
             return self._upload_unqueued(payload, run, error)
         try:
-            host = self._send(own)
+            host = self._send(own, wait=True)
+            if not (host or _is_sent(own)):
+                raise DeliveryError("another ringcheck was refused when it sent them")
         except DeliveryError as error:
             fate = "; `ringcheck publish` or the next upload will send them" if own.exists() else ""
             raise DeliveryError(f"results not uploaded: {error}{fate}") from None
@@ -70,11 +74,11 @@ class ResultsUploader:
                 f"results not uploaded: {error}; nor queued: {self._folder}: {problem.strerror}"
             ) from None
 
-    def _send(self, path: Path) -> str | None:
-        """The host that took it; None if it was sent before, or another process is sending it."""
+    def _send(self, path: Path, *, wait: bool = False) -> str | None:
+        """Returns the host that took it, or None if another process has seen or sees to it."""
         try:
             with path.open("r+b") as file:
-                if not _lock(file.fileno()):
+                if not _lock(file.fileno(), wait):
                     return None
                 host = None if _is_sent(path) else self._upload(path, file.read())
                 path.with_suffix(".sent").touch()
@@ -118,9 +122,9 @@ def _is_sent(path: Path) -> bool:
     return path.with_suffix(".sent").exists()
 
 
-def _lock(descriptor: int) -> bool:
+def _lock(descriptor: int, wait: bool) -> bool:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
     except BlockingIOError:
         return False
     except OSError:
