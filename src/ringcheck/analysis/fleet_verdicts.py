@@ -84,12 +84,18 @@ class _Judge:
     def host(self, host: str) -> HostVerdict:
         alone, partners = self.evidence.alone.get(host), self.evidence.partners[host]
         status, evidence, reading = self._rule(host, alone, partners)
+        alone_busbw = alone.busbw if alone else None
+        pair_busbw = max((r.busbw for r in partners.values() if r.busbw), default=None)
+        if status == "good" and self.evidence.pair_busbw and not pair_busbw:
+            status, evidence = "untested", "none of its pairs gave a figure for its speed"
+        elif status == "good" and self._judges_speed_alone(partners) and not alone_busbw:
+            status, evidence = "untested", "it gave no figure for its speed alone"
         return HostVerdict(
             host=host,
             status=status,
             reason=evidence,
-            alone_busbw=alone.busbw if alone else None,
-            pair_busbw=max((r.busbw for r in partners.values() if r.busbw), default=None),
+            alone_busbw=alone_busbw,
+            pair_busbw=pair_busbw,
             job=reading.witness.job if reading else None,
         )
 
@@ -111,6 +117,10 @@ class _Judge:
         if evidence.pair_busbw is None:
             return f"{summary}; speed was not judged"
         return f"{summary}; a typical pair reaches {format_busbw(evidence.pair_busbw)} GB/s"
+
+    def _judges_speed_alone(self, partners: Mapping[str, Reading]) -> bool:
+        """Whether a host needs a figure of its own, as the others have."""
+        return bool(self.evidence.alone_busbw and (self._standards.floor_alone or not partners))
 
     def _rule(self, host: str, alone: Reading | None, partners: Mapping[str, Reading]) -> _Ruling:
         evidence = self.evidence

@@ -1,5 +1,6 @@
 """`ringcheck nodes --from`, and what the command refuses."""
 
+import re
 from itertools import combinations
 from pathlib import Path
 
@@ -51,6 +52,59 @@ def test_hosts_and_links_of_pairwise_logs():
 
     _, _, hosts = judge("logs/1.log", "logs/2.log", expect=0)
     assert (set(hosts.values()), Path("run/exclude.txt").read_text()) == ({"good"}, "")
+
+
+def good_fleet():
+    for pair in combinations("abcd", 2):
+        write(*pair)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "./all_reduce_perf: error while loading shared libraries: libnccl.so.2: no\n",
+        table(ranks=3, host="H")
+        .replace(" H ", " e ", 1)
+        .replace(" H ", " f ", 1)
+        .replace("0 OK", "4 FAILED"),
+    ],
+    ids=["without a table", "of three hosts"],
+)
+def test_a_failed_launch_that_is_left_out_denies_the_pass(log):
+    good_fleet()
+    Path("logs/dead.log").write_text(log)
+    _, result, hosts = judge("logs", expect=3)
+    assert (set(hosts.values()), "dead.log is left out" in result["reason"]) == ({"good"}, True)
+
+
+def test_wrong_values_count_whichever_collective_is_judged():
+    good_fleet()
+    write(
+        "a", "b", edit=lambda t: t.replace("all_reduce", "all_gather").replace("0 OK", "4 FAILED")
+    )
+    assert judge("logs", "--collective", "all_reduce")[2]["a"] == "unclear"
+
+
+def test_a_death_after_a_whole_table_counts_against_its_hosts():
+    good_fleet()
+    death = "mpirun noticed that process rank 1 with PID 7 on node e exited on signal 11\n"
+    for partner in "ab":
+        write(partner, "e", edit=lambda text: text + death)
+    assert judge("logs")[2]["e"] == "fails"
+
+
+def test_a_host_without_a_figure_is_not_held_to_have_met_the_floor():
+    good_fleet()
+    for host in "abc":
+        write(host, host)
+    _, _, hosts = judge("logs", "--floor-alone", 1, expect=3)
+    assert hosts == {"a": "good", "b": "good", "c": "good", "d": "untested"}
+
+
+def test_a_host_whose_pair_has_no_time_is_not_as_fast_as_the_fleet():
+    good_fleet()
+    write("a", "e", edit=lambda text: re.sub(r"400\.00 +41\.94 +41\.94", "0.00 0.00 0.00", text))
+    assert judge("logs", expect=3)[2]["e"] == "untested"
 
 
 def test_a_name_in_a_log_stays_text():

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import asdict, replace
@@ -11,6 +11,8 @@ from ringcheck.experiments.nodes.benches import busbw_of
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
 from ringcheck.model.bench.benchmarks import Benchmark, Row
 from ringcheck.model.errors import UsageError
+from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding, first_error
 from ringcheck.model.run.fleet import FleetLaunch, Standards
 from ringcheck.model.units import counted, format_size
@@ -18,6 +20,8 @@ from ringcheck.report.plain import plain
 from ringcheck.results.read import as_file, read_all
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
+
+_PASSED_ON = ("not_checked", NOTHING_TESTED)
 
 
 @dataclass
@@ -39,24 +43,22 @@ class FromLogsPlan:
         runner.report(*self.findings)
         record_fleet(runner, self.hosts, self.launches, self.standards, self.measured)
 
-    def leave_out(self, path: str, why: str) -> None:
-        self.findings.append(Finding.of("file_left_out", f"{path} is left out: {why}"))
+    def leave_out(self, path: str, why: str, *, failed: bool = False) -> None:
+        """A launch that failed denies the pass, since a bad host may have left no other trace."""
+        code = NOTHING_TESTED if failed else "file_left_out"
+        self.findings.append(Finding.of(code, f"{path} is left out: {why}"))
 
 
 def plan_from_logs(
     paths: Sequence[str], standards: Standards, collective: str | None, size: int | None
 ) -> FromLogsPlan:
     plan = FromLogsPlan(standards)
-    tables: list[tuple[str, Benchmark]] = []
-    for file in map(as_file, read_all(paths)):
-        cause = first_error(file.findings)
-        if not file.benchmarks:
-            plan.leave_out(file.path, f"it has no table; {cause}" if cause else "it has no table")
-        for table in file.benchmarks:
-            if len(table.hosts) not in (1, 2):
-                plan.leave_out(file.path, f"its Rank lines name {len(table.hosts)} hosts")
-            elif collective is None or table.collective in (collective, None):
-                tables.append((file.path, replace(table, reason=cause or table.reason)))
+    tables = [
+        (file.path, table)
+        for file in map(as_file, read_all(paths))
+        for table in _tables_of(file, plan)
+        if collective is None or table.collective in (collective, None) or table.verdict != "ok"
+    ]
     if not tables:
         why = f" ({plan.findings[0].message})" if plan.findings else ""
         raise UsageError(
@@ -67,6 +69,24 @@ def plan_from_logs(
         _add_launches(plan, [entry for entry in tables if len(entry[1].hosts) == count], size)
     plan.hosts = sorted({host for _, table in tables for host in table.hosts}, key=_natural)
     return plan
+
+
+def _tables_of(file: ExplainedFile, plan: FromLogsPlan) -> Iterator[Benchmark]:
+    """Yields the tables of one or two hosts, and tells the plan what else the file shows."""
+    cause = first_error(file.findings)
+    plan.findings += (f.about(file.path) for f in file.findings if f.code in _PASSED_ON)
+    if not file.benchmarks:
+        why = f"it has no table; {cause}" if cause else "it has no table"
+        plan.leave_out(file.path, why, failed=bool(cause))
+    # A run's errors may concern any of its launches, whose tables then say so themselves.
+    died_later = cause and file.kind != "run" and all(b.verdict == "ok" for b in file.benchmarks)
+    for table in file.benchmarks:
+        verdict = "failed" if died_later else table.verdict
+        if len(table.hosts) in (1, 2):
+            yield replace(table, verdict=verdict, reason=cause or table.reason)
+        else:
+            why = f"its Rank lines name {len(table.hosts)} hosts"
+            plan.leave_out(file.path, why, failed=verdict != "ok")
 
 
 def _add_launches(
