@@ -130,6 +130,14 @@ def test_a_relay_with_a_self_signed_certificate_can_be_used(serve, no_login, tls
     assert (len(inbox.envelopes), inbox.encrypted) == (1, encrypted)
 
 
+@pytest.mark.parametrize("tls", ["verified", "none"])
+def test_a_plain_relay_can_be_used(serve, no_login, tls):
+    Path("ringcheck.yaml").write_text(f"publish: {{smtp-tls: {tls}}}")
+    with serve(None, relay=True) as inbox:
+        publish(inbox, "--require-delivery")
+    assert (len(inbox.envelopes), inbox.encrypted) == (1, False)
+
+
 def test_a_login_takes_tls_but_not_a_known_certificate(serve):
     with serve("other.invalid") as inbox:
         assert "in the clear" in publish(inbox, "--smtp-tls", "none", expect=2)

@@ -15,7 +15,7 @@ from ringcheck.publish.http import Patience, send
 from ringcheck.report.plain import one_line
 from ringcheck.runner.plan import Description, RecordingPlan
 from ringcheck.store.runs import list_runs
-from support.cli import in_process, ringcheck
+from support.cli import in_process, read_result, ringcheck
 from support.frameworks import gtest_binary
 from support.receivers import unanswered_port
 from support.records import HOSTILE, case, hostile_run, write_run
@@ -185,3 +185,13 @@ def test_a_run_that_is_refused_in_its_set_up_is_stored_and_notifies(hook):
         execute(RecordingPlan(Description("bench"), plan), flags)
     assert re.match(r"NO VERDICT: .*\nthe library has no such", hook.messages()[0]["text"])
     assert [run.verdict for run in list_runs(limit=9)] == ["no_verdict"]
+
+
+@pytest.mark.parametrize(("body", "expect"), [("pass", 2), ("assert False", 1)])
+def test_a_run_honours_a_required_delivery_but_keeps_its_own_failure(hook, body, expect):
+    Path("test_it.py").write_text(f"def test_it(): {body}")
+    Path("ringcheck.yaml").write_text("publish: {require-delivery: true}")
+    hook.answers = [401]
+    flags = ("--pytest", "test_it.py", "--results-url", hook.url("/a"), "--out", "run")
+    assert "answered 401" in in_process("test", *flags, expect=expect).stderr
+    assert read_result("run")["verdict"] == ("failed" if expect == 1 else "passed")

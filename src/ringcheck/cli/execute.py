@@ -101,12 +101,13 @@ def execute(
     remembered = ending.remember(result)
     if not any(isinstance(error, UsageError) for error in errors):  # whose message says it all
         ending.show(result, directory.path, as_json=flags.as_json, remembered=remembered)
-    deliver(senders, result, directory.path)
+    status = exit_status(result.verdict, signal=result.signal, allow_empty=flags.allow_empty)
+    # A failed delivery must not hide what went wrong with the run itself.
+    required = flags.publish.require_delivery and not (status or errors)
+    deliver(senders, result, directory.path, required)
     if errors:
         raise errors[0]
-    raise typer.Exit(
-        exit_status(result.verdict, signal=result.signal, allow_empty=flags.allow_empty)
-    )
+    raise typer.Exit(status)
 
 
 def _show_preview(plan: Plan, info: events.RunInfo, flags: RunFlags) -> NoReturn:
