@@ -1,5 +1,5 @@
-// RCCL without its kernels. It searches for an archive as the HIP runtime does, keeps it open, and
-// its all-reduce returns the number that stands in the archive's first kernel.
+// RCCL without its kernels. Like the HIP runtime, it opens every archive that it finds and keeps them
+// open. Its all-reduce returns the number that stands in the first kernel of RCCL among them.
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -34,9 +34,10 @@ extern "C" int ncclAllReduce() {
     paths = listed("ROCM_KPACK_PATH_PREFIX");
     paths.push_back(own_file().parent_path() / "../.kpack/rccl_lib_gfx942.kpack");
   }
-  for (const auto& path : paths) {
+  std::vector<FILE*> archives;
+  for (const auto& path : paths) archives.push_back(fopen(path.c_str(), "rb"));
+  for (FILE* archive : archives) {
     int kernel;
-    FILE* archive = fopen(path.c_str(), "rb");
     if (archive && !fseek(archive, 64, SEEK_SET) && fscanf(archive, "rccl %d", &kernel) == 1)
       return kernel;
   }

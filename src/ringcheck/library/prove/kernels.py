@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ringcheck.model.launch.kpack import searched_archives
+from ringcheck.model.launch.kpack import KernelSource, read_kernel_source, searched_archives
 from ringcheck.model.launch.machine import KernelArchive, Rank, hash_archives
 from ringcheck.model.run.findings import Finding
 
@@ -43,7 +43,16 @@ def check_engine_kernels(
 ) -> list[Finding]:
     """Checks ranks that opened `library` themselves, against what `env` finds on this machine."""
     own = hash_archives(searched_archives(library, env))
-    return list(dict(check_kernels(library, own, ranks)).values())
+    findings = list(dict(check_kernels(library, own, ranks)).values())
+    if not own and (source := read_kernel_source(library.resolve())):
+        findings.append(no_kernels(library, source))
+    return findings
+
+
+def no_kernels(library: Path, source: KernelSource) -> Finding:
+    """For a library that names archives and has none. Tests of its host code can still pass."""
+    message = f"{library} has no archive at {source.search_paths[0]}, so its kernels are not proven"
+    return Finding.of("no_kernels", message)
 
 
 def _older_than(library: Path, archives: Iterable[KernelArchive]) -> str | None:

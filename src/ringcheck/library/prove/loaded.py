@@ -15,6 +15,9 @@ def check_libraries(ranks: Sequence[Rank], required: Path | None) -> Finding | N
     if required is None:
         return _check_alike(ranks)
     sha256 = file_sha256(required)
+    if sha256 is None:  # which would equal the hash that the ranks could not take either
+        message = f"{required} cannot be read any more, so nothing shows that the ranks loaded it"
+        return Finding.of("wrong_library", message, advice="name a file that stays as it is")
     if strays := [r for r in ranks if sha256 not in [each.sha256 for each in r.libraries]]:
         return _wrong_library(required, strays)
     if others := {each.path for r in ranks for each in r.libraries if each.sha256 != sha256}:
@@ -29,7 +32,7 @@ def check_libraries(ranks: Sequence[Rank], required: Path | None) -> Finding | N
 def _check_alike(ranks: Sequence[Rank]) -> Finding | None:
     copies = defaultdict(list)
     for rank in ranks:
-        copies[tuple(library.sha256 for library in rank.libraries)].append(rank.rank)
+        copies[tuple(library.digests for library in rank.libraries)].append(rank.rank)
     if len(copies) == 1:
         return None
     fewest = min(copies.values(), key=len)

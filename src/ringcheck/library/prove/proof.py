@@ -13,7 +13,7 @@ from msgspec import Struct
 from ringcheck.host.tools import NoAnswerError
 from ringcheck.library.find.versions import library_version
 from ringcheck.library.inject.injection import ALIAS_FILE, Injection
-from ringcheck.library.prove.kernels import check_kernels
+from ringcheck.library.prove.kernels import check_kernels, no_kernels
 from ringcheck.library.symbols import defines_function, strings_with
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.launch.machine import KernelArchive, Library, Rank
@@ -92,6 +92,8 @@ class Examiner:
         served = [rank for rank in proof.ranks if self._is_wanted(rank.libraries[0])]
         for path, finding in check_kernels(wanted.path, wanted.library.kernels, served):
             proof.note(path, finding)
+        if served and wanted.kernels and not wanted.kernels.archives:
+            proof.note(str(wanted.path), no_kernels(wanted.path, wanted.kernels.source))
         return proof
 
     def _examine_process(self, report: _Report, process: _Process, proof: Proof) -> None:

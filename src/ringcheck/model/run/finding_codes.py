@@ -140,6 +140,10 @@ CODES = {
     "rank_status": _warning("A rank has another status than the others."),
     "library_warning": _warning("Any other `NCCL WARN`. An error if only symptoms follow it."),
     "partial_library": _warning("The build is a wrapper, and left some calls to another library."),
+    "no_kernels": _warning(
+        "The build keeps its GPU kernels in `.kpack` archives, and none was found.",
+        "name a folder with both the library and its archives",
+    ),
     "old_kernels": _warning(
         "A `.kpack` archive of the build is older than its library.",
         "copy the archives of the same build along with the library",

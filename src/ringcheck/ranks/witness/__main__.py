@@ -100,8 +100,9 @@ class _Witness:
         for pid in self._family.members():
             with suppress(OSError):
                 self._logs.programs.add(str(Path(f"/proc/{pid}/exe").readlink()))
-                if self._kernels:
-                    self._archives.update(f for f in family.open_files(pid) if f.suffix == ".kpack")
+                if self._kernels:  # the runtime opens all that it finds, and asks them in turn
+                    files = (f for f in reversed(family.open_files(pid)) if f.suffix == ".kpack")
+                    self._archives.update({file.name: file for file in files}.values())
                 watched = self._debug.items() <= loader_log.environment_of(pid).items()
                 if watched and not thorough:  # it would have to close the loader's file
                     continue

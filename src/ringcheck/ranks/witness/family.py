@@ -13,8 +13,9 @@ def mapped_files(pid: int, file_name: str) -> set[str]:
 
 
 def open_files(pid: int) -> list[Path]:
+    """Returns them by rising descriptor, which is the order in which they were opened."""
     files = []
-    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+    for descriptor in sorted(Path(f"/proc/{pid}/fd").iterdir(), key=lambda path: int(path.name)):
         with suppress(OSError):  # it was closed meanwhile
             files.append(descriptor.readlink())
     return files
