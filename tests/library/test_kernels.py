@@ -11,6 +11,7 @@ import pytest
 from msgspec import msgpack
 
 from ringcheck.library.prove.kernels import check_engine_kernels
+from ringcheck.library.prove.loaded import check_libraries
 from ringcheck.model.launch.machine import Library, Rank, hash_archives
 from support.bench import bench, only_error
 from support.build import compiled
@@ -95,6 +96,20 @@ def test_a_pipeline_that_copied_the_library_but_not_its_kernels_fails():
     assert run_test(*flags, caller=caller)[1] == FRESH
 
 
+def test_a_pipeline_may_put_the_builds_archive_before_a_wheels():
+    own, _ = tree("build", FRESH), tree("wheel", STALE)
+    caller = linked_caller(host_code(), RPATH, "-Wl,-rpath,$ORIGIN/lib", "-DLINGER=1500000")
+    caller, env = install(caller, "wheel/caller"), {"ROCM_KPACK_PATH_PREFIX": own}
+    result, kernel = run_test("--inject", "none", caller=caller, env=env)
+    assert (kernel, kernels_of(result)) == (FRESH, [described(own)])
+
+
+def test_a_build_whose_archives_are_nowhere_does_not_pass_unremarked():
+    tree("build")
+    result, _ = run_test(before=f"ROCM_KPACK_PATH={archive('unseen', STALE)}")
+    assert [finding["code"] for finding in result["findings"]] == ["no_kernels"]
+
+
 def test_an_archive_that_a_test_names_itself_is_seen_while_it_is_open():
     tree("build", FRESH)
     stale, caller = archive("old.kpack", STALE), linked_caller(host_code(), "-DLINGER=1500000")
@@ -164,3 +179,21 @@ def test_an_engine_on_a_host_with_other_archives_is_named(there, message):
     rank = Rank(rank=1, host="n2", pid=7, libraries=(used,))
     [finding] = check_engine_kernels(Path("build/lib/librccl.so.1"), {}, [rank])
     assert (finding.code, f"on n2) {message}" in finding.message) == ("wrong_library", True)
+
+
+def test_hosts_whose_installed_library_has_other_kernels_are_named():
+    def rank(number, kernel):
+        kernels = hash_archives([archive(f"n{number}/{ARCHIVE}", kernel)])
+        used = Library(path="librccl.so.1", sha256="same", version=None, kernels=kernels)
+        return Rank(rank=number, host=f"n{number}", pid=7, libraries=(used,))
+
+    finding = check_libraries([rank(0, FRESH), rank(1, STALE), rank(2, FRESH)], None)
+    assert (finding.code, tuple(finding.ranks)) == ("mixed_libraries", (1,))
+
+
+def test_nodes_passes_on_what_its_launches_left_unproven():
+    tree("build", library=rccl_double())
+    Path("hosts").write_text("localhost slots=2\n")
+    flags = ("--hostfile", "hosts", "--library", "build", "--size", "4K", "--iters", 1)
+    ringcheck("nodes", *flags, "--out", "run", env={"NUM_GPUS": 2})
+    assert [finding["code"] for finding in read_result("run")["findings"]] == ["no_kernels"]

@@ -50,3 +50,14 @@ def test_an_expected_failure_on_the_wrong_library_is_no_pass(replay):
     result = experiment(variant, *BINARIES, expect=1)
     assert statuses(result) == {"baseline": "passed", "a": "failed"}
     assert "statically linked" in result["reason"]
+
+
+def test_a_variant_that_measured_nothing_denies_the_pass(replay):
+    binary = Path("tree/third_party/nccl-tests/build/all_reduce_perf")
+    replayer = binary.rename(binary.with_name("replayer")).absolute()
+    rounded_down = '[ -z "$EMPTY" ] && cat || sed -E "s/^ +8 +2 / 0 0 /"'
+    binary.write_text(f'#!/bin/sh\n{replayer} "$@" | {{ {rounded_down}; }}\n')
+    binary.chmod(0o755)
+    variants = "{name: a}, {name: b, env: {EMPTY: 1}, expect: {time: not slower}}"
+    result = experiment(variants, *BINARIES, "--min-bytes", 8, "--max-bytes", 8, expect=3)
+    assert (statuses(result)["b"], result["reason"][:3]) == ("skipped", "b: ")

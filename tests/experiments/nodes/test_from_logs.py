@@ -85,6 +85,12 @@ def test_wrong_values_count_whichever_collective_is_judged():
     assert judge("logs", "--collective", "all_reduce")[2]["a"] == "unclear"
 
 
+def test_a_host_with_only_another_collective_is_untested():
+    good_fleet()
+    write("a", "e", edit=lambda text: text.replace("all_reduce", "all_gather"))
+    assert judge("logs", "--collective", "all_reduce", expect=3)[2]["e"] == "untested"
+
+
 def test_a_death_after_a_whole_table_counts_against_its_hosts():
     good_fleet()
     death = "mpirun noticed that process rank 1 with PID 7 on node e exited on signal 11\n"

@@ -145,3 +145,8 @@ def test_the_heat_map_of_a_large_fleet_stays_small():
     assert page.count('<i class="passed" style="--depth') == 255
     assert page.count('GB/s">70') == 4  # two partners, on both sides of the diagonal
     assert len(page) < 200_000
+
+
+def test_all_pairs_does_not_pass_over_a_pair_that_was_never_granted():
+    result = check(6, {"n1+n4": "busy"}, all_pairs=True)
+    assert (result.verdict, "n1 + n4" in result.reason) == ("no_verdict", True)

@@ -172,8 +172,7 @@ class VariantCase:
             self._failures.append(failure)
         elif empty := outcome.why_empty:
             self.skipped = empty
-            if self is self._baseline or self.variant.launches:
-                self._deny_pass(empty)
+            self._deny_pass(empty)
 
     def _require_failure(self, outcome: Outcome, signature: str) -> bool:
         """Returns whether the user's text is in anything that the launch would show them."""

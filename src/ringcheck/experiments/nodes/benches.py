@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from ringcheck.analysis.samples import collect
@@ -14,12 +14,16 @@ from ringcheck.launch.launchers import Launcher
 from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.placement import Host, Placement
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.fleet import Ending, FleetLaunch
 from ringcheck.model.units import counted, format_size
 from ringcheck.runner.runner import Runner
 
 _CYCLES = 3
 _MAX_WAIT_SECONDS = 30  # for a scheduler to grant hosts
+# What a launch that ran to its end may have left unshown.
+_DOUBTS = {NOTHING_TESTED, "not_checked", "mixed_libraries", "partial_library"}
+_DOUBTS |= {"no_kernels", "old_kernels"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class HostBenches:
     hosts: tuple[str, ...]
     alone: Bench
     pair: Bench
+    _reported: set[str] = field(default_factory=set)  # codes, which most launches would repeat
 
     @property
     def measured(self) -> str:
@@ -44,11 +49,16 @@ class HostBenches:
     async def run(
         self, runner: Runner, hosts: tuple[str, ...], round: int, worker: int
     ) -> FleetLaunch:
+        name = " + ".join(hosts)
         try:
-            outcome = await measure(runner, self.bench_on(hosts), " + ".join(hosts), worker)
+            outcome = await measure(runner, self.bench_on(hosts), name, worker)
         except UsageError as error:  # such as a GPU whose memory is taken, on this host alone
             return FleetLaunch(hosts=hosts, round=round, ending="fails", reason=str(error))
         ending, reason = _ending(outcome, self.pair.setup.launcher)
+        for finding in outcome.result.findings if ending == "ran" else ():
+            if finding.code in _DOUBTS - self._reported:
+                self._reported.add(finding.code)
+                runner.report(finding.about(name))
         first = next(iter(outcome.result.benchmarks), None)
         return FleetLaunch(
             hosts=hosts,

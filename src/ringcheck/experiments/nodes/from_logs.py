@@ -53,10 +53,11 @@ def plan_from_logs(
     paths: Sequence[str], standards: Standards, collective: str | None, size: int | None
 ) -> FromLogsPlan:
     plan = FromLogsPlan(standards)
+    files = map(as_file, read_all(paths))
+    found = [(file.path, table) for file in files for table in _tables_of(file, plan)]
     tables = [
-        (file.path, table)
-        for file in map(as_file, read_all(paths))
-        for table in _tables_of(file, plan)
+        (path, table)
+        for path, table in found
         if collective is None or table.collective in (collective, None) or table.verdict != "ok"
     ]
     if not tables:
@@ -67,7 +68,7 @@ def plan_from_logs(
         )
     for count in (1, 2):
         _add_launches(plan, [entry for entry in tables if len(entry[1].hosts) == count], size)
-    plan.hosts = sorted({host for _, table in tables for host in table.hosts}, key=_natural)
+    plan.hosts = sorted({host for _, table in found for host in table.hosts}, key=_natural)
     return plan
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -11,8 +12,11 @@ from ringcheck.analysis.fleet_evidence import FleetEvidence
 from ringcheck.analysis.fleet_rounds import Round, all_pairs, max_rounds, next_round
 from ringcheck.experiments.nodes.benches import HostBenches
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.fleet import FleetLaunch, Standards
 from ringcheck.runner.hub import raise_open_files_limit
+from ringcheck.model.units import first_few
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
@@ -68,6 +72,9 @@ class NodesPlan:
                 else:
                     break
             await rounds.finish()
+            if self.all_pairs and (untried := _busy_pairs(rounds.done)):
+                message = f"--all-pairs: another job held the hosts of {first_few(untried)}"
+                runner.report(Finding.of(NOTHING_TESTED, message))
         finally:  # an interrupted run still says what it has seen
             await rounds.stop()
             record_fleet(runner, hosts, rounds.done, self.standards, self.benches.measured)
@@ -91,6 +98,13 @@ class NodesPlan:
         """Returns how many launches may run at once, within the limit on open files."""
         each = self.benches.pair.setup.placement.processes + _FILES_PER_LAUNCH
         return max(1, min(self.parallel, (raise_open_files_limit() - _FILES_OTHERWISE) // each))
+
+
+def _busy_pairs(launches: Sequence[FleetLaunch]) -> list[str]:
+    """Returns the names of the pairs that the scheduler never granted."""
+    tried = {frozenset(each.hosts) for each in launches if each.ending != "busy"}
+    untried = (each.hosts for each in launches if frozenset(each.hosts) not in tried)
+    return list(dict.fromkeys(" + ".join(hosts) for hosts in untried if len(hosts) == 2))
 
 
 class _Rounds:
