@@ -1,4 +1,4 @@
-"""The server's peak memory while many large runs are uploaded at once, beside that of one upload.
+"""The server's peak memory while many large uploads arrive at once, beside that of one upload.
 
 python benchmarks/server.py [--uploads 20] [--megabytes 16]
 """
@@ -13,7 +13,8 @@ from pathlib import Path
 
 import msgspec
 
-from ringcheck.model.store.results_api import RUNS_PATH
+from ringcheck.model.store.results_api import RESULTS_PATH, RUNS_PATH
+from ringcheck.publish.results_payload import make_payload
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.history import make_run, serving
@@ -29,12 +30,19 @@ def large_run(megabytes: int) -> bytes:
     return with_cases(megabytes * 10**6 * 10_000 // len(with_cases(10_000)))
 
 
+def large_payload(megabytes: int) -> bytes:
+    """Returns a payload of TheRock's API with as many results as fill that size."""
+    payload = make_payload(make_run())
+    payload["results"] *= megabytes * 10**6 // len(msgspec.json.encode(payload["results"]))
+    return msgspec.json.encode(payload)
+
+
 def peak_megabytes(pid: int) -> float:
     peak = re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
     return int(peak[0]) * 1024 / 1e6
 
 
-def measure(bodies: list[bytes]) -> None:
+def measure(path: str, bodies: list[bytes]) -> None:
     with (
         tempfile.TemporaryDirectory() as home,
         serving(home) as server,
@@ -42,10 +50,11 @@ def measure(bodies: list[bytes]) -> None:
     ):
         server.get(RUNS_PATH).raise_for_status()
         idle, began = peak_megabytes(server.process.pid), time.perf_counter()
-        answers = list(pool.map(lambda body: server.post(RUNS_PATH, content=body), bodies))
+        answers = list(pool.map(lambda body: server.post(path, content=body), bodies))
         seconds, stored = time.perf_counter() - began, sum(a.is_success for a in answers)
         print(
-            f"{len(bodies)} of {len(bodies[0]) / 1e6:.1f} MB: {stored} stored in {seconds:.1f} s; "
+            f"{path}, {len(bodies)} of {len(bodies[0]) / 1e6:.1f} MB: "
+            f"{stored} stored in {seconds:.1f} s; "
             f"peak {peak_megabytes(server.process.pid):.0f} MB, idle {idle:.0f} MB"
         )
 
@@ -55,9 +64,10 @@ def main() -> None:
     parser.add_argument("--uploads", type=int, default=20)
     parser.add_argument("--megabytes", type=int, default=16)
     options = parser.parse_args()
-    bodies = [large_run(options.megabytes) for _ in range(options.uploads)]
-    measure(bodies[:1])
-    measure(bodies)
+    for path, make_body in ((RUNS_PATH, large_run), (RESULTS_PATH, large_payload)):
+        bodies = [make_body(options.megabytes) for _ in range(options.uploads)]
+        measure(path, bodies[:1])
+        measure(path, bodies)
 
 
 if __name__ == "__main__":

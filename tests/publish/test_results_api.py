@@ -5,6 +5,7 @@ import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -159,6 +160,8 @@ def test_a_login_page_is_no_receipt(rock):
     write_run("run", case("a"))
     rock.page = b"\n<!DOCTYPE html><title>Sign in</title>"
     assert "not uploaded" in in_process("publish", "run", "--results-url", rock.url).stderr
+    hook = f"{rock.url}/api/v1/rock-ci-results"
+    assert "a web page" in in_process("publish", "run", "--notify-webhook", hook).stderr
     rock.page = None
     assert "uploaded 1 queued run" in in_process("publish", "--results-url", rock.url).stderr
 
@@ -175,6 +178,37 @@ def test_an_upload_that_another_process_has_in_hand_is_not_yet_uploaded(rock):
             wait([waiting], timeout=0.3)
         with pytest.raises(DeliveryError, match="answered 503"):
             waiting.result()
+
+
+def test_a_required_queue_does_not_pass_over_what_another_process_has_in_hand(rock):
+    rock.status = 503
+    with pytest.raises(DeliveryError):
+        rock.upload(make_run())
+    [queued] = ringcheck_home().glob("uploads/*/*.json")
+    with ThreadPoolExecutor(1) as pool:
+        with queued.open("r+b") as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            flags = ("--results-url", rock.url, "--require-delivery")
+            waiting = pool.submit(in_process, "publish", *flags, expect=2)
+            wait([waiting], timeout=1)
+        assert "answered 503" in waiting.result().stderr
+
+
+@pytest.mark.parametrize("first_answer", [200, 503])
+def test_another_result_for_an_uploaded_run_is_not_called_uploaded(rock, first_answer):
+    rock.status, run = first_answer, make_run(verdict="failed")
+    with suppress(DeliveryError):
+        rock.upload(run)
+    rock.status = 200
+    with pytest.raises(DeliveryError, match="another result"):
+        rock.upload(replace(run, verdict="passed"))
+    assert rock.upload(run) == "already uploaded"
+
+
+def test_an_impossible_run_is_not_sent(rock):
+    with pytest.raises(DeliveryError, match="no case with the status failed"):
+        rock.upload(make_run(cases={"a": "passed", "b": "failed"}))
+    assert rock.taken == []
 
 
 def test_an_upload_that_the_server_finds_invalid_holds_up_no_other(rock):

@@ -42,5 +42,9 @@ def _send_queue(to: PublishFlags) -> None:
     api = results_api(to)
     if api is None:
         raise UsageError("name a run directory, or give --results-url to send the queued uploads")
-    send = ResultsUploader(api).send_queue
-    attempt_all([lambda: f"uploaded {counted(send(), 'queued run')}"], to.require_delivery)
+    uploader = ResultsUploader(api)
+
+    def send() -> str:
+        return f"uploaded {counted(uploader.send_queue(wait=to.require_delivery), 'queued run')}"
+
+    attempt_all([send], to.require_delivery)

@@ -1,5 +1,6 @@
 """HTTP requests that end in bounded time, and whose errors show no more of a URL than its host."""
 
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from ringcheck.publish.delivery import quote_answer
 _MAX_ANSWER_BYTES = 256 << 20
 _FIRST_PAUSE_SECONDS = 0.5  # doubles, unless the server says how long to wait
 _WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
+_WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,8 @@ def _attempt(
         kind = _TryAgain if repeatable else DeliveryError
         raise kind(f"closed the connection, perhaps after taking the request: {why}") from None
     if response.is_success:
+        if _WEB_PAGE.match(body):
+            raise DeliveryError("answered with a web page, as a login does")
         return body
     status, said = response.status_code, quote_answer(body, secrets)
     message = f"answered {status}" + (f": {said}" if said and not response.is_redirect else "")

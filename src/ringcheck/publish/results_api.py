@@ -67,8 +67,6 @@ class ResultsApi:
 
         def upload_to(url: str) -> str:
             answer = self._request("POST", url, RESULTS_PATH, json=payload)
-            if answer.lstrip().lower().startswith((b"<!doctype html", b"<html")):
-                raise DeliveryError(f"{host_of(url)} answered with a web page, as a login does")
             if _is_ringcheck(answer):
                 self._request("POST", url, RUNS_PATH, json=run)
             return host_of(url)

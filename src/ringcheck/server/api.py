@@ -1,7 +1,6 @@
 """The JSON API: TheRock's results, whole runs, and baselines for each size."""
 
 import re
-from collections.abc import Iterable
 from typing import Annotated, Any
 
 import msgspec
@@ -19,10 +18,10 @@ from ringcheck.model.store.results_api import (
     Receipt,
 )
 from ringcheck.server.bodies import answer, decode, describe, make_schemas, with_body
-from ringcheck.server.plausibility import faults_of_payload, faults_of_run
 from ringcheck.store.baselines import find_baselines
+from ringcheck.store.plausibility import fault_of_payload, fault_of_run
 from ringcheck.store.runs import Stored, list_runs, load_stored_run, store_run
-from ringcheck.store.scores import list_scores, store_payload
+from ringcheck.store.scores import contradicted_run, list_scores, store_payload
 
 
 class ResultsPage(msgspec.Struct):
@@ -102,7 +101,12 @@ async def look_up_baselines(request: Request) -> Response:
 
 
 def _store_results(body: bytes) -> Response:
-    _refuse_any(faults_of_payload(decode(body, Payload)))
+    payload = decode(body, Payload)
+    if fault := fault_of_payload(payload):
+        raise HTTPException(422, fault)
+    if id := contradicted_run(payload):  # it comes before its run, and would be a last known good
+        raise HTTPException(422, f"Run {id} is stored with another result - at `$.results`")
+    del payload  # before the second copy is decoded
     return _receipt(store_payload(decode(body, dict[str, Any])))
 
 
@@ -115,16 +119,12 @@ def _store_run(body: bytes) -> Response:
     started = result.run.started
     if started.tzinfo is None or not 1970 <= started.year < 9999:
         raise HTTPException(422, "Expected a time since 1970 with its zone - at `$.run.started`")
-    _refuse_any(faults_of_run(result))
+    if fault := fault_of_run(result):
+        raise HTTPException(422, fault)
     stored = store_run(result)
     if stored.differs:  # not 409, which release 0.1.0 would keep at the head of its queue for ever
         raise HTTPException(422, f"Run {stored.id} is stored with another result - at `$.verdict`")
     return _receipt(stored)
-
-
-def _refuse_any(faults: Iterable[tuple[str, str]]) -> None:
-    for expected, field in faults:
-        raise HTTPException(422, f"Expected {expected} - at `{field}`")
 
 
 def _receipt(stored: Stored) -> Response:

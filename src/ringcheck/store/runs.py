@@ -70,6 +70,15 @@ def whole_identity_of(result: RunResult) -> str:
     return hashlib.sha256(parts).hexdigest()
 
 
+def outcome_of(result: RunResult) -> str:
+    """Returns a hash of what two copies of a run must share."""
+    shared: list[object] = [result.verdict]
+    if result.verdict != "interrupted" or result.seconds is not None:  # else it may have gone on
+        shared += ((case.id, case.status) for case in result.cases)
+        shared += (benchmark.rows for benchmark in result.benchmarks)
+    return hashlib.sha256(msgspec.json.encode(shared)).hexdigest()
+
+
 def list_runs(
     *, limit: int, skip: int = 0, command: str | None = None, verdict: str | None = None
 ) -> list[RunEntry]:
@@ -143,15 +152,7 @@ def _find_stored(database: sqlite3.Connection, identity: str, result: RunResult)
     if (found := database.execute(query, (identity,)).fetchone()) is None:
         return None
     earlier = read_document(database, found[0], RunResult)
-    return Stored(found[1], new=False, differs=_outcome(earlier) != _outcome(result))
-
-
-def _outcome(result: RunResult) -> object:
-    """Returns what two copies of a run must share. One that had not ended may have gone on."""
-    if result.verdict == "interrupted" and result.seconds is None:
-        return result.verdict
-    statuses = [(case.id, case.status) for case in result.cases]
-    return result.verdict, statuses, [benchmark.rows for benchmark in result.benchmarks]
+    return Stored(found[1], new=False, differs=outcome_of(earlier) != outcome_of(result))
 
 
 def _in_utf8(argument: str) -> str:

@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
+from ringcheck.model.run.events import RunInfo
+from ringcheck.model.store.results_api import Payload
 from ringcheck.store.history import HISTORY
-from ringcheck.store.runs import Stored
+from ringcheck.store.runs import Stored, read_document
 
 _Json = dict[str, Any]
 
@@ -24,6 +26,25 @@ _LAST_GOOD = f"""SELECT number, started FROM (
     SELECT scores.number, started, row_number() OVER (
         PARTITION BY subject ORDER BY started DESC, scores.number DESC) AS place
     {_FILTER} AND good) WHERE place = 1"""
+
+
+class _Described(msgspec.Struct):
+    run: RunInfo
+
+
+def contradicted_run(payload: Payload) -> str | None:
+    """Returns the id of the stored run that did not pass, if this payload of it has a PASS."""
+    if all(result.test_result != "PASS" for result in payload.results):
+        return None
+    info = payload.deployment_info
+    id, *facts = map(info.get, ("ringcheck_run", "test_deployed_on", "testcase_command"))
+    query = "SELECT number FROM runs WHERE id = ? AND verdict IN ('failed', 'no_verdict')"
+    with HISTORY.reading() as database:
+        if not (isinstance(id, str) and (found := database.execute(query, (id,)).fetchone())):
+            return None
+        run = read_document(database, found[0], _Described).run
+    is_same = facts == [run.started.isoformat(), run.command_line] and not run.is_merged
+    return id if is_same else None
 
 
 def store_payload(payload: _Json) -> Stored:

@@ -3,47 +3,56 @@
 These rules are looser than those of the verdict, on purpose: they must hold for every release.
 """
 
+import re
 from collections.abc import Iterator
 
-from ringcheck.model.bench.comparison import PLACEMENTS
+from msgspec import Struct
+
 from ringcheck.model.run.cases import FAILING_THE_RUN, PASSING
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.store.results_api import Payload
 
-_UNITS_WITHOUT_SIGN = ("GB/s", "seconds")
-_MAX_FIGURE = 1 << 63  # what SQLite can hold
+# Units of time, size and bandwidth. A score in another unit, such as a loss, may be below 0.
+_UNIT_WITHOUT_SIGN = re.compile(r"[nuµm]?s(ec(ond)?s?)?|[kmgt]?i?b(/s|ps)?|bytes", re.IGNORECASE)
+_SIGNED_FIELDS = ("exit_status",)  # below 0 for a signal
+_AS_LOGGED = ("run", "findings", "variants")  # settings, and what a library said of itself
+_MAX_INTEGER = 1 << 63  # what SQLite can hold
+_IN_RANGE = "a number from 0 to 2^63"
 
 _Faults = Iterator[tuple[str, str]]  # what was expected, and at which field
 
 
-def faults_of_run(result: RunResult) -> _Faults:
-    yield from _out_of_range(result, "$", "seconds")
-    for index, case in enumerate(result.cases):
-        yield from _out_of_range(case, f"$.cases[{index}]", "seconds")
+def fault_of_run(result: RunResult) -> str | None:
+    return _first(_faults_of_run(result))
+
+
+def fault_of_payload(payload: Payload) -> str | None:
+    return _first(_faults_of_payload(payload))
+
+
+def _first(faults: _Faults) -> str | None:
+    return next((f"Expected {expected} - at `{field}`" for expected, field in faults), None)
+
+
+def _faults_of_run(result: RunResult) -> _Faults:
+    for name in result.__struct_fields__:
+        if name not in _AS_LOGGED and (rest := _out_of_range(getattr(result, name))) is not None:
+            yield _IN_RANGE, f"$.{name}{rest}"
     for index, job in enumerate(result.jobs):
-        yield from _out_of_range(job, f"$.jobs[{index}]", "started", "ended")
         if job.ended is not None and job.ended < job.started:
             yield "a launch to end after it started", f"$.jobs[{index}].ended"
-    for index, benchmark in enumerate(result.benchmarks):
-        yield from _out_of_range(benchmark, f"$.benchmarks[{index}]", "ranks", "avg_busbw")
-        for number, row in enumerate(benchmark.rows):
-            place = f"$.benchmarks[{index}].rows[{number}]"
-            yield from _out_of_range(row, place, "bytes", "cycle")
-            for name in PLACEMENTS:
-                if cell := getattr(row, name):
-                    yield from _out_of_range(cell, f"{place}.{name}", *cell.__struct_fields__)
     if result.verdict == "passed":
         yield from ((f"{what} in a run that passed", at) for what, at in _against_a_pass(result))
 
 
-def faults_of_payload(payload: Payload) -> _Faults:
+def _faults_of_payload(payload: Payload) -> _Faults:
     for index, result in enumerate(payload.results):
-        place = f"$.results[{index}]"
-        yield from _out_of_range(result, place, "test_execution_time")
+        if _out_of_range(result.test_execution_time) is not None:
+            yield _IN_RANGE, f"$.results[{index}].test_execution_time"
         for number, metric in enumerate(result.test_metrics):
-            if metric.unit in _UNITS_WITHOUT_SIGN:
-                yield from _out_of_range(metric, f"{place}.test_metrics[{number}]", "score")
+            if metric.score < 0 and _UNIT_WITHOUT_SIGN.fullmatch(metric.unit):
+                yield _IN_RANGE, f"$.results[{index}].test_metrics[{number}].score"
 
 
 def _against_a_pass(result: RunResult) -> _Faults:
@@ -75,7 +84,19 @@ def _failed_work(result: RunResult) -> _Faults:
             yield "whole benchmarks with right values", f"$.benchmarks[{index}]"
 
 
-def _out_of_range(owner: object, place: str, *fields: str) -> _Faults:
-    for field in fields:
-        if not 0 <= (getattr(owner, field) or 0) < _MAX_FIGURE:
-            yield "a number from 0 to 2^63", f"{place}.{field}"
+def _out_of_range(value: object) -> str | None:
+    """Returns the path from `value` to its first number that is out of range, at any depth."""
+    if isinstance(value, int | float):
+        return "" if value < 0 or (isinstance(value, int) and value >= _MAX_INTEGER) else None
+    if isinstance(value, tuple):
+        for index, item in enumerate(value):
+            if (rest := _out_of_range(item)) is not None:
+                return f"[{index}]{rest}"
+    elif isinstance(value, Struct):
+        for name in value.__struct_fields__:
+            item = getattr(value, name)
+            if not item or isinstance(item, str) or name in _SIGNED_FIELDS:
+                continue
+            if (rest := _out_of_range(item)) is not None:
+                return f".{name}{rest}"
+    return None
