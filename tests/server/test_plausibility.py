@@ -19,6 +19,8 @@ RESULTS, RUNS = "/api/v1/rock-ci-results", "/api/v1/runs"
 CELL = ("benchmarks", 0, "rows", 1, "in_place")
 JOB = {"id": 1, "name": "a", "worker": 0, "log": "a", "suite": None, "cases": [], "started": 2}
 GATE = {"reason": "", "baseline": "a", "candidate": "b", "method": "paired", "criteria": {}}
+FLEET = {"summary": "", "measured": "", "standards": {}, "alone_busbw": None}
+FLEET |= {"hosts": [], "links": [], "launches": []}
 
 pytestmark = pytest.mark.xdist_group("plausibility")
 
@@ -54,6 +56,8 @@ def changed(document, path, value):
         ((*CELL, "busbw"), -4, "$.benchmarks[0].rows[1].in_place.busbw"),
         ((*CELL[:-1], "bytes"), 1 << 63, "$.benchmarks[0].rows[1].bytes"),
         (("jobs",), [{**JOB, "ended": 1}], "$.jobs[0].ended"),
+        (("benchmarks", 0, "timing", "iters"), -1, "$.benchmarks[0].timing.iters"),
+        (("fleet",), {**FLEET, "pair_busbw": -1}, "$.fleet.pair_busbw"),
     ],
 )
 def test_an_impossible_run_is_refused_with_its_field(server, path, value, field):
@@ -79,6 +83,21 @@ def test_a_payload_with_a_negative_time_or_bandwidth_is_refused(server, path):
     assert server.post(RESULTS, json=payload).status_code == 422
 
 
+@pytest.mark.parametrize(("unit", "status"), [("ms", 422), ("Gbps", 422), ("dB", 200)])
+def test_only_a_score_whose_unit_has_a_sign_may_be_negative(server, unit, status):
+    metric = {"score": -1, "unit": unit, "flag": "H"}
+    payload = changed(make_payload(make_run()), ("results", 0, "test_metrics"), [metric])
+    assert server.post(RESULTS, json=payload).status_code == status
+
+
+def test_a_run_that_is_stored_as_failed_gives_no_last_known_good(server):
+    run = make_run(verdict="failed")
+    server.post(RUNS, json=as_json(run)).raise_for_status()
+    passed = make_payload(msgspec.structs.replace(run, verdict="passed"))
+    assert server.post(RESULTS, json=passed).status_code == 422
+    assert server.post(RESULTS, json=make_payload(run)).is_success
+
+
 @pytest.mark.parametrize(("path", "value"), [(("verdict",), "passed"), ((*CELL, "time_us"), 1)])
 def test_another_result_for_the_same_run_is_no_repeat(server, path, value):
     run = as_json(make_run(verdict="failed"))
@@ -86,6 +105,18 @@ def test_another_result_for_the_same_run_is_no_repeat(server, path, value):
     answer = server.post(RUNS, json=changed(as_json(run), path, value))
     assert (answer.status_code, "another result" in answer.text) == (422, True)
     assert server.get(f"{RUNS}/{run['run']['id']}").json()["verdict"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("status", "message"), [("passed", "another result"), ("failed", "no run can have")]
+)
+def test_an_import_refuses_the_same(status, message):
+    run = as_json(make_run(verdict="failed", cases={"a": "failed"}))
+    Path("result.json").write_text(json.dumps(run))
+    in_process("history", "import", "result.json")
+    changed(changed(run, ("verdict",), "passed"), ("cases", 0, "status"), status)
+    Path("result.json").write_text(json.dumps(run))
+    assert message in in_process("history", "import", "result.json", expect=2).stderr
 
 
 def test_shards_that_are_merged_again_after_one_ran_anew_are_another_run(server):

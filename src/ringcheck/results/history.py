@@ -17,6 +17,7 @@ from ringcheck.results.combine import load_result
 from ringcheck.results.convert import describe_files, files_as_run
 from ringcheck.results.find import find_sources
 from ringcheck.results.read import StoredRun, read_each
+from ringcheck.store.plausibility import fault_of_run
 from ringcheck.store.runs import store_run
 
 _COMMAND_LINE = "ringcheck history import"  # part of an imported file's identity
@@ -36,7 +37,7 @@ def import_all(names: Sequence[str], env: Mapping[str, str], ranks_per_process: 
     done = Imported()
     for found in read_each(find_sources(names), done.refusals):
         if isinstance(found, StoredRun):
-            done.new.append(store_run(found.result).new)
+            _import_run(found, done)
         elif not Path(found.path).is_file():
             done.refusals.append(f"{found.path} has no date; save it to a file, and import that")
         elif found.cases or any(benchmark.rows for benchmark in found.benchmarks):
@@ -52,6 +53,15 @@ def import_all(names: Sequence[str], env: Mapping[str, str], ranks_per_process: 
 def id_in_history(name: str) -> str:
     """The id of the named run, which is stored first if need be."""
     return store_run(load_result(name, _COMMAND_LINE).result).id
+
+
+def _import_run(run: StoredRun, done: Imported) -> None:
+    if fault := fault_of_run(run.result):
+        done.refusals.append(f"{run.name} holds a result that no run can have: {fault}")
+    elif (stored := store_run(run.result)).differs:
+        done.refusals.append(f"{run.name}: run {stored.id} is stored with another result")
+    else:
+        done.new.append(stored.new)
 
 
 def _as_run(file: ExplainedFile, env: Mapping[str, str], ranks_per_process: int) -> RunResult:
