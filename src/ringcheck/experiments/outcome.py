@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ringcheck.bench.plan import Bench
+from ringcheck.model.launch.machine import Library
 from ringcheck.model.run.cases import FAILING, Case, Status
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import RunResult
@@ -20,6 +23,11 @@ class Outcome:
     def job(self) -> int | None:
         """The id of its first launch."""
         return next((benchmark.job for benchmark in self.result.benchmarks), None)
+
+    @property
+    def libraries(self) -> tuple[Library, ...]:
+        ranks = (rank for job in self.result.jobs for rank in job.ranks)
+        return tuple(dict.fromkeys(each for rank in ranks for each in rank.libraries))
 
     @property
     def errors(self) -> list[Finding]:
@@ -43,6 +51,10 @@ class Outcome:
     def finding(self, *codes: str) -> Finding | None:
         """Returns the first finding that has one of these codes."""
         return next((finding for finding in self.result.findings if finding.code in codes), None)
+
+    def failed_by(self, error: Finding) -> "Outcome":
+        findings = (error, *self.result.findings)
+        return Outcome(replace(self.result, verdict="failed", findings=findings), self.logs)
 
     def output(self) -> Iterator[str]:
         """Yields the lines that its launches printed or logged."""

@@ -38,7 +38,7 @@ class Variant:
     bench: Bench
     launches: list[Benchmark] = field(default_factory=list)  # the timed ones
     probed: Outcome | None = None
-    log: DebugLog | None = None  # this and the rest come from the probe
+    log: DebugLog | None = None  # this and the rest come from the probe, if there is one
     communicator: Communicator | None = None
     facts: Facts = field(default_factory=dict)
     libraries: tuple[Library, ...] = ()
@@ -53,12 +53,18 @@ class Variant:
         self.log, communicators = read_debug_logs(outcome.logs)
         self.communicator = main_communicator(communicators)
         self.facts = log_facts(self.log, self.communicator)
-        ranks = (rank for job in outcome.result.jobs for rank in job.ranks)
-        self.libraries = tuple(dict.fromkeys(each for rank in ranks for each in rank.libraries))
+        self.libraries = outcome.libraries
         return outcome
 
     async def time(self) -> Outcome:
         outcome = await measure(self.runner, self.bench, self.name)
+        self.libraries = self.libraries or outcome.libraries
+        known = {each.digests for each in self.libraries}
+        others = [each for each in outcome.libraries if each.sha256 and each.digests not in known]
+        if others and not outcome.failure:
+            message = f"the library changed between launches, to {others[0].label}"
+            advice = "name a copy that no build writes to"
+            return outcome.failed_by(Finding.of("wrong_library", message, advice=advice))
         self.launches += outcome.result.benchmarks
         return outcome
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from support.cli import read_result, ringcheck
-from support.copies import FRESH, library, static_caller
+from support.cli import read_result, ringcheck, start_ringcheck, wait_until
+from support.copies import FRESH, install, library, static_caller
 from support.experiments import statuses
 from support.libraries import rccl_double
 
@@ -61,3 +61,16 @@ def test_a_variant_that_measured_nothing_denies_the_pass(replay):
     variants = "{name: a}, {name: b, env: {EMPTY: 1}, expect: {time: not slower}}"
     result = experiment(variants, *BINARIES, "--min-bytes", 8, "--max-bytes", 8, expect=3)
     assert (statuses(result)["b"], result["reason"][:3]) == ("skipped", "b: ")
+
+
+def test_a_library_that_is_rebuilt_between_launches_fails_the_experiment():
+    file = install(rccl_double(), "build/librccl.so")
+    Path("rebuilt").write_bytes(file.read_bytes() + b"\0")
+    Path("e.yaml").write_text("variants: [{name: a}]")
+    flags = ("--library", file, "--ranks-per-process", 2, "--iters", 1, "--max-bytes", 8)
+    flags += ("--launches", 20, "--out", "run")
+    with start_ringcheck("experiment", "e.yaml", *flags, env={"NUM_GPUS": 2}) as process:
+        wait_until(Path("run/raw/launches").exists)
+        Path("rebuilt").replace(file)
+        process.communicate()
+    assert (process.returncode, read_result("run")["findings"][0]["code"]) == (1, "wrong_library")

@@ -15,8 +15,8 @@ from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.fleet import FleetLaunch, Standards
-from ringcheck.runner.hub import raise_open_files_limit
 from ringcheck.model.units import first_few
+from ringcheck.runner.hub import raise_open_files_limit
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
