@@ -23,7 +23,7 @@ from ringcheck.store.durations import DURATIONS, Durations, load_durations, save
 from ringcheck.store.flaky import find_flaky_tests
 from ringcheck.store.history import HISTORY
 from ringcheck.store.home import ringcheck_home
-from ringcheck.store.runs import list_runs, load_stored_run, store_run
+from ringcheck.store.runs import Stored, list_runs, load_stored_run, store_run
 from ringcheck.store.scores import list_scores, store_payload
 from ringcheck.store.trends import list_series, load_trend
 from support.history import SIZES, make_run
@@ -65,7 +65,7 @@ def test_an_old_history_shows_its_runs(format):
     slow = load_stored_run("run-1")
     for text in ("50% slower", "/opt/libnccl.so", "some advice"):
         assert text in render_html(slow).decode()
-    assert store_run(slow) == ("run-1", False)
+    assert store_run(slow) == Stored("run-1", new=False, differs=False)
     assert [test.id for test in find_flaky_tests(9)] == ["Ring.Wraps"]
 
 
