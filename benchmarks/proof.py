@@ -34,7 +34,7 @@ def main() -> None:
     injection = prepare_injection(options.library, "auto", os.environ)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "library")
-        injection.install(folder)
+        injection.install(folder, rank_variables=())
         for argv in programs:
             proven = injection.apply(Command(argv), folder, folder / "job").argv
             pairs = [(seconds(argv), seconds(proven)) for _ in range(options.rounds)]

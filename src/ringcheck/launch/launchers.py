@@ -109,6 +109,11 @@ def all_launchers() -> list[Launcher]:
     return [launcher_named(name) for name in LAUNCHERS]
 
 
+def rank_variables() -> list[str]:
+    """Returns those of all launchers. A scheduler's come last, since the others inherit them."""
+    return [each.rank_variable for each in sorted(all_launchers(), key=lambda x: x.is_scheduler)]
+
+
 def names_of_mpi_launchers() -> str:
     """Returns `openmpi, mpich or srun`."""
     *others, last = (each.name for each in all_launchers() if not each.starts_each_rank)

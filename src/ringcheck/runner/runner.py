@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ringcheck.launch.launchers import rank_variables
 from ringcheck.library.inject.injection import Injection
 from ringcheck.library.prove.installation import Installation
 from ringcheck.library.prove.proof import Proof
@@ -46,7 +47,7 @@ class RunState:
     def installation(self, injection: Injection, job: int) -> Installation:
         if injection not in self.installations:
             folder = self.directory.job_folder(job, "library")
-            self.installations[injection] = Installation(injection, folder)
+            self.installations[injection] = Installation(injection, folder, rank_variables())
         return self.installations[injection]
 
 

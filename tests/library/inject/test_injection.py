@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from ringcheck.launch.launchers import launcher_named
 from ringcheck.library.find.linking import read_linking
 from ringcheck.library.inject.injection import prepare_injection
 from ringcheck.model.errors import UsageError
@@ -346,6 +347,12 @@ def test_a_full_temporary_folder_cannot_hide_a_call_to_another_copy():
     script = f"{caller}; while :; do cat /dev/zero >> tmp/all; env -u LD_PRELOAD {caller}; done"
     seen = launch("sh", "-c", script, env={"TMPDIR": Path("tmp").absolute()}, behind=small_disk)
     assert (seen.status, "temporary folder is full" in seen.output) == (-signal.SIGABRT, True)
+
+
+def test_the_proof_knows_a_rank_by_its_launchers_own_variable(monkeypatch):
+    monkeypatch.setattr(type(launcher_named("local")), "rank_variable", "NEW_LAUNCHER_RANK")
+    seen = launch(linked_caller(library(STALE)), launcher="local", ranks=2)
+    assert [rank.rank for rank in seen.ranks] == [0, 1]
 
 
 def test_the_stack_of_a_hung_rank_is_its_own_and_not_the_witnesss():

@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -53,7 +53,7 @@ class Injection:
     def interface(self) -> Interface:
         return INTERFACES[self.kind]
 
-    def install(self, folder: Path) -> None:
+    def install(self, folder: Path, rank_variables: Sequence[str]) -> None:
         """Writes the aliases, the overlays and the witness's orders, which every rank reads."""
         folder.mkdir()
         preload = [self.path] if self.method == "preload" else []
@@ -72,6 +72,7 @@ class Injection:
         orders = {
             "prefixes": self.interface.prefixes,
             "file_name": self.interface.file_name,
+            "rank_variables": rank_variables,
             "kernels": self.kernels and self.kernels.source,
             "set": {} if self.method == "none" else redirect,
             "prepend": {

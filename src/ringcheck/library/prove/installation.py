@@ -1,7 +1,7 @@
 """An injection as it is installed in one run directory."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ringcheck.library.inject.injection import Injection
@@ -12,11 +12,11 @@ from ringcheck.model.launch.command import Command
 class Installation:
     """Puts the library in force for each job, and reads afterwards what served the job's calls."""
 
-    def __init__(self, injection: Injection, folder: Path) -> None:
+    def __init__(self, injection: Injection, folder: Path, rank_variables: Sequence[str]) -> None:
         self._injection = injection
         self._folder = folder
         self._examiner = Examiner(injection)
-        injection.install(folder)
+        injection.install(folder, rank_variables)
 
     def apply(self, commands: Iterable[Command], job: int) -> list[Command]:
         return [self._injection.apply(c, self._folder, self._reports(job)) for c in commands]

@@ -39,10 +39,10 @@ class _Witness:
         self._reports = reports
         self._scratch = scratch
         self._env = loader_log.environment_of(os.getpid())  # Python may add LC_CTYPE to its own
-        self._rank = loader_log.rank_in({**self._env, "RANK": ""}) or 0
+        self._rank = loader_log.rank_in(self._env, orders["rank_variables"]) or 0
         (scratch / "logs").mkdir()
         self._logs = loader_log.LoaderLogs(
-            scratch / "logs", orders["prefixes"], orders["file_name"]
+            scratch / "logs", orders["prefixes"], orders["file_name"], orders["rank_variables"]
         )
         # The loader adds a dot and the pid.
         self._debug = {"LD_DEBUG": loader_log.DEBUG_TOPICS, "LD_DEBUG_OUTPUT": f"{scratch}/logs/of"}

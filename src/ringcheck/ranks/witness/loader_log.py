@@ -12,8 +12,6 @@ from pathlib import Path
 
 DEBUG_TOPICS = "bindings,reloc,files"
 
-# The first that a process has gives its rank. RANK is torchrun's.
-_RANK_VARIABLES = ("RANK", "RINGCHECK_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 _BINDING = re.compile(rb" *(\d+):\tbinding file (.*) \[\d+\] to (.*) \[\d+\]: \w+ symbol `(\w+)'")
 _RELOCATING, _LOADED = b"relocation processing: ", b"calling init: "
 _STARTED, _OPENED = b"transferring control: ", b"opening file="
@@ -26,8 +24,9 @@ _PUNCH_HOLE_KEEP_SIZE = 3
 _LIBC = ctypes.CDLL(None)
 
 
-def rank_in(env: dict[str, str]) -> int | None:
-    values = (env.get(name, "") for name in _RANK_VARIABLES)
+def rank_in(env: dict[str, str], variables: Sequence[str]) -> int | None:
+    """Returns the rank that the first of these variables to be set gives."""
+    values = (env.get(name, "") for name in variables)
     return next((int(value) for value in values if value.isdecimal() and len(value) < 9), None)
 
 
@@ -46,13 +45,16 @@ class _Log:
 
 
 class LoaderLogs:
-    def __init__(self, folder: Path, prefixes: Sequence[str], file_name: str) -> None:
+    def __init__(
+        self, folder: Path, prefixes: Sequence[str], file_name: str, rank_variables: Sequence[str]
+    ) -> None:
         """`prefixes` begin the library's functions; `file_name` is a pattern for copies of it."""
         self.bindings: dict[int, set[tuple[str, str, str]]] = {}  # by pid: caller, callee, symbol
         self.ranks: dict[int, int | None] = {}
         self.loaded: set[str] = set()
         self.programs: set[str] = set()
         self._folder = folder
+        self._rank_variables = ("RANK", *rank_variables)  # torchrun's, which a test may start
         self._marks = [b"symbol `" + prefix.encode() for prefix in prefixes]
         self._marks += [b":\t" + step for step in _STEPS]
         self._file_name = re.compile(file_name.encode())
@@ -124,7 +126,7 @@ class LoaderLogs:
             if pid not in self.ranks:
                 self.ranks[pid] = None
                 with suppress(OSError):
-                    self.ranks[pid] = rank_in(environment_of(pid))
+                    self.ranks[pid] = rank_in(environment_of(pid), self._rank_variables)
             binding = self._path(caller, pid), self._path(callee, pid), match[4].decode()
             self.bindings.setdefault(pid, set()).add(binding)
 
