@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SMALLEST_STEP = 0.05
-_MIN_VALUES = 5
+MIN_VALUES = 5
 _MIN_NOISE = 0.005
 _MAD_TO_SIGMA = 1.4826
 
@@ -19,7 +19,7 @@ def find_steps(values: Sequence[float]) -> list[tuple[int, float]]:
     A level lasts for at least two values, so a lone outlier is no step. Values are positive.
     """
     count = len(values)
-    if count < _MIN_VALUES:
+    if count < MIN_VALUES:
         return []
     logs = np.log(np.asarray(values, dtype=float))
     # Successive differences show the noise whatever the levels are.
@@ -27,11 +27,37 @@ def find_steps(values: Sequence[float]) -> list[tuple[int, float]]:
     smooth = np.pad(np.median([logs[:-2], logs[1:-1], logs[2:]], axis=0), 1, mode="edge")
     # The second term allows for how badly a few values tell the noise.
     bounds = _partition(smooth / noise, penalty=5 * math.log(count) + 200 / count)
-    while True:
-        steps = np.diff([np.median(logs[start:end]) for start, end in pairwise(bounds)])
-        if not len(steps) or np.abs(steps).min() >= math.log1p(_SMALLEST_STEP):
-            return [(at, math.exp(step)) for at, step in zip(bounds[1:-1], steps, strict=True)]
-        del bounds[1 + int(np.abs(steps).argmin())]
+    bounds = _without_small_steps(logs, _settled(logs, _without_small_steps(logs, bounds)))
+    return list(zip(bounds[1:-1], map(math.exp, np.diff(_levels(logs, bounds))), strict=True))
+
+
+def _levels(logs: NDArray[np.float64], bounds: list[int]) -> list[float]:
+    return [float(np.median(logs[start:end])) for start, end in pairwise(bounds)]
+
+
+def _without_small_steps(logs: NDArray[np.float64], bounds: list[int]) -> list[int]:
+    while len(steps := np.abs(np.diff(_levels(logs, bounds)))):
+        if steps.min() >= math.log1p(_SMALLEST_STEP):
+            break
+        del bounds[1 + int(steps.argmin())]
+    return bounds
+
+
+def _settled(logs: NDArray[np.float64], bounds: list[int]) -> list[int]:
+    """Moves each bound to where the measured values change, and drops levels of one value.
+
+    Smoothing swaps the values beside an outlier, so its bounds can fall on an innocent one.
+    """
+    settled = [0]
+    for (old, new), end in zip(pairwise(_levels(logs, bounds)), bounds[2:], strict=True):
+        start = settled[-1]
+        is_new = np.abs(logs[start:end] - new) < np.abs(logs[start:end] - old)
+        # Of the places that leave the fewest values on the wrong side, it stayed from the last.
+        misplaced = np.concatenate([[0], np.cumsum(np.where(is_new, 1, -1))])
+        at = end - int(misplaced[::-1].argmin())
+        if start + 2 <= at <= end - 2:
+            settled.append(at)
+    return [*settled, len(logs)]
 
 
 def _partition(values: NDArray[np.float64], penalty: float) -> list[int]:
