@@ -57,6 +57,8 @@ EXAMPLES = [
     ("program_failed", "job.sh: line 3: 71 Segmentation fault      (core dumped) ./train"),
     ("program_failed", "slurmstepd: error: *** JOB 1 ON a CANCELLED AT 2026-01-02T03:04:05 ***"),
     ("program_failed", "srun: error: node1: task 0: Exited with exit code 1"),
+    ("memory_corrupted", "free(): invalid pointer"),
+    ("launch_failed", "bash: ./all_reduce_perf: No such file or directory"),
     ("no_iommu_passthrough", warning('Missing "iommu=pt" from kernel command line')),
     ("numa_balancing", warning("NUMA auto balancing enabled which can lead to variability")),
     ("no_fine_grain", warning('Missing "HSA_FORCE_FINE_GRAIN_PCIE=1" from environment')),

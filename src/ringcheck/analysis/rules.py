@@ -31,7 +31,25 @@ _ONE_RANK_PER_GPU = (
     "start one rank for each GPU, and let every rank see all the host's GPUs; from NCCL 2.30.3, "
     "NCCL_MULTI_RANK_GPU_ENABLE=1 lets ranks share one"
 )
+_READ_ABOVE = "read the output above this line"
 _FIRST_FAILURE = "look for the rank that failed or stopped first, since this is only a symptom"
+
+# How shells and srun name the signal that ended a program. zsh writes them in lower case.
+_SIGNALS = (
+    *("Killed", "Terminated", "Aborted", "Hangup", "Quit", "Alarm clock", "Bus error"),
+    *("Segmentation fault", "Illegal instruction", "Floating point exception", "Bad system call"),
+    *("Trace/breakpoint trap", "CPU time limit exceeded", "File size limit exceeded"),
+)
+_ZSH_SIGNALS = (
+    *("killed", "terminated", "abort", "IOT instruction", "bus error", "segmentation fault"),
+    *("illegal hardware instruction", "floating point exception"),
+)
+# The start of a line, or the end of a rank's, a pod's or a clock's prefix.
+_START = r"(?:^\W*|^\s*\d+: |\](?:<std\w+>)?:? ?|\d\d:\d\d:\d\d\S*(?: \d{4}| std\w+ [FP])?\s)"
+# Job scripts end their own monitors.
+_NO_MONITOR = r"(?!.*\b(?:\w+-smi|dcgmi|sleep|tail|watch|[iv][om]stat)\b)"
+_PROGRAM = r"(?:\w_perf\w*|\bosu_\w+|\b(?:mpirun|mpiexec|srun|torchrun))"
+_CANNOT_START = ("No such file or directory", "not found", "Permission denied", "cannot execute")
 
 # Of the rules with one code, the first that a line matches is used.
 RULES = (
@@ -198,7 +216,19 @@ RULES = (
     ),
     Rule(
         "out_of_memory",
-        ("out of memory", "Failed to CUDA calloc", "Out Of Memory", "oom-kill", "oom_kill"),
+        (
+            *("oom-kill", "oom_kill", "OOMKilled", "Out Of Memory", "OUT_OF_MEMORY"),
+            *("of memory: Kill", "xceeded job memory limit", "TERM_MEMLIMIT"),
+        ),
+        "the host's memory ran out, and a process was killed",
+        "ask for more memory, as with Slurm's --mem, or run fewer ranks on a host",
+        r"oom.kill(?:er:| event|:)|OOMKilled|: Out Of Memory|(?<!\w)OUT_OF_MEMORY|: Kill|job mem|TERM_",
+        fatal=True,
+        family="oom_killer",
+    ),
+    Rule(
+        "out_of_memory",
+        ("out of memory", "Failed to CUDA calloc"),
         "memory ran out",
         "lower the largest size or the channels, and look for other processes on the GPU",
         r"(?i)cuda|hip|nccl|slurm|srun",
@@ -213,13 +243,13 @@ RULES = (
     Rule(
         "gpu_fault",
         (
-            "illegal memory access",
-            "Memory access fault by GPU",
-            "uncorrectable ECC",
-            "uncorrectable NVLink",
+            *("illegal memory access", "Memory access fault by GPU", "HW Exception by GPU"),
+            *("uncorrectable ECC error", "uncorrectable NVLink error"),
         ),
         "a GPU reported a fault",
         "look for Xid or amdgpu messages in dmesg; if there are none, suspect the kernel's code",
+        r"illegal memory|by GPU|error (?:encountered|detected)",
+        fatal=True,
     ),
     Rule(
         "too_few_slots",
@@ -250,8 +280,39 @@ RULES = (
         ("srun: error",),
         "rank {rank} ended: {how}",
         "if it was killed, look for the out-of-memory killer; otherwise take a core dump",
-        r"tasks? (?P<rank>\d{1,9})[\d,-]*: (?P<how>Killed|Segmentation fault|Aborted|Bus error)",
+        # It terminates the other ranks once one has failed.
+        rf"tasks? (?P<rank>\d{{1,9}})[\d,-]*: (?!Terminated)(?P<how>{'|'.join(_SIGNALS)})",
         depth=Depth.FAULT,
+        fatal=True,
+    ),
+    Rule(
+        "memory_corrupted",
+        (
+            *("free(): ", "alloc(): ", "_chunk(): ", "malloc_consolidate(): ", "double free or"),
+            *("corrupted size vs", "corrupted double-linked", "***: terminated", "Sanitizer: "),
+            *("*** stack smashing", "*** buffer overflow", "glibc detected", "Fatal glibc error"),
+        ),
+        "the program damaged its own memory",
+        "look for mixed versions of a library, then run it under AddressSanitizer or valgrind",
+        r"\(\): (?:[^:]*(?:invalid|corrupt|chunk|double free|mismatching))|double free or|"
+        r"corrupted [sd]|\*\*\*|glibc|ERROR: AddressSanitizer",
+        depth=Depth.FAULT,
+        fatal=True,
+    ),
+    Rule(
+        "launch_failed",
+        _CANNOT_START,
+        "the program could not be started",
+        "check its path and its permissions on every host",
+        rf"{_PROGRAM}['\u2019]?: (?:command |\w+ \w+ )?(?:{'|'.join(_CANNOT_START)})|"
+        rf"(?:command not found|execve\(\)|execvp error).*{_PROGRAM}|^No such file or directory$",
+        fatal=True,
+    ),
+    Rule(
+        "launch_failed",
+        ("was unable to launch", "was unable to find the specified", "Unable to create step"),
+        "the launcher could not start the program",
+        "read the launcher's message from this line on",
         fatal=True,
     ),
     Rule(
@@ -312,6 +373,12 @@ RULES = (
             "BAD TERMINATION OF",
             "Exited with exit code",
             "errors.ChildFailedError",
+            *("returned a non-zero exit code", "a non-zero exit code. Per", "exiting improperly"),
+            *("noticed that process rank", "MPI_ABORT was invoked", "called MPI_Abort"),
+            *("*** An error occurred in MPI_", "Fatal error in PMPI_", "Fatal error in MPI_"),
+            *("Fatal error in internal_", "APPLICATION TERMINATED WITH", "failed (exitcode: "),
+            *("Job step aborted", "srun: error: Node failure", "srun: Force Terminated"),
+            *("has lost communication with a remote daemon", "PBS: job killed"),
         ),
         "the launcher reports that a rank failed",
         "read that rank's output above this line",
@@ -320,12 +387,46 @@ RULES = (
     ),
     Rule(
         "program_failed",
-        ("(core dumped)", "CANCELLED AT"),
+        _SIGNALS,
         "the program ended early: {how}",
-        "read the output above this line",
-        r"(?P<how>(?:Segmentation fault|Aborted|Bus error)(?= +\(core dumped)|CANCELLED(?= AT))",
+        _READ_ABOVE,
+        rf"(?:{_START}|line \d+: +\d+ |\[\d+\][+-]? +|tasks? [\d,-]+: |(?=.*\(core dumped))"
+        rf"(?P<how>{'|'.join(_SIGNALS)})(?=\s*$| *\(core d|: \d+\s*$|  |(?<=exception)|(?<=ded))"
+        + _NO_MONITOR,
         depth=Depth.EXIT,
         fatal=True,
+    ),
+    Rule(
+        "program_failed",
+        _ZSH_SIGNALS,
+        "the program ended early: {how}",
+        _READ_ABOVE,
+        rf"(?:zsh: |\[\d+\][ +-]+\d+ )(?P<how>{'|'.join(_ZSH_SIGNALS)})\b{_NO_MONITOR}",
+        depth=Depth.EXIT,
+        fatal=True,
+    ),
+    Rule(
+        "program_failed",
+        (
+            *("CANCELLED AT", "terminate called", "Process received signal", "Caught signal"),
+            *("terminated by signal", "Fatal Python error", "Assertion `", "timeout: sending"),
+            *("with exit code", "command dumped core", "make: ***"),
+        ),
+        "the program ended early: {how}",
+        _READ_ABOVE,
+        r"(?P<how>CANCELLED(?= AT)|terminate called|Process received signal|Caught signal \d+|"
+        r"terminated by signal \d+|Fatal Python error|Assertion `.*' failed|timeout: sending.*|"
+        r"(?:terminated|completed) with exit code [1-9]\d*|dumped core|make: \*\*\* \[.*)",
+        depth=Depth.EXIT,
+        fatal=True,
+    ),
+    Rule(
+        "program_failed",
+        ("Traceback (most recent call last)",),
+        "a Python program raised an exception",
+        "read the last line of the traceback",
+        depth=Depth.EXIT,
+        family="traceback",  # it can be survived, and so must not stand for a later death
     ),
     Rule(
         "no_iommu_passthrough",

@@ -29,16 +29,22 @@ from ringcheck.model.units import counted
 Read = Callable[[ExplainedFile, Block], ExplainedFile | RunResult]
 
 
-def benchmarks(read_tables: Callable[[str, int], list[Invocation]]) -> Read:
-    """Wraps a reader of benchmarks, which takes the text and the number of its first line."""
+def benchmarks(read_tables: Callable[[str, int], list[Invocation]], amid_log: bool = True) -> Read:
+    """Wraps a reader of benchmarks, which takes the text and the number of its first line.
+
+    With `amid_log` the reader passes over other lines, which may tell of a failure.
+    """
 
     def read(file: ExplainedFile, block: Block) -> ExplainedFile:
         found = read_tables(block.text, block.first)
+        diagnosis = Diagnosis()
+        if amid_log:
+            diagnosis.feed_block(file.path, block)
         return replace(
             file,
             kind=found[0].benchmark.engine,
             benchmarks=tuple(each.benchmark for each in found),
-            findings=merge_findings(file.path, found),
+            findings=merge_findings(file.path, found, diagnosis.findings()),
         )
 
     return read

@@ -78,7 +78,9 @@ DOCUMENT_READERS = (
     DocumentReader("run", _json_with(("format", "verdict", "ringcheck_version")), documents.result),
     DocumentReader("ras", _json_with(("nccl_version", "communicators")), documents.ras),
     DocumentReader("rccl-tests", _json_with(("inPlace", "algBw")), benchmarks(read_rccl_json)),
-    DocumentReader("nccl-tests", _json_with(*_NCCL_KEYS), benchmarks(read_nccl_json)),
+    DocumentReader(
+        "nccl-tests", _json_with(*_NCCL_KEYS), benchmarks(read_nccl_json, amid_log=False)
+    ),
     # Our own reports quote the logs of their run, which must not count again.
     DocumentReader(UNKNOWN_KIND, _OWN_REPORT.match, documents.nothing, skips_preface=True),
     DocumentReader("rccl-tests", _has_rccl_header, benchmarks(read_rccl_csv), skips_preface=True),

@@ -80,6 +80,7 @@ CODES = {
     "ipc_failed": _error("GPU memory cannot be shared between processes."),
     "nvls_failed": _error("NVLink SHARP could not be set up."),
     "gpu_fault": _error("A GPU reported a fault."),
+    "memory_corrupted": _error("The C library or a sanitizer found a program's memory damaged."),
     "gpu_call_failed": _error("A call of the GPU's runtime failed."),
     "size_mismatch": _error("Ranks disagree on the size of a message."),
     "peer_lost": _error("A peer went away, which is a symptom of its failure."),
