@@ -93,3 +93,34 @@ def warning(message, origin="node1:70:71 [0]"):
 
 def _cells(words):
     return "".join(f"  {word:>7}" for word in words.split())
+
+
+# Of each program: redop, root, whether its count is one rank's block, and its factor on n ranks.
+PROGRAMS = {
+    "all_reduce": ("sum", -1, False, lambda n: 2 * (n - 1) / n),
+    "reduce_scatter": ("sum", -1, True, lambda n: (n - 1) / n),
+    "sendrecv": ("sum", -1, False, lambda n: 1),
+    "reduce": ("sum", 0, False, lambda n: 1),
+    "broadcast": ("none", 0, False, lambda n: 1),
+    "all_gather": ("none", -1, True, lambda n: (n - 1) / n),
+    "alltoall": ("none", -1, True, lambda n: (n - 1) / n),
+    "gather": ("none", 0, True, lambda n: (n - 1) / n),
+    "scatter": ("none", 0, True, lambda n: (n - 1) / n),
+    "hypercube": ("", -1, True, lambda n: 1),
+}
+
+
+def unnamed_table(program, scale=1.0, ranks=4, checked=True):
+    """As nccl-tests printed it from 2022 to 2025, without the program's name."""
+    op, root, in_blocks, factor = PROGRAMS[program]
+    head, _, foot = table_parts(ranks=ranks)
+    checks = [checked, checked and program not in ("alltoall", "sendrecv")]
+    rows = []
+    for size in SIZES:
+        time = scale * (50 + size / 1e5)
+        rate = size / time / 1e3
+        figures = f"{time:.2f} {rate:.2f} {rate * factor(ranks):.2f}"
+        halves = " ".join(f"{figures} {'0' if check else 'N/A'}" for check in checks)
+        count = size // 4 // (ranks if in_blocks else 1)
+        rows.append(_cells(f"{size} {count} float {op} {root} {halves}"))
+    return "\n".join([*head[1:], *rows, *foot]) + "\n"

@@ -222,7 +222,8 @@ RULES = (
         ),
         "the host's memory ran out, and a process was killed",
         "ask for more memory, as with Slurm's --mem, or run fewer ranks on a host",
-        r"oom.kill(?:er:| event|:)|OOMKilled|: Out Of Memory|(?<!\w)OUT_OF_MEMORY|: Kill|job mem|TERM_",
+        r"oom.kill(?:er:| event|:)|OOMKilled|: Out Of Memory|(?<!\w)OUT_OF_MEMORY|"
+        r": Kill|job mem|TERM_",
         fatal=True,
         family="oom_killer",
     ),

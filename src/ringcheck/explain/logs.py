@@ -14,7 +14,7 @@ from ringcheck.model.run.findings import Evidence
 
 
 def explain_log(path: str, blocks: Iterable[Block]) -> ExplainedFile:
-    tables = [make() for make in LOG_READERS]
+    tables = [make(path) for make in LOG_READERS]
     debug, ras, diagnosis = DebugLogReader(), RasTextReader(), Diagnosis()
     for block in blocks:
         for reader in tables:

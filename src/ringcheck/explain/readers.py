@@ -67,7 +67,8 @@ _NCCL_KEYS = (
     ("nccl_version", "minimum_bytes"),
 )
 
-LOG_READERS: tuple[Callable[[], LogReader], ...] = (TableReader, OsuReader)
+# Each is made from the file's path.
+LOG_READERS: tuple[Callable[[str], LogReader], ...] = (TableReader, lambda _path: OsuReader())
 
 # The first that recognises a file reads it. A file that none recognises is a log.
 DOCUMENT_READERS = (

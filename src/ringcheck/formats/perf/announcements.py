@@ -12,6 +12,7 @@ from ringcheck.formats.perf.columns import layout_of
 from ringcheck.formats.perf.draft import Sweep
 from ringcheck.formats.perf.jobs import Jobs, Stage
 from ringcheck.formats.perf.names import collective_of, version_of
+from ringcheck.formats.perf.unnamed import names_in
 from ringcheck.model.bench.benchmarks import Timing
 from ringcheck.model.explain.lines import Line
 from ringcheck.model.launch.machine import Rank
@@ -19,6 +20,7 @@ from ringcheck.model.launch.machine import Rank
 Handler = Callable[[Jobs, re.Match[str], str | None, Line], None]
 
 _N = r"\d{1,20}"
+_LATER_GROUP = re.compile(r"\sGroup\s+[1-9]")
 _SETTING = re.compile(rf"(warmup ?[iI]ters|agg iters|iters|graph):\s+({_N})")
 
 
@@ -35,6 +37,10 @@ def _name(jobs: Jobs, match: re.Match[str], source: str | None, line: Line) -> N
 def _conclusion(jobs: Jobs, match: re.Match[str], _source: str | None, _line: Line) -> None:
     if jobs.newest and jobs.newest.draft.collective is None:
         jobs.newest.draft.collective = collective_of(match[1])
+
+
+def _command(jobs: Jobs, match: re.Match[str], _source: str | None, _line: Line) -> None:
+    jobs.programs |= names_in(match[0])
 
 
 def _settings(jobs: Jobs, match: re.Match[str], source: str | None, line: Line) -> None:
@@ -62,6 +68,7 @@ def _rank(jobs: Jobs, match: re.Match[str], source: str | None, line: Line) -> N
         lambda job: job.stage <= Stage.RANKS and number not in job.draft.ranks,
     )
     job.draft.ranks[number] = _placed_rank(*match.groups())
+    job.draft.in_groups |= bool(_LATER_GROUP.search(match[0]))
 
 
 @lru_cache(maxsize=1024)
@@ -186,6 +193,7 @@ _LINES: tuple[tuple[str, str, Handler], ...] = (
     ("CANCELLED AT", r"(?:JOB|STEP) \S+ ON \S+ CANCELLED AT[^*]*", _death),
     ("Segmentation fault", r"Segmentation fault", _death),
     ("(core dumped)", r"\w+\s+\(core dumped\)", _death),
+    ("_perf", r"\b\w{1,40}_perf", _command),
 )
 _COMPILED = tuple((word, re.compile(pattern), handler) for word, pattern, handler in _LINES)
 

@@ -35,6 +35,7 @@ class Layout:
     cpu_time: bool = False
     milliseconds: bool = False
     deviations: bool = False  # the check is the largest error, which only the footer can judge
+    op_column: bool = True
 
 
 @lru_cache(maxsize=64)
@@ -58,6 +59,7 @@ def layout_of(names: tuple[str, ...], in_place_only: bool = False) -> Layout | N
         cpu_time="cputime" in cells,
         milliseconds="res" in cells,
         deviations="wrong" not in cells,
+        op_column="redop" in names or "op" in names,
     )
 
 
@@ -83,6 +85,16 @@ def parse_row(text: str, layout: Layout | None) -> Row | None:
     if layout.in_place_only:
         return Row(size, dtype, op, 0, None, first)
     return Row(size, dtype, op, 0, first, second[0] if second else None)
+
+
+def count_and_root(text: str, layout: Layout | None) -> tuple[int, int]:
+    """Of a row that `parse_row` has read. The root is -1 where there is none."""
+    match = _ROW.match(text)
+    assert match
+    cells = match[4].split()
+    layout = layout or _GUESSES[len(cells)]
+    has_root = layout and layout.halves[0][0] > 0 and cells[0].isdigit()
+    return int(text.split()[1]), int(cells[0]) if has_root else -1
 
 
 def known_part(text: str) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 from msgspec.structs import replace
 
+from ringcheck.formats.perf.unnamed import PrintedRow, identify
 from ringcheck.model.bench.benchmarks import (
     Benchmark,
     BenchmarkVerdict,
@@ -80,6 +81,10 @@ class Draft:
     gap: tuple[str, Line] | None = None  # something else that keeps it from being whole
     printed_usage: bool = False
     last_line: int | None = None
+    # What tells the collective where the output does not name it.
+    largest: PrintedRow | None = None
+    hints: tuple[set[str], ...] = ()
+    in_groups: bool = False  # the ranks were split into several communicators
     _series: dict[tuple[str | None, str | None], tuple[int, Row]] = field(default_factory=dict)
 
     def add_row(self, row: Row, number: int | None, text: str | None = None) -> Row:
@@ -121,9 +126,13 @@ class Draft:
         ranks = [rank for rank, _ in placed]
         devices = tuple(dict.fromkeys(rank.device for rank in ranks if rank.device))
         gpus = {(rank.host, rank.bus_id, index) for rank, index in placed}
+        count = ranks[-1].rank + 1 if ranks else self.rank_count
+        collective = self.collective
+        if collective is None and self.largest:
+            collective = identify(self.largest, None if self.in_groups else count, self.hints)
         benchmark = Benchmark(
-            collective=self.collective,
-            ranks=ranks[-1].rank + 1 if ranks else self.rank_count,
+            collective=collective,
+            ranks=count,
             checked=were_checked(self.rows),
             avg_busbw=self.average[0] if self.average else average_busbw(rows),
             verdict=verdict,

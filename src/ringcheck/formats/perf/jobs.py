@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
 from ringcheck.formats.perf.columns import Layout
 from ringcheck.formats.perf.draft import Draft
+from ringcheck.formats.perf.unnamed import names_in
 from ringcheck.model.explain.invocations import Invocation
 from ringcheck.model.explain.lines import Line
 
@@ -41,7 +43,9 @@ class Job:
 
 
 class Jobs:
-    def __init__(self) -> None:
+    def __init__(self, path: str) -> None:
+        self.programs: set[str] = set()  # the collectives that were mentioned since the last table
+        self._path_hints = [names_in(part) for part in reversed(PurePath(path).parts)]
         self.open: list[Job] = []
         self.newest: Job | None = None
         self.count = 0
@@ -53,7 +57,8 @@ class Jobs:
         # Judging a job as soon as nothing can add to it keeps a file of many runs small.
         if self.newest and self.newest.stage is Stage.AVERAGE and not self.newest.overlaps:
             self._places[self.newest.place] = self.newest.draft.invocation()
-        self.newest = Job(Draft(line), source, self.count)
+        draft = Draft(line, hints=(self.programs, *self._path_hints))
+        self.newest, self.programs = Job(draft, source, self.count), set()
         self.count += 1
         self._places.append(self.newest)
         alive = [job for job in self.open[-_MAX_OPEN:] if not job.draft.failure]

@@ -8,6 +8,7 @@ from ringcheck.formats.perf.announcements import OPENING_WORDS, Handler, recogni
 from ringcheck.formats.perf.columns import CELLS, ROW_START, known_part, parse_row
 from ringcheck.formats.perf.draft import require_within_limits
 from ringcheck.formats.perf.jobs import Job, Jobs, Stage
+from ringcheck.formats.perf.unnamed import PrintedRow
 from ringcheck.formats.prefixes import split_prefix
 from ringcheck.formats.stream import clean
 from ringcheck.model.bench.benchmarks import Row
@@ -47,8 +48,8 @@ class _CutRow:
 class TableReader:
     """Takes lines in order. Prefixes, debug lines and other programs' output may be among them."""
 
-    def __init__(self) -> None:
-        self._jobs = Jobs()
+    def __init__(self, path: str = "") -> None:
+        self._jobs = Jobs(path)
         self._number = 0
         self._row_count = 0
         self._completed: list[Row] = []
@@ -184,6 +185,8 @@ class TableReader:
         if parsed := cut.parse():
             del self._cut[job]
             self._completed.append(job.draft.add_row(parsed[0], cut.number, parsed[1]))
+            if job.draft.largest is None or parsed[0].bytes > job.draft.largest.row.bytes:
+                job.draft.largest = PrintedRow(*parsed, job.layout)
             self._row_count += 1
             require_within_limits(self._row_count, self._jobs.count)
         return parsed is not None

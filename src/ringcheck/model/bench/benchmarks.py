@@ -14,6 +14,11 @@ RankTime = Literal["first", "average", "fastest", "slowest"]
 # Variants: the two sides of a comparison, and what marks a launch that was not meant to be timed.
 BASELINE, CANDIDATE, PROBE_SUFFIX = "baseline", "candidate", " probe"
 
+HOW_TO_NAME = (
+    "put the collective into each file's name, like all_gather.1.log, or the command above each "
+    "table"
+)
+
 
 class Measurement(Struct, frozen=True):
     """One size in one placement. Bandwidth is in GB/s (10^9)."""
