@@ -18,7 +18,7 @@ from ringcheck.runner.plan import Description, GatedPlan, RecordingPlan
 from ringcheck.store.runs import store_run
 from support.cli import in_process, read_result
 from support.history import make_run
-from support.logs import RECORDED
+from support.logs import RECORDED, table
 from support.records import HOSTILE, case, sweep
 
 
@@ -123,3 +123,20 @@ def test_a_table_that_cannot_be_read_is_named_and_other_text_does_no_harm():
     done = history("import", "bad.log", "good.log", expect=2)
     assert done.stdout == "imported 1 run\n"
     assert "bad.log: its rows cannot be read" in done.stderr
+
+
+def test_too_little_evidence_is_not_called_steady():
+    assert "no stored run has tests" in history("flaky").stdout
+    for _ in range(4):
+        store_run(make_run())
+    assert history("changes").stdout == "1 series has fewer than 5 runs, too few to show a change\n"
+    store_run(make_run())
+    assert history("changes").stdout == "no lasting change in 1 series\n"
+
+
+def test_every_launch_of_an_imported_log_counts_and_a_dead_log_is_named():
+    Path("three.log").write_text("".join(table(times=(100, 200, t)) for t in (400, 800, 800)))
+    Path("dead.log").write_text("Killed\n")
+    done = history("import", "three.log", "dead.log")
+    assert history_json("trend")["trends"][0]["points"][0]["time_us"] == 800
+    assert "no results in dead.log" in done.stderr

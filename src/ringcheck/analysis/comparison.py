@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ringcheck.analysis.curves import Judge
 from ringcheck.analysis.differences import find_differences, unmatched
+from ringcheck.analysis.doubts import find_doubts
 from ringcheck.analysis.intervals import MIN_LAUNCHES, can_pair
 from ringcheck.analysis.samples import collect
 from ringcheck.model.bench.comparison import (
@@ -19,9 +20,10 @@ from ringcheck.model.bench.comparison import (
     Side,
     format_percent,
 )
-from ringcheck.model.units import counted, format_size
+from ringcheck.model.units import counted, first_few, format_size
 
 _Ruling = tuple[Literal["passed", "failed", "no_verdict"], str]
+_MAX_NAMED = 20
 _SAYS_LITTLE = 0.2  # a detectable slowdown
 
 
@@ -35,6 +37,8 @@ def compare_sides(
     sound = tuple(launch for launch in baseline.launches if launch.verdict != "wrong")
     notes = [*baseline.notes, *candidate.notes]
     notes += (f"a launch of the baseline failed: {failure}" for failure in baseline.failures)
+    notes += (f"a launch of the candidate failed: {failure}" for failure in candidate.failures)
+    notes += (*baseline.doubts, *candidate.doubts)
     if dropped := len(baseline.launches) - len(sound):
         launches = counted(dropped, "launch", "launches")
         notes.append(f"left out for wrong values: {launches} of the baseline")
@@ -58,7 +62,14 @@ def compare_sides(
         notes=tuple(notes),
     )
     verdict, reason = _broken(candidate) or _slower(curves) or _unsure(draft) or _pass(draft)
-    return replace(draft, verdict=verdict, reason=reason)
+    if verdict == "passed" and (doubt := next(find_doubts(candidate, before, after), None)):
+        verdict, reason = "no_verdict", doubt
+    notes += (
+        f"the {side.name}'s files that are no launches: {first_few(side.passed_over, _MAX_NAMED)}"
+        for side in (baseline, candidate)
+        if side.passed_over
+    )
+    return replace(draft, verdict=verdict, reason=reason, notes=tuple(notes))
 
 
 def describe_change(curve: Curve, change: Change) -> str:
@@ -83,7 +94,9 @@ def _broken(candidate: Side) -> _Ruling | None:
             why = f": {launch.reason}" if launch.reason else ""
             return "failed", f"the candidate's {launch.collective or 'benchmark'} {what}{why}"
     if candidate.failures:
-        return "failed", f"a launch of the candidate failed: {candidate.failures[0]}"
+        first, *others = candidate.failures
+        more = f"; {len(others):,} more failed" if others else ""
+        return "failed", f"a launch of the candidate failed: {first}{more}"
     return None
 
 

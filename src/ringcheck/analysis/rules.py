@@ -391,7 +391,7 @@ RULES = (
         _SIGNALS,
         "the program ended early: {how}",
         _READ_ABOVE,
-        rf"(?:{_START}|line \d+: +\d+ |\[\d+\][+-]? +|tasks? [\d,-]+: |(?=.*\(core dumped))"
+        rf"(?:{_START}|line \d+: +\d+ |\[\d+\][+-]? +|tasks? [\d,-]+: |\b(?=[\w/ ]{6, 30}\(core d))"
         rf"(?P<how>{'|'.join(_SIGNALS)})(?=\s*$| *\(core d|: \d+\s*$|  |(?<=exception)|(?<=ded))"
         + _NO_MONITOR,
         depth=Depth.EXIT,

@@ -24,17 +24,17 @@ def explain(
     from ringcheck.report.json import print_json
     from ringcheck.report.terminal import make_console, verdict_line
     from ringcheck.results.find import find_sources
-    from ringcheck.results.read import as_file, read_each
+    from ringcheck.results.read import explained, read_each
 
     sources, console = find_sources(paths, run_logs="all"), make_console()
     refusals: list[str] = []
     files = []
-    for file in map(as_file, read_each(sources, refusals)):
+    for file in explained(read_each(sources, refusals)):
         files.append(file)
         for line in () if as_json else file_lines(file, alone=len(sources) == 1, verbose=verbose):
             console.print(line)
 
-    verdict, reason = judge_files(files, unreadable=len(refusals))
+    verdict, reason = judge_files(files, unreadable=len(refusals), setup_passes=True)
     if as_json and (files or not refusals):
         print_json({"format": FORMAT, "verdict": verdict, "files": files})
     if refusals:

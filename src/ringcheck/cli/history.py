@@ -86,29 +86,35 @@ def trend(
 @history.command()
 def changes(series: SeriesPattern = "*", last: Last = 100, as_json: options.Json = False) -> None:
     """Name the runs in which a time changed and stayed so."""
+    from ringcheck.analysis.steps import MIN_VALUES
     from ringcheck.report.history import change_line, series_heading
-    from ringcheck.store.trends import changes_by_run
+    from ringcheck.store.trends import can_show_change, changes_by_run
 
     lines: list[Any] = []
-    found = []
+    found, short = [], 0
     for each in _matching(series):
+        short += not can_show_change(each, last)
         if groups := changes_by_run(each, last):
             lines += [series_heading(each.key), *map(change_line, groups), ""]
         found.append({"id": each.id, "series": each.key, "changes": [*chain(*groups)]})
-    none = f"no lasting change in {counted(len(found), 'series', 'series')}"
-    _show(lines or [none], as_json, series=found)
+    if not lines and (judged := len(found) - short):
+        lines.append(f"no lasting change in {counted(judged, 'series', 'series')}")
+    if short:
+        few = f"{counted(short, 'series has', 'series have')} fewer than {MIN_VALUES} runs"
+        lines.append(f"{few}, too few to show a change")
+    _show(lines, as_json, series=found)
 
 
 @history.command()
 def flaky(last: Last = 50, as_json: options.Json = False) -> None:
     """List tests that passed only on a retry, or that fail on and off."""
     from ringcheck.report.history import flaky_lines
-    from ringcheck.store.flaky import find_flaky_tests
+    from ringcheck.store.flaky import count_test_runs, find_flaky_tests
 
-    tests = find_flaky_tests(last)
-    _show(
-        flaky_lines(tests) if tests else ["no flaky tests in the stored runs"], as_json, tests=tests
-    )
+    tests, none = find_flaky_tests(last), "no stored run has tests, so none can be called flaky"
+    if runs := count_test_runs(last):
+        none = f"no flaky tests in {counted(runs, 'stored run')}"
+    _show(flaky_lines(tests) if tests else [none], as_json, tests=tests)
 
 
 history.command("import")(history_upkeep.import_runs)
@@ -118,6 +124,7 @@ history.command()(history_upkeep.unpin)
 
 
 def _matching(pattern: str) -> list["StoredSeries"]:
+    from ringcheck.report.terminal import print_lines, warning_line
     from ringcheck.store.history import HISTORY
     from ringcheck.store.trends import list_series
 
@@ -131,6 +138,9 @@ def _matching(pattern: str) -> list["StoredSeries"]:
     found = [series for series in every if fnmatchcase(series.key.name, f"{wanted}*")]
     if not found:
         raise UsageError(unknown_name("series", pattern, (repr(s.key.name)[1:-1] for s in every)))
+    if any(series.key.name.startswith("unknown_") for series in found):
+        doubt = "series named unknown_* may mix collectives; prune them, and import the logs again"
+        print_lines([warning_line(doubt)], stderr=True)
     return found
 
 

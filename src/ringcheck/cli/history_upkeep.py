@@ -7,7 +7,7 @@ import typer
 
 from ringcheck.cli import options
 from ringcheck.model.errors import UsageError
-from ringcheck.model.units import counted
+from ringcheck.model.units import counted, first_few
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A run id, a run directory or a log.")]
 
@@ -27,13 +27,16 @@ def import_runs(
 ) -> None:
     """Store runs and logs from elsewhere. A log is dated by its file."""
     from ringcheck.model.launch.environment import tuning_variables
+    from ringcheck.report.terminal import print_lines, warning_line
     from ringcheck.results.history import import_all
 
     done = import_all(paths, tuning_variables(options.parse_env(env)), ranks_per_process)
     parts = [f"imported {counted(sum(done.new), 'run')}"]
     parts += [f"{done.new.count(False):,} already stored"] if not all(done.new) else []
-    parts += [f"{counted(done.empty, 'file')} without results"] if done.empty else []
+    parts += [f"{counted(len(done.empty), 'file')} without results"] if done.empty else []
     print("; ".join(parts))
+    if done.empty:
+        print_lines([warning_line(f"no results in {first_few(done.empty, 20)}")], stderr=True)
     if done.refusals:
         raise UsageError("\nringcheck: ".join(done.refusals))
     if not done.new:

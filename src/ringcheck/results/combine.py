@@ -2,13 +2,18 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ringcheck.model.errors import UsageError
+from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.run.events import RunInfo
+from ringcheck.model.run.findings import Finding, first_error
 from ringcheck.model.run.result import RunResult, identity_of
 from ringcheck.results.convert import describe_files, files_as_run
+from ringcheck.results.dead_logs import dead_log, denying_a_pass, ending_of
 from ringcheck.results.layout import EVENTS_FILE, REPORT_FILES, is_record
 from ringcheck.results.logs import Logs
 from ringcheck.results.merge import merge
@@ -24,7 +29,7 @@ def load_result(name: str | os.PathLike[str], command_line: str | None = None) -
     sources = Sources([name])
     if len(sources.runs) == 1 and not sources.files_tell_something:
         return sources.runs[0]
-    if not (sources.runs or sources.files_tell_something):
+    if not (sources.runs or any(map(_has_results, sources.files))):
         raise UsageError(f"{name} holds no results; name a run, a benchmark's log or a JUnit file")
     info = describe_files(sources.files, command_line or f"ringcheck report {shlex.quote(name)}")
     return StoredRun(sources.result(info), name)
@@ -32,9 +37,10 @@ def load_result(name: str | os.PathLike[str], command_line: str | None = None) -
 
 class Sources:
     def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
         found = read_all(names)
-        self.files = [each for each in found if not isinstance(each, StoredRun)]
+        files = [each for each in found if not isinstance(each, StoredRun)]
+        endings = {ending_of(file.path) for file in files if file.benchmarks}
+        self.files = [_with_its_gaps(file, file.path in names, endings) for file in files]
         self.files_tell_something = any(f.cases or f.benchmarks or f.findings for f in self.files)
         distinct: dict[str, StoredRun] = {}
         for run in (each for each in found if isinstance(each, StoredRun)):
@@ -45,7 +51,7 @@ class Sources:
         """Merges them all. `info` describes the run that the files become."""
         parts = list(self.runs)
         if self.files_tell_something or not parts:
-            parts.append(StoredRun(files_as_run(self.files, info, self._names), "", Path()))
+            parts.append(StoredRun(files_as_run(self.files, info), "", Path()))
         return merge(parts, info.command_line)
 
     def directory_of(self, result: RunResult) -> Path:
@@ -72,3 +78,20 @@ class Sources:
         for target in filter(None, [file, *(folder and folder / name for name in REPORT_FILES)]):
             if target.is_file() and (is_record(target) or any(map(target.samefile, paths))):
                 raise UsageError(f"{target} is a source of reports; write to another place")
+
+
+def _has_results(file: ExplainedFile) -> bool:
+    return bool(file.cases or file.benchmarks or first_error(file.findings))
+
+
+def _with_its_gaps(file: ExplainedFile, named: bool, endings: Collection[str]) -> ExplainedFile:
+    """Adds findings for what it should have shown."""
+    dead = dead_log(file, endings)
+    if file.kind == "junit" and not file.cases:
+        why = "lists no test"
+    elif named and not file.is_recognised:
+        why = "is not recognised"
+    else:
+        return denying_a_pass(file, dead)
+    left_out = Finding.of("file_left_out", f"{file.path} {why}")
+    return denying_a_pass(replace(file, findings=(*file.findings, left_out)), dead)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
@@ -13,21 +13,14 @@ from ringcheck.model.digest import file_sha256
 from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.launch.machine import Machine
 from ringcheck.model.run.events import FORMAT, RunInfo
-from ringcheck.model.run.findings import Finding, worst_first
+from ringcheck.model.run.findings import worst_first
 from ringcheck.model.run.result import JobResult, RunResult
 from ringcheck.model.run.verdict import judge_files
 
 
-def files_as_run(
-    files: Sequence[ExplainedFile], info: RunInfo, named: Collection[str] = ()
-) -> RunResult:
-    """One result with a job for each file. A `named` file that is not recognised gets a warning."""
+def files_as_run(files: Sequence[ExplainedFile], info: RunInfo) -> RunResult:
+    """One result with a job for each file."""
     findings = [finding for file in files for finding in file.findings]
-    findings += (
-        Finding.of("file_left_out", f"{file.path} is not recognised")
-        for file in files
-        if not file.is_recognised and file.path in named
-    )
     times = Counter((case.suite, case.id) for file in files for case in file.cases)
     verdict, reason = judge_files(files)
     numbered = list(enumerate(files, start=1))
@@ -60,7 +53,7 @@ def describe_files(files: Sequence[ExplainedFile], command_line: str) -> RunInfo
     host = next((host for benchmark in benchmarks for host in benchmark.hosts), "unknown")
     return RunInfo(
         id=f"file-{digest[:12]}",
-        command="bench" if benchmarks else "test",
+        command="bench" if benchmarks else "test" if any(f.cases for f in files) else "report",
         command_line=command_line,
         started=datetime.fromtimestamp(int(modified), timezone.utc),
         ringcheck_version=version("ringcheck"),

@@ -1,6 +1,7 @@
 """Finds what names stand for: run ids, run directories, result files, logs and folders of them."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,23 +9,28 @@ from typing import Literal
 
 from ringcheck.explain.files import STANDARD_INPUT
 from ringcheck.model.errors import UsageError
+from ringcheck.results.dead_logs import has_log_name
 from ringcheck.results.layout import (
     DEFAULT_PARENT,
+    EARLIER_PREFIX,
     EVENTS_FILE,
     RESULT_FILE,
     is_report,
     run_file_in,
+    was_refused,
 )
 from ringcheck.store.runs import NoSuchRun, is_stored
 
 # Which files inside a run's directory count beside the run. Its reports never do.
 RunLogs = Literal["all", "named", "none"]
 
+_BACKUP = re.compile(r"\.~\d+~$")  # of a file that was set aside
+
 
 @dataclass(frozen=True)
 class Source:
     path: str  # of a run, that of its record or result; in the history, its id
-    place: Literal["file", "directory", "history"]
+    place: Literal["file", "directory", "history", "refused"]  # the last: a run that never began
     folder: str | None = None  # the name under which it was found, unless it was named itself
 
 
@@ -60,14 +66,24 @@ def find_run(name: str) -> Source | None:
 
 
 def files_below(top: str) -> Iterator[Path]:
-    """The regular files outside hidden folders. A pipe or a device could make us wait for ever."""
+    """The regular files outside hidden folders. A pipe or a device could make us wait for ever.
+
+    A log whose link is broken and the directory of a refused run are among them, to be missed.
+    """
 
     def refuse(error: OSError) -> None:
         raise UsageError(f"cannot read {error.filename}: {error.strerror}")
 
     for folder, folders, names in os.walk(top, onerror=refuse):
+        if any(name.startswith(EARLIER_PREFIX) for name in folders) and was_refused(Path(folder)):
+            yield Path(folder)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (path for name in sorted(names) if (path := Path(folder, name)).is_file())
+        for path in (Path(folder, name) for name in sorted(names) if not _BACKUP.search(name)):
+            if path.is_file() or (has_log_name(path) and not path.exists()):
+                yield path
+        # Other links to folders are not followed, since they can lead in circles.
+        links = filter(Path.is_symlink, (Path(folder, name) for name in folders))
+        yield from filter(None, map(run_file_in, links))
 
 
 def _sources_of(name: str, *, enter_runs: bool) -> Iterator[Source]:
@@ -82,7 +98,10 @@ def _sources_of(name: str, *, enter_runs: bool) -> Iterator[Source]:
         path = Path(top := str(Path(run.path).parent))
     if path.is_dir():
         for file in files_below(top):
-            yield Source(str(file), "directory" if _stands_for_run(file) else "file", top)
+            if file.is_dir():
+                yield Source(str(file), "refused", top)
+            else:
+                yield Source(str(file), "directory" if _stands_for_run(file) else "file", top)
     elif path.exists():
         yield Source(top, "file")
     else:

@@ -1,12 +1,13 @@
 """Puts runs, logs and JUnit files from elsewhere into the history."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ringcheck.explain.files import STANDARD_INPUT
+from ringcheck.model.bench.benchmarks import HOW_TO_NAME, Benchmark
 from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.run.findings import first_error
@@ -18,7 +19,8 @@ from ringcheck.results.convert import describe_files, files_as_run
 from ringcheck.results.find import find_sources
 from ringcheck.results.read import StoredRun, read_each
 from ringcheck.store.plausibility import fault_of_run
-from ringcheck.store.runs import store_run
+from ringcheck.store.runs import is_stored, store_run
+from ringcheck.store.series import is_a_measure
 
 _COMMAND_LINE = "ringcheck history import"  # part of an imported file's identity
 
@@ -26,7 +28,7 @@ _COMMAND_LINE = "ringcheck history import"  # part of an imported file's identit
 @dataclass
 class Imported:
     new: list[bool] = field(default_factory=list)  # for each run, whether the history lacked it
-    empty: int = 0  # files without results
+    empty: list[str] = field(default_factory=list)  # files without results
     refusals: list[str] = field(default_factory=list)
 
 
@@ -40,19 +42,31 @@ def import_all(names: Sequence[str], env: Mapping[str, str], ranks_per_process: 
             _import_run(found, done)
         elif not Path(found.path).is_file():
             done.refusals.append(f"{found.path} has no date; save it to a file, and import that")
+        elif why := _unnamed(found.benchmarks):
+            done.refusals.append(f"{found.path}: {why}")
         elif found.cases or any(benchmark.rows for benchmark in found.benchmarks):
             done.new.append(store_run(_as_run(found, env, ranks_per_process)).new)
         elif any(finding.code == "unreadable_row" for finding in found.findings):
             why = "its rows cannot be read; `ringcheck explain` shows them"
             done.refusals.append(f"{found.path}: {why}")
         else:
-            done.empty += 1
+            done.empty.append(found.path)
     return done
 
 
 def id_in_history(name: str) -> str:
     """The id of the named run, which is stored first if need be."""
-    return store_run(load_result(name, _COMMAND_LINE).result).id
+    result = load_result(name, _COMMAND_LINE).result
+    if (why := _unnamed(result.benchmarks)) and not is_stored(result.run.id):
+        raise UsageError(f"{name}: {why}")
+    return store_run(result).id
+
+
+def _unnamed(benchmarks: Iterable[Benchmark]) -> str | None:
+    """In the history, such tables would make one series of different collectives."""
+    if any(is_a_measure(each) and each.collective is None for each in benchmarks):
+        return f"its table does not show which collective it measured; {HOW_TO_NAME}"
+    return None
 
 
 def _import_run(run: StoredRun, done: Imported) -> None:

@@ -8,6 +8,7 @@ EVENTS_FILE = "events.jsonl"
 RESULT_FILE = "result.json"
 REPORT_FILES = (RESULT_FILE, "junit.xml", "summary.md", "report.html")
 EXCLUDE_FILE, TUNER_FILE, MANIFEST_FILE = "exclude.txt", "nccl_tuner.conf", "manifest.txt"
+EARLIER_PREFIX = ".earlier-"  # and a number: the folder of a run that a refusal set aside
 
 _OWN_FILES = {"nodes": EXCLUDE_FILE, "tune": TUNER_FILE}
 _RECORD_START = re.compile(rb'\{"event":"run_started"')
@@ -35,9 +36,19 @@ def is_report(path: Path) -> bool:
 
 def own_files(record: Path) -> list[str]:
     """The files that the command of this record writes beside the usual reports."""
-    with record.open("rb") as file:
-        start = file.readline()
-    return [name for c, name in _OWN_FILES.items() if f'"command":"{c}"'.encode() in start]
+    return [name for command, name in _OWN_FILES.items() if is_record_of(command, record)]
+
+
+def is_record_of(command: str, path: Path) -> bool:
+    if not is_record(path):
+        return False
+    with path.open("rb") as file:
+        return f'"command":"{command}"'.encode() in file.readline()
+
+
+def was_refused(directory: Path) -> bool:
+    """Whether the last command that was to write a run here set the earlier one aside instead."""
+    return any(directory.glob(f"{EARLIER_PREFIX}[0-9]*")) and not run_file_in(directory)
 
 
 def _begins_with(path: Path, start: re.Pattern[bytes]) -> bool:

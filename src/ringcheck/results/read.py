@@ -5,11 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ringcheck.explain.files import read_file
 from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.run.verdict import findings_with_verdict
+from ringcheck.results.dead_logs import dead_log, denying_a_pass
 from ringcheck.results.find import RunLogs, Source, files_below, find_sources
 from ringcheck.results.record import load_run
 from ringcheck.results.upgrade import upgrade
@@ -29,6 +33,11 @@ class StoredRun:
 
 def read(source: Source) -> StoredRun | ExplainedFile:
     path = source.path
+    if source.place == "refused":
+        raise UsageError(
+            f"{path} holds no run, since its last command was refused; run that step again, or "
+            "leave it out"
+        )
     if source.place == "directory":
         return StoredRun(load_run(Path(path).parent), path, Path(path).parent)
     found = load_stored_run(path) if source.place == "history" else read_file(path)
@@ -68,7 +77,32 @@ def read_all(names: Sequence[str], run_logs: RunLogs = "named") -> list[StoredRu
 def read_files(*paths: str | os.PathLike[str]) -> list[ExplainedFile]:
     """What each file at or below `paths` shows. Raises UsageError for one that cannot be read."""
     sources = find_sources((os.fspath(path) for path in paths), run_logs="all")
-    return [as_file(read(source)) for source in sources]
+    return list(explained(map(read, sources)))
+
+
+def explained(found: Iterable[StoredRun | ExplainedFile]) -> Iterator[ExplainedFile]:
+    """Each as `explain` shows it. A run must come before the files in its directory."""
+    runs: dict[Path, RunResult] = {}
+    for each in found:
+        if isinstance(each, StoredRun):
+            runs |= {each.directory: each.result} if each.directory else {}
+            yield as_file(each)
+        elif run := next((runs[up] for up in Path(each.path).parents if up in runs), None):
+            yield _within_run(each, run)
+        else:
+            dead = dead_log(each)
+            yield denying_a_pass(each, dead if dead and dead.is_certain else None)
+
+
+def _within_run(file: ExplainedFile, run: RunResult) -> ExplainedFile:
+    """A run that passed has judged its launches, in which known failures and retries show too."""
+    if run.verdict != "passed" or not any(file.path.endswith(job.log) for job in run.jobs):
+        return file
+    return replace(file, findings=tuple(map(_at_most_a_warning, file.findings)))
+
+
+def _at_most_a_warning(finding: Finding) -> Finding:
+    return replace(finding, severity="warning") if finding.severity == "error" else finding
 
 
 def as_file(found: StoredRun | ExplainedFile) -> ExplainedFile:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ringcheck.analysis.comparison import compare_sides
 from ringcheck.analysis.facts import log_facts, main_communicator, telling_facts
-from ringcheck.analysis.rules import RULES
 from ringcheck.explain.debug_logs import read_debug_logs
 from ringcheck.model.bench.benchmarks import BASELINE, CANDIDATE, PROBE_SUFFIX, Benchmark, Choice
 from ringcheck.model.bench.comparison import DEFAULT_MARGIN, Comparison, Criteria, Side
@@ -17,15 +16,16 @@ from ringcheck.model.errors import UsageError, unknown_name
 from ringcheck.model.experiments.facts import Facts
 from ringcheck.model.explain.debug_log import Communicator, DebugLog
 from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.run.findings import first_error
+from ringcheck.results.dead_logs import DeadLog, dead_log, ending_of
 from ringcheck.results.find import Source, find_run
 from ringcheck.results.layout import EVENTS_FILE, is_record
 from ringcheck.results.read import StoredRun, read, read_all
 
 _Path = str | os.PathLike[str]
 _TABLE_COPIES = (".json", ".csv")
-# After one of these in a log, a table beside it is not the whole story.
-_FATAL = {"separate_jobs", *(rule.code for rule in RULES if rule.fatal)}
 _OF_SPEED = ("below_floor", "expectation_failed")  # these leave a run's times valid
+_UNFINISHED = ("not_run", "crashed", "timed_out")
 
 
 def compare(
@@ -59,13 +59,18 @@ def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
         else:
             others.append(text)
     found = read_all(others, run_logs="none")
+    endings = {ending_of(e.path) for e in found if isinstance(e, ExplainedFile) and e.benchmarks}
     for each in sorted(found, key=lambda each: each.path.endswith(_TABLE_COPIES)):
         if isinstance(each, StoredRun):
             launches.add_run(each, None)
-        else:
+        elif each.benchmarks:
             launches.add_file(each)
+        else:
+            launches.add_other_file(each, dead_log(each, endings))
     if not launches.tables and not (launches.failures and name == CANDIDATE):
-        why = next((f" ({said})" for said in (*launches.failures, *launches.notes)), "")
+        why = next(
+            (f" ({said})" for said in (*launches.failures, *launches.doubts, *launches.notes)), ""
+        )
         raise UsageError(
             f"the {name} has no benchmark in {', '.join(texts) or 'no path'}{why}; "
             "give run directories, or the output of nccl-tests, rccl-tests or OSU"
@@ -104,19 +109,26 @@ class _Launches:
     environments: list[dict[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
     seen: dict[object, str] = field(default_factory=dict)
 
+    def add_other_file(self, explained: ExplainedFile, dead: DeadLog | None) -> None:
+        if dead and dead.is_certain:
+            self.failures.append(dead.why)
+        elif dead:
+            self.doubts.append(f"{dead.why}; if it is not the log of a launch, leave it out")
+        else:
+            self.passed_over.append(explained.path)
+            self._add_setup(explained)
+
     def add_file(self, explained: ExplainedFile) -> None:
-        launches = explained.benchmarks
-        errors = [finding for finding in explained.findings if finding.severity == "error"]
-        fatal = [error for error in errors if error.code in _FATAL]
-        if fatal and not explained.cases and all(each.verdict == "ok" for each in launches):
-            self.failures.append(f"{explained.path}: {errors[0].message}")
+        launches, error = explained.benchmarks, first_error(explained.findings)
+        if error and all(each.verdict == "ok" for each in launches):
+            self.failures.append(f"{explained.path}: {error}")
             return
-        if errors and not launches:
-            self.notes.append(f"{explained.path} has no table: {errors[0].message}")
         path = Path(explained.path)
-        if launches and path.is_file():
+        if path.is_file():
             twin = path.with_suffix(""), tuple(len(each.rows) for each in launches)
             if path.suffix in _TABLE_COPIES and twin in self.seen:
                 return  # one launch wrote both its table and this
@@ -124,6 +136,9 @@ class _Launches:
             if self._is_copy(file_sha256(path), explained.path):
                 return
         self.tables += launches
+        self._add_setup(explained)
+
+    def _add_setup(self, explained: ExplainedFile) -> None:
         self._add_log(explained.debug_log, explained.communicators)
         if explained.debug_log and explained.communicators:  # else it could not list variables
             self.environments.append(explained.debug_log.variables)
@@ -140,11 +155,14 @@ class _Launches:
         if errors and measures and all(each.verdict == "ok" for each in own):
             self.failures.append(f"{run.name}: {errors[0].message}")
             return
-        if not own:
+        unfinished = variant is None and any(case.status in _UNFINISHED for case in result.cases)
+        if measures and (unfinished or result.verdict == "interrupted"):
+            self.failures.append(f"{run.name} did not run to its end: {result.reason}")
+        elif measures and (result.refused or not own):
+            self.doubts.append(f"{run.name} did not measure all that it should: {result.reason}")
+        elif not own:
             self.notes.append(f"{run.name} has no benchmark: {result.reason}")
         self.tables += (each for each in own if each.variant == variant or each.verdict != "ok")
-        if result.verdict == "interrupted":
-            self.notes.append(f"the rest of {run.name}, which was interrupted")
         ids = {benchmark.job for benchmark in own}
         for job in (job for job in result.jobs if job.id in ids):
             self.libraries |= {each.label: None for rank in job.ranks for each in rank.libraries}
@@ -168,6 +186,8 @@ class _Launches:
             choices=tuple(self.choices),
             notes=tuple(self.notes),
             failures=tuple(self.failures),
+            doubts=tuple(self.doubts),
+            passed_over=tuple(self.passed_over),
         )
 
     def _add_log(self, log: DebugLog | None, communicators: Sequence[Communicator]) -> None:

@@ -65,6 +65,13 @@ def find_flaky_tests(last: int) -> list[FlakyTest]:
     return sorted(found, key=lambda test: (-(test.failed + test.retried) / test.runs, test.id))
 
 
+def count_test_runs(last: int) -> int:
+    """How many runs `find_flaky_tests` has to go by."""
+    with HISTORY.reading() as database:
+        (count,) = database.execute("SELECT count(*) FROM runs WHERE command != 'bench'").fetchone()
+    return min(int(count), last)
+
+
 def _is_flaky(statuses: list[Status]) -> bool:
     spells_of_failure = sum(failing for failing, _ in groupby(statuses, FAILING.__contains__))
     return spells_of_failure > 1 or "flaky" in statuses

@@ -14,7 +14,7 @@ from ringcheck.model.run.result import RunResult, identity_of
 from ringcheck.model.store.history import RunEntry, SeriesKey
 from ringcheck.store.database import StoreError
 from ringcheck.store.history import HISTORY
-from ringcheck.store.series import figures_by_size, measured_series
+from ringcheck.store.series import figures_by_size, joined_series
 
 _Document = TypeVar("_Document")
 _PINNED = "SELECT pinned FROM series WHERE pinned IS NOT NULL"
@@ -49,7 +49,7 @@ def store_run(result: RunResult) -> Stored:
             (id, identity, started, *summary, _library(result)),
         ).lastrowid
         database.execute("INSERT INTO documents VALUES (?, ?)", (number, document))
-        for key, series in measured_series(run, () if run.is_merged else result.benchmarks):
+        for key, series in joined_series(run, () if run.is_merged else result.benchmarks):
             owner, good = _series_number(database, key), result.verdict == "passed"
             database.executemany(
                 "INSERT OR IGNORE INTO points VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -7,7 +7,7 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from ringcheck.model.bench.benchmarks import Benchmark, Measurement, series_id
+from ringcheck.model.bench.benchmarks import Benchmark, Measurement, Row, series_id
 from ringcheck.model.bench.series import Series, split_series
 from ringcheck.model.run.events import RunInfo
 from ringcheck.model.store.history import MAX_BYTES, SeriesKey
@@ -33,6 +33,17 @@ def measured_series(
     run: RunInfo, benchmarks: Iterable[Benchmark]
 ) -> Iterator[tuple[SeriesKey, Series]]:
     return keyed_series(run, filter(is_a_measure, benchmarks))
+
+
+def joined_series(run: RunInfo, benchmarks: Iterable[Benchmark]) -> list[tuple[SeriesKey, Series]]:
+    """Each key once, with the rows of all its launches: a log may hold several."""
+    found: dict[str, tuple[SeriesKey, Series, list[Row]]] = {}
+    for key, series in measured_series(run, benchmarks):
+        found.setdefault(key.id, (key, series, []))[2].extend(series.rows)
+    return [
+        (key, Series(replace(first.benchmark, rows=tuple(rows)), first.dtype, first.op))
+        for key, first, rows in found.values()
+    ]
 
 
 def is_a_measure(benchmark: Benchmark) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ringcheck.analysis.steps import find_steps
+from ringcheck.analysis.steps import MIN_VALUES, find_steps
 from ringcheck.model.store.history import Change, Point, SeriesKey, Trend
 from ringcheck.store.history import HISTORY
 from ringcheck.store.runs import moment
@@ -77,3 +77,8 @@ def changes_by_run(series: StoredSeries, last: int) -> list[list[Change]]:
             point = change.first_after
             groups.setdefault((point.started, point.run, change.ratio > 1), []).append(change)
     return [groups[key] for key in sorted(groups)]
+
+
+def can_show_change(series: StoredSeries, last: int) -> bool:
+    trends = (load_trend(series, size, min(last, MIN_VALUES)) for size in series.sizes)
+    return any(len(trend.points) == MIN_VALUES for trend in trends)

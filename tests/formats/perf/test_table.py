@@ -231,3 +231,10 @@ def test_launcher_ranks_that_each_print_a_table_are_separate_jobs_but_pods_are_n
 def test_usage_text_does_not_swallow_the_next_run():
     runs = explain(recorded("perf/usage.log") + table()).benchmarks
     assert [(run.verdict, len(run.rows)) for run in runs] == [("failed", 0), ("ok", 3)]
+
+
+def test_mpirun_may_tag_each_piece_of_a_row():
+    head, rows, foot = table_parts()
+    tag = "[1,0]<stdout>:"
+    text = "".join(f"{tag}{line}\n" for line in (*head, *map(tag.join, rows), *foot))
+    assert explain(text).benchmarks == explain(table()).benchmarks

@@ -34,6 +34,8 @@ class Side(Struct, frozen=True, kw_only=True):
     choices: tuple[Choice, ...] = ()
     notes: tuple[str, ...] = ()  # what was left out of it
     failures: tuple[str, ...] = ()  # of launches whose tables, if any, do not show it
+    doubts: tuple[str, ...] = ()  # what may have been a launch, and shows nothing
+    passed_over: tuple[str, ...] = ()  # files that are no launch's output
 
 
 class Figures(Struct, frozen=True, kw_only=True):

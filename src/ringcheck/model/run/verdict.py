@@ -29,6 +29,10 @@ class JudgedFile(Protocol):
     @property
     def findings(self) -> Sequence[Finding]: ...
     @property
+    def cases(self) -> Sequence[Case]: ...
+    @property
+    def benchmarks(self) -> Sequence[Benchmark]: ...
+    @property
     def verdict(self) -> Verdict: ...
 
 
@@ -70,7 +74,7 @@ def judge_merged(
     """Judges several named runs as one with these `cases`. `gaps` tell of missing shards."""
     if missing := first_error(gaps):
         return "failed", f"{missing}; {tally(cases)}"
-    telling = [part for part in parts if not _is_idle_shard(part[1])] or parts
+    telling = [part for part in parts if not _is_idle(part[1])] or parts
     name, worst = min(telling, key=lambda part: _WORST_FIRST.index(part[1].verdict))
     all_shards = all(result.run.shard[1] > 1 for _, result in parts)
     summary = counted(len(parts), "shard" if all_shards else "run")
@@ -95,8 +99,13 @@ def judge_file(
     return verdict
 
 
-def judge_files(files: Sequence[JudgedFile], *, unreadable: int = 0) -> Ruling:
-    """Judges files together. `unreadable` counts those that were refused."""
+def judge_files(
+    files: Sequence[JudgedFile], *, unreadable: int = 0, setup_passes: bool = False
+) -> Ruling:
+    """Judges files together. `unreadable` counts those that were refused.
+
+    With `setup_passes`, sound topologies and debug logs pass if there is no report of a test.
+    """
     verdicts = Counter(file.verdict for file in files)
     known = sum(file.is_recognised for file in files)
     if failed := next((file for file in files if file.verdict == "failed"), None):
@@ -105,11 +114,20 @@ def judge_files(files: Sequence[JudgedFile], *, unreadable: int = 0) -> Ruling:
         return "failed", (among if len(files) > 1 else "") + why
     if unreadable:
         return "no_verdict", f"{counted(unreadable, 'file')} cannot be read"
-    if verdicts["passed"]:
+    if denial := _denies_a_pass([finding for file in files for finding in file.findings]):
+        return "no_verdict", denial.message
+    tested = any(file.verdict == "passed" and (file.cases or file.benchmarks) for file in files)
+    only_setups = all(file.verdict == "passed" for file in files if file.is_recognised)
+    if tested or (setup_passes and known and only_setups):
         idle, unknown = known - verdicts["passed"], len(files) - known
         rest = f"; nothing ran in {idle:,}" if idle else ""
         rest += f"; {unknown:,} not recognised" if unknown else ""
         return "passed", f"no failure shows in {counted(known, 'file')}{rest}"
+    if verdicts["passed"]:
+        return (
+            "no_verdict",
+            f"nothing was tested: no test or benchmark shows in {counted(known, 'file')}",
+        )
     return "no_verdict", "nothing ran" if known else "nothing was recognised"
 
 
@@ -117,7 +135,7 @@ def findings_with_verdict(result: RunResult) -> tuple[Finding, ...]:
     """The run's findings, with one more where they alone would not give it its verdict."""
     if result.verdict in ("failed", "interrupted") and first_error(result.findings) is None:
         return Finding.of("run_failed", result.reason), *result.findings
-    if result.verdict == "no_verdict" and not _denies_a_pass(result.findings):
+    if result.verdict == "no_verdict" and not (_denies_a_pass(result.findings) or _is_idle(result)):
         return Finding.of(NOTHING_TESTED, result.reason), *result.findings
     return result.findings
 
@@ -150,10 +168,14 @@ def _only_cases_failed(result: RunResult) -> bool:
     return failed_case and not failed_gate and first_error(result.findings) is None
 
 
-def _is_idle_shard(result: RunResult) -> bool:
-    """A shard may be dealt no test, or only skipped ones. One that was refused is not idle."""
+def _is_idle(result: RunResult) -> bool:
+    """A shard may be dealt no test, or only skipped ones, and files may show only a setup.
+
+    A run that was refused is not idle.
+    """
+    only_files = result.run.command == "report" and not (result.cases or result.run.is_merged)
     ran_nothing = result.verdict == "no_verdict" and not _denies_a_pass(result.findings)
-    return result.run.shard[1] > 1 and ran_nothing and not result.refused
+    return (result.run.shard[1] > 1 or only_files) and ran_nothing and not result.refused
 
 
 def _what_was_measured(cases: Sequence[Case], benchmarks: Sequence[Benchmark]) -> str:
