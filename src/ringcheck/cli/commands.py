@@ -57,6 +57,13 @@ def _build(name: str) -> Any:
     return command
 
 
+def option_names(name: str) -> set[str] | None:
+    """None if there is no such command."""
+    if name not in _COMMANDS:
+        return None
+    return {flag for parameter in _build(name).params for flag in parameter.opts}
+
+
 class _Commands(UserDict[str, Any]):
     def __getitem__(self, name: str) -> Any:
         return _build(name)

@@ -10,6 +10,7 @@ import typer
 
 from ringcheck.cli.commands import CommandGroup
 from ringcheck.cli.completion import mend_bash_words
+from ringcheck.cli.earlier_output import EarlierOutput
 from ringcheck.cli.publish_options import refuse_stray_urls
 from ringcheck.cli.streams import Stream, open_missing_streams
 from ringcheck.host.os_errors import describe_os_error
@@ -56,7 +57,7 @@ def main() -> NoReturn:
     if in_actions():
         guard_output()
     with redirect_stdout(Stream(sys.stdout)) as stdout, redirect_stderr(Stream(sys.stderr)):
-        status = _run()
+        status = _run_without_stale_output()
         gc.freeze()  # or the last collections delay the exit by 0.1 s
         stdout.flush()
         match stdout.failures:
@@ -66,6 +67,17 @@ def main() -> NoReturn:
                 error.filename = "standard output"
                 status = _refuse(describe_os_error(error))
     sys.exit(status)
+
+
+def _run_without_stale_output() -> int | str | None:
+    earlier = EarlierOutput(sys.argv[1:])
+    status: int | str | None = 1  # of a crash
+    try:
+        status = _run()
+    finally:
+        for line in earlier.set_aside() if status else ():
+            _say(line)
+    return status
 
 
 def _run() -> int | str | None:

@@ -32,7 +32,7 @@ class RunDirectory:
             if not ours and events.exists() and events.stat().st_size:
                 set_aside(events)
             self._events = events.open("ab", buffering=0)
-            self._lock()
+            lock(self._events, path)
             self._clear(ours)
         except OSError as error:
             raise UsageError(
@@ -62,26 +62,30 @@ class RunDirectory:
     def files_folder(self, job: int) -> Path:
         return self.job_folder(job, "files")
 
-    def _lock(self) -> None:
-        try:
-            fcntl.flock(self._events, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.close()
-            raise UsageError(
-                f"another ringcheck is writing to {self.path}; choose another --out"
-            ) from None
-        except OSError:
-            pass  # Lustre and some NFS mounts have no locks
-
     def _clear(self, ours: bool) -> None:
         """Removes an earlier run's files. A stranger's files of the same names are kept aside."""
         remove = _remove if ours else set_aside
-        job_files = [p for p in (self.path / _LOGS).iterdir() if _JOB_FILE.fullmatch(p.name)]
         names = [*REPORT_FILES, *(own_files(self.path / EVENTS_FILE) if ours else ())]
-        for path in (*(self.path / name for name in names), *job_files):
+        for path in (*(self.path / name for name in names), *job_files(self.path)):
             if os.path.lexists(path):
                 remove(path)
         self._events.truncate(0)
+
+
+def lock(record: FileIO, directory: Path) -> None:
+    try:
+        fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        record.close()
+        raise UsageError(
+            f"another ringcheck is writing to {directory}; choose another --out"
+        ) from None
+    except OSError:
+        pass  # Lustre and some NFS mounts have no locks
+
+
+def job_files(directory: Path) -> list[Path]:
+    return [path for path in (directory / _LOGS).glob("*") if _JOB_FILE.fullmatch(path.name)]
 
 
 def append_all(file: FileIO, data: bytes) -> None:
@@ -101,6 +105,6 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-def set_aside(path: Path) -> None:
+def set_aside(path: Path) -> Path:
     backups = (path.with_name(f"{path.name}.~{number}~") for number in count(1))
-    path.rename(next(backup for backup in backups if not os.path.lexists(backup)))
+    return path.rename(next(backup for backup in backups if not os.path.lexists(backup)))
