@@ -106,6 +106,8 @@ class TableReader:
     def _read(self, number: int, line: str) -> None:
         self._number = number
         source, text = split_prefix(line[:_MAX_CHARACTERS])
+        if source and "<stdout>:" in text:  # mpirun tags each piece in which a row was written
+            text = re.sub(rf"\[\d+,{re.escape(source)}\]<stdout>:", "", text)
         if not (self._cut or self._opening or text.strip("# ")):
             return
         text = text.replace("\t", " ").replace("|", " ")
