@@ -1,6 +1,7 @@
 """What is missing among the inputs of `compare`, `explain` and `report` is never passed over."""
 
 import gzip
+import json
 import shutil
 from pathlib import Path
 
@@ -153,3 +154,12 @@ def test_the_crash_of_a_known_failure_does_not_fail_its_run_in_explain():
     write_run("run", *job(1), case("a"), case("b", "known_failure"))
     Path("run/logs/0001-unit.log").write_text("Aborted (core dumped)\n")
     in_process("explain", "run")
+
+
+@pytest.mark.parametrize("command", ["explain", "report"])
+def test_a_result_file_does_not_pass_on_its_word_alone(command):
+    write_run("run", case("a"))
+    in_process("report", "run", "-o", "copy.json")
+    document = json.loads(Path("copy.json").read_text())
+    Path("copy.json").write_text(json.dumps({**document, "cases": []}))
+    assert "no run can have" in in_process(command, "copy.json", expect=2).stderr

@@ -72,6 +72,8 @@ def _unnamed(benchmarks: Iterable[Benchmark]) -> str | None:
 def _import_run(run: StoredRun, done: Imported) -> None:
     if fault := fault_of_run(run.result):
         done.refusals.append(f"{run.name} holds a result that no run can have: {fault}")
+    elif (why := _unnamed(run.result.benchmarks)) and not is_stored(run.result.run.id):
+        done.refusals.append(f"{run.name}: {why}")
     elif (stored := store_run(run.result)).differs:
         done.refusals.append(f"{run.name}: run {stored.id} is stored with another result")
     else:

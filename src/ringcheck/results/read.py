@@ -15,8 +15,10 @@ from ringcheck.model.run.result import RunResult
 from ringcheck.model.run.verdict import findings_with_verdict
 from ringcheck.results.dead_logs import dead_log, denying_a_pass
 from ringcheck.results.find import RunLogs, Source, files_below, find_sources
+from ringcheck.results.layout import EVENTS_FILE
 from ringcheck.results.record import load_run
 from ringcheck.results.upgrade import upgrade
+from ringcheck.store.plausibility import fault_of_run
 from ringcheck.store.runs import load_stored_run
 
 
@@ -38,10 +40,20 @@ def read(source: Source) -> StoredRun | ExplainedFile:
             f"{path} holds no run, since its last command was refused; run that step again, or "
             "leave it out"
         )
+    if source.place == "history":
+        return StoredRun(upgrade(load_stored_run(path)), path)
     if source.place == "directory":
-        return StoredRun(load_run(Path(path).parent), path, Path(path).parent)
-    found = load_stored_run(path) if source.place == "history" else read_file(path)
-    return StoredRun(upgrade(found), path) if isinstance(found, RunResult) else found
+        run = StoredRun(load_run(Path(path).parent), path, Path(path).parent)
+        return run if Path(path).name == EVENTS_FILE else _believed(run)
+    found = read_file(path)
+    return _believed(StoredRun(upgrade(found), path)) if isinstance(found, RunResult) else found
+
+
+def _believed(run: StoredRun) -> StoredRun:
+    """Without a record, the verdict is only what the file says."""
+    if run.result.verdict == "passed" and (fault := fault_of_run(run.result)):
+        raise UsageError(f"{run.name} holds a result that no run can have: {fault}")
+    return run
 
 
 def read_each(
