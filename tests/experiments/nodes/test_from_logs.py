@@ -67,8 +67,11 @@ def good_fleet():
         .replace(" H ", " e ", 1)
         .replace(" H ", " f ", 1)
         .replace("0 OK", "4 FAILED"),
+        "",
+        "Killed\n",
+        "waiting for the other host\n",
     ],
-    ids=["without a table", "of three hosts"],
+    ids=["without a table", "of three hosts", "empty", "killed", "never began"],
 )
 def test_a_failed_launch_that_is_left_out_denies_the_pass(log):
     good_fleet()

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 
 from msgspec.structs import asdict, replace
@@ -17,6 +17,7 @@ from ringcheck.model.run.findings import Finding, first_error
 from ringcheck.model.run.fleet import FleetLaunch, Standards
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.plain import plain
+from ringcheck.results.dead_logs import dead_log, ending_of
 from ringcheck.results.read import as_file, read_all
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
@@ -53,8 +54,9 @@ def plan_from_logs(
     paths: Sequence[str], standards: Standards, collective: str | None, size: int | None
 ) -> FromLogsPlan:
     plan = FromLogsPlan(standards)
-    files = map(as_file, read_all(paths))
-    found = [(file.path, table) for file in files for table in _tables_of(file, plan)]
+    files = list(map(as_file, read_all(paths)))
+    endings = {ending_of(file.path) for file in files if file.benchmarks}
+    found = [(file.path, table) for file in files for table in _tables_of(file, endings, plan)]
     tables = [
         (path, table)
         for path, table in found
@@ -72,13 +74,13 @@ def plan_from_logs(
     return plan
 
 
-def _tables_of(file: ExplainedFile, plan: FromLogsPlan) -> Iterator[Benchmark]:
+def _tables_of(file: ExplainedFile, endings: Set[str], plan: FromLogsPlan) -> Iterator[Benchmark]:
     """Yields the tables of one or two hosts, and tells the plan what else the file shows."""
     cause = first_error(file.findings)
     plan.findings += (f.about(file.path) for f in file.findings if f.code in _PASSED_ON)
     if not file.benchmarks:
         why = f"it has no table; {cause}" if cause else "it has no table"
-        plan.leave_out(file.path, why, failed=bool(cause))
+        plan.leave_out(file.path, why, failed=bool(cause or dead_log(file, endings)))
     # A run's errors may concern any of its launches, whose tables then say so themselves.
     died_later = cause and file.kind != "run" and all(b.verdict == "ok" for b in file.benchmarks)
     for table in file.benchmarks:
