@@ -71,6 +71,10 @@ def gtest_binary(age="system", name="ring_tests", sources=(FIXTURES / "gtest_fau
     return compiled(name, sources, *flags, *more, "-lgtest", "-pthread")
 
 
+def quirky_binary(age="system"):
+    return gtest_binary(age, "quirks", [FIXTURES / "gtest_quirks.cc"])
+
+
 def catch2_binary(age="system", source=FIXTURES / "catch2_faults.cc"):
     libraries = ("-lCatch2Main", "-lCatch2") if age == "new" else ("-lCatch2WithMain",)
     flags = _flags(age, "catch2/catch.hpp", "catch2")
@@ -106,6 +110,10 @@ class Run:
             self.statuses = {id: case["status"] for id, case in self.cases.items()}
             self.batches = [job["cases"] for job in self.result["jobs"] if job["cases"]]
             self.findings = {finding["code"]: finding for finding in self.result["findings"]}
+
+
+def statuses(run="run"):
+    return {case["id"]: case["status"] for case in read_result(run)["cases"]}
 
 
 def listed(*args):

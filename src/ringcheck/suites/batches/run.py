@@ -76,9 +76,10 @@ class BatchRun:
         )
         async with AsyncExitStack() as stack:
             launch = await stack.enter_async_context(runner.launch(job, self._take_output))
+            assert self._follower is not None
             self._job = launch.id
             self._follower.feed(bytes(self._early))
-            await self._supervise(launch)
+            await self._supervise(launch, self._follower)
             if self._lingers and watch.finished:
                 self._shared.lingering.push_async_exit(stack.pop_all())
                 return
@@ -99,13 +100,15 @@ class BatchRun:
         in_tests = max(clock.since - (clock.first_start or clock.since), reported)
         self._tally.pace.note_process(outcomes, time.monotonic() - began, in_tests)
 
-    async def _supervise(self, launch: Launch) -> None:
+    async def _supervise(self, launch: Launch, follower: Follower) -> None:
         """Waits until the process ends or overruns a limit."""
         watch, clock = self._watch, self._watch.clock
         ended = asyncio.ensure_future(launch.wait())
         ended.add_done_callback(lambda _: clock.changed.set())
         try:
             while not (ended.done() or (self._lingers and watch.finished)):
+                if clock.deadline <= time.monotonic():
+                    follower.catch_up()
                 if clock.deadline <= time.monotonic():
                     clock.timed_out = True
                     return
@@ -119,8 +122,8 @@ class BatchRun:
 
     def _describe_job(self, folder: Path) -> Job:
         suite, lease, ids = self._tally.suite, self._batch.lease, self._ids
-        self._follower = self._framework.follow(self._watch, folder)
         command = self._framework.command(ids, self._shared.seed, folder)
+        self._follower = self._framework.follow(self._watch, folder)
         return Job(
             name=Path(suite.name).name if self._framework.batches else ids[0],
             commands=[for_worker(command, suite, lease)],
@@ -132,7 +135,7 @@ class BatchRun:
 
     def _take_output(self, chunk: bytes) -> None:
         self._echo(chunk)
-        (self._early.extend if self._job is None else self._follower.feed)(chunk)
+        (self._follower.feed if self._job and self._follower else self._early.extend)(chunk)
 
     def _echo(self, chunk: bytes) -> None:
         if self._shared.echo is not None:

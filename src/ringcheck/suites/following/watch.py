@@ -102,6 +102,13 @@ class Watch:
         self.clock.first_start = self.clock.first_start or self.clock.since
         self.clock.changed.set()
 
+    def catch_up(self, id: str | None, since: float) -> None:
+        """Moves on to a test, or to between two, leaving those that ended unseen unsettled."""
+        self._turn_to(None, self._suite.set_up_timeout)
+        if id is not None:
+            self.start(id)
+        self.clock.since = since
+
     def foresee(self, status: Status, reason: str | None) -> None:
         """Notes that the running test will not pass, though it may never get to its end."""
         if self.running is not None and not self.stopped:

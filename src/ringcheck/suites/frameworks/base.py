@@ -50,6 +50,12 @@ class Follower(ABC):
         """Takes the last of the output, once the process has ended."""
         self._scanner.flush()
 
+    def catch_up(self) -> None:  # noqa: B027 (optional)
+        """Tells the watch of progress that the output did not show, before a limit is enforced."""
+
+    def release(self) -> None:  # noqa: B027 (optional)
+        """Frees what it holds, however the batch has ended."""
+
 
 class Framework(ABC):
     """The adapter for one suite. Its commands lack the suite's and the lease's variables."""

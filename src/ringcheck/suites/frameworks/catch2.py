@@ -2,7 +2,9 @@
 
 import html
 import re
+import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ringcheck.formats.catch2 import (
@@ -18,21 +20,23 @@ from ringcheck.model.run.cases import FAILING, Status
 from ringcheck.suites.following.watch import Watch
 from ringcheck.suites.frameworks.base import Ask, Follower, Framework
 from ringcheck.suites.selection import glob
-from ringcheck.suites.suite import Test
+from ringcheck.suites.suite import Suite, Test
 from ringcheck.suites.waiting import all_of
 
 _EXCLUDE_PREFIX = "exclude:"
+_COPY = "report.xml"
 
 
 class Catch2(Framework):
     letter = "C"
 
     _names: Sequence[str] = ()  # all that were seen, selected or not
+    _version = 0
 
     async def list_tests(self, ask: Ask) -> list[Test]:
         identity = await ask(lambda _: self._command("--libidentify"), any_status=True)
         noise = identity.output.decode(errors="replace")
-        version = read_catch2_version(noise)
+        version = self._version = read_catch2_version(noise)
 
         async def names(*spec: str) -> list[str]:
             if version < 3:  # its exit status is the number of tests
@@ -62,13 +66,16 @@ class Catch2(Framework):
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
         names = folder / "names"
         names.write_text("".join(self._spec(id) + "\n" for id in ids), encoding="utf-8")
+        # Version 2 has one reporter at most, and no path of a reporter can hold "::".
+        can_copy = self._version >= 3 and "::" not in str(folder)
         return self._command(
             *("--input-file", str(names), "--reporter", "xml", "--durations", "yes"),
+            *(("--reporter", f"xml::out={folder / _COPY}") if can_copy else ()),
             *("--order", "rand", "--rng-seed", str(seed % 2**32)),
         )
 
     def follow(self, watch: Watch, folder: Path) -> Follower:
-        return _Follower(watch)
+        return _FollowerWithCopy(watch, folder / _COPY, self.suite)
 
     def rerun(self, id: str) -> Command:
         return self._command(self._spec(id))
@@ -146,3 +153,33 @@ class _Follower(Follower):
             watch.end("skipped", read_test_report(xml)[1].get("Skip") or None, seconds)
         else:
             watch.end("passed", seconds=seconds)
+
+
+class _FollowerWithCopy(_Follower):
+    """Turns to a copy of the report where the output has stopped, as when a test redirects it."""
+
+    def __init__(self, watch: Watch, copy: Path, suite: Suite) -> None:
+        super().__init__(watch)
+        self._copy, self._bytes_read = copy, 0
+        self._of_copy = _Follower(Watch(suite, watch.results.tests.values(), watch.results.settle))
+
+    def close(self, status: int | None) -> None:
+        super().close(status)
+        watch = self.watch
+        if not watch.stopped and (watch.results.unsettled() or not watch.finished):
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        watch, ahead = self.watch, self._of_copy.watch
+        with suppress(OSError), self._copy.open("rb") as file:
+            file.seek(self._bytes_read)
+            while chunk := file.read(1 << 20):
+                self._of_copy.feed(chunk)
+            self._bytes_read = file.tell()
+            if watch.running != ahead.running and ahead.clock.first_start:
+                silent_for = max(time.time() - self._copy.stat().st_mtime, 0)
+                watch.catch_up(ahead.running, time.monotonic() - silent_for)
+            watch.finished |= ahead.finished
+
+    def release(self) -> None:
+        self._copy.unlink(missing_ok=True)

@@ -13,14 +13,16 @@ from ringcheck.model.launch.command import Command
 from ringcheck.model.run.cases import Status
 from ringcheck.suites.following.watch import Watch
 from ringcheck.suites.frameworks.base import Ask, Follower, Framework
+from ringcheck.suites.frameworks.gtest_stream import Stream, can_stream
 from ringcheck.suites.suite import Outcome, Test
 
 _MAX_SEED = 99_999  # gtest folds larger ones
-_REPORT = "report.json"
+_REPORT, _FLAGS = "report.json", "flags"
 # Inherited, these would drop tests, repeat them or hide their results.
 _STEERING = (
     *("GTEST_SHARD_INDEX", "GTEST_TOTAL_SHARDS", "GTEST_FILTER", "GTEST_FLAGFILE"),
     *("GTEST_REPEAT", "GTEST_BRIEF", "GTEST_FAIL_FAST", "GTEST_LIST_TESTS"),
+    *("TESTBRIDGE_TEST_ONLY", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST"),
 )
 _DISABLED = re.compile(r"(^|[./])DISABLED_")
 _RESULT = re.compile(r"(.+?)(?:, where .*)? \((\d+) ms\)")
@@ -53,7 +55,7 @@ class Gtest(Framework):
         )
 
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
-        flags = folder / "flags"  # a long filter does not fit on a command line
+        flags = folder / _FLAGS  # a long filter does not fit on a command line
         flags.write_text(_filter_flag(ids) + "\n", encoding="utf-8")
         return self._command(
             f"--gtest_flagfile={flags}",
@@ -62,14 +64,21 @@ class Gtest(Framework):
         )
 
     def follow(self, watch: Watch, folder: Path) -> Follower:
-        return _Follower(watch, folder / _REPORT, eager=self.suite.team is not None)
+        on_ranks = self.suite.team is not None
+        stream = Stream(folder / _FLAGS) if not on_ranks and can_stream(self.suite.path) else None
+        return _Follower(watch, folder / _REPORT, stream, eager=on_ranks)
 
     def rerun(self, id: str) -> Command:
         return self._command(_filter_flag([id]))
 
     def _command(self, *flags: str) -> Command:
-        unset = dict.fromkeys(name for name in _STEERING if name in os.environ)
-        return Command((str(self.suite.path), *self.suite.args, *flags), unset, self.suite.cwd)
+        argv = (str(self.suite.path), *self.suite.args, *flags)
+        return Command(argv, without_steering(), self.suite.cwd)
+
+
+def without_steering() -> dict[str, str | None]:
+    """Returns the changes that keep inherited variables from steering gtest."""
+    return dict.fromkeys(name for name in _STEERING if name in os.environ)
 
 
 def _report_flag(folder: Path) -> str:
@@ -96,18 +105,19 @@ def _outcome(result: GtestResult) -> Outcome:
     seconds = float(result.time.removesuffix("s"))
     if failures := "\n".join(failure.get("failure", "") for failure in result.failures):
         return Outcome("failed", " ".join(failures.split())[:500], seconds, failures)
-    return Outcome("skipped" if result.result == "SKIPPED" else "passed", seconds=seconds)
+    return Outcome(result.status, seconds=seconds)
 
 
 class _Follower(Follower):
     marks = re.compile(rb"\[( RUN      |       OK |  FAILED  |  SKIPPED |-{10}|={10})\] ([^\n]*)\n")
 
-    def __init__(self, watch: Watch, report: Path, *, eager: bool) -> None:
+    def __init__(self, watch: Watch, report: Path, stream: Stream | None, *, eager: bool) -> None:
         """`eager` is for a process that may be ended before its summary names failed suites."""
         super().__init__(watch)
         self._results, self._eager = watch.results, eager
         self._charged_since = 0.0  # the stretch of output whose failure has been charged
-        self._report = report
+        self._report, self._stream = report, stream
+        self._begun: set[str | None] = {None}  # as far as the watch has been told
         self._members: dict[str, list[str]] = defaultdict(list)
         for id in self._results.tests:
             self._members[id.partition(".")[0]].append(id)
@@ -124,18 +134,41 @@ class _Follower(Follower):
         if self._unsure and self._report.exists():
             self._end_test(*self._unsure)
             watch.finished = True
-        # The report is the only word from programs that replace gtest's printer.
-        if not (watch.clock.timed_out or watch.running) and self._results.unsettled():
+        self.catch_up()
+        # The report is the only word from programs that replace gtest's printer, or whose output
+        # a test has redirected. While a test runs, only a child can have written it.
+        may_have_ended = watch.running is None or (self._stream is None and status in (0, 1))
+        if may_have_ended and (self._results.unsettled() or not watch.finished):
             with suppress(FileNotFoundError, ListingError):
                 self._read_report()
         self._report.unlink(missing_ok=True)
 
+    def catch_up(self) -> None:
+        watch, stream = self.watch, self._stream
+        if stream is None or watch.stopped:
+            return
+        stream.poll()
+        test = stream.last_test
+        ended_unseen = test is not None and test == watch.running and not stream.in_test
+        if ended_unseen or test not in self._begun:
+            self._begun.add(test)
+            self._children, self._unsure = 0, None
+            watch.prepare(self._members.get(stream.preparing or "", ()))
+            watch.catch_up(test if stream.in_test else None, stream.since)
+
+    def release(self) -> None:
+        if self._stream:
+            self._stream.close()
+
     def _read_report(self) -> None:
         results = read_gtest_report(self._report.read_bytes())
-        self.watch.finished = True
-        for id, result in results.items():
-            if result.has_run:
-                self._results.settle(id, _outcome(result))
+        outcomes = {id: _outcome(end) for id, end in results.items() if end.name and end.has_run}
+        self.watch.finished, running = True, self.watch.running
+        # The order of running is lost, so any failure may have come before a skip.
+        for id in sorted(outcomes, key=lambda id: (outcomes[id].status != "failed", id != running)):
+            self._results.settle(id, outcomes[id])
+        if running in outcomes:
+            self.watch.running = None
 
     def take_text(self, text: bytes) -> None:
         watch = self.watch
@@ -159,6 +192,7 @@ class _Follower(Follower):
             watch.output.add(mark[0])
         elif kind == b"RUN":
             self._leave_set_up()
+            self._begun.add(text)
             watch.start(text)
         elif kind == b"FAILED":
             self._take_late_failure(result[1] if result else text)
