@@ -40,6 +40,9 @@ class _Pool:
     tally: Tally
     needs: Needs
     singly: bool
+    # Known failures stay among themselves. In a shared process they could spoil the state of the
+    # other tests, or be charged with a fault in the tear-down or the exit that belongs to all.
+    excused: bool
     known: list[tuple[float, int, str]] = field(default_factory=list)  # shortest first
     known_seconds: float = 0
     new: list[tuple[int, str]] = field(default_factory=list)  # in the seed's order
@@ -85,7 +88,7 @@ class _Pool:
 class Backlog:
     def __init__(self, slots: Slots, seed: int, recorded: Recorded, one_batch: bool) -> None:
         self._slots, self._seed, self._one_batch = slots, seed, one_batch
-        self._pools: dict[tuple[Tally, Needs, bool], _Pool] = {}
+        self._pools: dict[tuple[Tally, Needs, bool, bool], _Pool] = {}
         self._recorded = recorded
         self._turns: dict[tuple[str, str], deque[int]] = defaultdict(deque)
         for number, (suite, ids) in enumerate(recorded):
@@ -95,14 +98,14 @@ class Backlog:
 
     def offer(self, tally: Tally, tests: Iterable[Test], *, alone: bool = False) -> None:
         singly = alone or not tally.framework.batches
-        groups: dict[Needs, list[Test]] = defaultdict(list)
+        groups: dict[tuple[Needs, bool], list[Test]] = defaultdict(list)
         for test in tests:
             if turns := self._turns.get((tally.suite.name, test.id)):
                 self._replays.setdefault(turns.popleft(), (tally, []))[1].append(test)
             else:
-                groups[test.needs].append(test)
-        for needs, members in groups.items():
-            key = (tally, needs, singly)
+                groups[test.needs, tally.excuses(test.id)].append(test)
+        for (needs, excused), members in groups.items():
+            key = (tally, needs, singly, excused)
             pool = self._pools.setdefault(key, _Pool(*key))
             known = tally.pace.known
             # In order, so that each one goes to the end of its list.

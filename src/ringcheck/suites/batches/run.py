@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from ringcheck.model.run.cases import FAILING, Status
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.process.child import StartError
 from ringcheck.runner.job import Job, Launch
@@ -42,11 +43,13 @@ class BatchRun:
         self._tag = f"{self._framework.letter}{batch.lease.workers[0]:02}"
         self._job: int | None = None
         self._watch = batch.watch = Watch(batch.tally.suite, batch.tests, self._record)
-        self._follower: Follower
+        self._follower: Follower | None = None
+        self._doubted: set[Status] = set()  # ends that an earlier test may have caused
+        self._postponed: set[str] = set()
         self._early = bytearray()  # output that comes before the job has its number
 
     async def run(self) -> Results:
-        """Runs the batch until at least one test has an outcome. Those without have not begun."""
+        """Runs the batch until at least one test has an outcome. The others must run again."""
         watch, results = self._watch, self._watch.results
         for id in results.tests:
             if obstacle := self._framework.obstacle(id):
@@ -63,6 +66,10 @@ class BatchRun:
             raise
         finally:
             self._echo(b"")
+            if self._follower:
+                self._follower.release()
+        for id in self._postponed:
+            del results.outcomes[id]
         return results
 
     async def _run_process(self) -> None:
@@ -142,4 +149,17 @@ class BatchRun:
             self._shared.echo(self._tag, chunk)
 
     def _record(self, id: str, outcome: Outcome) -> None:
+        """Records an outcome, unless an earlier failure in this process may be its cause.
+
+        PyTorch's `MultiProcContinuousTest` skips the rest of its class after a failure, and other
+        suites xfail theirs. If that failure were excused, they would hide behind it.
+        """
+        if outcome.began and outcome.status in self._doubted:
+            self._postponed.add(id)
+            return
+        self._postponed.discard(id)
+        if outcome.status in FAILING:
+            self._doubted |= {"skipped", "known_failure"}
+        elif outcome.status == "known_failure":
+            self._doubted.add("skipped")
         self._tally.record(id, outcome, self._job)

@@ -95,6 +95,14 @@ class Tally:
                 advice = "remove the entry, or give it a later date"
                 self._runner.report(Finding.of("known_failure_expired", message, advice=advice))
 
+    def statuses_without_fixtures(self) -> set[Status]:
+        """A set-up or clean-up that passes has only served other tests."""
+        serving = {id for test in self.tests.values() for id in test.brings}
+        return {end for id, end in self.statuses.items() if not (id in serving and end in PASSING)}
+
+    def excuses(self, id: str) -> bool:
+        return self._known_failure(id) is not None
+
     def rerun_line(self, id: str) -> str:
         injection = self._runner.injection
         if self.suite.invocation:
