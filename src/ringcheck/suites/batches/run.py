@@ -79,7 +79,7 @@ class BatchRun:
         job = (
             self._describe_job
             if self._framework.batches
-            else self._describe_job(runner.directory.path)
+            else self._describe_job(runner.directory.job_folder(0, "tests"))
         )
         async with AsyncExitStack() as stack:
             launch = await stack.enter_async_context(runner.launch(job, self._take_output))

@@ -83,6 +83,7 @@ class Watch:
         self.output = Excerpt()  # of the running test, or what came since the last one
         self.sync = SyncState()
         self.running: str | None = None
+        self.inner_test: str | None = None  # where the running test is a program of many
         self.finished = False  # the framework has reported its own orderly end
         self.stopped = False  # by ringcheck; what follows our signal is not the tests' doing
         self._suite = suite
@@ -140,6 +141,7 @@ class Watch:
             reason = f"the process {what} while this test ran"
             if clock.timed_out:
                 reason = f"did not finish in {clock.limit:g} s"
+            reason += f", in {self.inner_test}" if self.inner_test else ""
             seconds = min(clock.elapsed(), round(clock.limit, 4))
             results.settle(self.running, Outcome(fault, reason, seconds, output))
         elif prepared := [id for id in self._preparing if id not in results.outcomes]:

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ringcheck.formats.ctest import CtestProperties, CtestTest, read_ctest_listing
@@ -20,11 +20,15 @@ from ringcheck.suites.frameworks.ctest_rules import (
     RulesFollower,
     environment_changes,
 )
+from ringcheck.suites.frameworks.gtest import without_steering
+from ringcheck.suites.frameworks.inner.gtest import ReportPlace
 from ringcheck.suites.programs import program_path
+from ringcheck.suites.selection import stable_hash
 from ringcheck.suites.suite import Outcome, Suite, Test
 
 _TEST_FILE = "CTestTestfile.cmake"
 _CUSTOM_FILE = "CTestCustom.cmake"
+_OUTPUT_FLAG = re.compile(r"--gtest_output=(\S+)")
 _GPU_TYPE = re.compile(r"gpus?|gfx[0-9a-f]+")
 
 
@@ -37,6 +41,7 @@ class Ctest(Framework):
         super().__init__(suite)
         self._tests: dict[str, CtestTest] = {}
         self._rules: dict[str, PassRules] = {}
+        self._gtest_outputs: dict[str, str | None] = {}
         self._changes: dict[str, dict[str, str | None]] = {}
 
     @classmethod
@@ -61,6 +66,7 @@ class Ctest(Framework):
             self._tests[id] = test
             self._rules[id] = PassRules(test.properties)
             self._changes[id] = environment_changes(test.properties, inherited)
+            self._gtest_outputs[id] = _gtest_output(test.command, inherited | self._changes[id])
         return list(self._describe_tests())
 
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
@@ -68,13 +74,13 @@ class Ctest(Framework):
         argv, properties = self._tests[id].command, self._tests[id].properties
         return Command(
             (*LINGER, *argv) if properties.fixtures_setup else argv,
-            self._changes[id] | _resource_variables(properties),
+            self._for_gtest(id, folder) | self._changes[id] | _resource_variables(properties),
             self.suite.path / properties.working_directory,
         )
 
     def follow(self, watch: Watch, folder: Path) -> Follower:
         (id,) = watch.results.tests
-        return RulesFollower(watch, self._rules[id])
+        return RulesFollower(watch, self._rules[id], self._reports(id, folder))
 
     def exits_with(self, status: int, ends: Collection[Status]) -> bool:
         return True  # the status is the test's own, and its rules have judged it
@@ -89,6 +95,23 @@ class Ctest(Framework):
         name = re.sub(r"[][^$.*+?|()\\]", r"\\\g<0>", self._tests[id].name)
         argv = (self.suite.program, *self.suite.args, "--output-on-failure", "-R", f"^{name}$")
         return Command(argv, cwd=self.suite.path)
+
+    def _reports(self, id: str, folder: Path) -> ReportPlace:
+        """Returns where gtest would write for this test: where it is told to, else in `folder`."""
+        if not (asked := self._gtest_outputs[id]):
+            name = f"{stable_hash(f'{self.suite.name} {id}'):016x}"
+            return ReportPlace(folder / name, is_folder=True, is_ours=True)
+        format, _, path = asked.partition(":")
+        cwd = self.suite.path / self._tests[id].properties.working_directory
+        return ReportPlace(
+            cwd / (path or f"test_detail.{format}"), path.endswith("/"), is_ours=False
+        )
+
+    def _for_gtest(self, id: str, folder: Path) -> dict[str, str | None]:
+        """Returns the variables for a gtest program, should the test run one."""
+        env = {name: None for name in without_steering() if name not in self.suite.env}
+        reports = self._reports(id, folder)
+        return {**env, **({"GTEST_OUTPUT": f"json:{reports.path}/"} if reports.is_ours else {})}
 
     def _listing_command(self, folder: Path) -> Command:
         """Lists from a folder that points to the build tree, since even a listing writes a log."""
@@ -124,6 +147,14 @@ class Ctest(Framework):
                 brings=(*requires, *cleaning),
                 lingers=bool(properties.fixtures_setup),
             )
+
+
+def _gtest_output(argv: Sequence[str], env: Mapping[str, str | None]) -> str | None:
+    """Returns the format and place that a gtest program is already given for its report."""
+    if flags := _OUTPUT_FLAG.findall(" ".join(argv)):
+        return str(flags[-1])
+    bazel_file = env.get("XML_OUTPUT_FILE")
+    return env.get("GTEST_OUTPUT") or (bazel_file and f"xml:{bazel_file}")
 
 
 def _foregone_outcome(test: CtestTest) -> Outcome | None:

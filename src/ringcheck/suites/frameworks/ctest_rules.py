@@ -1,14 +1,17 @@
 """What a CTest test's properties say of its environment and of when it has passed."""
 
 import re
+import shutil
 from collections.abc import Mapping
 
 from ringcheck.formats.ctest import CtestProperties, cmake_regex
 from ringcheck.formats.listings import ListingError
 from ringcheck.model.launch.command import describe_exit
-from ringcheck.model.run.cases import Status
+from ringcheck.model.run.cases import FAILING, Status
 from ringcheck.suites.following.watch import Watch
 from ringcheck.suites.frameworks.base import Follower
+from ringcheck.suites.frameworks.inner.gtest import ReportPlace
+from ringcheck.suites.frameworks.inner.tests import InnerTests
 
 # Runs a fixture's set-up and then stays, since a server that it started would end with it.
 LINGER = ("/bin/sh", "-c", '"$@"; echo "[ringcheck] set-up status $?"; exec sleep 2147483647', "sh")
@@ -55,8 +58,21 @@ class PassRules:
         )
         self.patterns = {text: cmake_regex(text) for text in texts}
 
-    def judge(self, status: int, found: set[str]) -> tuple[Status, str | None]:
+    def judge(self, status: int, found: set[str], inner: InnerTests) -> tuple[Status, str | None]:
         """Returns the status and its reason. `found` has the patterns that the output matched."""
+        verdict, reason = self._as_ctest_would(status, found)
+        passing = found.intersection(self.properties.pass_regular_expression)
+        expects_failure = self.properties.will_fail or any("FAIL" in p.upper() for p in passing)
+        failure = None if expects_failure else inner.failure()
+        if verdict in FAILING:
+            return verdict, f"{reason}: {failure}" if failure else reason
+        # A program may well give up at once, and say that it skips.
+        if failure and (inner.any_failed or verdict == "passed"):
+            return "failed" if inner.any_failed else "crashed", failure
+        is_plain_pass = verdict == "passed" and not expects_failure
+        return (inner.objection() if is_plain_pass else None) or (verdict, reason)
+
+    def _as_ctest_would(self, status: int, found: set[str]) -> tuple[Status, str | None]:
         rules = self.properties
         if status < 0:
             return "crashed", f"the process {describe_exit(status)}"
@@ -82,8 +98,9 @@ class PassRules:
 class RulesFollower(Follower):
     marks = re.compile(rb"\[ringcheck\] set-up status (\d+)\n")  # of LINGER
 
-    def __init__(self, watch: Watch, rules: PassRules) -> None:
+    def __init__(self, watch: Watch, rules: PassRules, reports: ReportPlace) -> None:
         super().__init__(watch)
+        self._reports, self._inner = reports, InnerTests(reports)
         self._rules = rules
         self._window = bytearray()
         self._start = 0  # 1 once the window has moved, which keeps `^` from matching
@@ -94,8 +111,13 @@ class RulesFollower(Follower):
 
     def close(self, status: int | None) -> None:
         super().close(status)
+        self.watch.inner_test = self._inner.running
         if status is not None and self.watch.running:
             self._end(status)
+
+    def release(self) -> None:
+        if self._reports.is_ours:
+            shutil.rmtree(self._reports.path, ignore_errors=True)
 
     def take_mark(self, mark: re.Match[bytes]) -> None:
         status = int(mark[1])
@@ -104,6 +126,7 @@ class RulesFollower(Follower):
 
     def take_text(self, text: bytes) -> None:
         self.watch.output.add(text)
+        self._inner.feed(text)
         if self._rules.patterns:
             self._window += text
             if len(self._window) > _WINDOW_BYTES:
@@ -120,5 +143,6 @@ class RulesFollower(Follower):
 
     def _end(self, status: int) -> None:
         self._search(more_follows=False)
+        self._inner.close()
         self.watch.finished = True
-        self.watch.end(*self._rules.judge(status, self._found))
+        self.watch.end(*self._rules.judge(status, self._found, self._inner))
