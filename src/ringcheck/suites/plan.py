@@ -1,14 +1,14 @@
 """The plan for any suites: list, select, then keep the workers busy to the last test."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from ringcheck.library.inject.injection import Injection, prepare_injection
-from ringcheck.model.run.cases import Case
+from ringcheck.model.run.cases import Case, Status
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.verdict import judge
@@ -20,6 +20,7 @@ from ringcheck.suites.batches.backlog import Backlog, Batch, Recorded
 from ringcheck.suites.batches.pace import RememberedPaces
 from ringcheck.suites.batches.run import BatchRun, Echo, Shared
 from ringcheck.suites.batches.tally import Tally
+from ringcheck.suites.evidence import passes_without_library, unmatched_known_failures
 from ringcheck.suites.following.watch import Results
 from ringcheck.suites.frameworks.base import Framework
 from ringcheck.suites.frameworks.table import framework_named
@@ -56,7 +57,8 @@ class SuitesPlan:
         notes = [
             f"would not run {c.id} ({c.suite}): {c.reason}" for c in cases if c.status != "passed"
         ]
-        return Preview(tests=runnable, notes=notes, verdict=judge(cases, (), ())[0])
+        verdict, _ = judge(cases, (), runner.ledger.result().findings)
+        return Preview(tests=runnable, notes=notes, verdict=verdict)
 
     async def select(self, runner: Runner) -> dict[Framework, list[Test]]:
         """Returns the tests that a run would account for."""
@@ -66,8 +68,8 @@ class SuitesPlan:
             {framework.suite.name: tests for framework, tests in listed.items()},
             complete=len(listed) == len(self.suites),
         )
-        for framework in (framework for framework, tests in listed.items() if not tests):
-            runner.report(Finding.of(NOTHING_TESTED, f"{framework.suite.name} has no tests"))
+        for finding in self._check_lists({f.suite: tests for f, tests in listed.items()}):
+            runner.report(finding)
         return {f: self._with_needs(f.suite, chosen[f.suite.name]) for f in listed}
 
     async def run(self, runner: Runner) -> None:
@@ -82,16 +84,30 @@ class SuitesPlan:
             backlog.offer(tally, tally.begin())
         try:
             async with AsyncExitStack() as lingering:
-                await self._work_off(backlog, Shared(runner, self.seed, self.echo, lingering))
+                shared = Shared(runner, self.seed, self.echo, lingering)
+                await self._work_off(backlog, shared)
         finally:
             paces.save()
         for tally in tallies:
             tally.end()
             # One shard may well hold just the skipped tests of a suite that others do test.
-            if set(tally.statuses.values()) == {"skipped"} and self.selection.shard.count == 1:
-                runner.report(
-                    Finding.of(NOTHING_TESTED, f"every test of {tally.suite.name} was skipped")
-                )
+            if self.selection.shard.count == 1:
+                for finding in _all_skipped(tally.suite, tally.statuses_without_fixtures()):
+                    runner.report(finding)
+        if self.injection:
+            cases = runner.ledger.result().cases
+            for finding in passes_without_library(self.injection, shared.launches, cases):
+                runner.report(finding)
+
+    def _check_lists(self, listed: Mapping[Suite, list[Test]]) -> Iterator[Finding]:
+        for suite, tests in listed.items():
+            if not tests:
+                yield Finding.of(NOTHING_TESTED, f"{suite.name} has no tests")
+            elif self.selection.shard.count > 1:  # what the list settles holds for every shard
+                ends = (test.outcome for test in self._with_needs(suite, tests))
+                yield from _all_skipped(suite, {end.status if end else "passed" for end in ends})
+        if self.selection.only is None:  # a repeat may have left out the suite that an entry means
+            yield from unmatched_known_failures({suite: listed.get(suite) for suite in self.suites})
 
     async def _work_off(self, backlog: Backlog, shared: Shared) -> None:
         running: dict[asyncio.Future[Results], Batch] = {}
@@ -141,6 +157,12 @@ def injection_for(suites: Sequence[Suite], launch: LaunchOptions) -> Injection |
         pythons=[suite.program for suite in suites if framework_named(suite.framework).in_python],
         remote=any(suite.team and suite.team.remote for suite in suites),
     )
+
+
+def _all_skipped(suite: Suite, statuses: set[Status]) -> Iterator[Finding]:
+    if statuses - {"known_failure"} == {"skipped"}:
+        but = " or is a known failure" if "known_failure" in statuses else ""
+        yield Finding.of(NOTHING_TESTED, f"every test of {suite.name} was skipped{but}")
 
 
 def _run_of(batch: Batch, shared: Shared) -> BatchRun:

@@ -150,6 +150,10 @@ CODES = {
         "copy the archives of the same build along with the library",
     ),
     "known_failure_expired": _warning("A known failure is past its date."),
+    "known_failure_unmatched": _warning(
+        "A known failure matches no test of the run's suites.",
+        "give a whole name, with * for any text, or remove the entry; --dry-run lists the names",
+    ),
     "no_library": _warning(
         "`torch` ran on the CPU, which tests PyTorch alone.",
         "on a host with GPUs, name a build of NCCL or RCCL with --library",

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ringcheck.model.run.cases import FAILING, Status
@@ -30,6 +30,7 @@ class Shared:
     seed: int
     echo: Echo | None
     lingering: AsyncExitStack  # processes that stay until the run ends
+    launches: list[Launch] = field(default_factory=list)  # those on the library under test
 
 
 class BatchRun:
@@ -84,7 +85,7 @@ class BatchRun:
         async with AsyncExitStack() as stack:
             launch = await stack.enter_async_context(runner.launch(job, self._take_output))
             assert self._follower is not None
-            self._job = launch.id
+            self._adopt(launch)
             self._follower.feed(bytes(self._early))
             await self._supervise(launch, self._follower)
             if self._lingers and watch.finished:
@@ -96,6 +97,11 @@ class BatchRun:
             self._report_fault(fault, launch, last_lines[-2000:])
         elif watch.finished:
             self._note_pace(began)
+
+    def _adopt(self, launch: Launch) -> None:
+        self._job = launch.id
+        if self._shared.runner.injection:
+            self._shared.launches.append(launch)
 
     def _report_fault(self, message: str, launch: Launch, quote: str = "") -> None:
         evidence = Evidence(str(launch.log_path), text=quote or None)

@@ -23,7 +23,7 @@ class RanksBatchRun(BatchRun):
         job = Job(Path(suite.name).name, (), suite.name, ids, lease.workers[0])
         command = partial(self._framework.command, ids, self._shared.seed)
         async with escorts.launch(job, command):
-            self._job = escorts.job.id
+            self._adopt(escorts.job)
             lockstep = Lockstep(escorts, self._framework, watch)
             await escorts.attend(lockstep)
             lockstep.freeze()

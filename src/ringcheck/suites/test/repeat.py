@@ -30,6 +30,8 @@ class EarlierRun:
             self._settings = msgspec.convert(result.run.settings, Settings)
         except msgspec.ValidationError:
             raise UsageError(f"{run} is not a run of 'ringcheck test'; name one that is") from None
+        if result.verdict != "failed" and {*map(stands_for_suite, result.cases)} == {True}:
+            raise UsageError(f"{run} ended before its tests were listed; run the suites again")
         self._path, self._replay = run, replay
         self.tests = _tests(result.cases, failed_only=not replay)
         self.batches: Recorded = [

@@ -1,0 +1,57 @@
+"""Findings on what a run of suites has not shown, though its tests may all have passed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from ringcheck.library.inject.injection import Injection
+from ringcheck.library.prove.proof import Proof
+from ringcheck.model.run.cases import PASSING, Case
+from ringcheck.model.run.findings import Finding
+from ringcheck.runner.job import Launch
+from ringcheck.suites.selection import glob
+from ringcheck.suites.suite import Suite, Test
+
+
+def unmatched_known_failures(listed: Mapping[Suite, Sequence[Test] | None]) -> Iterator[Finding]:
+    """Yields a finding for each entry that means no test. None stands for unknown tests."""
+    # By identity: the suites share the entries of --known-failures, but not a profile's.
+    unmatched = {id(entry): entry for suite in listed for entry in suite.known_failures}
+    for suite, tests in listed.items():
+        for entry in suite.known_failures:
+            matches = glob(entry.test).match
+            if tests is None or any(matches(test.id) or test.hides_tests for test in tests):
+                unmatched.pop(id(entry), None)
+    for entry in unmatched.values():
+        yield Finding.of(
+            "known_failure_unmatched", f"the known failure {entry.test} matches no test"
+        )
+
+
+def passes_without_library(
+    injection: Injection, launches: Iterable[Launch], cases: Iterable[Case]
+) -> list[Finding]:
+    """Returns an error if no test passed on the library, else a warning for each such suite."""
+    proofs = {launch.id: launch.proof for launch in launches if launch.proof}
+
+    def faults(jobs: Iterable[int | None]) -> list[Finding]:
+        proof = Proof()
+        for job in jobs:
+            proof.add(proofs.get(job or 0) or Proof())
+        findings = proof.findings_for(injection, must_serve=True)
+        return [finding for finding in findings if finding.severity == "error"]
+
+    passed: dict[str, set[int | None]] = defaultdict(set)  # the jobs, by suite
+    for case in cases:
+        if case.status in PASSING:
+            passed[case.suite].add(case.job)
+    if not passed or faults(proofs):  # the runner reports those
+        return []
+    if unproven := faults(set().union(*passed.values())):
+        return [finding.about("in the tests that passed") for finding in unproven]
+    return [
+        replace(finding, severity="warning").about(suite)
+        for suite, jobs in passed.items()
+        for finding in faults(jobs)
+    ]
