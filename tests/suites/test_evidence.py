@@ -114,3 +114,9 @@ def test_fixtures_that_pass_do_not_make_a_suite_tested():
         set_tests_properties(use PROPERTIES FIXTURES_REQUIRED server SKIP_RETURN_CODE 1)
     """)
     assert "was skipped" in Run("--ctest", build, expect=3).result["reason"]
+
+
+def test_inherited_optimisation_removes_no_assertion(monkeypatch):
+    Path("helper.py").write_text("def check(): assert 1 + 1 == 3")
+    monkeypatch.setenv("PYTHONOPTIMIZE", "1")
+    Run(*suites(test_a="import helper\ndef test_it(): helper.check()"), expect=1)

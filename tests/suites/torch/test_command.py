@@ -290,3 +290,19 @@ def test_ranks_that_share_a_gpu_pose_as_hosts():
     assert [rank["RINGCHECK_TORCH_DEVICE"] for rank in shared] == ["cuda:0"] * 2
     assert len({rank["NCCL_HOSTID"] for rank in shared}) == 2
     assert [rank["RINGCHECK_TORCH_DEVICE"][-1] for rank in each(None, 3, False)] == list("012")
+
+
+def test_an_inherited_variable_turns_no_skip_into_a_pass(real_torch, monkeypatch):
+    tests = """
+import sys, unittest
+sys.modules.update(hypothesis=None)
+from torch.testing._internal.common_utils import skip_but_pass_in_sandcastle_if
+
+class CommTest(unittest.TestCase):
+    @skip_but_pass_in_sandcastle_if(True, "needs 2 GPUs")
+    def test_collectives(self): pass
+"""
+    monkeypatch.setenv("SANDCASTLE", "1")
+    arguments = (*tree(tests), "--python", sys.executable, "--test-scope", "all", "--out", "run")
+    in_process("torch", *arguments, expect=3)
+    assert statuses() == {"test_collectives": "skipped"}

@@ -90,7 +90,10 @@ class Pytest(Framework):
             "--continue-on-collection-errors",
         )
         python_path = os.pathsep.join(filter(None, (inherited, str(_PLUGIN_FOLDER))))
-        env = {"PYTHONPATH": python_path, "PYTHONDONTWRITEBYTECODE": "1"}  # -B is not inherited
+        env: dict[str, str | None] = {"PYTHONPATH": python_path}
+        env["PYTHONDONTWRITEBYTECODE"] = "1"  # -B is not inherited
+        if "PYTHONOPTIMIZE" in os.environ and "PYTHONOPTIMIZE" not in self.suite.env:
+            env["PYTHONOPTIMIZE"] = None  # it removes the assertions of helpers and children
         return Command(argv, env, self.suite.cwd)
 
 

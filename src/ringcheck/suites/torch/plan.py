@@ -27,6 +27,9 @@ from ringcheck.suites.torch.names import defined_functions, resolve
 from ringcheck.suites.torch.scopes import BUILTIN_FILE, SCOPES, SUITE_FOLDER, ScopeName
 from ringcheck.suites.torch.sources import TEST_FILE, find_sources
 
+# These make PyTorch's tests believe that they run in Meta's CI, where a skip counts as a pass.
+_SKIPS_AS_PASSES = ("SANDCASTLE", "TW_JOB_USER")
+
 
 @dataclass(frozen=True, kw_only=True)
 class TorchOptions:
@@ -118,7 +121,8 @@ def _prepare(
     findings = _notes_on(install, gpus, injection)
     gpus = gpus if install.cuda or install.hip else ()
     each = options.gpus or len(gpus) if gpus else 0
-    env = {**launch.env, **_python_env(install, full_env)}
+    unset = dict.fromkeys(name for name in _SKIPS_AS_PASSES if name in full_env)
+    env = {**unset, **launch.env, **_python_env(install, full_env)}
     if builtin:
         root, path = SUITE_FOLDER, BUILTIN_FILE
         layout, facts["ranks"] = builtin_env(
