@@ -54,14 +54,14 @@ def nccl_that_shares_a_gpu():
 
 def faulty_mpi():
     """The same, in front of the MPICH that the `cpu` extra installs."""
-    return _before_mpich("libfaulty.so", "faulty_mpi.cpp")
+    return before_mpich("libfaulty.so", "faulty_mpi.cpp")
 
 
 def slow_mpi():
-    return _before_mpich("libslow.so", "slow_mpi.cpp")
+    return before_mpich("libslow.so", "slow_mpi.cpp")
 
 
-def _before_mpich(name, source):
+def before_mpich(name, source):
     prefix = Path(sys.prefix)
     flags = (f"-I{prefix / 'include'}", *_linked_to(prefix / "lib" / "libmpi.so.12"))
     return compiled(name, [NATIVE / source], *_SHARED, *flags)

@@ -16,9 +16,7 @@ class Link:
         self.size = int(os.environ[os.environ["RINGCHECK_SIZE_VARIABLE"]])
         self._token = os.environ["RINGCHECK_HUB_TOKEN"].encode()
         self._socket, nonce = self._find_hub()
-        self._socket.settimeout(None)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         index = self.index.to_bytes(4, "big")
         self._socket.sendall(self._proof(b"rank" + nonce + index) + index)
         self._lines = self._socket.makefile("rb")
@@ -81,6 +79,8 @@ class Link:
 
     def _greet(self, address: str, port: int) -> "tuple[socket.socket, bytes]":
         connection = socket.create_connection((address, port), _CONNECT_SECONDS)
+        connection.settimeout(None)  # ringcheck may be suspended; it has its own limit on start-up
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         nonce = os.urandom(16)
         connection.sendall(nonce)
         with connection.makefile("rb") as stream:

@@ -1,7 +1,6 @@
 """The processes of one launch: waits for them to call in, and names those that fail."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from ringcheck.model.launch.placement import Placement
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import counted, name_ranks
 from ringcheck.process.child import OutputHandler
+from ringcheck.process.clock import awake_time
 from ringcheck.process.deadline import within
 from ringcheck.runner.hang_evidence import HangProbe
 from ringcheck.runner.hub import Hub
@@ -103,7 +103,7 @@ class RankGroup:
         if deadline is None:
             return await self._hub.receive()
         with suppress(asyncio.TimeoutError):
-            return await within(self._hub.receive(), max(deadline - time.monotonic(), 0.001))
+            return await within(self._hub.receive(), max(deadline - awake_time(), 0.001))
         return None
 
     async def death_of(self, process: int, doing: str) -> RankError:
@@ -148,7 +148,7 @@ class RankGroup:
         return Finding.of(code, message, advice=advice, ranks=ranks, evidence=evidence)
 
     async def _take_hellos(self, timeout: float) -> None:
-        deadline = None if self._launcher.queues else time.monotonic() + timeout
+        deadline = None if self._launcher.queues else awake_time() + timeout
         while len(self.hellos) < len(self.processes) and (news := await self.receive(deadline)):
             process, line = news
             if line is None:
@@ -163,7 +163,7 @@ class RankGroup:
                 )
                 raise RankError("invalid", finding)
             self.hellos[process] = hello
-            deadline = deadline or time.monotonic() + timeout
+            deadline = deadline or awake_time() + timeout
 
     def _never_started(self, absent: list[int]) -> RankError:
         statuses = (child.status for child in self.launch.children if child.status is not None)

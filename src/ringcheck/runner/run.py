@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import time
 from collections.abc import Collection, Sequence
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from ringcheck.model.run.ledger import Listener
 from ringcheck.model.run.result import RunResult
 from ringcheck.runner.directory import RunDirectory
 from ringcheck.runner.runner import Runner, RunState, Work
+from ringcheck.runner.suspension import follow_suspensions, suspension_query
 
 _T = TypeVar("_T")
 
@@ -34,6 +36,7 @@ class Run:
         self._signal: int | None = None
         self._error: UsageError | OSError | None = None  # the first that ended the run
         self._is_recording = True
+        self._last_event = time.monotonic()
 
     def execute(self, work: Work) -> RunResult:
         """Does the work to its end. A `UsageError` or `OSError` is recorded, then raised."""
@@ -53,7 +56,7 @@ class Run:
             numbers.append(signal.SIGHUP)
         for number in numbers:
             asyncio.get_running_loop().add_signal_handler(number, self._interrupt, int(number))
-        self._task = asyncio.ensure_future(self._runner.run(work))
+        self._task = asyncio.ensure_future(self._work(work))
         self._runner.emit(events.RunStarted(format=events.FORMAT, run=self._state.info))
         ended_by = None
         try:
@@ -67,8 +70,19 @@ class Run:
         at = self._state.elapsed()
         self._runner.emit(events.RunEnded(at=at, signal=ended_by, refusal=self._refusal()))
 
+    async def _work(self, work: Work) -> None:
+        if (query := suspension_query()) is None:
+            return await self._runner.run(work)
+        following = asyncio.ensure_future(follow_suspensions(query, lambda: self._last_event))
+        try:
+            await self._runner.run(work)
+        finally:
+            following.cancel()
+            await asyncio.wait([following])
+
     def _record(self, event: events.Event) -> events.Event:
         """Appends the event. A full disk ends the work, but the result can still be shown."""
+        self._last_event = time.monotonic()
         event, line = _encode(event)
         try:
             if self._is_recording:

@@ -1,9 +1,10 @@
 """Two ways of waiting that asyncio lacks."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Iterable
 from typing import TypeVar
+
+from ringcheck.process.clock import awake_time
 
 _T = TypeVar("_T")
 _MAX_SLEEP_SECONDS = 3600.0  # a deadline may be infinite
@@ -21,7 +22,7 @@ async def all_of(work: Iterable[Awaitable[_T]]) -> list[_T]:
 
 async def doze(stirred: asyncio.Event, deadline: float) -> None:
     """Waits for the event or the deadline. It runs once per test, so it makes no task."""
-    seconds = min(deadline - time.monotonic(), _MAX_SLEEP_SECONDS)
+    seconds = min(deadline - awake_time(), _MAX_SLEEP_SECONDS)
     alarm = asyncio.get_running_loop().call_later(seconds, stirred.set)
     try:
         await stirred.wait()

@@ -1,6 +1,5 @@
 """Follows the output of a running binary: passes on its rows, and notices when they stop."""
 
-import time
 from collections.abc import Callable, Sequence
 
 from ringcheck.bench.setup import EngineSetup
@@ -9,6 +8,7 @@ from ringcheck.model.bench.benchmarks import Row
 from ringcheck.model.explain.invocations import Invocation
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import name_ranks
+from ringcheck.process.clock import awake_time
 from ringcheck.process.lines import LineSplitter
 from ringcheck.runner.hang_evidence import HangProbe
 from ringcheck.runner.job import Job, Launch
@@ -19,7 +19,7 @@ class TableWatch:
         self._setup, self._timeout, self._on_row = setup, timeout, on_row
         self._reader = TableReader()
         self._rows = 0
-        self._began = self._last_progress = time.monotonic()
+        self._began = self._last_progress = awake_time()
         self.probe = HangProbe(setup.launcher, setup.env)
         self.on_output = LineSplitter(self._take_line)
 
@@ -31,9 +31,9 @@ class TableWatch:
     async def wait(self, launch: Launch) -> list[Finding]:
         """Waits for its end. If no row comes in time, returns findings on the hang."""
         limit = self._timeout
-        while not await launch.wait(max(self._last_progress + limit - time.monotonic(), 0.1)):
+        while not await launch.wait(max(self._last_progress + limit - awake_time(), 0.1)):
             queued = self._setup.launcher.queues and self._last_progress == self._began
-            if time.monotonic() - self._last_progress >= limit and not queued:
+            if awake_time() - self._last_progress >= limit and not queued:
                 return await self._explain_hang(launch)
         return []
 
@@ -47,9 +47,9 @@ class TableWatch:
 
     def _take_line(self, line: bytes) -> None:
         if b"Rank" in line:  # the ranks have started, perhaps after a wait in Slurm's queue
-            self._last_progress = time.monotonic()
+            self._last_progress = awake_time()
         for row in self._reader.feed(line):
-            self._last_progress = time.monotonic()
+            self._last_progress = awake_time()
             self._rows += 1
             self._on_row(row)
 

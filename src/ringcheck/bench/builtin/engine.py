@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -27,6 +26,7 @@ from ringcheck.model.launch.machine import Rank
 from ringcheck.model.run import events
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted
+from ringcheck.process.clock import awake_time
 from ringcheck.runner.job import Job
 from ringcheck.runner.rank_group import SETTLE_SECONDS, START_UP, RankError, RankGroup
 from ringcheck.runner.runner import Runner
@@ -102,7 +102,7 @@ class Engine:
             group.send(process, msgspec.json.encode(message))
         self._decoder = msgspec.json.Decoder(kind | messages.Failure | messages.Position)
         replies: dict[int, _Reply] = {}
-        deadline = time.monotonic() + limit
+        deadline = awake_time() + limit
         while len(replies) < len(group.processes):
             if (news := await self._receive(deadline)) is None:
                 raise await self._explain_hang(set(group.processes) - replies.keys(), doing, limit)
@@ -167,7 +167,7 @@ class Engine:
     async def _explain_failure(self, process: int, reply: object, doing: str) -> RankError:
         """Waits a moment for a death, which would explain the errors of the others."""
         errors: dict[int, str] = {}
-        deadline = time.monotonic() + SETTLE_SECONDS
+        deadline = awake_time() + SETTLE_SECONDS
         while reply is not None:
             if isinstance(reply, messages.Failure):
                 errors[process] = reply.message
@@ -204,7 +204,7 @@ class Engine:
         for process in processes:
             self.group.send(process, msgspec.json.encode(messages.Where()))
         positions: dict[int, messages.Position] = {}
-        deadline = time.monotonic() + _POSITION_SECONDS
+        deadline = awake_time() + _POSITION_SECONDS
         while len(positions) < len(processes) and (news := await self._receive(deadline)):
             if isinstance(news[1], messages.Position):
                 positions[news[0]] = news[1]

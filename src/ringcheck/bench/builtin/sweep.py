@@ -10,6 +10,7 @@ from ringcheck.model.bench.collectives import COLLECTIVES
 from ringcheck.model.bench.engine import Measure, Measured, Mismatch, Operation, Sample
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted, format_size, name_ranks
+from ringcheck.process.clock import seconds_suspended
 
 _COMBINE: dict[RankTime, Callable[[Sequence[float]], float]] = {
     "first": lambda times: times[0],
@@ -40,11 +41,21 @@ async def sweep(
             request = Measure(
                 operation, size, warmup_iters, timing.iters or 1, timing.graph_launches or 0
             )
-            replies = await engine.ask(request, Measured, doing)
+            replies = await _measure(engine, request, doing)
             placements = [r.out_of_place for r in replies], [r.in_place for r in replies]
             cells = (measurement(actual, samples) for samples in placements)
             row = Row(actual, operation.dtype, operation.op, cycle, *cells)
             yield row, _first_wrong(operation, actual, placements)
+
+
+async def _measure(engine: Engine, request: Measure, doing: str) -> list[Measured]:
+    """Measures again if the job was suspended meanwhile, unless that would lose a wrong value."""
+    before = seconds_suspended()
+    replies = await engine.ask(request, Measured, doing)
+    wrong = any(reply.out_of_place.mismatches or reply.in_place.mismatches for reply in replies)
+    if seconds_suspended() > before and not wrong:
+        return await engine.ask(request, Measured, doing)
+    return replies
 
 
 def _first_wrong(

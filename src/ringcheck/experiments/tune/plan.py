@@ -1,7 +1,6 @@
 """The plan of `ringcheck tune`: probe, search, write the rules, verify."""
 
 import asyncio
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +24,7 @@ from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.tuning import TUNABLE, Rule, Setting, TunedCollective, Tuning
 from ringcheck.model.units import counted, format_size
+from ringcheck.process.clock import awake_time
 from ringcheck.process.deadline import within
 from ringcheck.results.layout import TUNER_FILE
 from ringcheck.runner.plan import Description, Preview
@@ -64,7 +64,7 @@ class TunePlan:
         return Preview(lines)
 
     async def run(self, runner: Runner) -> None:
-        began = time.monotonic()
+        began = awake_time()
         file = runner.directory.claim(TUNER_FILE).absolute()
         collectives = self.bench.matrix.collectives
         variant = Variant(runner, "default", self.bench)
@@ -72,14 +72,14 @@ class TunePlan:
         variant.report(default.outcome)
         if default.outcome.failure:
             return
-        first = time.monotonic() - began
+        first = awake_time() - began
         limit = max(_SURVEY_SHARE * self.budget, _SURVEY_LAUNCHES * first)
         usual = await self._survey(runner, default, limit)
 
         found: list[TunedCollective] = []
         winners: _Choices = {}
         for index, collective in enumerate(collectives):
-            now = time.monotonic()
+            now = awake_time()
             share = (began + self.budget - now) / (len(collectives) - index)
             bench = replace(
                 self.bench, matrix=replace(self.bench.matrix, collectives=(collective,))

@@ -1,7 +1,6 @@
 """Times the settings of one collective for the search, and accounts for each as a case."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import fmean, median
@@ -15,6 +14,7 @@ from ringcheck.experiments.tune.probe import Probe
 from ringcheck.experiments.variant import Variant
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.tuning import ALGORITHMS, DEFAULT, PROTOCOLS, Setting
+from ringcheck.process.clock import awake_time
 from ringcheck.process.deadline import within
 from ringcheck.runner.runner import Runner
 
@@ -66,7 +66,7 @@ class BenchTimer:
         return self._variants[setting]
 
     def launches_left(self) -> float:
-        return (self.deadline - time.monotonic()) / median(self.seconds)
+        return (self.deadline - awake_time()) / median(self.seconds)
 
     def skip_unoffered(self, space: Space) -> None:
         for method in _methods(space.collective):
@@ -74,7 +74,7 @@ class BenchTimer:
                 self._skip(method, _NOT_OFFERED.format(method.name))
 
     async def time(self, setting: Setting, *, final: bool = False) -> Times | None:
-        began, usual = time.monotonic(), median(self.seconds)
+        began, usual = awake_time(), median(self.seconds)
         # A setting that crawls must not use up the time of the finalists.
         limit = None if final else max(self.deadline - began - FINAL_LAUNCHES * usual, 3 * usual)
         try:
@@ -84,7 +84,7 @@ class BenchTimer:
             return None
         if not self.admit(setting, outcome):
             return None
-        self.seconds.append(time.monotonic() - began)
+        self.seconds.append(awake_time() - began)
         times = _times(outcome)
         self._sizes = self._sizes or set(times)
         if not self._sizes <= times.keys():  # its buffers left less memory for the sweep

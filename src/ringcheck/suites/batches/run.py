@@ -1,7 +1,6 @@
 """Runs one batch in one process."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from pathlib import Path
 from ringcheck.model.run.cases import FAILING, Status
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.process.child import StartError
+from ringcheck.process.clock import awake_time
 from ringcheck.runner.job import Job, Launch
 from ringcheck.runner.runner import Runner
 from ringcheck.suites.batches.backlog import Batch
@@ -74,7 +74,7 @@ class BatchRun:
         return results
 
     async def _run_process(self) -> None:
-        watch, began = self._watch, time.monotonic()
+        watch, began = self._watch, awake_time()
         runner = self._shared.runner
         # A folder for each single test would cost as much as starting it.
         job = (
@@ -111,7 +111,7 @@ class BatchRun:
         outcomes, clock = self._watch.results.outcomes, self._watch.clock
         reported = sum(outcome.seconds or 0 for outcome in outcomes.values())
         in_tests = max(clock.since - (clock.first_start or clock.since), reported)
-        self._tally.pace.note_process(outcomes, time.monotonic() - began, in_tests)
+        self._tally.pace.note_process(outcomes, awake_time() - began, in_tests)
 
     async def _supervise(self, launch: Launch, follower: Follower) -> None:
         """Waits until the process ends or overruns a limit."""
@@ -120,9 +120,9 @@ class BatchRun:
         ended.add_done_callback(lambda _: clock.changed.set())
         try:
             while not (ended.done() or (self._lingers and watch.finished)):
-                if clock.deadline <= time.monotonic():
+                if clock.deadline <= awake_time():
                     follower.catch_up()
-                if clock.deadline <= time.monotonic():
+                if clock.deadline <= awake_time():
                     clock.timed_out = True
                     return
                 await doze(clock.changed, clock.deadline)

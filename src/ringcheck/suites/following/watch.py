@@ -1,7 +1,6 @@
 """Follows one process through its batch, and charges each fault to the test that was running."""
 
 import asyncio
-import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 
 from ringcheck.model.launch.command import describe_exit
 from ringcheck.model.run.cases import FAILING, Status
+from ringcheck.process.clock import awake_time
 from ringcheck.suites.following.output import Excerpt
 from ringcheck.suites.suite import Outcome, Suite, Test, World
 
@@ -49,7 +49,7 @@ class Clock:
     """The time limit on the running test, or on the stretch between two tests."""
 
     limit: float
-    since: float = field(default_factory=time.monotonic)  # when the last test began or ended
+    since: float = field(default_factory=awake_time)  # when the last test began or ended
     first_start: float | None = None
     timed_out: bool = False
     changed: asyncio.Event = field(default_factory=asyncio.Event)  # wakes whoever supervises
@@ -59,7 +59,7 @@ class Clock:
         return self.since + self.limit
 
     def elapsed(self) -> float:
-        return round(time.monotonic() - self.since, 4)
+        return round(awake_time() - self.since, 4)
 
 
 @dataclass
@@ -168,5 +168,5 @@ class Watch:
 
     def _turn_to(self, id: str | None, limit: float) -> None:
         self.running, self.sync.foreseen = id, None
-        self.clock.limit, self.clock.since = limit, time.monotonic()
+        self.clock.limit, self.clock.since = limit, awake_time()
         self.output.clear()

@@ -17,6 +17,7 @@ from ringcheck.formats.catch2 import (
 from ringcheck.formats.listings import ListingError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.run.cases import FAILING, Status
+from ringcheck.process.clock import awake_time, seconds_suspended
 from ringcheck.suites.following.watch import Watch
 from ringcheck.suites.frameworks.base import Ask, Follower, Framework
 from ringcheck.suites.selection import glob
@@ -161,6 +162,7 @@ class _FollowerWithCopy(_Follower):
     def __init__(self, watch: Watch, copy: Path, suite: Suite) -> None:
         super().__init__(watch)
         self._copy, self._bytes_read = copy, 0
+        self._suspended_before = seconds_suspended()
         self._of_copy = _Follower(Watch(suite, watch.results.tests.values(), watch.results.settle))
 
     def close(self, status: int | None) -> None:
@@ -177,8 +179,9 @@ class _FollowerWithCopy(_Follower):
                 self._of_copy.feed(chunk)
             self._bytes_read = file.tell()
             if watch.running != ahead.running and ahead.clock.first_start:
-                silent_for = max(time.time() - self._copy.stat().st_mtime, 0)
-                watch.catch_up(ahead.running, time.monotonic() - silent_for)
+                suspended = seconds_suspended() - self._suspended_before
+                silent_for = max(time.time() - self._copy.stat().st_mtime - suspended, 0)
+                watch.catch_up(ahead.running, awake_time() - silent_for)
             watch.finished |= ahead.finished
 
     def release(self) -> None:

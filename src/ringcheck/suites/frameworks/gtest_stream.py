@@ -9,9 +9,10 @@ import functools
 import os
 import re
 import socket
-import time
 from contextlib import suppress
 from pathlib import Path
+
+from ringcheck.process.clock import awake_time
 
 _ADDRESS = "127.0.0.1"
 _POLL_SECONDS = 0.1  # cheaper than waking for every event
@@ -80,7 +81,7 @@ class Stream:
         lines, newline, rest = (self._rest + data).rpartition(b"\n")
         self._rest = rest[:_MAX_LINE_BYTES]
         for kind, name in _EVENT.findall(lines + newline):
-            self.since, self.in_test = time.monotonic(), kind == b"Start"
+            self.since, self.in_test = awake_time(), kind == b"Start"
             self.preparing = None
             if kind == b"CaseStart":
                 self.preparing = self._suite = name.decode(errors="replace")

@@ -1,6 +1,5 @@
 """Runs one batch on all ranks of one launch."""
 
-import time
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from ringcheck.analysis.stacks import common_place
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import name_ranks
+from ringcheck.process.clock import awake_time
 from ringcheck.runner.job import Job
 from ringcheck.suites.batches.run import BatchRun
 from ringcheck.suites.multirank.escorts import Escorts
@@ -17,7 +17,7 @@ from ringcheck.suites.multirank.lockstep import Lockstep
 
 class RanksBatchRun(BatchRun):
     async def _run_process(self) -> None:
-        watch, began, runner = self._watch, time.monotonic(), self._shared.runner
+        watch, began, runner = self._watch, awake_time(), self._shared.runner
         suite, lease, ids = self._tally.suite, self._batch.lease, self._ids
         escorts = Escorts(runner, self._framework, lease, self._echo)
         job = Job(Path(suite.name).name, (), suite.name, ids, lease.workers[0])

@@ -1,6 +1,5 @@
 """Lists a suite on all of its ranks, since what they collect may depend on the job."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from ringcheck.formats.listings import ListingError
 from ringcheck.model.launch.command import Command, describe_exit
 from ringcheck.model.units import name_ranks
+from ringcheck.process.clock import awake_time
 from ringcheck.runner.job import Job
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Lease
@@ -98,7 +98,7 @@ class RanksLister:
         self._statuses[rank] = status
 
     def advance(self) -> float | None:
-        now, deadline = time.monotonic(), self._watches[0].clock.deadline
+        now, deadline = awake_time(), self._watches[0].clock.deadline
         if self._dead() or self._unloaded_by_some():
             self._trouble_since = self._trouble_since or now
             deadline = self._trouble_since + self._escorts.team.grace

@@ -1,6 +1,5 @@
 """Keeps the ranks of a batch in the same test, and decides when their launch must end."""
 
-import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 
 from ringcheck.model.run.cases import FAILING
 from ringcheck.model.units import name_ranks
+from ringcheck.process.clock import awake_time
 from ringcheck.suites.following.watch import Watch
 from ringcheck.suites.frameworks.base import Follower, Framework
 from ringcheck.suites.multirank.escorts import Escorts
@@ -70,7 +70,7 @@ class Lockstep:
             self._close(ended, status)
 
     def advance(self) -> float | None:
-        now = time.monotonic()
+        now = awake_time()
         self._settle_open_tests()
         alive = [rank for rank in self._ranks if not rank.ended]
         if self._out_of_step or not alive:
