@@ -56,7 +56,7 @@ class Bench(ABC):
         return Description("bench", self.settings(), self.gpus, self.options.env)
 
     async def preview(self, runner: Runner) -> Preview:
-        return Preview(list(self.lines()))
+        return Preview(list(self.lines()), notes=[f.message for f in self.setup.gpu_findings])
 
     def lines(self) -> Iterator[str]:
         """Yields what `--dry-run` says of it."""

@@ -1,7 +1,9 @@
 """How many ranks to run where the user did not say. A GPU count is never guessed."""
 
+from ringcheck.bench.setup import EngineChoice
 from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.model.errors import UsageError
+from ringcheck.model.run.findings import Finding
 from ringcheck.runner.options import LaunchOptions
 
 MIN_RANKS = 2  # one rank communicates with nobody
@@ -15,6 +17,12 @@ def gpus_per_host(options: LaunchOptions, inventory: GpuInventory) -> int:
         raise UsageError(
             f"there seem to be GPUs, but they cannot be counted ({'; '.join(inventory.problems)}); "
             "set NUM_GPUS to their number"
+        )
+    # Where some GPUs are left and the ranks stay here, `gpu_findings` fails the run instead.
+    if inventory.missing and (options.leaves_this_host() or not inventory.gpus):
+        raise UsageError(
+            f"not all GPUs can be used{inventory.why_fewer}; repair that, "
+            "or set NUM_GPUS to the number to use"
         )
     return len(inventory.gpus)
 
@@ -40,6 +48,19 @@ def one_rank_per_slot(options: LaunchOptions) -> int:
     slots = _slots(options)
     ranks = sum(count or 1 for count in slots)
     return ranks if any(slots) else max(ranks, MIN_RANKS)
+
+
+def gpu_findings(
+    choice: EngineChoice, options: LaunchOptions, inventory: GpuInventory
+) -> list[Finding]:
+    """Returns what is wrong with this machine's GPUs, if ranks may run on them.
+
+    A missing one fails a run that takes its ranks from their count, since it would go untested.
+    """
+    if options.leaves_this_host():
+        return []
+    counts_gpus = not (choice.ranks or choice.share_gpu) and None in _slots(options)
+    return inventory.findings(whole=counts_gpus)
 
 
 def _slots(options: LaunchOptions) -> list[int | None]:

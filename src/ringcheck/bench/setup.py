@@ -1,5 +1,6 @@
 """What a benchmark runs on: the library, the ranks and the launcher."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from ringcheck.model.bench.engine_traits import ENGINES, EngineName
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.placement import Placement
+from ringcheck.model.run.findings import Finding
 from ringcheck.runner.options import LaunchOptions
 
 _GPU_MAX_BYTES, _HOST_MAX_BYTES, _SHARED_MAX_BYTES = 1 << 30, 16 << 20, 4 << 20
@@ -37,6 +39,7 @@ class EngineSetup:
     placement: Placement
     remote: bool
     env: EnvChanges  # of each rank
+    gpu_findings: Sequence[Finding] = ()  # known before any launch, and reported with each
     injection: Injection | None = None  # for binaries; the built-in engine opens the file itself
     assumes_no_gpus: bool = False  # of other hosts, only because this machine shows none
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.library.inject.injection import Injection, prepare_injection
 from ringcheck.model.run.cases import Case, Status
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
@@ -41,6 +42,7 @@ class SuitesPlan:
     echo: Echo | None = None
     injection: Injection | None = None  # of --library
     one_batch: bool = False  # for tests that share their ranks, which are slow to start
+    inventory: GpuInventory = field(default_factory=GpuInventory)  # if the tests run here
 
     def describe(self) -> Description:
         return self.description
@@ -88,6 +90,10 @@ class SuitesPlan:
                 await self._work_off(backlog, shared)
         finally:
             paces.save()
+        # A test may skip itself for want of the GPU that is missing.
+        some_skipped = any("skipped" in tally.statuses.values() for tally in tallies)
+        for finding in self.inventory.findings(whole=some_skipped):
+            runner.report(finding)
         for tally in tallies:
             tally.end()
             # One shard may well hold just the skipped tests of a suite that others do test.

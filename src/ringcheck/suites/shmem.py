@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from ringcheck.host.gpus.inventory import detect_gpus
+from ringcheck.host.gpus.inventory import GpuInventory, detect_gpus
 from ringcheck.host.tools import NoAnswerError, ask, probe
 from ringcheck.library.find.linking import Linking, read_linking
 from ringcheck.library.find.named import resolve_shmem
@@ -61,10 +61,10 @@ def suite_name(kind: Kind, ranks: int) -> str:
 def make_plan(options: ShmemOptions, say: Callable[[str], None]) -> Plan:
     """Returns the plan. It asks this machine's tools and may install the bindings, so it blocks."""
     suite, launch = _suite(options), options.launch
-    gpus = detect_gpus(launch.full_env).gpus
+    inventory = detect_gpus(launch.full_env)
     settings = {"kind": options.kind, "module": options.module, "ranks": options.ranks}
-    description = Description("shmem", settings, gpus, launch.env)
-    if not options.dry_run and (shortage := _gpu_shortage(options, len(gpus))):
+    description = Description("shmem", settings, inventory.gpus, launch.env)
+    if not options.dry_run and (shortage := _gpu_shortage(options, inventory)):
         case = Case(id=suite.name, suite=suite.name, status="skipped", reason=shortage)
         return RecordingPlan(description, partial(record_whole_suite, case))
     if options.install and not options.dry_run:
@@ -73,7 +73,10 @@ def make_plan(options: ShmemOptions, say: Callable[[str], None]) -> Plan:
     suites = [_with_launcher(suite, options)]
     launch = replace(launch, library=launch.library and resolve_shmem(launch.library))
     slots = Slots(1, hosts=shared_hosts(launch))
-    return SuitesPlan(description, suites, slots, injection=injection_for(suites, launch))
+    here = GpuInventory() if launch.leaves_this_host() else inventory
+    return SuitesPlan(
+        description, suites, slots, injection=injection_for(suites, launch), inventory=here
+    )
 
 
 def command_line(plan: Plan) -> str | None:
@@ -115,13 +118,14 @@ def _suite(options: ShmemOptions) -> Suite:
     )
 
 
-def _gpu_shortage(options: ShmemOptions, found: int) -> str | None:
+def _gpu_shortage(options: ShmemOptions, inventory: GpuInventory) -> str | None:
     """Says why this machine's GPUs are too few. Only the ranks can count those of other hosts."""
+    found = len(inventory.gpus)
     if found >= options.ranks or options.launch.hosts or options.launch.leaves_this_host():
         return None
     return (
-        f"it needs {counted(options.ranks, 'GPU')}, and this machine has {found}; "
-        "give a host file, or set NUM_GPUS if the library needs none"
+        f"it needs {counted(options.ranks, 'GPU')}, and this machine has {found}"
+        f"{inventory.why_fewer}; give a host file, or set NUM_GPUS if the library needs none"
     )
 
 

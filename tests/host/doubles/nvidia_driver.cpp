@@ -1,5 +1,6 @@
 // Stands in for libnvidia-ml.so.1 and libcuda.so.1. FAKE_GPUS has a letter for each card:
-// h an H100, t a T4 (slower), m an A100 with two MIG instances, l a lost card, p a denied one.
+// h an H100, t a T4 (slower), m an A100 with two MIG instances, l a lost card, p a denied one,
+// r one that has a handle but needs a reset.
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -7,7 +8,7 @@
 #include <string>
 
 namespace {
-enum { kNotSupported = 3, kNoPermission = 4, kNotFound = 6, kLost = 15 };
+enum { kNotSupported = 3, kNoPermission = 4, kNotFound = 6, kLost = 15, kResetRequired = 16 };
 
 // A handle is 1 + the card's index, plus 256 times the MIG instance's number.
 std::string cards() { return getenv("FAKE_GPUS") ? getenv("FAKE_GPUS") : ""; }
@@ -40,7 +41,7 @@ int nvmlDeviceGetCudaComputeCapability(intptr_t handle, int* major, int* minor) 
 }
 int nvmlDeviceGetMemoryInfo(intptr_t handle, unsigned long long* total) {
   *total = (handle > 255 ? 20ull : 80ull) << 30;
-  return kind(handle) == 't' ? kNotSupported : 0;
+  return kind(handle) == 't' ? kNotSupported : kind(handle) == 'r' ? kResetRequired : 0;
 }
 int nvmlDeviceGetMigMode(intptr_t handle, unsigned* current, unsigned* pending) {
   *current = *pending = kind(handle) == 'm';

@@ -80,7 +80,9 @@ def test_nvidia_gpus_are_described(nvidia):
         ("1,4,2", [1], True),
         ("1,2,1", [], True),
         ("all", [], True),
-        ("1-3", [1], False),
+        ("1-3", [1], True),
+        ("0 1", [0], True),
+        ("NoDevFiles", [], False),
         ("GPU-a3,GPU-a1000000-0000-0000-0000-000000000000", [3, 1], False),
         ("GPU-a3,GPU-a,GPU-a1", [3], True),
     ],
@@ -104,6 +106,23 @@ def test_lost_and_denied_cards_are_not_counted(nvidia):
     found = detect_gpus(nvidia("phlh"))
     assert cards(found) == [1, 3]
     assert found.problems == ("NVIDIA GPU 2 does not answer: GPU is lost",)
+
+
+def test_a_driver_that_shows_none_of_its_gpus_is_remarked(nvidia, bare_machine, script):
+    env = nvidia("")
+    (bare_machine / "nvidia0").touch()
+    (bare_machine / "kfd").touch()
+    script("rocm/bin/rocminfo", "printf 'Agent 1\n  Device Type: CPU\n*** Done ***\n'")
+    of_nvidia, of_amd = detect_gpus(env).problems
+    assert "has a device node, but NVML shows none" in of_nvidia
+    assert "rocminfo shows no GPU" in of_amd
+    assert detect_gpus(env).missing == (of_nvidia,)
+
+
+def test_another_vendor_does_not_hide_a_lost_gpu(nvidia, amd):
+    found = detect_gpus(nvidia("l"))
+    assert found.vendor == "amd"
+    assert found.problems == found.missing == ("NVIDIA GPU 0 does not answer: GPU is lost",)
 
 
 def test_mig_instances_stand_for_their_card(nvidia):

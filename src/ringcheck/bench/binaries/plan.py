@@ -52,6 +52,7 @@ class BinariesBench(Bench):
         recorder = Recorder(runner)
         cases = list_cases(self.folder, self.matrix)
         recorder.plan(tuple(case.id for case in cases))
+        recorder.report_all(self.setup.gpu_findings)
         for case in cases:
             await _CaseLaunch(self, case, recorder).run()
 

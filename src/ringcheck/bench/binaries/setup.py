@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ringcheck.bench.rank_count import MIN_RANKS, one_rank_per_gpu
+from ringcheck.bench.rank_count import MIN_RANKS, gpu_findings, one_rank_per_gpu
 from ringcheck.bench.setup import EngineChoice, EngineSetup, requested_library
 from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.host.tools import NoAnswerError
@@ -53,6 +53,7 @@ def set_up_binaries(
         ),
         remote=options.leaves_this_host(),
         env=env,
+        gpu_findings=gpu_findings(choice, options, inventory),
         injection=injection,
     )
     return _sharing_a_gpu(setup, linking) if setup.share_gpu else (setup, ())

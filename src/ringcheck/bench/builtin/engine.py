@@ -129,6 +129,8 @@ class Engine:
         setup, limit = self._setup, max(self._timeout, _MIN_START_SECONDS)
         self.hellos = await self.group.call_in(limit)
         evidence.refuse_idle_gpus(setup, self.hellos)
+        for finding in setup.gpu_findings:
+            self._require(finding)
         loads = _load_requests(setup, self.hellos, operations)
         loaded = await self.ask(loads.__getitem__, messages.Loaded, START_UP, limit)
         self.ranks = tuple(rank for reply in loaded for rank in reply.ranks)

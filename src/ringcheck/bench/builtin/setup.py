@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ringcheck.bench.rank_count import (
     MIN_RANKS,
+    gpu_findings,
     gpus_per_host,
     one_rank_per_gpu,
     one_rank_per_slot,
@@ -54,6 +55,7 @@ def set_up_builtin(
         placement=place(ranks, options.target_hosts(), choice.ranks_per_process),
         remote=remote,
         env=env,
+        gpu_findings=gpu_findings(choice, options, inventory) if on_gpu or not kind else (),
         assumes_no_gpus=remote and not (on_gpu or kind or inventory.source == "NUM_GPUS"),
     )
 
@@ -92,8 +94,8 @@ def _gpu_ranks(
         return max(MIN_RANKS, choice.ranks_per_process), True
     if ranks > gpus and not choice.share_gpu:
         raise UsageError(
-            f"{counted(ranks, 'rank')} need as many GPUs, but this machine shows {gpus}; "
-            "lower --ranks, or add --share-gpu for a functional check"
+            f"{counted(ranks, 'rank')} need as many GPUs, but this machine shows {gpus}"
+            f"{inventory.why_fewer}; lower --ranks, or add --share-gpu for a functional check"
         )
     return ranks, choice.share_gpu
 

@@ -42,6 +42,8 @@ def survey(env: Mapping[str, str]) -> GpuInventory:
             except ValueError as error:
                 failures.append(f"cannot read the output of {program}: {error}")
             else:
+                if not devices and _DRIVER_NODE.exists():
+                    failures.append(f"AMD's driver is loaded, but {name} shows no GPU")
                 return _apply_visibility(name, devices, env, failures)
     all_hidden = any(env.get(variable) in ("", "-1") for variable, _ in _layers(env))
     if all_hidden or not _DRIVER_NODE.exists():
@@ -58,12 +60,15 @@ def _layers(env: Mapping[str, str]) -> list[tuple[str, Selection]]:
 def _apply_visibility(
     source: str, devices: list[Device], env: Mapping[str, str], problems: list[str]
 ) -> GpuInventory:
-    visible = list(range(len(devices)))
+    visible, missing = list(range(len(devices))), []
     for variable, select in _layers(env):
         if variable in env:
             chosen = select(env[variable], [devices[index].uuid for index in visible])
-            problems += cut_short(variable, env[variable], len(chosen), len(visible))
+            missing += cut_short(variable, env[variable], len(chosen), len(visible))
             visible = [visible[position] for position in chosen]
     # Numbers, since some cards have no UUID and the partitions of one card may share theirs.
     gpus = tuple(as_gpu(devices[index], "amd", str(index)) for index in visible)
-    return GpuInventory(gpus, "amd", source, tuple(problems), hidden=len(devices) - len(gpus))
+    hidden = len(devices) - len(gpus)
+    return GpuInventory(
+        gpus, "amd", source, (*problems, *missing), hidden=hidden, missing=(*missing,)
+    )

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ringcheck.host.gpus import amd, nvidia
 from ringcheck.host.gpus.survey import GpuInventory as GpuInventory
@@ -53,15 +54,17 @@ def _read_override(env: Mapping[str, str]) -> int | None:
 
 
 def _detect(env: Mapping[str, str]) -> GpuInventory:
-    surveys = []
-    for vendor in (nvidia, amd):
-        found: GpuInventory = vendor.survey(env)
-        if found.gpus:
-            return found
-        surveys.append(found)
+    surveys = [nvidia.survey(env)]
+    if not surveys[0].gpus:
+        surveys.append(amd.survey(env))
+    problems = tuple(problem for found in surveys for problem in found.problems)
+    missing = tuple(problem for found in surveys for problem in found.missing)
+    if surveys[-1].gpus:
+        return replace(surveys[-1], problems=problems, missing=missing)
     return GpuInventory(
         source=next((found.source for found in surveys if found.source), None),
-        problems=tuple(problem for found in surveys for problem in found.problems),
+        problems=problems,
+        missing=missing,
         known=all(found.known for found in surveys),
         hidden=sum(found.hidden for found in surveys),
     )
@@ -79,7 +82,10 @@ def _override(found: GpuInventory, wanted: int, env: Mapping[str, str]) -> GpuIn
     selectors += map(str, range(first, first + wanted))
     added = (Gpu(vendor=found.vendor, selector=s) for s in selectors[: wanted - len(gpus)])
     hidden = found.hidden + len(found.gpus) - len(gpus)
-    return GpuInventory((*gpus, *added), found.vendor, "NUM_GPUS", problems, hidden=hidden)
+    missing = found.missing if wanted > len(gpus) else ()
+    return GpuInventory(
+        (*gpus, *added), found.vendor, "NUM_GPUS", problems, hidden=hidden, missing=missing
+    )
 
 
 def _listed_selectors(env: Mapping[str, str]) -> list[str]:

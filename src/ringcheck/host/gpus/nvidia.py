@@ -1,5 +1,6 @@
 """NVIDIA's GPUs, through NVML."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -22,12 +23,16 @@ def survey(env: Mapping[str, str]) -> GpuInventory:
         cards = _read_nvml(pynvml, problems)
     except pynvml.NVMLError as error:
         absent = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
-        has_signs = error.value not in absent or any(_DEVICE_NODES.glob("nvidia[0-9]*"))
+        has_signs = error.value not in absent or any(_device_nodes())
         if not has_signs or value in ("", "-1"):
             return GpuInventory()
         problem = f"there are signs of an NVIDIA GPU, but NVML failed: {error}"
         return GpuInventory(problems=(problem,), known=False)
 
+    # A card that failed to initialise keeps its node. A device cgroup denies access to the node.
+    if not (cards or problems) and any(os.access(node, os.R_OK) for node in _device_nodes()):
+        problems.append("an NVIDIA GPU has a device node, but NVML shows none")
+    missing = list(problems)
     if value and value.startswith("MIG-"):
         devices = [device for card in cards for device in card]
     else:
@@ -35,10 +40,18 @@ def survey(env: Mapping[str, str]) -> GpuInventory:
     present = len(devices)
     if value is not None:
         devices = [devices[i] for i in cuda_selection(value, [device.uuid for device in devices])]
-        problems += cut_short(CUDA, value, len(devices), present)
+        dropped = cut_short(CUDA, value, len(devices), present + len(missing))
+        problems += dropped
+        # A list that is whole may leave a bad card out on purpose.
+        missing = missing + dropped if dropped else []
     # A UUID means the same device whatever CUDA_DEVICE_ORDER says.
     visible = tuple(as_gpu(device, "nvidia", str(device.uuid)) for device in devices)
-    return GpuInventory(visible, "nvidia", "NVML", tuple(problems), hidden=present - len(visible))
+    hidden = present - len(visible)
+    return GpuInventory(visible, "nvidia", "NVML", (*problems,), hidden=hidden, missing=(*missing,))
+
+
+def _device_nodes() -> list[Path]:
+    return list(_DEVICE_NODES.glob("nvidia[0-9]*"))
 
 
 def _read_nvml(nvml: Any, problems: list[str]) -> list[list[Device]]:
@@ -67,7 +80,9 @@ def _read_card(nvml: Any, card: object) -> list[Device]:
     def optional(query: Callable[..., Any], *args: object) -> Any:
         try:
             return query(*args)
-        except nvml.NVMLError:
+        except nvml.NVMLError as error:
+            if error.value in (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED):
+                raise
             return None
 
     capability = optional(nvml.nvmlDeviceGetCudaComputeCapability, card)

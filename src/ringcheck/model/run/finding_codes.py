@@ -55,6 +55,10 @@ CODES = {
     "duplicate_gpu": _error("Several ranks are on one GPU."),
     "too_few_gpus": _error("More GPUs were asked for than a host shows."),
     "no_gpu": _error("No GPU can be used."),
+    "gpu_problem": _error(
+        "A GPU is lost or cut off. A warning if the run did not count on it.",
+        "see `ringcheck doctor`; to go on without that GPU, set NUM_GPUS to the number to use",
+    ),
     "too_few_slots": _error("The launcher has fewer slots than ranks."),
     "hang": _error(
         "There was no progress within the timeout. A warning beside a test that timed out."

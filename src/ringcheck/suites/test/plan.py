@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import structs
 
 from ringcheck.formats.profiles import SuiteEntry, read_known_failures, read_profile
-from ringcheck.host.gpus.inventory import detect_gpus
+from ringcheck.host.gpus.inventory import GpuInventory, detect_gpus
 from ringcheck.host.limits.cpus import usable_cpus
 from ringcheck.model.errors import UsageError, unknown_name
 from ringcheck.model.launch.environment import EnvChanges, is_recordable
@@ -44,7 +44,8 @@ def make_plan(options: TestOptions, echo: Echo | None = None) -> SuitesPlan:
         earlier = EarlierRun(repeated, replay=bool(options.replay))
         options = earlier.complete(options)
     launch = options.launch_options()
-    shard, gpus = parse_shard(options.shard, os.environ), detect_gpus(launch.full_env).gpus
+    shard, inventory = parse_shard(options.shard, os.environ), detect_gpus(launch.full_env)
+    gpus = inventory.gpus
     suites = _named_suites(options.request, launch.env, len(gpus))
     suites = with_teams(earlier.narrow(suites) if earlier else suites, launch, options.grace)
     hosts = shared_hosts(launch) if any(suite.team for suite in suites) else ()
@@ -62,6 +63,7 @@ def make_plan(options: TestOptions, echo: Echo | None = None) -> SuitesPlan:
         earlier.batches if earlier else (),
         echo,
         injection_for(suites, launch),
+        inventory=GpuInventory() if launch.leaves_this_host() else inventory,
     )
 
 

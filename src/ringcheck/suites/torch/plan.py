@@ -79,7 +79,8 @@ def make_plan(
     `announce` is given the library's folders as soon as they are known.
     """
     launch, facts = options.launch, dict[str, str](scope=options.scope)
-    description = Description("torch", facts, detect_gpus(launch.full_env).gpus, launch.env)
+    inventory = detect_gpus(launch.full_env)
+    description = Description("torch", facts, inventory.gpus, launch.env)
     try:
         if launch.library:
             facts["library"] = str(launch.library)  # as given, should it not be found
@@ -87,7 +88,9 @@ def make_plan(
             facts["library"] = str(library)
             if not options.dry_run:
                 announce(folders)
-        return _prepare(options, description, facts, say)
+        plan = _prepare(options, description, facts, say)
+        counts_gpus = not (options.gpus or options.ranks or options.share_gpu)
+        return replace(plan, findings=[*inventory.findings(whole=counts_gpus), *plan.findings])
     except (UsageError, OSError) as error:
         if options.dry_run:
             raise
