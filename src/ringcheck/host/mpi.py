@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
 from types import MappingProxyType
 from typing import Literal, NamedTuple
@@ -12,6 +13,7 @@ from typing import Literal, NamedTuple
 from ringcheck.host.tools import (
     NoAnswerError,
     find_program,
+    path_list,
     probe,
     program_dirs,
     run_tool,
@@ -70,6 +72,21 @@ def find_mpiexec(
     """Returns the best launcher, or the best of one flavour. Those after it are not run."""
     launchers = find_mpiexecs(env, first_in)
     return next((found for found in launchers if flavour in (None, found.flavour)), None)
+
+
+def guess_mpiexec(env: Mapping[str, str], python: str | None) -> Mpiexec | None:
+    """Returns the launcher to try for work whose MPI is not known, and which may run in `python`.
+
+    The one of ringcheck's `cpu` extra comes last: the user's programs were hardly built with it.
+    """
+    beside = Path(python).parent if python else None
+    extras = Path(sys.executable).parent if any(distributions(name="mpich")) else None
+    last_resort = None
+    for found in find_mpiexecs(env, None if beside in path_list(env, "PATH") else beside):
+        if (found.path.parent, found.flavour) != (extras, "mpich"):
+            return found
+        last_resort = found
+    return last_resort
 
 
 def require_mpiexec(

@@ -49,6 +49,7 @@ class Launcher:
     args: tuple[str, ...] = ()  # the user's own; they win over ours
     forward: tuple[str, ...] = ()  # inherited variables that remote ranks need too
     queues: bool = False  # it may wait for an allocation before any rank starts
+    is_a_guess: bool = False  # nothing showed which MPI the work uses
     partition: str | None = None  # of the allocation that it obtains
     nodes: int | None = None
 
@@ -74,11 +75,11 @@ class Launcher:
     def allocation(self, env: Mapping[str, str]) -> Allocation | None:
         return None
 
-    def can_start(self, linking: Linking, variables: Collection[str]) -> bool:
-        """Whether the program's MPI may know the protocol that a rank's `variables` offer."""
-        if "PMIX_RANK" in variables and (linking.mpi == "openmpi" or linking.find(r"libpmix\..*")):
+    def can_start(self, mpi: MpiFlavour, linking: Linking, variables: Collection[str]) -> bool:
+        """Whether a program's MPI may know the protocol that a rank's `variables` offer."""
+        if "PMIX_RANK" in variables and (mpi == "openmpi" or linking.find(r"libpmix\..*")):
             return True
-        return linking.mpi == "mpich" and any(name.startswith("PMI_") for name in variables)
+        return mpi == "mpich" and any(name.startswith("PMI_") for name in variables)
 
     def side_by_side(self, max_wait: int | None = None, overcommit: bool = False) -> "Launcher":
         """Returns itself set not to wait for other launches, nor over `max_wait` s for hosts."""

@@ -68,11 +68,11 @@ class Srun(Launcher):
             return Allocation(self.name, slurm.nodes, slurm.gpus_per_node)
         return None
 
-    def can_start(self, linking: Linking, variables: Collection[str]) -> bool:
+    def can_start(self, mpi: MpiFlavour, linking: Linking, variables: Collection[str]) -> bool:
         """Also where an MPI was built for Slurm's own PMI, as Open MPI can be up to version 4."""
-        if super().can_start(linking, variables):
+        if super().can_start(mpi, linking, variables):
             return True
-        if linking.mpi != "openmpi":
+        if mpi != "openmpi":
             return bool(linking.find(r"libpmi\..*"))
         return bool(linking.find(r"libopen-rte.*")) and any(v.startswith("PMI_") for v in variables)
 

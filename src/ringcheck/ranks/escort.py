@@ -17,6 +17,7 @@ import socket
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ else:  # run as a script, without ringcheck on the path
 _CHUNK_BYTES = 1 << 16
 _MAX_BUFFERED_CHUNKS = 16
 _KILL_AFTER_SECONDS = 2.5  # a witness takes 2 to end its command and report
+_TELLING_LIBRARY = re.compile(
+    rb"/(lib(?:mpi|pmi|open-rte|torch)[^/\s]*?)(?:(?<=\d)\.[.\d]+)?$", re.M
+)
 
 
 class _Valve:
@@ -100,7 +104,7 @@ class _Escort:
     def _relay(self) -> None:
         may_hold = self._status is None and not self._stopping
         if self._valve and may_hold and (written := self._valve.is_at_stop()):
-            _tell(self._link, output=_encode(written), held=True)
+            _tell(self._link, output=_encode(written), held=True, libraries=_libraries(self._pid))
             self._may_go.acquire()
             os.read(self._output, len(written))
         else:
@@ -128,6 +132,16 @@ class _Escort:
             if number == signal.SIGCONT:
                 self._may_go.release()
                 select.select([self._ended], [], [], _KILL_AFTER_SECONDS)
+
+
+def _libraries(pid: int) -> "list[str]":
+    """Returns the libraries of a process and its descendants that show which MPI they use."""
+    names: list[str] = []
+    with suppress(OSError):
+        names += map(os.fsdecode, _TELLING_LIBRARY.findall(Path(f"/proc/{pid}/maps").read_bytes()))
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_bytes().split():
+            names += _libraries(int(child))
+    return sorted(set(names))
 
 
 def _encode(data: bytes) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ringcheck.host.mpi import FLAVOURS
-from ringcheck.launch.launchers import Launcher
+from ringcheck.host.mpi import FLAVOURS, MpiFlavour
+from ringcheck.launch.launchers import Launcher, all_launchers
 from ringcheck.library.find.linking import Linking
 from ringcheck.model.launch.hello import Hello
 from ringcheck.model.launch.placement import Placement
@@ -36,26 +36,31 @@ def check_world(launcher: Launcher, ranks: int, size: int, *, is_mpi: bool) -> F
 
 
 def check_linking(
-    launcher: Launcher, ranks: int, hello: Hello, libraries: Iterable[str]
+    launcher: Launcher, ranks: int, hello: Hello, libraries: Iterable[str], *, one_joined: bool
 ) -> Finding | None:
-    """Returns a finding if a rank has loaded an MPI that cannot join the launcher's job."""
+    """Returns a finding if a rank has loaded an MPI that cannot join the launcher's job.
+
+    `one_joined` says that an MPI has already counted all the ranks.
+    """
     linking = Linking(dict.fromkeys(libraries))
     # PyTorch may be linked to an MPI that it never starts.
-    if (
-        not linking.mpi
-        or linking.find(r"libtorch.*")
-        or launcher.can_start(linking, hello.variables)
-    ):
+    if linking.find(r"libtorch.*") or (one_joined and len(linking.mpis) == 1):
         return None
-    cause = f"the tests load {FLAVOURS[linking.mpi].title}, which cannot join it"
-    return _separate_jobs(launcher, ranks, cause)
+    for mpi in linking.mpis:
+        if not launcher.can_start(mpi, linking, hello.variables):
+            return _separate_jobs(launcher, ranks, mpi)
+    return None
 
 
-def _separate_jobs(launcher: Launcher, ranks: int, cause: str | None = None) -> Finding:
+def _separate_jobs(launcher: Launcher, ranks: int, mpi: MpiFlavour | None = None) -> Finding:
+    """`mpi` is the one that cannot join, where that is known."""
     message = f"{launcher.name} started {ranks} separate jobs of one rank, not one job of {ranks}"
-    return Finding.of(
-        "separate_jobs", f"{message}: {cause}" if cause else message, advice=launcher.mpi_advice
-    )
+    advice = launcher.mpi_advice
+    if mpi:
+        message += f": the tests load {FLAVOURS[mpi].title}, which cannot join it"
+        if not launcher.is_scheduler:
+            advice = f"give --launcher {next(x.name for x in all_launchers() if x.mpi == mpi)}"
+    return Finding.of("separate_jobs", message, advice=advice)
 
 
 def silent_hosts(placement: Placement, heard: Iterable[str]) -> list[str]:

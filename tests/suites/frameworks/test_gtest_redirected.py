@@ -14,7 +14,10 @@ NAPS = dict.fromkeys((f"Many/Quiet.Naps/{number}" for number in range(5)), "pass
 def run(program, *flags, expect=0, **env):
     flags += ("-j", 1, "--out", "run")
     in_process("test", "--gtest", program, *flags, env=env, expect=expect)
-    assert {finding["code"] for finding in read_result("run")["findings"]} <= {"hang"}
+    assert {finding["code"] for finding in read_result("run")["findings"]} <= {
+        "hang",
+        "launcher_guessed",
+    }
     return statuses()
 
 

@@ -21,8 +21,12 @@ class Linking:
         )
 
     @property
+    def mpis(self) -> list[MpiFlavour]:
+        return [name for name, each in FLAVOURS.items() if self.find(each.file_name)]
+
+    @property
     def mpi(self) -> MpiFlavour | None:
-        return next((name for name, each in FLAVOURS.items() if self.find(each.file_name)), None)
+        return next(iter(self.mpis), None)
 
     @property
     def mpi_programs(self) -> Path | None:

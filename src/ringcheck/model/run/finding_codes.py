@@ -201,6 +201,9 @@ CODES = {
     "durations_not_kept": _warning("The durations of tests cannot be remembered."),
     "shared_gpu": _note("Ranks share a GPU, so the times are not bandwidth. A warning in `tune`."),
     "cpu_time": _note("The times are those of enqueueing a call."),
+    "launcher_guessed": _note(
+        "Nothing showed which MPI a suite uses.", "if that is not its launcher, give --launcher"
+    ),
     "sizes_reduced": _note("Memory capped the sizes."),
     "socket_transport": _note(
         "Traffic uses TCP, not RDMA.",

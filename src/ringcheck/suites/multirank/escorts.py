@@ -41,6 +41,7 @@ _ABORT = re.compile(rb"MPI_ABORT was invoked on rank (\d+)|Abort\(-?\d+\) on nod
 class _News(msgspec.Struct):
     output: bytes = b""
     held: bool = False
+    libraries: tuple[str, ...] = ()  # of a rank that is held, and has no plugin to tell them
     stack: str = ""
     status: int | None = None
     error: str | None = None
@@ -130,10 +131,11 @@ class Escorts:
 
     def check_world(self, rank: int, world: World) -> None:
         launcher, ranks = self.team.launcher, len(self.ranks)
+        if ranks > 1:
+            hello, joined = self._group.hellos[rank], world.size == ranks
+            self._refuse(check_linking(launcher, ranks, hello, world.libraries, one_joined=joined))
         if ranks > 1 and world.size:
             self._refuse(check_world(launcher, ranks, world.size, is_mpi=True))
-        elif ranks > 1:
-            self._refuse(check_linking(launcher, ranks, self._group.hellos[rank], world.libraries))
 
     async def examine(self, pythons: Mapping[int, int], doing: Mapping[int, str]) -> HangEvidence:
         """`pythons` has the process of each rank that can dump its own stack."""
@@ -175,6 +177,16 @@ class Escorts:
         hosts = (hello.node for hello in hellos)
         self._refuse(check_hosts(self.team.launcher, self._placement, hosts, self.team.remote))
         self.check_world(0, self.team.world)
+        if self.team.launcher.is_a_guess and len(ranks) > 1:
+            self._report_guess()
+
+    def _report_guess(self) -> None:
+        launcher = self.team.launcher
+        used = f"{launcher.name} ({launcher.program})" if launcher.program else launcher.name
+        message = f"nothing shows which MPI the tests use, so their launcher is {used}"
+        note = Finding.of("launcher_guessed", message)
+        if note not in self._runner.ledger.result().findings:
+            self._runner.report(note)
 
     async def _pump(self) -> None:
         decoder = msgspec.json.Decoder(_News)
@@ -187,6 +199,8 @@ class Escorts:
                 self._stacks[rank] = self._stacks.get(rank, "") + news.stack
             elif news.output:
                 self._lines[rank](news.output)
+                if news.libraries:
+                    self.check_world(rank, World(libraries=news.libraries))
                 if self._audience:
                     self._audience.take_output(rank, news.output, held=news.held)
             elif self._audience and rank not in self._ended and rank in self.ranks:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ringcheck.host.mpi import find_mpiexec, mpi4py_for
+from ringcheck.host.mpi import guess_mpiexec, mpi4py_for
 from ringcheck.library.find.linking import Linking, read_linking
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.placement import Host, place
@@ -52,9 +52,11 @@ def with_team(
     options = replace(options, env=env)
     undecided = not (mpi or options.launcher or options.allocation())
     # Tests may use an MPI that does not show, or merely a launcher's variables.
-    if undecided and (any_mpiexec := find_mpiexec(None, options.full_env)):
-        mpi = any_mpiexec.flavour
-    launcher = choose_launcher(options, mpi, beside).side_by_side()
+    if guess := undecided and guess_mpiexec(
+        options.full_env, suite.program if kind.in_python else None
+    ):
+        mpi, beside = guess.flavour, guess.path.parent
+    launcher = replace(choose_launcher(options, mpi, beside).side_by_side(), is_a_guess=undecided)
     remote = options.leaves_this_host()
     world = World(libraries=tuple(linking.libraries)) if linking else World()
     team = Team(launcher, options.target_hosts(), remote, grace or DEFAULT_GRACE, world)
