@@ -7,6 +7,7 @@ from pathlib import Path
 from ringcheck.bench.recorder import SUITE
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.explain.diagnose import diagnose
+from ringcheck.library.inject.mpi_names import write_aliases
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import changed_env
 from ringcheck.model.run.findings import Finding
@@ -22,6 +23,8 @@ def make_job(
     reproduce: str | None = None,
 ) -> Job:
     env = dict(command.env)
+    if setup.library and setup.needs_aliases:
+        env |= write_aliases(setup.library, folder, env)
     if setup.on_gpu:
         env |= _debug_env(folder, changed_env(env))
     return Job(

@@ -40,6 +40,7 @@ class EngineSetup:
     remote: bool
     env: EnvChanges  # of each rank
     gpu_findings: Sequence[Finding] = ()  # known before any launch, and reported with each
+    needs_aliases: bool = False  # the library is an MPI whose name mpi4py does not know
     injection: Injection | None = None  # for binaries; the built-in engine opens the file itself
     assumes_no_gpus: bool = False  # of other hosts, only because this machine shows none
 

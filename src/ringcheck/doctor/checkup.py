@@ -25,6 +25,7 @@ from ringcheck.launch.srun import Slurm, ask_srun, find_slurm, find_slurm_conf
 from ringcheck.library.find.installed import LibraryKind, find_installed
 from ringcheck.library.find.named import resolve_library
 from ringcheck.library.find.versions import cuda_driver_version, nccl_version
+from ringcheck.library.inject.mpi_names import probe_mpi4py_on
 from ringcheck.library.loader import loader_env
 from ringcheck.model.bench.engine_traits import gpu_engines
 from ringcheck.model.errors import UsageError
@@ -182,7 +183,7 @@ def _load(kind: LibraryKind, path: Path, env: Mapping[str, str]) -> FoundLibrary
 
 
 def _mpi4py_on(library: Path, env: Mapping[str, str]) -> Mpi4py:
-    found = probe_mpi4py({"MPI4PY_LIBMPI": str(library), **loader_env(library, env)})
+    found, _ = probe_mpi4py_on(library, {"MPI4PY_LIBMPI": str(library), **loader_env(library, env)})
     if found.library is None or found.library == library.resolve():
         return found
     problem = f"mpi4py loads {found.library} in place of {library}; {REBUILD_MPI4PY}"

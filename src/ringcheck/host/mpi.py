@@ -140,7 +140,7 @@ def _explain(error: str) -> str:
     plain_miss = r"(.*/)?libmpi(_abi)?\.so[.0-9]*: (cannot open shared object|file too short)"
     faults = [line for line in attempts if not re.match(plain_miss, line)]
     if attempts and not faults:
-        return f"mpi4py finds no libmpi; put your MPI's on LD_LIBRARY_PATH, or {_BRING_MPI}"
+        return f"mpi4py finds no libmpi; name your MPI's with --library, or {_BRING_MPI}"
     fault = (faults or [heading])[0]
     return f"mpi4py cannot load its MPI library ({fault}); {REBUILD_MPI4PY}, or {_BRING_MPI}"
 

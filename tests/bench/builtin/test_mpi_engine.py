@@ -21,6 +21,7 @@ from support.bench import (
 from support.cli import in_process, read_result, ringcheck
 from support.libraries import faulty_mpi
 from support.needs import program
+from support.ranks import mpi_flags
 
 FEW_SIZES = ("--min-bytes", 8, "--max-bytes", "1M", "--step-factor", 50, "--iters", 2)
 
@@ -66,6 +67,32 @@ def test_open_mpi_gets_its_own_library():
     assert_all_right(result, 2)
     assert result["benchmarks"][0]["library_version"].startswith("Open MPI")
     assert [row["cycle"] for row in result["benchmarks"][0]["rows"]] == [0] * 4 + [1] * 4
+
+
+def test_debians_mpich_runs_though_mpi4py_knows_it_by_another_name():
+    program("mpiexec.mpich", "mpich")
+    library = next(Path("/usr/lib").glob("*/libmpich.so.12"))
+    result = bench_here("--library", library, *FEW_SIZES)
+    assert_all_right(result, 2, ("all_reduce",))
+    used = {each["path"] for rank in result["jobs"][0]["ranks"] for each in rank["libraries"]}
+    assert used == {str(library.resolve())}
+    jobs = json.loads(ringcheck("doctor", "--json", "--library", library).stdout)["jobs"]
+    assert [job["ready"] for job in jobs if job["id"] == "bench_mpi"] == [True]
+
+
+def test_a_named_open_mpi_gets_the_launcher_beside_it():
+    prefix = mpi_flags("openmpi5")[1].parents[1]
+    result = bench_here("--library", prefix / "lib/libmpi.so.40", *FEW_SIZES)
+    assert result["benchmarks"][0]["library_version"].startswith("Open MPI v5")
+    assert f"{prefix}/bin/mpiexec " in Path("run", result["jobs"][0]["log"]).read_text()
+
+
+def test_an_mpi_that_does_not_load_is_not_put_down_to_mpi4py(shared_object):
+    needed = shared_object("elsewhere/libneeded.so")
+    flags = ("-Wl,--no-as-needed", f"-L{needed.parent}", "-lneeded")
+    refusal = in_process("bench", "--library", shared_object("libmpich.so.12", *flags), expect=2)
+    assert "libneeded.so" in refusal.stderr
+    assert "put what it needs on LD_LIBRARY_PATH" in refusal.stderr
 
 
 @pytest.mark.parametrize("fault", WRONG_VALUES)

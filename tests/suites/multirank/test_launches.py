@@ -6,6 +6,7 @@ import pytest
 
 from support.frameworks import Run, gtest_binary, journal, refusal
 from support.libraries import faulty_mpi
+from support.needs import program
 from support.ranks import mpi_gtest, write_tests
 
 NOTES_ITS_TURN = """
@@ -71,6 +72,14 @@ def test_all_ranks_run_each_test_before_the_next_and_on_the_named_library():
         if str(library) in [each["path"] for each in rank["libraries"]]
     }
     assert served == {0, 1}
+
+
+def test_mpi4py_runs_on_debians_mpich():
+    program("mpiexec.mpich", "mpich")
+    library = next(Path("/usr/lib").glob("*/libmpich.so.12"))
+    tests = write_tests("test_sum.py", IMPORTS_MPI_LATE)
+    ranks = Run("--pytest", tests, "--ranks", 2, "--library", library).result["jobs"][-1]["ranks"]
+    assert [rank["libraries"][0]["path"] for rank in ranks] == [str(library.resolve())] * 2
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from ringcheck.host.mpi import mpi4py_for
 from ringcheck.launch.launchers import Launcher, names_of_mpi_launchers
 from ringcheck.library.find.installed import find_installed
 from ringcheck.library.inject.kernels import find_kernels
+from ringcheck.library.inject.mpi_names import probe_mpi4py_on
 from ringcheck.library.loader import dependency_dirs, loader_env, preload_env
 from ringcheck.model.bench.engine_traits import ENGINES, EngineName, gpu_engines
 from ringcheck.model.errors import UsageError
@@ -37,14 +38,14 @@ def set_up_builtin(
                 f"--share-gpu and --ranks-per-process need GPUs, and the engine is {engine}"
             )
         ranks, share_gpu = choice.ranks or one_rank_per_slot(options), False
-        launcher = _prepare_mpi(env, library, options, ranks)
+        launcher, needs_aliases = _prepare_mpi(env, library, options, ranks)
     else:
         ranks, share_gpu = _gpu_ranks(choice, options, inventory)
         library = library or _installed_library(engine, options)
         env |= loader_env(library, options.full_env) if dependency_dirs(library) else {}
         if options.library and (found := find_kernels(library, options.library, options.full_env)):
             env |= found.env(options.full_env)
-        launcher = choose_launcher(options)
+        launcher, needs_aliases = choose_launcher(options), False
     return EngineSetup(
         engine=engine,
         library=library,
@@ -56,6 +57,7 @@ def set_up_builtin(
         remote=remote,
         env=env,
         gpu_findings=gpu_findings(choice, options, inventory) if on_gpu or not kind else (),
+        needs_aliases=needs_aliases,
         assumes_no_gpus=remote and not (on_gpu or kind or inventory.source == "NUM_GPUS"),
     )
 
@@ -111,18 +113,21 @@ def _installed_library(engine: EngineName, options: LaunchOptions) -> Path:
 
 def _prepare_mpi(
     env: dict[str, str | None], library: Path | None, options: LaunchOptions, ranks: int
-) -> Launcher:
-    """Adds to `env` what makes mpi4py load the right library, and finds that library's launcher."""
+) -> tuple[Launcher, bool]:
+    """Adds to `env` what selects the library. Returns its launcher, and `needs_aliases`."""
     if (named := options.named_launcher) and named.starts_each_rank and ranks > 1:
         raise UsageError(
             f"--launcher {named.name} cannot start MPI ranks; choose {names_of_mpi_launchers()}"
         )
     if library:
         env |= _preload_env(library, options)
-    found, matching = mpi4py_for(None if library else options.flavour, env)
-    env |= matching
+        found, needs_aliases = probe_mpi4py_on(library, env)
+    else:
+        (found, matching), needs_aliases = mpi4py_for(options.flavour, env), False
+        env |= matching
     if found.problem:
         raise UsageError(f"the mpi engine cannot run: {found.problem}")
     if found.flavour is None and options.launcher is None and not options.allocation():
         raise UsageError(f"cannot tell which launcher starts {found.version}; choose a --launcher")
-    return choose_launcher(options, found.flavour)
+    beside = found.library.parent.parent / "bin" if library and found.library else None
+    return choose_launcher(options, found.flavour, beside), needs_aliases

@@ -16,6 +16,7 @@ from ringcheck.library.find.named import resolve_library
 from ringcheck.library.find.versions import library_version
 from ringcheck.library.inject.alias import alias_object, names_of_copies
 from ringcheck.library.inject.kernels import Kernels, find_kernels
+from ringcheck.library.inject.mpi_names import usual_names
 from ringcheck.library.inject.overlay import build_overlay, find_replacements, replace_archives
 from ringcheck.library.interfaces import INTERFACES, Interface
 from ringcheck.library.loader import dependency_dirs, loader_env, preload_env
@@ -147,6 +148,8 @@ def prepare_injection(
         python_path = ":".join([*map(str, packages), env.get("PYTHONPATH", "")])
         copies = names_of_copies(known, {**env, "PYTHONPATH": python_path}, programs, spared)
         aliases = [name for name in copies if name not in taken]
+    elif method == "preload" and known == "mpi":
+        aliases = usual_names(path)
     return Injection(
         path=path,
         kind=kind,
