@@ -7,6 +7,7 @@ from pathlib import Path
 from ringcheck.bench.recorder import SUITE
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.explain.diagnose import diagnose
+from ringcheck.host.limits.ulimits import ulimits_in_force
 from ringcheck.library.inject.mpi_names import write_aliases
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import changed_env
@@ -40,7 +41,12 @@ def make_job(
 def read_logs(launch: Launch, *, passed: bool) -> list[Finding]:
     """Returns what the logs say. Ask before ending the launch, which adds its own complaints."""
     debug_logs = sorted(launch.folder.glob("*.log")) if launch.folder else []
-    return diagnose([launch.log_path, *debug_logs], passed=passed)
+    findings = diagnose([launch.log_path, *debug_logs], passed=passed)
+    # A rank that meets one of these dies as it would of a leak or a spin, so neither is certain.
+    if not passed and (limits := ulimits_in_force()):
+        message = f"a limit may have ended the launch: {'; '.join(limits.values())}"
+        findings.append(Finding.of("under_ulimit", message))
+    return findings
 
 
 def _debug_env(folder: Path, env: Mapping[str, str]) -> dict[str, str]:

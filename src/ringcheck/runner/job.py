@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ringcheck.host.limits.ulimits import FILE_LIMIT_SIGNS, FILE_LIMIT_STATUSES, ulimits_in_force
 from ringcheck.library.inject.injection import Injection
 from ringcheck.library.prove.proof import Proof
+from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
 from ringcheck.process.child import Child, OutputHandler
 from ringcheck.process.deadline import within
@@ -46,6 +48,8 @@ class Launch:
         self._log = log
         self._on_output = on_output
         self._beginning = b""
+        self._file_limit = ulimits_in_force().get("-f")
+        self._met_file_limit = False
 
     @property
     def status(self) -> int | None:
@@ -70,11 +74,25 @@ class Launch:
         return True
 
     async def stop(self) -> None:
+        """Ends the job. Refuses the run if `ulimit -f` made it fail: the work is not to blame."""
         for child in self.children:
             child.ask_to_stop()
         await self.wait()
+        for child in self.children:
+            self.note_exit(child.status)
+        if self.status != 0 and self._met_file_limit and self._file_limit:
+            raise UsageError(
+                f"{self._file_limit}, shared memory included, and that ended the launch "
+                f"(see {self.log_path}); raise it"
+            )
+
+    def note_exit(self, status: int | None) -> None:
+        """Takes the exit status of one of its processes."""
+        self._met_file_limit |= status in FILE_LIMIT_STATUSES
 
     def add_output(self, chunk: bytes) -> None:
+        if self._file_limit and FILE_LIMIT_SIGNS.search(chunk):
+            self._met_file_limit = True
         self._log.write(chunk)
         self._beginning += chunk[: _QUOTED_BYTES - len(self._beginning)]
         if self._on_output is not None:

@@ -8,6 +8,11 @@ from pathlib import Path
 
 from ringcheck.model.launch.environment import EnvChanges, is_recordable
 
+_LIMITS: dict[int, str] = {
+    signal.SIGXFSZ: " (the limit of `ulimit -f`)",
+    signal.SIGXCPU: " (the limit of `ulimit -t`)",
+}
+
 
 @dataclass(frozen=True)
 class Command:
@@ -32,10 +37,10 @@ class Command:
 
 
 def describe_exit(status: int) -> str:
-    """Words for an exit status, which is negative for a signal."""
+    """Returns words for an exit status, which is negative for a signal."""
     if status >= 0:
         return f"exited with status {status}"
-    return f"was killed by {signal_name(-status)}"
+    return f"was killed by {signal_name(-status)}{_LIMITS.get(-status, '')}"
 
 
 def signal_name(number: int) -> str:

@@ -122,6 +122,10 @@ CODES = {
     ),
     NOTHING_TESTED: _warning("What was asked for could not be judged, so the run has no verdict."),
     "not_checked": _warning("The benchmark did not check its values.", "turn the check on with -c"),
+    "under_ulimit": _warning(
+        "A launch failed under a limit on CPU time, memory or file size.",
+        "raise it and run again before you blame the library",
+    ),
     "single_rank": _warning("One rank ran, so no link was measured."),
     "bandwidth_dip": _warning(
         "A size is over 25% slower than a smaller one, in both placements.",

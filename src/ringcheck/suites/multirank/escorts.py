@@ -205,6 +205,7 @@ class Escorts:
                     self._audience.take_output(rank, news.output, held=news.held)
             elif self._audience and rank not in self._ended and rank in self.ranks:
                 self._ended.add(rank)
+                self.job.note_exit(news.status)
                 self._audience.take_end(rank, news.status)
             self._stirred.set()
 
