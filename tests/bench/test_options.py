@@ -132,6 +132,22 @@ def test_a_floor_at_a_size_that_was_not_measured_denies_the_pass():
     assert result["reason"].startswith("all_reduce has a floor at 8 GiB, a size that was not")
 
 
+def test_a_floor_whose_cases_are_skipped_denies_the_pass():
+    floor = "{collective: all_reduce, size: 8, busbw: 1e6, dtype: half}"
+    Path("ringcheck.yaml").write_text(f"floors: [{floor}]")
+    result = bench_here("--dtype", "float,half", "--max-bytes", 8, "--iters", 1, expect=3)
+    assert result["reason"].startswith("all_reduce has a floor, but was skipped")
+
+
+@pytest.mark.parametrize("layout", [("--ranks", 1), ("--ranks", 2, "--share-gpu")])
+def test_copies_within_one_gpu_meet_no_floor(rccl, layout):
+    Path("ringcheck.yaml").write_text("floors: [{collective: broadcast, size: 1K, busbw: 1e-9}]")
+    sizes = ("--min-bytes", "1K", "--max-bytes", "1K")
+    assert (
+        "not those of a link" in bench_here("broadcast", *rccl, *layout, *sizes, expect=3)["reason"]
+    )
+
+
 @pytest.mark.parametrize(("size", "code"), [(1020, "below_floor"), (512, "nothing_tested")])
 def test_a_floor_holds_however_a_binary_rounds_its_size(size, code):
     row = Row(size, "float", "none", 0, Measurement(1, 1, 1, 0), None)

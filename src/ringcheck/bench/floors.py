@@ -7,7 +7,7 @@ from statistics import median
 
 from ringcheck.model.bench.benchmarks import Benchmark, Row
 from ringcheck.model.bench.engine import Operation
-from ringcheck.model.launch.machine import Gpu
+from ringcheck.model.launch.machine import Gpu, Rank
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import format_busbw, format_size
@@ -26,6 +26,9 @@ class Floor:
     @property
     def needs_architecture(self) -> bool:
         return re.match(r"\s*(gfx|sm_)", self.gpu or "", re.I) is not None
+
+    def is_for(self, operation: Operation) -> bool:
+        return self.collective == operation.collective and self.dtype in (None, operation.dtype)
 
     def holds_on(self, names: Iterable[str | None]) -> bool:
         return self.gpu is None or any(is_of_family(name, self.gpu) for name in names if name)
@@ -52,14 +55,25 @@ def is_of_family(name: str, family: str) -> bool:
 
 
 def check_floors(
-    floors: Sequence[Floor], case: str, operation: Operation, benchmark: Benchmark
+    floors: Sequence[Floor],
+    case: str,
+    operation: Operation,
+    benchmark: Benchmark,
+    *,
+    on_gpu: bool = True,
 ) -> Iterator[Finding]:
     """Judges the median over cycles, out of place. A floor that cannot be judged denies a pass."""
     for floor in floors:
-        if floor.collective != operation.collective or floor.dtype not in (None, operation.dtype):
+        if not floor.is_for(operation):
             continue
         if not floor.holds_on(benchmark.devices):
-            if floor.needs_architecture and benchmark.devices:
+            if not benchmark.devices and on_gpu:
+                yield Finding.of(
+                    NOTHING_TESTED,
+                    f"{floor.collective} has a floor for {floor.gpu}, but nothing names the GPUs",
+                    advice="leave `gpu` out of that floor",
+                )
+            elif floor.needs_architecture and benchmark.devices:
                 yield Finding.of(
                     NOTHING_TESTED,
                     f"{floor.collective} has a floor for {floor.gpu}, "
@@ -82,6 +96,25 @@ def check_floors(
                 f"{case} reached {format_busbw(busbw)} GB/s at {at}, "
                 f"below its floor of {floor.busbw:g} GB/s",
             )
+        elif benchmark.shared_gpu or benchmark.ranks == 1 or benchmark.timing.cpu_time:
+            yield Finding.of(
+                NOTHING_TESTED,
+                f"{floor.collective} has a floor at {at}, but these times are not those of a link",
+                advice="measure on two GPUs or more, or leave the floor out",
+            )
+
+
+def check_skipped(
+    floors: Sequence[Floor],
+    skipped: Sequence[Operation],
+    measured: Sequence[Operation],
+    ranks: Sequence[Rank],
+) -> Iterator[Finding]:
+    """Denies a pass for each floor whose operations were all skipped."""
+    for floor in floors:
+        unjudged = any(map(floor.is_for, skipped)) and not any(map(floor.is_for, measured))
+        if unjudged and floor.holds_on(rank.device for rank in ranks):
+            yield Finding.of(NOTHING_TESTED, f"{floor.collective} has a floor, but was skipped")
 
 
 def _rows_at(floor: Floor, operation: Operation, benchmark: Benchmark) -> list[Row]:

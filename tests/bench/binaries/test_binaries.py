@@ -1,6 +1,7 @@
 """`bench --bin-dir`. Without a GPU, scripts replay what real nccl-tests printed."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -89,6 +90,43 @@ def test_floors_hold_on_gpus_that_only_the_ranks_see():
     assert "below its floor of 200 GB/s" in below["message"]
     assert unjudged["code"] == "nothing_tested"
     assert "cannot tell the architecture of NVIDIA H200" in unjudged["message"]
+
+
+def test_values_that_were_not_checked_deny_the_pass_unless_that_was_asked_for():
+    binary("all_reduce", re.sub(r"(?<=\.\d\d) +0\b(?!\.)", "  N/A", RIGHT))
+    assert "did not check its values" in bench_here(*SWEEP, "--ranks", 2, expect=3)["reason"]
+    assert "values not checked" in bench_here(*SWEEP, "--ranks", 2, "--", "-c", 0)["reason"]
+
+
+@pytest.mark.parametrize(
+    ("table", "argument", "code"),
+    [
+        (RIGHT.replace("float", "half"), "--minbytes", "other_work"),
+        (
+            re.sub(r"(?m)^ +2097152 .*\n", "", RIGHT).replace("4194304", "262144"),
+            "--root",
+            "truncated",
+        ),
+    ],
+    ids=["type", "sizes"],
+)
+def test_an_argument_excuses_only_what_it_changes(table, argument, code):
+    binary("all_reduce", table)
+    result = bench_here(*SWEEP, "--ranks", 2, "--", argument, 0, expect=1)
+    assert only_error(result)["code"] == code
+
+
+@pytest.mark.parametrize("time", ["nan", "0.00", "-5.00"])
+def test_a_row_without_a_time_denies_the_pass(time):
+    binary("all_reduce", RIGHT.replace("4624.13", time).replace("4686.97", time))
+    assert "no valid time at 32 KiB" in bench_here(*SWEEP, "--ranks", 2, expect=3)["reason"]
+
+
+def test_a_floor_for_a_model_is_not_dropped_where_the_table_names_none():
+    binary("all_reduce", RIGHT.replace("NVIDIA H200", ""))
+    floor = "{collective: all_reduce, size: 2M, busbw: 200, gpu: H200}"
+    Path("ringcheck.yaml").write_text(f"floors: [{floor}]")
+    assert "nothing names the GPUs" in bench_here(*SWEEP, "--ranks", 2, expect=3)["reason"]
 
 
 def test_a_note_on_every_case_is_printed_once():

@@ -140,6 +140,9 @@ class _CaseLaunch:
         if not failure and case.collective in COLLECTIVES:
             operation = Operation(case.collective, case.dtype, case.op)
             floors = self._bench.matrix.floors
+            if not (benchmark.devices or self._bench.setup.remote):  # some tables name none
+                names = (gpu.name for gpu in self._bench.gpus if gpu.name)
+                benchmark = replace(benchmark, devices=tuple(names))
             failure = recorder.report_all(check_floors(floors, case.id, operation, benchmark))
         if not failure and not any(row.bytes for row in benchmark.rows):
             failure, status = NO_DATA, "skipped"

@@ -1,23 +1,27 @@
 """Whether a `*_perf` binary did what it was asked. Its exit status alone proves nothing."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 
 from ringcheck.bench.binaries.cases import BinaryCase
 from ringcheck.bench.floors import MAX_ROUNDING
 from ringcheck.bench.setup import EngineSetup
-from ringcheck.model.bench.benchmarks import Benchmark
+from ringcheck.model.bench.benchmarks import Benchmark, Row
 from ringcheck.model.bench.collectives import COLLECTIVES, NO_OP
 from ringcheck.model.bench.dtypes import match_dtype
 from ringcheck.model.explain.invocations import Invocation
 from ringcheck.model.launch.command import describe_exit
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import counted, format_size
 from ringcheck.runner.job import Launch
 from ringcheck.runner.world import check_hosts
 
 # Extra arguments that change the table. Then only its own header can say what it should hold.
-_RESHAPES = re.compile(r"-[befiNdor]|--(minb|maxb|step|run_c|data|op|root)")
+_SETS_TYPE, _SETS_OP = re.compile(r"-d|--data"), re.compile(r"-o|--op")
+_SETS_SIZES = re.compile(r"-[befiN]|--(minb|maxb|step|run_c)")
+_SETS_CHECK = re.compile(r"-c|--check")
 
 
 def judge_ending(
@@ -52,19 +56,30 @@ def find_shortfalls(
     elif not setup.launcher.node_variable:  # a table has host names, which nodes may share
         found = check_hosts(setup.launcher, setup.placement, benchmark.hosts, setup.remote)
         yield from [(found.code, found.message)] if found else []
-    if any(map(_RESHAPES.match, extra_args)):
-        return
+
+    def ours(pattern: re.Pattern[str]) -> bool:
+        return not any(map(pattern.match, extra_args))
+
+    if benchmark.rows and not benchmark.checked and ours(_SETS_CHECK):
+        yield NOTHING_TESTED, "it did not check its values; to accept that, add `-- --check 0`"
+    if untimed := next((row for row in benchmark.rows if row.bytes and not _is_timed(row)), None):
+        yield NOTHING_TESTED, f"it has no valid time at {format_size(untimed.bytes)}"
     reduces = case.collective in COLLECTIVES and COLLECTIVES[case.collective].reduces
-    for row in benchmark.rows:
-        if row.dtype and match_dtype(row.dtype) != case.dtype:
-            yield "other_work", f"it ran {row.dtype}, so this build lacks {case.dtype}"
-            return
-        if reduces and row.op not in (case.op, NO_OP, None):
-            yield "other_work", f"it ran {row.op}, so this build lacks {case.op}"
-            return
-    if missing := _missing_sizes(benchmark, planned_sizes, MAX_ROUNDING * setup.ranks):
+    dtypes = (row.dtype for row in benchmark.rows if row.dtype and ours(_SETS_TYPE))
+    ops = (row.op for row in benchmark.rows if reduces and ours(_SETS_OP))
+    if other := next((name for name in dtypes if match_dtype(name) != case.dtype), None):
+        yield "other_work", f"it ran {other}, so this build lacks {case.dtype}"
+    elif other := next((name for name in ops if name not in (case.op, NO_OP, None)), None):
+        yield "other_work", f"it ran {other}, so this build lacks {case.op}"
+    elif ours(_SETS_SIZES) and (
+        missing := _missing_sizes(benchmark, planned_sizes, MAX_ROUNDING * setup.ranks)
+    ):
         rows = f"{counted(len(missing), 'row')} of {len(planned_sizes)}"
         yield "truncated", f"it left out {rows}, first at {format_size(missing[0])}"
+
+
+def _is_timed(row: Row) -> bool:
+    return any(0 < (cell.time_us or 0) < math.inf for cell in row.measurements())
 
 
 def _missing_sizes(benchmark: Benchmark, planned: Sequence[int], rounding: int) -> list[int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ringcheck.bench.builtin.engine import Engine, engine_command
 from ringcheck.bench.builtin.memory import fit_sizes
 from ringcheck.bench.builtin.sweep import sweep
-from ringcheck.bench.floors import check_floors
+from ringcheck.bench.floors import check_floors, check_skipped
 from ringcheck.bench.plan import Bench
 from ringcheck.bench.recorder import Recorder
 from ringcheck.model.bench.benchmarks import Benchmark, Row
@@ -65,6 +65,9 @@ class _Session:
         recorder.report_all(notes)
         await engine.ask(Allocate(sizes[-1]), Done, START_UP)
         skips = self._matrix.empty_operations(sizes, self._setup.ranks) | engine.unsupported
+        measured = [each for each in self._matrix.operations() if each.id not in skips]
+        skipped = [each for each in self._matrix.operations() if each.id in skips]
+        recorder.report_all(check_skipped(self._matrix.floors, skipped, measured, engine.ranks))
         while self._unfinished:
             await self._run_collective(self._unfinished[0], sizes, skips)
             del self._unfinished[0]
@@ -132,7 +135,9 @@ class _Session:
         self._operation = None
         measured = self._benchmark(operation.collective, rows)
         too_slow = recorder.report_all(
-            check_floors(self._matrix.floors, operation.id, operation, measured)
+            check_floors(
+                self._matrix.floors, operation.id, operation, measured, on_gpu=self._setup.on_gpu
+            )
         )
         failure, seconds = wrong or too_slow, time.monotonic() - began
         status: Status = "failed" if failure else "passed"
