@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from unittest import mock
 
+import pytest
 from msgspec import structs
 
 from ringcheck.doctor import checkup as checkup_module
@@ -84,6 +85,25 @@ def test_a_gpu_machine_on_screen_and_as_json(driver_dir, shared_object, tmp_path
     assert [key for key in document if f"| `{key}` |" not in manual] == []
 
 
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"FAKE_GPUS": "hhlh"}, "GPU 2 does not answer: GPU is lost"),
+        ({"CUDA_VISIBLE_DEVICES": "0,9,1"}, "sees 1 of 2 GPUs"),
+        ({"NUM_GPUS": 3}, "NUM_GPUS counts 1 GPU too many"),
+        ({"FAKE_CUDA_STATUS": 802}, "cuInit returned error 802"),
+        ({"NUM_GPUS": 2, "FAKE_NVML_STATUS": 9, "FAKE_CUDA_STATUS": 100}, "CUDA does not start"),
+        ({"version": 2804}, "2.8.4, which is too old"),
+    ],
+)
+def test_gpus_are_not_ready_where_bench_would_fail(driver_dir, shared_object, changes, words):
+    library = shared_object("libnccl.so.2", f"-DVERSION={changes.get('version', 23007)}")
+    env = {"PATH": "", "NUM_GPUS": "", "FAKE_GPUS": "hh", "LD_LIBRARY_PATH": driver_dir, **changes}
+    job = json.loads(ringcheck("doctor", "--json", "--library", library, env=env).stdout)["jobs"][0]
+    assert (job["id"], job["ready"]) == ("bench_gpu", False)
+    assert words in job["missing"][0]
+
+
 def test_missing_things_exit_0_and_bad_input_2(shared_object):
     crashing = shared_object("libnccl.so.2", "-DVERSION=-1")
     screen = " ".join(doctor("--library", crashing).stdout.split())
@@ -120,7 +140,7 @@ def test_cures():
     wrong = (replace(checkup.matching_launcher(), flavour="openmpi"),)
     assert "no mpiexec of MPICH" in missing(checkup, "bench_mpi", launchers=wrong)
     unset = dict.fromkeys(field.name for field in fields(SlurmState))
-    for plugins, ready in [(("pmi2",), True), (("pmix",), False)]:
+    for plugins, ready in [(("pmi2",), True), (("pmix",), False), (None, False)]:
         slurm = SlurmState(**{**unset, "job_id": "7", "mpi_plugins": plugins})
         assert (missing(checkup, "bench_mpi", launchers=wrong, slurm=slurm) == "") == ready
         assert missing(checkup, "several_hosts", launchers=(), slurm=slurm) == ""

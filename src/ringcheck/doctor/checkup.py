@@ -27,7 +27,7 @@ from ringcheck.library.find.named import resolve_library
 from ringcheck.library.find.versions import cuda_driver_version, nccl_version
 from ringcheck.library.inject.mpi_names import probe_mpi4py_on
 from ringcheck.library.loader import loader_env
-from ringcheck.model.bench.engine_traits import gpu_engines
+from ringcheck.model.bench.engine_traits import ENGINES, gpu_engines
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import tuning_variables
 from ringcheck.model.launch.machine import Vendor
@@ -91,7 +91,7 @@ class Checkup(Struct, frozen=True, kw_only=True):
     host: Resources
     shared_memory: SharedMemory
     gpu_inventory: GpuInventory
-    cuda_driver: CudaDriver | None  # looked at where an NVIDIA GPU is visible
+    cuda_driver: CudaDriver | None  # looked at where the GPUs are NVIDIA's
     libraries: tuple[FoundLibrary, ...]  # best first
     mpi4py: Mpi4py
     launchers: tuple[Mpiexec, ...]
@@ -124,11 +124,14 @@ def examine(python: str, modules: Sequence[str], library: Path | None = None) ->
         libraries = [(kind, path)]
     else:
         libraries = [(k, found) for k in gpu_engines() for found in find_installed(k, env)]
+    # GPUs that only NUM_GPUS speaks of are taken to be those of the library.
+    presumed = inventory.gpus and libraries and ENGINES[libraries[0][0]].vendor
+    on_nvidia = (inventory.vendor or presumed) == "nvidia"
     return Checkup(
         host=_resources(),
         shared_memory=_shared_memory(),
         gpu_inventory=inventory,
-        cuda_driver=_cuda_driver(env) if inventory.vendor == "nvidia" else None,
+        cuda_driver=_cuda_driver(env) if on_nvidia else None,
         libraries=tuple(_load(kind, path, env) for kind, path in libraries),
         mpi4py=_mpi4py_on(path, env) if path and kind not in gpu_engines() else probe_mpi4py(),
         launchers=tuple(find_mpiexecs(env)),
@@ -170,9 +173,11 @@ def _shared_memory() -> SharedMemory:
 
 def _cuda_driver(env: Mapping[str, str]) -> CudaDriver:
     try:
-        return CudaDriver(version=cuda_driver_version(env))
+        version, status = cuda_driver_version(env), probe("cuda_start", env=env)["status"]
     except NoAnswerError as error:
         return CudaDriver(problem=f"libcuda.so.1 does not load: {error}")
+    problem = f"CUDA does not start: cuInit returned error {status}" if status else None
+    return CudaDriver(version=version, problem=problem)
 
 
 def _load(kind: LibraryKind, path: Path, env: Mapping[str, str]) -> FoundLibrary:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ringcheck.doctor.checkup import SHMEM_BINDINGS, Checkup
 from ringcheck.host.mpi import FLAVOURS
 from ringcheck.launch.srun import MPI_PLUGINS
-from ringcheck.model.bench.engine_traits import ENGINES, gpu_engines
+from ringcheck.model.bench.engine_traits import ENGINES, OLDEST_NCCL, gpu_engines
 from ringcheck.model.units import counted
 
 
@@ -26,6 +26,10 @@ _SHMEM_RANKS = 2  # without --ranks
 
 def _gpu(checkup: Checkup) -> str | None:
     inventory = checkup.gpu_inventory
+    if inventory.missing:
+        return f"{'; '.join(inventory.missing)}; repair that, or set NUM_GPUS to the number to use"
+    if inventory.unseen:
+        return f"NUM_GPUS counts {counted(inventory.unseen, 'GPU')} too many; correct or unset it"
     if inventory.gpus:
         return None
     if not inventory.known:
@@ -38,12 +42,15 @@ def _gpu(checkup: Checkup) -> str | None:
 
 
 def _cuda_driver(checkup: Checkup) -> str | None:
-    if checkup.cuda_driver and checkup.cuda_driver.problem:
-        return (
-            f"{checkup.cuda_driver.problem}; install the driver's compute libraries "
-            "(in a container: NVIDIA_DRIVER_CAPABILITIES=compute,utility)"
-        )
-    return None
+    driver = checkup.cuda_driver
+    if not (driver and driver.problem):
+        return None
+    if driver.version:
+        return f"{driver.problem}; see `nvidia-smi`, and with NVSwitch the Fabric Manager's state"
+    return (
+        f"{driver.problem}; install the driver's compute libraries "
+        "(in a container: NVIDIA_DRIVER_CAPABILITIES=compute,utility)"
+    )
 
 
 def _gpu_library(checkup: Checkup) -> str | None:
@@ -59,6 +66,8 @@ def _gpu_library(checkup: Checkup) -> str | None:
             f"{library.path.name} does not load ({library.problem}); put what it needs on "
             "LD_LIBRARY_PATH, or name another build with --library"
         )
+    if library.version and tuple(map(int, library.version.split("."))) < OLDEST_NCCL:
+        return f"{library.path.name} is {library.version}, which is too old; name a newer --library"
     return None
 
 
@@ -72,7 +81,7 @@ def _matching_launcher(checkup: Checkup) -> str | None:
         return None
     if _slurm_can_launch(checkup, in_allocation=True) and flavour:
         plugins = checkup.slurm.mpi_plugins if checkup.slurm else None
-        if plugins is None or any(name.startswith(MPI_PLUGINS[flavour]) for name in plugins):
+        if any(name.startswith(MPI_PLUGINS[flavour]) for name in plugins or ()):
             return None
     if flavour is None:
         return f"mpi4py loads {checkup.mpi4py.version}; use a relative of Open MPI or MPICH"
@@ -153,7 +162,11 @@ _JOBS: tuple[tuple[str, str, tuple[Need, ...]], ...] = (
     ("several_hosts", "several hosts", (_remote_launcher,)),
     ("test_ctest", "test with CTest", (_program("ctest", "install CMake"),)),
     ("test_pytest", "test with pytest", (_python, _modules("pytest"))),
-    ("torch", "torch on GPUs", (_gpu, _python, _torch, _modules(), _program("git", "install it"))),
+    (
+        "torch",
+        "torch on GPUs",
+        (_gpu, _cuda_driver, _python, _torch, _modules(), _program("git", "install it")),
+    ),
     (
         "shmem",
         "shmem",

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 EngineName = Literal["nccl", "rccl", "mpi"]
+OLDEST_NCCL = (2, 10, 0)  # or RCCL; the first with bfloat16 and avg
 
 
 class EngineTraits(NamedTuple):

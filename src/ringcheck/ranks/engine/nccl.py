@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from ringcheck.model.bench.collectives import COLLECTIVES
 from ringcheck.model.bench.dtypes import DTYPES
 from ringcheck.model.bench.engine import ROOT, Operation
+from ringcheck.model.bench.engine_traits import OLDEST_NCCL
 from ringcheck.ranks.engine.backend import Call, EngineError
 from ringcheck.ranks.engine.identity import Function
 
@@ -47,7 +48,6 @@ _REQUIRED = (
     *("ncclAllReduce", "ncclAllGather", "ncclReduceScatter", "ncclBroadcast", "ncclReduce"),
     *("ncclSend", "ncclRecv"),
 )
-_OLDEST = (2, 10, 0)  # the first with bfloat16 and avg
 
 
 class UniqueId(ctypes.Structure):
@@ -77,7 +77,7 @@ class Nccl:
         major, rest = divmod(code.value, 10000 if code.value >= 10000 else 1000)
         self.version = (major, *divmod(rest, 100))
         self.title = f"{title} {'.'.join(map(str, self.version))}"
-        if self.version < _OLDEST:
+        if self.version < OLDEST_NCCL:
             raise EngineError(f"{path} is {self.title}; the engine needs 2.10 or newer")
 
     def call(self, symbol: str, *arguments: object) -> None:
