@@ -1,0 +1,1 @@
+"""The programs that `check` invents, and what came of running them."""
