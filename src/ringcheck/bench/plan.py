@@ -12,7 +12,7 @@ from ringcheck.bench.setup import EngineSetup
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.machine import Gpu
-from ringcheck.model.units import counted, format_size
+from ringcheck.model.units import format_size
 from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
@@ -60,11 +60,8 @@ class Bench(ABC):
 
     def lines(self) -> Iterator[str]:
         """Yields what `--dry-run` says of it."""
-        setup, sizes = self.setup, self.sizes
-        sharing = " sharing one GPU" if setup.share_gpu else ""
-        yield f"engine   {setup.engine} on {counted(setup.ranks, 'rank')}{sharing}"
-        if setup.library:
-            yield f"library  {setup.library}"
+        sizes = self.sizes
+        yield from self.setup.lines()
         yield f"sizes    {len(sizes)}, from {format_size(sizes[0])} to {format_size(sizes[-1])}"
         for cases, command in self.commands():
             yield from (f"case     {case}" for case in cases)

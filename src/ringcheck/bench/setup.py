@@ -1,7 +1,8 @@
 """What a benchmark runs on: the library, the ranks and the launcher."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ringcheck.launch.launchers import Launcher
@@ -10,8 +11,9 @@ from ringcheck.library.inject.injection import Injection
 from ringcheck.model.bench.engine_traits import ENGINES, EngineName
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import EnvChanges
-from ringcheck.model.launch.placement import Placement
+from ringcheck.model.launch.placement import Host, Placement, place
 from ringcheck.model.run.findings import Finding
+from ringcheck.model.units import counted
 from ringcheck.runner.options import LaunchOptions
 
 _GPU_MAX_BYTES, _HOST_MAX_BYTES, _SHARED_MAX_BYTES = 1 << 30, 16 << 20, 4 << 20
@@ -61,6 +63,25 @@ class EngineSetup:
     def ranks_of(self, process: int) -> tuple[int, ...]:
         first = process * self.ranks_per_process
         return tuple(range(first, first + self.ranks_per_process))
+
+    def lines(self) -> Iterator[str]:
+        """Yields what `--dry-run` says of it."""
+        sharing = " sharing one GPU" if self.share_gpu else ""
+        yield f"engine   {self.engine} on {counted(self.ranks, 'rank')}{sharing}"
+        if self.library:
+            yield f"library  {self.library}"
+
+    def with_ranks(self, ranks: int) -> "EngineSetup":
+        """Returns the setup for no more ranks than it has, on the first of its hosts."""
+        if ranks == self.ranks:
+            return self
+        per_process = math.gcd(ranks, self.ranks_per_process)
+        per_process = ranks if ranks < self.ranks_per_process else per_process
+        hosts = [Host(name, n * self.ranks_per_process) for name, n in self.placement.hosts]
+        placement = place(ranks, hosts, per_process)
+        return replace(
+            self, ranks=ranks, placement=placement, share_gpu=self.share_gpu and ranks > 1
+        )
 
 
 def requested_library(

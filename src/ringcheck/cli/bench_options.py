@@ -23,6 +23,7 @@ from ringcheck.model.bench.engine_traits import EngineName
 if TYPE_CHECKING:
     from ringcheck.bench.matrix import Matrix
     from ringcheck.bench.request import BenchRequest
+    from ringcheck.bench.setup import EngineChoice
 
 _MAX_RANKS = 1 << 16
 
@@ -96,18 +97,12 @@ class MatrixFlags:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EngineFlags:
-    """What measures it, and where."""
+class RankFlags:
+    """The library to call, and where its ranks run."""
 
     engine: Annotated[
         Literal["auto", EngineName], typer.Option(case_sensitive=False, help="The library to call.")
     ] = "auto"
-    bin_dir: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR", help="Run the nccl-tests or rccl-tests binaries in this folder."
-        ),
-    ] = None
     ranks: Annotated[
         int | None,
         count_option(1, "The number of ranks.  [default: one per GPU, at least 2]", max=_MAX_RANKS),
@@ -119,15 +114,30 @@ class EngineFlags:
         bool, typer.Option("--share-gpu", help="Put a host's ranks on one GPU: a functional check.")
     ] = False
     launch: options.LaunchFlags
+
+    def choice(self) -> "EngineChoice":
+        from ringcheck.bench.setup import EngineChoice
+
+        engine = None if self.engine == "auto" else self.engine
+        return EngineChoice(engine, self.ranks, self.ranks_per_process or 1, self.share_gpu)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineFlags(RankFlags):
+    """What measures it, and where."""
+
+    bin_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Run the nccl-tests or rccl-tests binaries in this folder."
+        ),
+    ] = None
     timeout: Annotated[
         float, options.seconds_option("How long one size may take before it counts as a hang.")
     ] = 180
 
     def request(self, matrix: "Matrix") -> "BenchRequest":
         from ringcheck.bench.request import BenchRequest
-        from ringcheck.bench.setup import EngineChoice
 
-        engine = None if self.engine == "auto" else self.engine
-        choice = EngineChoice(engine, self.ranks, self.ranks_per_process or 1, self.share_gpu)
         bin_dir = self.bin_dir.expanduser() if self.bin_dir else None
-        return BenchRequest(matrix, choice, self.launch.resolve(), self.timeout, bin_dir)
+        return BenchRequest(matrix, self.choice(), self.launch.resolve(), self.timeout, bin_dir)

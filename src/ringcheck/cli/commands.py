@@ -23,6 +23,7 @@ class _Entry(NamedTuple):
 
 
 _COMMANDS = {
+    "check": _Entry("check", "Search a library for bugs, with calls that ringcheck invents."),
     "bench": _Entry("bench", "Measure collectives and check their values.", "BenchCommand"),
     "test": _Entry("run_suites", "Run gtest, Catch2, CTest and pytest suites."),
     "shmem": _Entry("shmem", "Run the Python tests of a SHMEM library."),

@@ -15,6 +15,7 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.ledger import Ledger
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
+from ringcheck.report.check import coverage_lines
 from ringcheck.report.comparison import comparison_lines
 from ringcheck.report.figures import libraries_used
 from ringcheck.report.fleet import fleet_lines
@@ -71,6 +72,7 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
     for comparison in result.comparisons:
         if not comparison.advisory:
             yield from comparison_lines(comparison)
+    yield from coverage_lines(result) if result.check else ()
     yield from fleet_lines(result.fleet) if result.fleet else ()
     yield from tuning_lines(result.tuning) if result.tuning else ()
     skips = Counter(case.reason for case in result.cases if case.status == "skipped")

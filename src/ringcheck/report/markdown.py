@@ -8,7 +8,7 @@ from ringcheck.model.bench.series import split_series
 from ringcheck.model.run.cases import PASSING
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import format_size, name_ranks
-from ringcheck.report import fleet, tuning
+from ringcheck.report import check, fleet, tuning
 from ringcheck.report.comparison import curve_title, difference_lines
 from ringcheck.report.figures import (
     SUMMARY_HEADS,
@@ -51,6 +51,7 @@ def render_markdown(result: RunResult) -> bytes:
             ),
         ),
         *_outputs(result),
+        *_table("Coverage", check.AREA_HEADS, check.area_rows(result)),
         *_hosts(result),
         *_tuning(result),
         *_comparisons(result),

@@ -18,7 +18,7 @@ _MAX_LENGTH = 150  # with its label, two rows of a terminal
 
 def next_steps(result: RunResult, directory: Path | None) -> Iterator[Text]:
     """The first failures and what to do next. A run without a `directory` cannot be repeated."""
-    if result.verdict != "failed":
+    if result.verdict != "failed" or result.check:  # whose findings say what to do
         return
     # Only tests have a command of their own. The verdict's reason tells of other cases.
     tests = [case for case in failures(result) if case.rerun]

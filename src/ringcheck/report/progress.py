@@ -9,10 +9,11 @@ from rich.console import Console
 from rich.text import Text
 
 from ringcheck.model.bench.benchmarks import series_id
+from ringcheck.model.check.summary import CheckSummary
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import FAILING
 from ringcheck.model.run.ledger import Ledger
-from ringcheck.model.units import format_seconds, format_size
+from ringcheck.model.units import counted, format_seconds, format_size
 from ringcheck.report.plain import plain
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Progress:
         self._failed = 0
         self._collectives: dict[int, str] = {}
         self._doing = "starting"
+        self._search: CheckSummary | None = None
         self._live: Live | None = None
 
     def __enter__(self) -> "Progress":
@@ -64,6 +66,8 @@ class Progress:
                 self._ended[case.suite, case.id] = failed
             case events.JobStarted(name=name):
                 self._doing = name
+            case events.CheckAdvanced(check=check):
+                self._search = check
             case events.BenchmarkStarted(index=index, benchmark=benchmark):
                 self._doing = self._collectives[index] = benchmark.collective or "benchmark"
             case events.RowMeasured(index=index, row=row):
@@ -76,6 +80,10 @@ class Progress:
 
     def _line(self) -> str:
         done, elapsed = len(self._ended), time.monotonic() - self._began
+        if search := self._search:  # whose cases all end at once
+            left = format_seconds(max(search.planned_seconds - search.seconds, 0))
+            faults = counted(len(search.faults), "fault")
+            return f"[{format_seconds(elapsed)}, about {left} left, {faults}] {search.extent}"
         parts = [f"{done:,}/{self._planned:,}", format_seconds(elapsed)]
         if 0 < done < self._planned:
             parts.append(f"about {format_seconds(elapsed / done * (self._planned - done))} left")

@@ -1,6 +1,7 @@
 """The names of the files in a run directory, and how to recognise one."""
 
 import re
+from itertools import chain
 from pathlib import Path
 
 DEFAULT_PARENT = Path("ringcheck-runs")
@@ -10,7 +11,16 @@ REPORT_FILES = (RESULT_FILE, "junit.xml", "summary.md", "report.html")
 EXCLUDE_FILE, TUNER_FILE, MANIFEST_FILE = "exclude.txt", "nccl_tuner.conf", "manifest.txt"
 EARLIER_PREFIX = ".earlier-"  # and a number: the folder of a run that a refusal set aside
 
-_OWN_FILES = {"nodes": EXCLUDE_FILE, "tune": TUNER_FILE}
+REPRODUCER_FILE, REPLAY_FILE = "repro{}.c", "repro{}.json"  # by the number of the fault
+MAX_FAULTS = 20
+
+_OWN_FILES = {
+    "nodes": [EXCLUDE_FILE],
+    "tune": [TUNER_FILE],
+    "check": [
+        name.format(n + 1) for name in (REPRODUCER_FILE, REPLAY_FILE) for n in range(MAX_FAULTS)
+    ],
+}
 _RECORD_START = re.compile(rb'\{"event":"run_started"')
 _RESULT_START = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"verdict":\s*"\w+",\s*"reason"')
 
@@ -31,12 +41,13 @@ def is_report(path: Path) -> bool:
     """Whether ringcheck made this file of a run directory from the record."""
     if path.suffix == ".csv":  # only an experiment writes these
         return path.with_name(MANIFEST_FILE).exists()
-    return path.name in (*REPORT_FILES, *_OWN_FILES.values(), MANIFEST_FILE)
+    return path.name in (*REPORT_FILES, *chain(*_OWN_FILES.values()), MANIFEST_FILE)
 
 
 def own_files(record: Path) -> list[str]:
     """The files that the command of this record writes beside the usual reports."""
-    return [name for command, name in _OWN_FILES.items() if is_record_of(command, record)]
+    owned = (names for command, names in _OWN_FILES.items() if is_record_of(command, record))
+    return next(owned, [])
 
 
 def is_record_of(command: str, path: Path) -> bool:

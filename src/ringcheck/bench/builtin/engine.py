@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ import msgspec
 from ringcheck.bench import evidence
 from ringcheck.bench.builtin.suspects import find_suspects
 from ringcheck.bench.launching import make_job, read_logs
+from ringcheck.bench.recorder import SUITE
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.explain.findings import merge_findings
 from ringcheck.library.prove.kernels import check_engine_kernels
@@ -34,6 +36,7 @@ from ringcheck.runner.world import check_hosts
 
 _Reply = TypeVar("_Reply", bound=msgspec.Struct)
 
+_UNASKED = messages.Failure | messages.Position | messages.Working
 _MIN_START_SECONDS = 60  # Python and the library may come from a slow network file system
 _POSITION_SECONDS = 3
 
@@ -60,6 +63,7 @@ class Engine:
         self.hellos: list[Hello] = []
         self.ranks: tuple[Rank, ...] = ()
         self.unsupported: dict[str, str] = {}  # the reason, by operation id
+        self.functions: frozenset[str] = frozenset()  # of those asked for, what all ranks have
         self.connected: list[messages.Connected] = []
         self.warnings: list[Finding] = []
         self._runner, self._setup = runner, setup
@@ -67,10 +71,15 @@ class Engine:
 
     @asynccontextmanager
     async def start(
-        self, operations: Sequence[messages.Operation], cases: tuple[str, ...] = ()
+        self,
+        operations: Sequence[messages.Operation],
+        cases: tuple[str, ...] = (),
+        functions: tuple[str, ...] = (),
+        suite: str = SUITE,
     ) -> AsyncIterator["Engine"]:
         """Yields once all ranks have loaded the right library and connected.
 
+        `functions` will be called beside those of the operations, and are part of the proof.
         Leaving the block ends the ranks. A `RankError` that leaves it gains what the logs say.
         """
         setup = self._setup
@@ -78,11 +87,12 @@ class Engine:
         def job(env: EnvChanges, folder: Path) -> Job:
             name = f"{setup.engine} on {counted(setup.ranks, 'rank')}"
             command = engine_command({**setup.env, **env})
-            return make_job(setup, command, folder, name, cases, self._runner.info.command_line)
+            made = make_job(setup, command, folder, name, cases, self._runner.info.command_line)
+            return replace(made, suite=suite)
 
         async with self.group.start(self._runner, job):
             try:
-                await self._connect(tuple(operations))
+                await self._connect(tuple(operations), functions)
                 yield self
             except RankError as error:
                 error.findings = self._diagnose(error.findings)
@@ -100,7 +110,7 @@ class Engine:
         for process in group.processes:
             message = request(process) if callable(request) else request
             group.send(process, msgspec.json.encode(message))
-        self._decoder = msgspec.json.Decoder(kind | messages.Failure | messages.Position)
+        self._decoder = msgspec.json.Decoder(kind | _UNASKED)
         replies: dict[int, _Reply] = {}
         deadline = awake_time() + limit
         while len(replies) < len(group.processes):
@@ -109,13 +119,15 @@ class Engine:
             process, reply = news
             if isinstance(reply, kind):
                 replies[process] = reply
+            elif isinstance(reply, messages.Working):
+                deadline = awake_time() + limit
             elif not (isinstance(request, messages.Finish) and process in replies):
                 raise await self._explain_failure(process, reply, doing)
         return [replies[process] for process in group.processes]
 
-    async def finish(self) -> list[Finding]:
+    async def finish(self, timeout: float | None = None) -> list[Finding]:
         """Has the library shut down, which can fail too, and returns what the logs say."""
-        await self.ask(messages.Finish(), messages.Done, "shutdown")
+        await self.ask(messages.Finish(), messages.Done, "shutdown", timeout)
         launch, blame = self.group.launch, self.group.blame
         if not await launch.wait(self._timeout):
             message = f"the ranks had not exited {self._timeout:g} s after shutdown"
@@ -125,16 +137,19 @@ class Engine:
             raise RankError("died", blame("rank_died", message), launch.status)
         return self._diagnose([])
 
-    async def _connect(self, operations: tuple[messages.Operation, ...]) -> None:
+    async def _connect(
+        self, operations: tuple[messages.Operation, ...], functions: tuple[str, ...]
+    ) -> None:
         setup, limit = self._setup, max(self._timeout, _MIN_START_SECONDS)
         self.hellos = await self.group.call_in(limit)
         evidence.refuse_idle_gpus(setup, self.hellos)
         for finding in setup.gpu_findings:
             self._require(finding)
-        loads = _load_requests(setup, self.hellos, operations)
+        loads = _load_requests(setup, self.hellos, operations, functions)
         loaded = await self.ask(loads.__getitem__, messages.Loaded, START_UP, limit)
         self.ranks = tuple(rank for reply in loaded for rank in reply.ranks)
         self.unsupported = {id: why for reply in loaded for id, why in reply.unsupported.items()}
+        self.functions = frozenset.intersection(*(reply.functions for reply in loaded))
         self._runner.emit(events.RanksStarted(job=self.group.launch.id, ranks=self.ranks))
         required = setup.library if setup.library_is_required else None
         self._require(await asyncio.to_thread(check_libraries, self.ranks, required))
@@ -214,7 +229,10 @@ class Engine:
 
 
 def _load_requests(
-    setup: EngineSetup, hellos: Sequence[Hello], operations: tuple[messages.Operation, ...]
+    setup: EngineSetup,
+    hellos: Sequence[Hello],
+    operations: tuple[messages.Operation, ...],
+    functions: tuple[str, ...],
 ) -> list[messages.Load]:
     """Returns what each process is to load. The processes of a host take its GPUs in turn."""
     one_host = len({hello.hostname for hello in hellos}) == 1
@@ -231,6 +249,7 @@ def _load_requests(
             share_gpu=setup.share_gpu,
             one_host=one_host,
             operations=operations,
+            functions=functions,
         )
         loads.append(load)
         devices_taken[hello.hostname] += setup.ranks_per_process

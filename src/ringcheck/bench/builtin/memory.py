@@ -21,18 +21,11 @@ def fit_sizes(
     setup: EngineSetup, matrix: Matrix, hellos: Sequence[Hello], connected: Sequence[Connected]
 ) -> tuple[list[int], list[Finding]]:
     """Returns the sizes to run. The default sweep is cut to fit; the user's own is refused."""
-    processes = Counter(hello.hostname for hello in hellos)
-    largest, free, host = min(
-        (_largest_size(setup, free, processes[hello.hostname]), free, hello.node)
-        for hello, reply in zip(hellos, connected, strict=True)
-        for free in [_free_bytes(setup, reply)]
-    )
+    largest, limit = largest_message(setup, hellos, connected)
     wanted = matrix.sizes(setup.default_max_bytes)
     sizes = [size for size in wanted if size <= largest]
     if sizes == wanted:
         return sizes, []
-    memory = "GPU memory" if setup.on_gpu else "memory"
-    limit = f"{host} has {format_size(free)} of {memory} free, enough for {format_size(largest)}"
     if matrix.max_bytes or not sizes:
         option = "--max-bytes" if matrix.max_bytes else "--min-bytes"
         raise UsageError(
@@ -40,6 +33,21 @@ def fit_sizes(
         )
     message = f"the sweep ends at {format_size(sizes[-1])}: {limit}"
     return sizes, [Finding.of("sizes_reduced", message)]
+
+
+def largest_message(
+    setup: EngineSetup, hellos: Sequence[Hello], connected: Sequence[Connected], copies: int = 1
+) -> tuple[int, str]:
+    """Returns the largest size whose buffers fit `copies` times on every host, and why in words."""
+    processes = Counter(hello.hostname for hello in hellos)
+    largest, free, host = min(
+        (_largest_size(setup, free, processes[hello.hostname]) // copies, free, hello.node)
+        for hello, reply in zip(hellos, connected, strict=True)
+        for free in [_free_bytes(setup, reply)]
+    )
+    memory = "GPU memory" if setup.on_gpu else "memory"
+    why = f"{host} has {format_size(free)} of {memory} free, enough for {format_size(largest)}"
+    return largest, why
 
 
 def _free_bytes(setup: EngineSetup, reply: Connected) -> int:

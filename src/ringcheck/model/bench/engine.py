@@ -10,6 +10,7 @@ from ringcheck.model.bench.benchmarks import series_id
 from ringcheck.model.bench.collectives import COLLECTIVES, Shape
 from ringcheck.model.bench.dtypes import DTYPES
 from ringcheck.model.bench.engine_traits import EngineName
+from ringcheck.model.check.messages import ProgramRan, RunProgram
 from ringcheck.model.launch.machine import Rank
 
 ROOT = 0
@@ -46,12 +47,14 @@ class Load(_Message, frozen=True, kw_only=True):
     share_gpu: bool
     one_host: bool
     operations: tuple[Operation, ...]
+    functions: tuple[str, ...] = ()  # further ones that will be called if the library has them
 
 
 class Loaded(_Message, frozen=True):
     ranks: tuple[Rank, ...]
     unsupported: dict[str, str]  # the reason, by operation id
     unique_id: bytes | None  # from rank 0, where the library needs one
+    functions: frozenset[str]  # those of the request's that the library has
 
 
 class Connect(_Message, frozen=True):
@@ -106,6 +109,10 @@ class Done(_Message, frozen=True):
     pass
 
 
+class Working(_Message, frozen=True):
+    """Sent now and then before the reply to a long request, while that makes progress."""
+
+
 class Failure(_Message, frozen=True):
     """Stands in for any reply."""
 
@@ -123,5 +130,5 @@ class Position(_Message, frozen=True):
     python_stack: str = ""  # as faulthandler prints it
 
 
-Request = Load | Connect | Allocate | Measure | Finish | Where
-Reply = Loaded | Connected | Measured | Done | Failure | Position
+Request = Load | Connect | Allocate | Measure | RunProgram | Finish | Where
+Reply = Loaded | Connected | Measured | ProgramRan | Working | Done | Failure | Position

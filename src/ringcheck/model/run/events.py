@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from ringcheck.model.bench.benchmarks import Benchmark, BenchmarkVerdict, Row
 from ringcheck.model.bench.comparison import Comparison
+from ringcheck.model.check.summary import CheckSummary
 from ringcheck.model.launch.machine import Machine, Rank
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.findings import Finding
@@ -133,6 +134,12 @@ class VariantProbed(_Event, frozen=True, tag="variant_probed"):
     variant: ProbedVariant
 
 
+class CheckAdvanced(_Event, frozen=True, tag="check_advanced"):
+    """Sent for each fault, and about a hundred times more however long the search is."""
+
+    check: CheckSummary
+
+
 class RunEnded(_Event, frozen=True, tag="run_ended"):
     at: float
     signal: int | None = None  # what interrupted it
@@ -154,5 +161,6 @@ Event = (
     | FleetJudged
     | TuningFound
     | VariantProbed
+    | CheckAdvanced
     | RunEnded
 )

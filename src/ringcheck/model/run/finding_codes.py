@@ -20,6 +20,9 @@ _error, _warning, _note = (partial(Code, severity) for severity in get_args(Seve
 
 CODES = {
     "wrong_values": _error("A collective gave a wrong result."),
+    "stray_write": _error("A call changed its input, or memory outside its output."),
+    "broken_barrier": _error("A rank left a barrier before all had entered it."),
+    "leak": _error("Repeated calls use up memory, descriptors or threads."),
     "truncated": _error("Rows, the footer or the end of a status report are missing."),
     "usage_text": _error(
         "A `*_perf` binary printed its usage and ran nothing.",
@@ -125,6 +128,10 @@ CODES = {
     "under_ulimit": _warning(
         "A launch failed under a limit on CPU time, memory or file size.",
         "raise it and run again before you blame the library",
+    ),
+    "heap_not_visible": _warning(
+        "Another allocator has replaced glibc's, so `check` sees only large leaks of host memory.",
+        "run without jemalloc or tcmalloc in LD_PRELOAD",
     ),
     "single_rank": _warning("One rank ran, so no link was measured."),
     "bandwidth_dip": _warning(

@@ -73,6 +73,7 @@ class Ledger:
     def result(self) -> RunResult:
         end = self._latest(events.RunEnded)
         judged, tuned = self._latest(events.FleetJudged), self._latest(events.TuningFound)
+        checked = self._latest(events.CheckAdvanced)
         variants = {each.variant.name: each.variant for each in self._all(events.VariantProbed)}
         unjudged = RunResult(
             format=events.FORMAT,
@@ -90,6 +91,7 @@ class Ledger:
             tuning=tuned.tuning if tuned else None,
             variants=tuple(variants.values()),
             refused=bool(end and end.refusal is not None),
+            check=checked.check if checked else None,
         )
         verdict, reason = judge_run(unjudged, end)
         return replace(unjudged, verdict=verdict, reason=reason)

@@ -7,6 +7,7 @@ from msgspec import Struct, json
 
 from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.bench.comparison import Comparison
+from ringcheck.model.check.summary import CheckSummary
 from ringcheck.model.launch.machine import Rank
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.events import RunInfo
@@ -51,6 +52,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     tuning: Tuning | None = None
     variants: tuple[ProbedVariant, ...] = ()  # of an experiment, with its baseline first
     refused: bool | None = None  # whether bad usage or input ended it
+    check: CheckSummary | None = None
 
 
 def identity_of(result: RunResult) -> str:

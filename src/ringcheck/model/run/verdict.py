@@ -48,6 +48,8 @@ def judge_run(result: RunResult, end: RunEnded | None) -> Ruling:
     # The summaries of `nodes` and `tune` say more than a tally of the cases.
     if result.fleet and (verdict == "passed" or _only_cases_failed(result)):
         return verdict, result.fleet.summary
+    if result.check and verdict == "passed":
+        return verdict, f"{result.check.extent}; {reason}"
     return verdict, result.tuning.summary if result.tuning and verdict == "passed" else reason
 
 

@@ -54,18 +54,19 @@ class GpuBackend(Backend):
         self._load = load
         self._vendor = _VENDORS[load.engine]
         self.ranks = load.own_ranks
-        self._nccl = Nccl(load.library or "", self._vendor.title)
+        self.nccl = Nccl(load.library or "", self._vendor.title)
         if load.share_gpu:
             self._allow_sharing()
         with ThreadPoolExecutor(1) as pool:  # hashing takes as long as waking the GPU
-            functions = [self._nccl.function(operation.collective) for operation in load.operations]
-            libraries = pool.submit(identify, functions, self._nccl.title)
-            self._runtime = self._vendor.runtime(self._nccl.library)
-            self._devices = self._open_devices()
+            functions = [self.nccl.function(operation.collective) for operation in load.operations]
+            self._present = [name for name in load.functions if hasattr(self.nccl.library, name)]
+            functions += (self.nccl.library[name] for name in self._present)
+            libraries = pool.submit(identify, functions, self.nccl.title)
+            self.runtime = self._vendor.runtime(self.nccl.library)
+            self.devices = self._open_devices()
             self._libraries = libraries.result()
-        query = self._runtime.function("query_stream")
-        self._queries = [partial(query, c_void_p.from_param(d.stream)) for d in self._devices]
-        self._endpoints: list[Endpoint] = []
+        self._query = self.runtime.function("query_stream")
+        self.endpoints: list[Endpoint] = []
         self._barrier: list[Call] = []
 
     def describe(self) -> engine.Loaded:
@@ -78,88 +79,85 @@ class GpuBackend(Backend):
                 bus_id=device.bus_id,
                 libraries=self._libraries,
             )
-            for rank, device in zip(self.ranks, self._devices, strict=True)
+            for rank, device in zip(self.ranks, self.devices, strict=True)
         )
         unsupported = {o.id: lack for o in self._load.operations if (lack := self._lack(o))}
         unique_id = None
         if 0 in self.ranks:
-            self._nccl.call("ncclGetUniqueId", byref(made := UniqueId()))
+            self.nccl.call("ncclGetUniqueId", byref(made := UniqueId()))
             unique_id = bytes(made)
-        return engine.Loaded(ranks, unsupported, unique_id)
+        return engine.Loaded(ranks, unsupported, unique_id, frozenset(self._present))
 
     def connect(self, unique_id: bytes | None) -> engine.Connected:
         ranks, shared_id = self._load.ranks, UniqueId.from_buffer_copy(unique_id or b"")
         communicators = [c_void_p() for _ in self.ranks]
-        self._nccl.call("ncclGroupStart")
-        for rank, device, communicator in zip(
-            self.ranks, self._devices, communicators, strict=True
-        ):
+        self.nccl.call("ncclGroupStart")
+        for rank, device, communicator in zip(self.ranks, self.devices, communicators, strict=True):
             device.select()
-            self._nccl.call("ncclCommInitRank", byref(communicator), ranks, shared_id, rank)
-        if status := self._nccl.library.ncclGroupEnd():
-            raise self._nccl.error("ncclCommInitRank", status)
+            self.nccl.call("ncclCommInitRank", byref(communicator), ranks, shared_id, rank)
+        if status := self.nccl.library.ncclGroupEnd():
+            raise self.nccl.error("ncclCommInitRank", status)
         calls = []
-        for rank, device, communicator in zip(
-            self.ranks, self._devices, communicators, strict=True
-        ):
-            self._endpoints.append(Endpoint(rank, ranks, communicator.value or 0, device.stream))
-            calls += self._nccl.bind(
-                _BARRIER, 1, device.scratch, device.scratch, self._endpoints[-1]
-            )
+        for rank, device, communicator in zip(self.ranks, self.devices, communicators, strict=True):
+            self.endpoints.append(Endpoint(rank, ranks, communicator.value or 0, device.stream))
+            calls += self.nccl.bind(_BARRIER, 1, device.scratch, device.scratch, self.endpoints[-1])
         if len(self.ranks) < ranks:
-            self._barrier = self._nccl.grouped(calls)
-        self._nccl.call("ncclCommCount", communicators[0], byref(count := c_int()))
-        return engine.Connected(count.value, min(device.free_bytes() for device in self._devices))
+            self._barrier = self.nccl.grouped(calls)
+        self.nccl.call("ncclCommCount", communicators[0], byref(count := c_int()))
+        return engine.Connected(count.value, min(device.free_bytes() for device in self.devices))
 
     def allocate(self, size: int) -> Sequence[Memory]:
-        for device in self._devices:
+        for device in self.devices:
             device.allocate(size)
-        return self._devices
+        return self.devices
 
     def bind(
         self, operation: engine.Operation, shape: Shape, buffers: Sequence[Buffers], in_place: bool
     ) -> list[Call]:
         calls = []
-        for device, endpoint, at in zip(self._devices, self._endpoints, buffers, strict=True):
+        for device, endpoint, at in zip(self.devices, self.endpoints, buffers, strict=True):
             source, target = device.base + at.input, device.base + at.output
-            calls += self._nccl.bind(operation, shape.block, source, target, endpoint)
-        return self._nccl.grouped(calls)
+            calls += self.nccl.bind(operation, shape.block, source, target, endpoint)
+        return self.nccl.grouped(calls)
 
     def issue(self, calls: Iterable[Call]) -> None:
         for call in calls:
             if status := call():
-                raise self._nccl.error(getattr(call, "func", call).__name__, status)
+                raise self.nccl.error(getattr(call, "func", call).__name__, status)
 
     def wait(self) -> None:
+        for device in self.devices:
+            self.wait_for(device.stream)
+
+    def wait_for(self, stream: int) -> None:
         """Polls, since a blocking wait would never learn that a peer has failed."""
-        for query in self._queries:
-            polls = 0
-            while (status := query()) == NOT_READY:
-                polls += 1
-                if polls % _POLLS_BETWEEN_YIELDS == 0:  # a yield takes longer than a poll
-                    os.sched_yield()
-                if polls % _POLLS_BETWEEN_ERROR_CHECKS == 0:
-                    self._raise_asynchronous_error()
-            if status:
-                self._runtime.check("a kernel", status)
+        query, polls = partial(self._query, c_void_p.from_param(stream)), 0
+        while (status := query()) == NOT_READY:
+            polls += 1
+            if polls % _POLLS_BETWEEN_YIELDS == 0:  # a yield takes longer than a poll
+                os.sched_yield()
+            if polls % _POLLS_BETWEEN_ERROR_CHECKS == 0:
+                self._raise_asynchronous_error()
+        if status:
+            self.runtime.check("a kernel", status)
 
     @contextmanager
     def capture(self, calls: Iterable[Call]) -> Iterator[list[Call]]:
-        runtime = self._runtime
-        for device in self._devices:
+        runtime = self.runtime
+        for device in self.devices:
             device.select()
             runtime.call("begin_capture", device.stream, CAPTURE_THREAD_LOCAL)
         self.issue(calls)
-        graphs = [c_void_p() for _ in self._devices]
-        for device, graph in zip(self._devices, graphs, strict=True):
+        graphs = [c_void_p() for _ in self.devices]
+        for device, graph in zip(self.devices, graphs, strict=True):
             device.select()
             runtime.call("end_capture", device.stream, byref(graph))
         instances = []
         replay: list[Call] = []
-        for device, graph in zip(self._devices, graphs, strict=True):
+        for device, graph in zip(self.devices, graphs, strict=True):
             device.select()
             instances.append(runtime.get("instantiate", graph, 0))
-            replay += [device.select] if len(self._devices) > 1 else []
+            replay += [device.select] if len(self.devices) > 1 else []
             replay.append(partial(runtime.call, "launch_graph", instances[-1], device.stream))
         yield replay
         for instance, graph in zip(instances, graphs, strict=True):
@@ -171,11 +169,11 @@ class GpuBackend(Backend):
         self.wait()
 
     def close(self) -> None:
-        for endpoint in self._endpoints:
-            self._nccl.call("ncclCommDestroy", c_void_p(endpoint.communicator))
+        for endpoint in self.endpoints:
+            self.nccl.call("ncclCommDestroy", c_void_p(endpoint.communicator))
 
     def _open_devices(self) -> list[Device]:
-        count = self._runtime.get("device_count", kind=c_int)
+        count = self.runtime.get("device_count", kind=c_int)
         if count == 0:
             raise EngineError("it sees no GPU")
         # A scheduler may show each process only its own GPUs. ringcheck checks for duplicates.
@@ -183,14 +181,14 @@ class GpuBackend(Backend):
         ordinals = [
             0 if self._load.share_gpu else (first + i) % count for i in range(len(self.ranks))
         ]
-        return [Device(self._runtime, ordinal) for ordinal in ordinals]
+        return [Device(self.runtime, ordinal) for ordinal in ordinals]
 
     def _allow_sharing(self) -> None:
         load = self._load
         try:
-            sharing = plan_sharing(load.engine, self._nccl.version, len(self.ranks), load.one_host)
+            sharing = plan_sharing(load.engine, self.nccl.version, len(self.ranks), load.one_host)
         except UsageError as error:
-            raise EngineError(f"this is {self._nccl.title}, and {error}") from None
+            raise EngineError(f"this is {self.nccl.title}, and {error}") from None
         for name, value in sharing.defaults.items():
             os.environ.setdefault(name, value)
         if sharing.poses_as_hosts:
@@ -201,16 +199,16 @@ class GpuBackend(Backend):
             return None
         if self._vendor.fp8_since is None:
             return f"the encoding of {self._vendor.title}'s 8-bit floats depends on the GPU"
-        if self._nccl.version < self._vendor.fp8_since:
-            return f"{self._nccl.title} has no 8-bit floats"
-        too_old = any((d.capability or 0) < _FP8_REDUCTION_CAPABILITY for d in self._devices)
+        if self.nccl.version < self._vendor.fp8_since:
+            return f"{self.nccl.title} has no 8-bit floats"
+        too_old = any((d.capability or 0) < _FP8_REDUCTION_CAPABILITY for d in self.devices)
         if too_old and COLLECTIVES[operation.collective].reduces:
             return "reducing 8-bit floats needs an sm_90 GPU or newer"
         return None
 
     def _raise_asynchronous_error(self) -> None:
         status = c_int()
-        for endpoint in self._endpoints:
-            self._nccl.call("ncclCommGetAsyncError", c_void_p(endpoint.communicator), byref(status))
+        for endpoint in self.endpoints:
+            self.nccl.call("ncclCommGetAsyncError", c_void_p(endpoint.communicator), byref(status))
             if status.value not in (0, IN_PROGRESS):
-                raise self._nccl.error("a call in flight", status.value)
+                raise self.nccl.error("a call in flight", status.value)

@@ -30,6 +30,7 @@ _TYPES = {
     "float": MPI.FLOAT,
     "double": MPI.DOUBLE,
 }
+_LIBRARIES = (ctypes.CDLL(None), ctypes.CDLL(MPI.__file__))
 _OPS = {"sum": MPI.SUM, "prod": MPI.PROD, "min": MPI.MIN, "max": MPI.MAX}
 _FUNCTIONS = {
     "all_reduce": "Allreduce",
@@ -77,9 +78,12 @@ class MpiBackend(Backend):
             if (lack := _lack(operation))
         }
         names = dict.fromkeys(_FUNCTIONS[o.collective] for o in self._load.operations)
-        libraries = identify(map(_bound_function, names), _library_version())
+        # mpi4py prefers the large-count functions of MPI 4.
+        symbols = [f"MPI_{name}_c" if MPI.VERSION >= 4 else f"MPI_{name}" for name in names]
+        present = [symbol for symbol in self._load.functions if _library_with(symbol)]
+        libraries = identify(map(bound_function, (*symbols, *present)), _library_version())
         rank = Rank(rank=self._rank, host=self._load.node, pid=os.getpid(), libraries=libraries)
-        return engine.Loaded((rank,), unsupported, None)
+        return engine.Loaded((rank,), unsupported, None, frozenset(present))
 
     def connect(self, unique_id: bytes | None) -> engine.Connected:
         if self._world.size == self._load.ranks and self._world.rank != self._rank:
@@ -152,12 +156,13 @@ def _lack(operation: engine.Operation) -> str | None:
     return None if operation.op in (*_OPS, NO_OP) else f"{operation.op} operation"
 
 
-def _bound_function(name: str) -> Function:
-    """What mpi4py's call reaches: a preloaded library comes before the one that it links to."""
-    # mpi4py prefers the large-count functions of MPI 4.
-    symbol = f"MPI_{name}_c" if MPI.VERSION >= 4 else f"MPI_{name}"
-    everyone = ctypes.CDLL(None)
-    return (everyone if hasattr(everyone, symbol) else ctypes.CDLL(MPI.__file__))[symbol]
+def bound_function(symbol: str) -> Function:
+    """Returns what a call reaches: a preloaded library comes before the one that mpi4py links."""
+    return getattr(_library_with(symbol), symbol)
+
+
+def _library_with(symbol: str) -> ctypes.CDLL | None:
+    return next((library for library in _LIBRARIES if hasattr(library, symbol)), None)
 
 
 def _library_version() -> str:

@@ -28,6 +28,8 @@ FUNCTIONS: dict[str, tuple[str, str, tuple[Any, ...]]] = {
     "memory_info": ("cuMemGetInfo_v2", "hipMemGetInfo", (POINTER(c_size_t), POINTER(c_size_t))),
     "allocate": ("cuMemAlloc_v2", "hipMalloc", (_OUT, c_size_t)),
     "allocate_pinned": ("cuMemHostAlloc", "hipHostMalloc", (_OUT, c_size_t, c_uint)),
+    "free": ("cuMemFree_v2", "hipFree", (c_void_p,)),
+    "free_pinned": ("cuMemFreeHost", "hipHostFree", (c_void_p,)),
     "upload": (
         "cuMemcpyHtoDAsync_v2",
         "hipMemcpyHtoDAsync",

@@ -14,6 +14,7 @@ import msgspec
 
 from ringcheck.model.bench import engine
 from ringcheck.model.bench.engine_traits import ENGINES
+from ringcheck.model.check.messages import RunProgram
 from ringcheck.ranks.engine.backend import Backend, EngineError
 from ringcheck.ranks.engine.measure import Meter, Tracker
 from ringcheck.ranks.link import Link
@@ -43,8 +44,17 @@ def serve() -> None:
         backend = _open_backend(load)
         reply(backend.describe())
         meter = Meter(backend, load.ranks, tracker)
+        interpreter = None
         while not isinstance(request := requests.get(), engine.Finish):
-            reply(_answer(request, backend, meter, tracker))
+            if isinstance(request, RunProgram):
+                from ringcheck.ranks.engine.checking.setup import open_interpreter
+
+                interpreter = interpreter or open_interpreter(
+                    load, backend, request.functions or (), tracker, lambda: reply(engine.Working())
+                )
+                reply(interpreter.run(request))
+            else:
+                reply(_answer(request, backend, meter, tracker))
         tracker.mark("shutting the library down")
         backend.close()
         reply(engine.Done())

@@ -1,0 +1,28 @@
+"""One way in which one run of a program went wrong."""
+
+from dataclasses import dataclass
+
+from ringcheck.model.check.messages import Damage, Usage
+from ringcheck.runner.rank_group import RankError
+
+_CODES = {"output": "wrong_values", "barrier": "broken_barrier"}
+
+
+@dataclass(frozen=True)
+class Failure:
+    symptom: str  # the role of damaged memory, the kind of a `RankError`, or a resource that grows
+    ranks: tuple[int, ...]
+    damage: Damage | None = None
+    error: RankError | None = None  # which has ended the launch
+    growth: float = 0  # in each round
+
+    @property
+    def is_leak(self) -> bool:
+        return self.symptom in Usage._fields
+
+    @property
+    def code(self) -> str:
+        """The code of its finding."""
+        if self.error:
+            return self.error.finding.code
+        return "leak" if self.is_leak else _CODES.get(self.symptom, "stray_write")

@@ -1,0 +1,71 @@
+"""Tells faults apart, and knows the calls that would only meet a known one again."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import msgspec
+
+from ringcheck.model.check.program import Communicator, Program, Site
+
+# What is not the default, as pairs of a name and a value.
+Traits = frozenset[tuple[str, Hashable]]
+
+_DATA_FIELDS = ("count", "seed", "phase", "period", "communicator", "calls")
+_ANY_VALUE = ("root", "input_offset", "output_offset", "uneven", "stream", "repeats")
+
+
+def signature(symptom: str, smallest: Program) -> Hashable:
+    """Returns what the smallest programs of one fault have in common."""
+    made = (communicator_traits(each, smallest.ranks) for each in smallest.communicators)
+    return symptom, tuple(map(traits_of, smallest.sites())), frozenset(made)
+
+
+def traits_of(site: Site) -> Traits:
+    fields = msgspec.to_builtins(site.call) | msgspec.to_builtins(
+        msgspec.structs.replace(site.step, calls=())
+    )
+    traits = {(k, k in _ANY_VALUE or v) for k, v in fields.items() if k not in _DATA_FIELDS}
+    traits |= {("empty", True)} if site.call.count == 0 else set()
+    made = site.communicator
+    return frozenset(traits) | (communicator_traits(made, site.program.ranks) if made else set())
+
+
+def communicator_traits(communicator: Communicator, ranks: int) -> Traits:
+    smallest = min(map(len, communicator.groups))
+    facts = {
+        "made": True,
+        "origin": communicator.origin != "duplicate" and communicator.origin,
+        "aborted": communicator.aborted,
+        "reordered": communicator.is_reordered,
+        "some_ranks": smallest < ranks,
+        "one_rank": smallest == 1 < ranks,
+    }
+    return frozenset((name, value) for name, value in facts.items() if value)
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """The calls that are like one which met a fault, in all that the fault needs."""
+
+    collective: str | None  # None for any
+    traits: Traits
+    min_bytes: int
+
+    def matches(self, site: Site) -> bool:
+        alike = self.collective in (None, site.call.collective) and site.bytes >= self.min_bytes
+        return alike and self.traits <= traits_of(site)
+
+    def is_met_by_making(self, communicator: Communicator, ranks: int) -> bool:
+        return self.collective is None and self.traits <= communicator_traits(communicator, ranks)
+
+
+def trigger_of(isolated: Program, smallest: Program) -> Trigger:
+    """`isolated` has the calls as they were generated. The last of them is taken as the cause."""
+    if not smallest.steps:
+        return Trigger(None, communicator_traits(smallest.communicators[0], smallest.ranks), 0)
+    *_, generated = isolated.sites()
+    *_, shrunk = smallest.sites()
+    needed = {name for name, _ in traits_of(shrunk)} - {"collective"}
+    traits = frozenset(trait for trait in traits_of(generated) if trait[0] in needed)
+    min_bytes = min(shrunk.bytes, generated.bytes) if shrunk.call.count > 1 else 0
+    return Trigger(generated.call.collective, traits, min_bytes)

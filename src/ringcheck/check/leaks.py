@@ -1,0 +1,84 @@
+"""Repeats a program to see whether some resource grows without end.
+
+Caches and pools grow too, but stop. So growth counts only if it shows in each of several equal
+stretches, and adds up to more than they would hold.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from ringcheck.check.failure import Failure
+from ringcheck.check.session import Outcome, Session
+from ringcheck.model.check.messages import Usage
+from ringcheck.model.check.program import Program
+
+STRETCHES = 4  # after one to warm up
+# The first that grows is the cause: a thread has a stack, and the heap is mapped memory.
+MIN_GROWTH = {
+    "threads": 16,
+    "descriptors": 16,
+    "gpu": 16 << 20,
+    "heap": 256 << 10,
+    "mapped": 4 << 20,
+}
+
+_MAX_SECONDS = 10  # of one reading
+_SPARSE_ROUNDS = 64  # up to which growth in some stretches alone may be that of a rare leak
+_FACTOR = 4
+
+
+async def find_leak(
+    session: Session, program: Program, min_seconds: float = 0
+) -> tuple[Program, Failure | None, int]:
+    """Returns the program with the rounds of its last reading, the failure, and all rounds run.
+
+    It multiplies the rounds while there is doubt, and until a reading takes `min_seconds`.
+    """
+    total = 0
+    while True:
+        keep = not program.renews_communicators
+        outcome = await session.run(program, keep=keep, usage_samples=STRETCHES + 1)
+        total += program.rounds * (STRETCHES + 1)
+        if outcome.failures:  # a crash or a hang, which only repetition may have brought about
+            return replace(program, rounds=total), outcome.failures[0], total
+        steady = _steady_growth(outcome, program.rounds)
+        room = _MAX_SECONDS / outcome.seconds
+        if steady:
+            shortfall = MIN_GROWTH[steady.symptom] / (steady.growth * program.rounds * STRETCHES)
+            if shortfall <= 1:
+                return program, steady, total
+            factor = max(min(shortfall * 1.2, 4 * _FACTOR), 2) if shortfall < room else 0
+        else:
+            is_doubtful = program.rounds < _SPARSE_ROUNDS and _grew_at_all(outcome)
+            is_cheap = outcome.seconds * _FACTOR < min_seconds or (is_doubtful and room > 100)
+            factor = _FACTOR if is_cheap else 0
+        if not factor:
+            return program, None, total
+        program = replace(program, rounds=int(program.rounds * factor))
+
+
+def _steady_growth(outcome: Outcome, rounds: int) -> Failure | None:
+    for resource in MIN_GROWTH:
+        steps = {ranks: _steps(usage, resource) for ranks, usage in outcome.usage.items()}
+        if growing := {
+            ranks: sum(each) for ranks, each in steps.items() if 4 * min(each) > max(each) > 0
+        }:
+            guilty = tuple(rank for ranks in growing for rank in ranks)
+            return Failure(resource, guilty, growth=max(growing.values()) / (STRETCHES * rounds))
+    return None
+
+
+def _grew_at_all(outcome: Outcome) -> bool:
+    return any(
+        sum(_steps(usage, resource)) > 0
+        for usage in outcome.usage.values()
+        for resource in MIN_GROWTH
+    )
+
+
+def _steps(usage: Sequence[Usage], resource: str) -> list[int]:
+    return [
+        getattr(after, resource) - getattr(before, resource) for before, after in pairwise(usage)
+    ]

@@ -1,0 +1,162 @@
+"""Records a check: a case for each area, and a finding and two files for each fault."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from ringcheck.check.areas import SUITE, area_of, covered_by
+from ringcheck.check.describe import describe, describe_sighting
+from ringcheck.check.excuses import Excuses
+from ringcheck.check.failure import Failure
+from ringcheck.check.faults import Found
+from ringcheck.check.files import FaultFiles
+from ringcheck.check.session import Outcome, Session
+from ringcheck.model.check.program import Program, Site
+from ringcheck.model.check.summary import CheckSummary, Fault
+from ringcheck.model.run import events
+from ringcheck.model.run.cases import Case, Status
+from ringcheck.model.run.findings import Evidence, Finding
+from ringcheck.results.layout import REPLAY_FILE, REPRODUCER_FILE
+from ringcheck.runner.runner import Runner
+
+_REPORTS = 100  # of progress, in a whole search
+_MIN_SECONDS_BETWEEN_REPORTS = 1
+_STATUSES: dict[str, Status] = {"died": "crashed", "hung": "timed_out"}
+_WINDOWS = "windows"
+
+
+class Recorder:
+    def __init__(
+        self, runner: Runner, session: Session, start: CheckSummary, excuses: Excuses
+    ) -> None:
+        """`start` is the summary before any call."""
+        self._runner, self._session, self._summary, self._excuses = runner, session, start, excuses
+        self._files = FaultFiles(runner, session)
+        self._areas: Sequence[str] = ()
+        self._covered: Counter[str] = Counter()
+        self._programs = self._calls = 0
+        self._declined_windows = False
+        self._found: dict[int, tuple[Found, Fault]] = {}  # by number
+        self._job_of: dict[int, int] = {}  # that last showed each fault
+
+    def plan(self, areas: Sequence[str]) -> None:
+        self._areas = areas
+        self._runner.emit(events.CasesPlanned(suite=SUITE, ids=tuple(areas)))
+
+    def count(self, program: Program, outcome: Outcome) -> None:
+        """A call covers its areas only if all of its step was checked, and was right."""
+        self._programs += 1
+        if any(failure.error for failure in outcome.failures):
+            return
+        failed = {failure.damage.step for failure in outcome.failures if failure.damage}
+        self._declined_windows |= bool(outcome.declined)
+        for number, step in enumerate(program.steps):
+            times = step.repeats * program.rounds
+            self._calls += times * len(step.calls)
+            for call in () if number in failed else step.calls:
+                for area in covered_by(Site(program, step, call)):
+                    if area != _WINDOWS or number not in outcome.declined:
+                        self._covered[area] += times
+
+    def cover(self, area: str, calls: int) -> None:
+        self._covered[area] += calls
+
+    def advance(self, seconds: float) -> None:
+        pause = max(self._summary.planned_seconds / _REPORTS, _MIN_SECONDS_BETWEEN_REPORTS)
+        if seconds >= self._summary.seconds + pause:
+            self._emit_summary(seconds)
+
+    @contextmanager
+    def investigating(self, program: Program, failure: Failure) -> Iterator[None]:
+        """A failure stays on record if the run ends before it has been shrunk."""
+        try:
+            yield
+        except BaseException:
+            if not failure.is_leak:  # which takes a second reading to be sure of
+                message = describe_sighting(program, failure)
+                self._runner.report(Finding.of(failure.code, message, ranks=failure.ranks))
+            raise
+
+    def add_fault(self, found: Found, seconds: float, area: str | None = None) -> None:
+        """Takes a new fault, or one that replaces an earlier one with its number."""
+        diagnosis, summary = found.diagnosis, describe(found.diagnosis)
+        area = area or area_of(diagnosis.program, is_leak=diagnosis.failure.is_leak)
+        fault = Fault(
+            number=found.number,
+            area=area,
+            summary=summary,
+            program=diagnosis.program,
+            ranks=diagnosis.failure.ranks,
+            recurrence=diagnosis.recurrence,
+            failed=diagnosis.failed,
+            tries=diagnosis.tries,
+            is_known=self._excuses.reason_for(area, summary) is not None,
+            reproducer=REPRODUCER_FILE.format(found.number),
+            replay=REPLAY_FILE.format(found.number),
+        )
+        self._files.write(fault, diagnosis.failure)
+        self._found[found.number] = found, fault
+        self._job_of[found.number] = self._session.engine.group.launch.id
+        self._emit_summary(seconds)
+
+    def end(self, seconds: float, lacks: Mapping[str, str]) -> None:
+        """Ends every case. `lacks` says why an area could not be covered."""
+        self._emit_summary(seconds)
+        if self._declined_windows:
+            lacks = {**lacks, _WINDOWS: "the library makes no window for these ranks"}
+        for area in self._areas:
+            self._runner.emit(events.CaseEnded(case=self._case(area, lacks.get(area))))
+        for found, fault in self._found.values():
+            for finding in () if fault.is_known else self._findings(found.diagnosis.failure, fault):
+                self._runner.report(finding)
+        for finding in self._excuses.findings():
+            self._runner.report(finding)
+
+    def _case(self, area: str, lack: str | None) -> Case:
+        case = Case(id=area, suite=SUITE, status="passed")
+        here = [(found, fault) for found, fault in self._found.values() if fault.area == area]
+        if new := [(found, fault) for found, fault in here if not fault.is_known]:
+            found, fault = new[0]
+            return replace(
+                case,
+                status=_STATUSES.get(found.diagnosis.failure.symptom, "failed"),
+                reason=fault.summary,
+                output="\n".join(f"{fault.reproducer}: {fault.summary}" for _, fault in new),
+                rerun=self._files.replay_command(fault),
+                job=self._job_of[fault.number],
+            )
+        if here:
+            reason = self._excuses.reason_for(area, here[0][1].summary)
+            return replace(case, status="known_failure", reason=reason)
+        if self._covered[area]:
+            reason = self._excuses.reason_for(area)
+            return replace(case, status="unexpected_pass", reason=reason) if reason else case
+        if lack:
+            return replace(case, status="skipped", reason=lack)
+        why = "faults stood in the way" if self._found else "raise --seconds"
+        return replace(case, status="not_run", reason=f"no call covered it; {why}")
+
+    def _findings(self, failure: Failure, fault: Fault) -> Iterator[Finding]:
+        yield Finding.of(
+            failure.code,
+            fault.summary,
+            advice=f"after a fix, run: {self._files.replay_command(fault)}",
+            ranks=fault.ranks,
+            evidence=Evidence(str(self._runner.directory.path / fault.reproducer)),
+        )
+        yield from failure.error.findings[1:] if failure.error else ()  # what its logs say
+
+    def _emit_summary(self, seconds: float) -> None:
+        self._summary = replace(
+            self._summary,
+            seconds=round(seconds, 2),
+            programs=self._programs,
+            calls=self._calls,
+            areas={area: self._covered[area] for area in self._areas},
+            faults=tuple(
+                replace(f, sightings=found.sightings) for found, f in self._found.values()
+            ),
+        )
+        self._runner.emit(events.CheckAdvanced(check=self._summary))

@@ -1,0 +1,104 @@
+"""Runs generated programs until the time is up, and between them looks for leaks."""
+
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from random import Random
+
+from msgspec.structs import replace
+
+from ringcheck.check import edits
+from ringcheck.check.areas import CALL_LEAKS, COMMUNICATOR_LEAKS
+from ringcheck.check.failure import Failure
+from ringcheck.check.faults import Faults
+from ringcheck.check.generate import Generator
+from ringcheck.check.leaks import find_leak
+from ringcheck.check.recorder import Recorder
+from ringcheck.check.session import Session
+from ringcheck.model.check.program import Program
+from ringcheck.results.layout import MAX_FAULTS
+
+_Probe = Callable[[Program], Awaitable[None]]
+
+_LONG_PROBE_SHARE = 0.02  # of the time so far, which one reading for a rare leak may take
+_MAX_LONG_PROBE_SECONDS = 5
+
+
+class Search:
+    def __init__(self, session: Session, recorder: Recorder, seconds: float, seed: int) -> None:
+        self._session, self._recorder, self._seconds, self._seed = session, recorder, seconds, seed
+        self._faults = Faults(session)
+        self._random = Random(seed)  # apart from the generator's, which the clock must not steer
+        self._began = time.monotonic()  # and moved on by the time that new faults took
+        self._shares: dict[_Probe, float] = {  # of the time
+            self._probe_calls: 0.15,
+            self._probe_communicators: 0.07,
+            self._probe_calls_at_length: 0.05,
+        }
+        self._spent: Counter[_Probe] = Counter()  # in milliseconds
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    async def run(self, ranks: int, max_bytes: int) -> None:
+        generator = Generator(self._session.offer, ranks, max_bytes, self._seed)
+        for program, keep in generator.programs():
+            await self._check(program, keep)
+            for probe, share in self._shares.items():
+                if self._spent[probe] <= 1000 * share * self.elapsed and not self._is_over:
+                    before = self.elapsed
+                    await probe(program)
+                    self._spent[probe] += round(1000 * (self.elapsed - before))
+            self._recorder.advance(self.elapsed)
+            if self._is_over:
+                return
+
+    @property
+    def _is_over(self) -> bool:
+        return self.elapsed >= self._seconds or len(self._faults.found) >= MAX_FAULTS
+
+    async def _check(self, program: Program, keep: bool) -> None:
+        program = self._faults.without_known(program)
+        outcome = await self._session.run(program, keep=keep)
+        self._recorder.count(program, outcome)
+        for failure in outcome.failures:
+            await self._investigate(program, failure)
+
+    async def _probe_calls(self, program: Program, min_seconds: float = 0) -> None:
+        """Keeps to one communicator, so that slow calls on another do not limit the rounds."""
+        program = self._faults.without_known(program, for_leaks=True)
+        if used := sorted({site.call.communicator for site in program.sites()}):
+            chosen = self._random.choice(used)
+            program = edits.keep_calls(program, lambda site: site.call.communicator == chosen)
+            calls = sum(site.step.repeats for site in program.sites())
+            await self._probe(program, CALL_LEAKS, calls, min_seconds)
+
+    async def _probe_calls_at_length(self, program: Program) -> None:
+        seconds = min(_LONG_PROBE_SHARE * self.elapsed, _MAX_LONG_PROBE_SECONDS)
+        await self._probe_calls(program, seconds)
+
+    async def _probe_communicators(self, program: Program) -> None:
+        """Makes one call on each, since a library may put off its work until the first."""
+        program = self._faults.without_known(program, for_leaks=True)
+        sites = enumerate(program.sites())
+        if positions := [position for position, site in sites if site.communicator]:
+            program = edits.only(program, [self._random.choice(positions)])
+            await self._probe(replace(program, renews_communicators=True), COMMUNICATOR_LEAKS, 1)
+
+    async def _probe(self, program: Program, area: str, calls: int, min_seconds: float = 0) -> None:
+        program, failure, rounds = await find_leak(self._session, program, min_seconds)
+        if failure:
+            await self._investigate(program, failure)
+        else:
+            self._recorder.cover(area, calls * rounds)
+
+    async def _investigate(self, program: Program, failure: Failure) -> None:
+        if len(self._faults.found) >= MAX_FAULTS:
+            return
+        began = time.monotonic()
+        with self._recorder.investigating(program, failure):
+            found = await self._faults.investigate(program, failure)
+        if found:
+            self._began += time.monotonic() - began
+            self._recorder.add_fault(found, self.elapsed)

@@ -1,0 +1,1 @@
+"""Runs the programs of `check` inside a process of the engine."""
