@@ -1,0 +1,195 @@
+"""The search on real MPI."""
+
+import json
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from ringcheck.check.areas import AREAS
+from support.check import check, check_faulty, faulty_mpi, run_reproducer, statuses, summaries
+from support.cli import in_process, read_result, start_ringcheck
+from support.needs import program
+from support.slurm import slurm_cluster
+
+ONE_FLOAT, LARGE = "all_reduce, sum, 1 float", "all_reduce, sum, 100 floats, 2 ranks"
+FAULTS = {  # the area, the code of the finding, and the line
+    "tail": (
+        "all_reduce",
+        "wrong_values",
+        "all_reduce, sum, 100 floats, 1 rank: the last element is not written",
+    ),
+    "overrun": (
+        "all_reduce",
+        "stray_write",
+        f"{ONE_FLOAT}, 1 rank: it writes 1 byte after the output",
+    ),
+    "input": (
+        "all_reduce",
+        "stray_write",
+        f"{ONE_FLOAT}, 2 ranks: it changes the element of the input on rank 1",
+    ),
+    "misaligned": (
+        "misaligned",
+        "wrong_values",
+        f"{ONE_FLOAT}, output misaligned by 4 bytes, 1 rank: the element is .*",
+    ),
+    "lonely": ("all_reduce", "wrong_values", f"{ONE_FLOAT}, 1 rank: the element is not written"),
+    "root": ("roots", "wrong_values", "broadcast, 1 float, root 1, 2 ranks: .*"),
+    "barrier": (
+        "barrier",
+        "broken_barrier",
+        "barrier, 2 ranks: a rank left it before rank 0 had entered",
+    ),
+    "error": (
+        "all_reduce",
+        "rank_error",
+        "all_reduce, sum, 100 floats, 1 rank: .*MPI_Allreduce failed: .*",
+    ),
+    "crash": ("all_reduce", "rank_died", f"{LARGE}: rank 1 died.*"),
+    "heap": (
+        "leaks_in_calls",
+        "leak",
+        f"{ONE_FLOAT}, 1 rank: it leaks 1,0.. B of host heap per call",
+    ),
+    "descriptor": (
+        "leaks_in_calls",
+        "leak",
+        f"{ONE_FLOAT}, 1 rank: it leaks 1 descriptor per call",
+    ),
+    "communicator": (
+        "leaks_in_communicators",
+        "leak",
+        ".*it leaks .* of host heap per communicator",
+    ),
+    "sometimes": (
+        "all_reduce",
+        "wrong_values",
+        rf"{ONE_FLOAT}, 1 rank: .* \(comes and goes: \d+ of \d+ times\)",
+    ),
+}
+
+
+def test_a_healthy_library_passes_with_every_area_accounted_for():
+    result = check("--seconds", 6, "--seed", 1)
+    covered, cases = result["check"]["areas"], {case["id"]: case for case in result["cases"]}
+    assert list(cases) == list(AREAS)
+    for area, case in cases.items():
+        assert case["status"] == ("passed" if covered[area] else "skipped")
+    assert cases["graphs"]["reason"] == "only NCCL and RCCL have them"
+    assert covered["persistent"] and covered["leaks_in_calls"] and covered["splits"]
+    assert re.match(r"[\d,]+ calls checked on 2 ranks, seed 1; 35 cases", result["reason"])
+    assert result["jobs"][0]["ranks"][0]["libraries"][0]["version"].startswith("MPICH")
+    assert "| all_reduce | " in Path("run/summary.md").read_text()
+    assert not list(Path("run").glob("repro*"))
+
+
+def test_an_area_that_the_time_did_not_reach_is_not_passed():
+    result = check("--seconds", 0.001, "--seed", 1, expect=1)
+    assert result["check"]["programs"] == 1
+    case = next(case for case in result["cases"] if case["id"] == "leaks_in_calls")
+    assert (case["status"], case["reason"]) == ("not_run", "no call covered it; raise --seconds")
+
+
+def test_open_mpi_skips_what_it_lacks():
+    program("mpirun.openmpi", "openmpi-bin")
+    with start_ringcheck("check", "--launcher", "openmpi", "--seconds", 1, "--out", "run") as run:
+        run.communicate()
+    result = read_result("run")
+    assert statuses(result)["persistent"] == "skipped"
+    assert result["check"]["areas"]["all_gather"] > 0
+
+
+@pytest.mark.xdist_group("slurm")
+def test_several_hosts():
+    with slurm_cluster(2) as cluster:
+        result = check_faulty("input", **cluster.inside("--nodes", 2))
+    assert [rank["host"] for rank in result["jobs"][0]["ranks"]] == ["n1", "n2"]
+    assert result["check"]["faults"][0]["ranks"] == [1]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_said_once_in_one_line_with_a_reproducer(fault):
+    area, code, line = FAULTS[fault]
+    result = check_faulty(fault, seconds=3)
+    [found] = result["check"]["faults"]
+    assert re.fullmatch(line, found["summary"])
+    assert (found["area"], result["findings"][0]["code"]) == (area, code)
+    assert statuses(result)[area] == ("crashed" if fault == "crash" else "failed")
+    ranks = found["program"]["ranks"]
+    assert run_reproducer("run/repro1.c", ranks, fault).returncode != 0
+    assert run_reproducer("run/repro1.c", ranks).stdout == "all is right\n"
+
+
+def test_a_hang_is_shrunk_and_its_rank_named():
+    result = check_faulty("hang", "--timeout", 2)
+    found = result["check"]["faults"][0]
+    assert found["summary"].startswith("all_reduce, sum, ")
+    assert (found["ranks"], statuses(result)["all_reduce"]) == ([1], "timed_out")
+
+
+def test_the_search_goes_on_after_a_fault():
+    result = check_faulty("crash,root,overrun", seconds=4)
+    assert {fault["area"] for fault in result["check"]["faults"]} == {"all_reduce", "roots"}
+    assert len(summaries(result)) == 3
+    assert statuses(result)["all_gather"] == "passed"
+    page = Path("run/report.html").read_text()
+    assert all(f"repro{number}.c" in page for number in (1, 2, 3))
+
+
+def test_a_crash_at_shutdown_fails_the_run():
+    result = check_faulty("shutdown", seconds=0.2)
+    assert "shutdown" in result["reason"]
+
+
+def test_another_library_than_the_one_named_checks_nothing():
+    Path("mpiexec").write_text("#!/bin/sh\nexit 0\n")
+    result = check("--launcher-args", "-no-such-flag", "--seconds", 1, expect=1)
+    assert set(statuses(result).values()) == {"not_run"}
+
+
+def test_ctrl_c_keeps_the_faults_so_far():
+    arguments = ("--library", faulty_mpi(), "--env", "FAULTS=tail", "--seconds", 3600)
+    with start_ringcheck("check", *arguments, "--out", "run") as run:
+        assert run.stdout.readline().startswith("fault 1: all_reduce")
+        run.send_signal(signal.SIGINT)
+        run.communicate()
+    result = read_result("run")
+    assert (run.returncode, statuses(result)["all_reduce"]) == (130, "failed")
+
+
+def test_a_new_run_removes_the_old_reproducers():
+    check_faulty("tail", seconds=0.5)
+    Path("run/repro-notes.txt").write_text("mine")
+    check("--seconds", 0.001, expect=1)
+    assert [path.name for path in Path("run").glob("repro*")] == ["repro-notes.txt"]
+
+
+def test_calls_that_cannot_fit_are_refused():
+    done = in_process("check", "--max-bytes", "100000G", expect=2)
+    assert "do not fit" in done.stderr
+
+
+def known(test, **more):
+    entry = {"test": test, "reason": "reported", **more}
+    Path("known.yaml").write_text(json.dumps({"known_failures": [entry]}))
+    return "--known-failures", "known.yaml"
+
+
+def test_a_known_area_passes():
+    result = check_faulty("tail", *known("all_reduce"), seconds=6, expect=0)
+    assert statuses(result)["all_reduce"] == "known_failure"
+
+
+def test_a_known_fault_excuses_no_other_in_its_area():
+    result = check_faulty("tail,overrun", *known("all_reduce, sum, *not written"))
+    is_known = {fault["summary"][-7:]: fault["is_known"] for fault in result["check"]["faults"]}
+    assert is_known == {"written": True, " output": False}
+    assert statuses(result)["all_reduce"] == "failed"
+
+
+def test_an_expired_entry_excuses_nothing():
+    result = check_faulty("tail", *known("all_reduce", expires="2020-01-01"), seconds=0.5)
+    assert statuses(result)["all_reduce"] == "failed"
+    assert "known_failure_expired" in [finding["code"] for finding in result["findings"]]
