@@ -1,9 +1,12 @@
 // HIP on host memory. DOUBLE_GPUS and DOUBLE_FREE_BYTES describe the machine.
+#include <sys/mman.h>
+
 #include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -19,6 +22,7 @@ struct ihipStream_t {
   std::condition_variable changed, drained;
   std::deque<Work> queue;
   ihipGraph* capture = nullptr;
+  int device = current_device();
 
   void drain() {
     for (std::unique_lock lock(mutex);; queue.pop_front()) {
@@ -32,13 +36,55 @@ struct ihipStream_t {
   }
 };
 
+struct Allocation { size_t size; int device; };
+
+static const int HOST = -1;
 static thread_local int device = 0;
+static std::mutex memory_mutex;
+static std::map<const char*, Allocation, std::greater<>> allocations;
 
 static size_t setting(const char* name, size_t otherwise) {
   return getenv(name) ? strtoull(getenv(name), nullptr, 10) : otherwise;
 }
 
 int current_device() { return device; }
+int device_of(hipStream_t stream) { return stream->device; }
+bool is_capturing(hipStream_t stream) { return stream->capture; }
+
+bool is_on_device(const void* start, size_t size, int device) {
+  std::lock_guard lock(memory_mutex);
+  auto found = allocations.lower_bound((const char*)start);
+  return found != allocations.end() && found->second.device == device &&
+         (const char*)start + size <= found->first + found->second.size;
+}
+
+static size_t total_bytes() { return setting("DOUBLE_FREE_BYTES", 8ull << 30); }
+
+static size_t free_bytes() {
+  std::lock_guard lock(memory_mutex);
+  size_t left = total_bytes();
+  for (auto& [start, allocation] : allocations) left -= allocation.device == device ? allocation.size : 0;
+  return left;
+}
+
+// Mapped, so that GPU memory is no part of the heap, and work on freed memory crashes.
+static hipError_t allocate(void** memory, size_t size, int owner) {
+  if (owner != HOST && size > free_bytes()) return hipErrorOutOfMemory;
+  *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (*memory == MAP_FAILED) return hipErrorOutOfMemory;
+  std::lock_guard lock(memory_mutex);
+  allocations[(char*)*memory] = {size, owner};
+  return hipSuccess;
+}
+
+static hipError_t release(void* memory, bool on_host) {
+  std::lock_guard lock(memory_mutex);
+  auto found = allocations.find((char*)memory);
+  if (found == allocations.end() || (found->second.device == HOST) != on_host) return hipErrorInvalidValue;
+  munmap(memory, found->second.size);
+  allocations.erase(found);
+  return hipSuccess;
+}
 
 void enqueue(hipStream_t stream, Work work) {
   std::lock_guard lock(stream->mutex);
@@ -47,7 +93,8 @@ void enqueue(hipStream_t stream, Work work) {
   stream->changed.notify_one();
 }
 
-static hipError_t copy(void* target, const void* source, size_t size, hipStream_t stream) {
+static hipError_t copy(void* target, const void* source, size_t size, hipStream_t stream, const void* on_gpu) {
+  if (!is_on_device(on_gpu, size, stream->device)) return hipErrorInvalidValue;
   enqueue(stream, [=] { memcpy(target, source, size); });
   return hipSuccess;
 }
@@ -76,21 +123,22 @@ hipError_t hipDeviceGetName(char* name, int size, hipDevice_t) {
 hipError_t hipDeviceGetPCIBusId(char* id, int size, int ordinal) {
   return snprintf(id, size, "0000:%02x:00.0", ordinal), hipSuccess;
 }
-hipError_t hipMemGetInfo(size_t* free, size_t* total) {
-  return *free = *total = setting("DOUBLE_FREE_BYTES", 8ull << 30), hipSuccess;
-}
-hipError_t hipMalloc(void** memory, size_t size) {
-  return (*memory = malloc(size)) ? hipSuccess : hipErrorOutOfMemory;
-}
-hipError_t hipHostMalloc(void** memory, size_t size, unsigned) { return hipMalloc(memory, size); }
+hipError_t hipMemGetInfo(size_t* free, size_t* total) { return *free = free_bytes(), *total = total_bytes(), hipSuccess; }
+hipError_t hipMalloc(void** memory, size_t size) { return allocate(memory, size, device); }
+hipError_t hipHostMalloc(void** memory, size_t size, unsigned) { return allocate(memory, size, HOST); }
+hipError_t hipFree(void* memory) { return release(memory, false); }
+hipError_t hipHostFree(void* memory) { return release(memory, true); }
 hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t target, UploadSource source, size_t size, hipStream_t stream) {
-  return copy(target, source, size, stream);
+  return copy(target, source, size, stream, target);
 }
 hipError_t hipMemcpyDtoHAsync(void* target, hipDeviceptr_t source, size_t size, hipStream_t stream) {
-  return copy(target, source, size, stream);
+  return copy(target, source, size, stream, source);
 }
 hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t target, hipDeviceptr_t source, size_t size, hipStream_t stream) {
-  return copy(target, source, size, stream);
+  return copy(target, source, size, stream, target);
+}
+hipError_t hipMemcpyAsync(void* target, const void* source, size_t size, hipMemcpyKind kind, hipStream_t stream) {
+  return copy(target, source, size, stream, kind == hipMemcpyHostToDevice ? target : source);
 }
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned) {
   std::thread(&ihipStream_t::drain, *stream = new ihipStream_t).detach();
