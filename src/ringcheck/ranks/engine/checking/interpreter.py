@@ -84,7 +84,8 @@ class Interpreter:
     def _run_step(self, number: int, prepared: _Prepared, round: int, *, checks: bool) -> None:
         step, layouts, scripts = prepared
         self._follow(script.setup for script in scripts)
-        if step.memory == "window" and not all(r.variables["window"].value for r in self._ranks):
+        members = (r for r, layout in zip(self._ranks, layouts, strict=True) if any(layout.calls))
+        if step.memory == "window" and not all(r.variables["window"].value for r in members):
             self._declined.add(number)
         unharmed = list(zip(self._ranks, layouts, strict=True)) if checks else []
         for repeat in range(step.repeats):
