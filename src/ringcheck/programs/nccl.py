@@ -51,13 +51,14 @@ _FUNCTIONS = {
     "sendrecv": (),
     "alltoallv": (),
 }
+_ALLOCATOR = ("ncclMemAlloc", "ncclMemFree")
 # The functions that an area needs, which came with later releases.
 _OPTIONAL = {
     "splits": ("ncclCommSplit",),
     "abort": ("ncclCommAbort",),
     "premultiplied_sums": ("ncclRedOpCreatePreMulSum", "ncclRedOpDestroy"),
-    "registered_buffers": ("ncclCommRegister", "ncclCommDeregister", "ncclMemAlloc", "ncclMemFree"),
-    "windows": ("ncclCommWindowRegister", "ncclCommWindowDeregister", "ncclMemAlloc"),
+    "registered_buffers": ("ncclCommRegister", "ncclCommDeregister", *_ALLOCATOR),
+    "windows": ("ncclCommWindowRegister", "ncclCommWindowDeregister", *_ALLOCATOR),
 }
 GROUP_START, GROUP_END = call("ncclGroupStart"), call("ncclGroupEnd")
 _STREAM = "stream[0]"
@@ -141,9 +142,10 @@ class Nccl(Dialect):
         teardown.insert(0, Phase(destroy))
 
         issued = [self._instructions(placed) if placed else [] for placed in layout.calls]
-        if step.mode == "group":
-            issued = [[GROUP_START, *(one for each in issued for one in each), GROUP_END]]
         calls = [Phase(each, joint=True) for each in issued]
+        if step.mode == "group":
+            grouped = (calls[number] for number in _order_in_group(step))
+            calls = [Phase([GROUP_START]), *grouped, Phase([GROUP_END])]
         if step.mode == "graph":
             setup += [Phase([helper("begin_graph")]), *calls, Phase([helper("end_graph")])]
             calls = [Phase([helper("launch_graph")])]
@@ -179,6 +181,17 @@ class Nccl(Dialect):
             for peer, at, length in blocks
         ]
         return [GROUP_START, *transfers, GROUP_END] if len(transfers) > 1 else transfers
+
+
+def _order_in_group(step: Step) -> list[int]:
+    """Before 2.26, a process launches a group's communicators in the order of its first calls.
+
+    A send leaves some ranks out, so these could take another order than the rest, and deadlock.
+    """
+    numbers = range(len(step.calls))
+    if any(each.collective == "send" for each in step.calls):
+        return sorted(numbers, key=lambda number: step.calls[number].communicator)
+    return list(numbers)
 
 
 def _memory(step: Step, layout: Layout) -> tuple[list[Phase], list[Phase]]:
