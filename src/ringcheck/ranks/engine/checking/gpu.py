@@ -29,6 +29,9 @@ class GpuRank(ScriptedRank):
     def __init__(self, backend: GpuBackend, index: int) -> None:
         self._backend, self._runtime = backend, backend.runtime
         self._device = device = backend.devices[index]
+        self._is_first_on_gpu = all(
+            earlier.bus_id != device.bus_id for earlier in backend.devices[:index]
+        )
         device.select()
         more = (
             self._runtime.get("create_stream", STREAM_NON_BLOCKING) for _ in range(1, MAX_STREAMS)
@@ -50,7 +53,8 @@ class GpuRank(ScriptedRank):
         self._device.select()
 
     def gpu_bytes(self) -> int:
-        return -self._device.free_bytes()
+        """Ranks that share a GPU would each count all of its memory."""
+        return -self._device.free_bytes() if self._is_first_on_gpu else 0
 
     def host_memory(self) -> int:
         return self._mirror
