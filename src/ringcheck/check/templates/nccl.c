@@ -158,7 +158,14 @@ static void share_id(const char *path) {
     if ((file = fopen(path, "rb"))) got = fread(&id, sizeof id, 1, file), fclose(file);
 }
 
+static void on_slow_start(int signal_number) {
+  static const char text[] = "the ranks do not connect\n";
+  (void)signal_number;
+  _exit(write(2, text, sizeof text - 1) < 0 ? 3 : 2);
+}
+
 static int one_rank(const char *id_path, int on_one_host) {
+  signal(SIGALRM, on_slow_start);
   alarm(10 * HANG_SECONDS);
   choose_gpu(on_one_host);
   for (int i = 0; i < 3; i++) GPU(StreamCreateWithFlags(&stream[i], {{ gpu }}StreamNonBlocking));
