@@ -1,0 +1,204 @@
+"""Which planted faults `check`, `bench` and nccl-tests each find, and how soon.
+
+python benchmarks/planted_faults.py [FAULT...]   # in front of the MPICH of the `cpu` extra
+python benchmarks/planted_faults.py --nccl LIBRARY --nccl-tests DIR \
+    --ringcheck-args='--share-gpu --ranks 3 --ranks-per-process 3'
+
+The faults are in planted_mpi.c and planted_nccl.c. "healthy" is the wrapper without one.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from ringcheck.model.bench.collectives import COLLECTIVES
+
+PROGRAMS = Path(sys.executable).parent
+HEALTHY = "healthy"
+TOOLS = ("check", "bench", "nccl-tests")
+FOUND, MISSED, NO_VERDICT = "found", "missed", "no verdict"
+STOPPED = 124  # the exit status of timeout(1)
+REPRODUCER_CANNOT_START = 2
+COLUMNS = "{:<33} {:<10} {:<10} {:<10} {:>8} {:>6} {:>6}  {:<14} {}"
+
+
+@dataclass
+class Row:
+    fault: str
+    verdicts: dict[str, str]  # by tool
+    search_seconds: str = "-"
+    wall_seconds: str = "-"
+    listed: str = "-"
+    reproducer: str = "-"
+    line: str = ""
+
+    def __str__(self) -> str:
+        verdicts = [self.verdicts.get(tool, "-") for tool in TOOLS]
+        if self.fault == HEALTHY:
+            verdicts = [{FOUND: "ALARM", MISSED: "passed"}.get(each, each) for each in verdicts]
+        figures = (self.search_seconds, self.wall_seconds, self.listed)
+        return COLUMNS.format(self.fault, *verdicts, *figures, self.reproducer, self.line).rstrip()
+
+
+class Trial:
+    """One wrapper, built once, and the tools that are run on it."""
+
+    def __init__(self, options: argparse.Namespace, source: Path) -> None:
+        self.options = options
+        self.env = dict(os.environ)
+        flags = ("-O2", "-shared", source, "-o")
+        if nccl := options.nccl:
+            self.wrapper = options.out / "libnccl.so.9"
+            self.compiler = ["nvcc", f"-I{nccl.parents[1] / 'include'}"]
+            self.libraries = [f"-L{nccl.parent}", "-Xlinker", f"--no-as-needed,-l:{nccl.name}"]
+            self.libraries += ["-Xlinker", f"-rpath={nccl.parent}", "-ldl", "-lpthread"]
+            self.env["LD_LIBRARY_PATH"] = f"{nccl.parent}:{os.environ.get('LD_LIBRARY_PATH', '')}"
+            self.env |= {"NCCL_SOCKET_IFNAME": "lo", "NCCL_TESTS_DEVICE": "0"}
+            build = [*self.compiler, "-Xcompiler", "-fPIC"]
+        else:
+            self.wrapper = options.out / "libplanted.so"
+            self.compiler, self.libraries = [str(PROGRAMS / "mpicc")], []
+            build = [*self.compiler, "-fPIC", "-pthread"]
+        subprocess.run([*build, *flags, self.wrapper, *self.libraries], check=True)
+
+    def run(self, fault: str, log: str, *command: object) -> int:
+        limited = ["timeout", "--kill-after=10", str(self.options.limit), *map(str, command)]
+        env = {**self.env, "PLANTED": fault}
+        with (self.options.out / fault / f"{log}.log").open("a") as file:
+            return subprocess.call(
+                limited, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file
+            )
+
+    def ringcheck(self, fault: str, tool: str, *arguments: object) -> int:
+        common = ["--library", self.wrapper, "--out", self.options.out / fault / tool]
+        common += shlex.split(self.options.ringcheck_args)
+        return self.run(fault, tool, sys.executable, "-m", "ringcheck", tool, *arguments, *common)
+
+    def check(self, row: Row) -> str:
+        folder = self.options.out / row.fault / "check"
+        began = time.perf_counter()
+        own = ("--seconds", self.options.seconds, *shlex.split(self.options.check_args))
+        status = self.ringcheck(row.fault, "check", *own)
+        row.wall_seconds = f"{time.perf_counter() - began:.0f}"
+        record = folder / "events.jsonl"
+        events = map(json.loads, record.read_text().splitlines() if record.exists() else [])
+        states = [event["check"] for event in events if event["event"] == "check_advanced"]
+        first = next((state for state in states if state["faults"]), None)
+        if not first:
+            row.line = f"({states[-1]['calls'] if states else 0:,} calls, exit status {status})"
+            return MISSED if status == 0 else NO_VERDICT
+        fault = first["faults"][0]
+        row.search_seconds = f"{first['seconds']:.1f}"
+        row.listed, row.line = str(len(states[-1]["faults"])), fault["summary"]
+        row.reproducer = self.reproduce(row.fault, folder / "repro1.c", fault["program"]["ranks"])
+        return FOUND
+
+    def reproduce(self, fault: str, source: Path, ranks: int) -> str:
+        binary = source.parent.with_name("repro1")
+        if self.run(fault, "repro1", *self.compiler, source, "-o", binary, *self.libraries):
+            return "does not build"
+        launcher = [] if self.options.nccl else [PROGRAMS / "mpiexec", "-n", ranks]
+        wrapped = (*launcher, "env", f"LD_PRELOAD={self.wrapper}", binary)
+        faulty = self.run(fault, "repro1", *wrapped)
+        if faulty == REPRODUCER_CANNOT_START:
+            return "cannot start"
+        if self.run(fault, "repro1", *launcher, binary):
+            return "fails healthy"
+        return "right" if faulty else "passes faulty"
+
+    def bench(self, row: Row) -> str:
+        everything = ("all", "--op", "all", "--dtype", "all", "--iters", 1, "--timeout", 20)
+        sizes = ("--max-bytes", self.options.max_bytes, "--step-factor", self.options.step_factor)
+        status = self.ringcheck(row.fault, "bench", *everything, *sizes)
+        return {0: MISSED, 1: FOUND}.get(status, NO_VERDICT)
+
+    def nccl_tests(self, row: Row) -> str:
+        """Stops at the first binary that fails."""
+        flags = ["-g", 1, "-d", "all", "-o", "all", "-n", 1, "-w", 0, "-b", 8]
+        flags += ["-e", self.options.max_bytes, "-f", self.options.step_factor]
+        for name in COLLECTIVES:
+            binary = self.options.nccl_tests / f"{name}_perf"
+            if not binary.exists():
+                return NO_VERDICT
+            rank = [f"LD_PRELOAD={self.wrapper}", binary, *flags]
+            command = ["env", *rank]
+            if self.options.nccl_tests_ranks > 1:
+                command = ["mpirun", "--allow-run-as-root", "--bind-to", "none"]
+                for index in range(self.options.nccl_tests_ranks):
+                    command += ["-n", 1, "env", f"NCCL_HOSTID=host{index}", *rank, ":"]
+                command.pop()
+            if status := self.run(row.fault, "nccl-tests", *command):
+                return NO_VERDICT if status == STOPPED else FOUND
+        return MISSED
+
+    def row(self, fault: str) -> Row:
+        (self.options.out / fault).mkdir()
+        row = Row(fault, {})
+        for tool, method in zip(TOOLS, (self.check, self.bench, self.nccl_tests), strict=True):
+            if tool in self.options.tools:
+                row.verdicts[tool] = method(row)
+        return row
+
+
+def absolute(text: str) -> Path:
+    return Path(text).absolute()
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("faults", nargs="*", help="by default the healthy control and every fault")
+    add("--nccl", type=absolute, help="a real libnccl.so.2, with nccl.h in ../include")
+    add("--nccl-tests", type=absolute, help="a folder of *_perf binaries")
+    add("--nccl-tests-ranks", type=int, default=1, help="more than 1 needs Open MPI builds")
+    add("--tool", action="append", choices=TOOLS, dest="tools", help="run only this; repeatable")
+    add("--seconds", default="10", help="of search")
+    add("--max-bytes", default="1M", help="for bench and nccl-tests")
+    add("--step-factor", default="2", help="for bench and nccl-tests")
+    add("--ringcheck-args", default="--ranks 2", help="for check and bench")
+    add("--check-args", default="", help="for check alone")
+    add("--limit", type=int, default=300, help="seconds that one command may take")
+    add("--jobs", type=int, default=1, help="faults that are tried at once")
+    add("--out", type=absolute, help="a new folder for the runs and logs")
+    return parser
+
+
+def main() -> None:
+    parser = make_parser()
+    options = parser.parse_args()
+    source = Path(__file__).with_name("planted_nccl.c" if options.nccl else "planted_mpi.c")
+    known = [HEALTHY, *dict.fromkeys(re.findall(r'PLANTED\("(\w+)"\)', source.read_text()))]
+    if not set(options.faults) <= set(known):
+        parser.error(f"the faults are {', '.join(known)}")
+    options.tools = options.tools or TOOLS[: 3 if options.nccl_tests else 2]
+    if "nccl-tests" in options.tools and not (options.nccl and options.nccl_tests):
+        parser.error("nccl-tests needs --nccl and --nccl-tests")
+    options.out = options.out or Path(tempfile.mkdtemp(prefix="planted-"))
+    options.out.mkdir(parents=True, exist_ok=True)
+    trial = Trial(options, source)
+    print(COLUMNS.format("fault", *TOOLS, "search s", "wall s", "listed", "repro1.c", "check says"))
+    planted = []
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for row in pool.map(trial.row, options.faults or known):
+            print(row, flush=True)
+            if row.fault != HEALTHY:
+                planted.append(row)
+    for tool in options.tools:
+        found = sum(row.verdicts[tool] == FOUND for row in planted)
+        print(f"{tool} found {found} of {len(planted)}")
+    print(f"The runs and logs are in {options.out}")
+
+
+if __name__ == "__main__":
+    main()
