@@ -17,8 +17,9 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ringcheck.model.bench.collectives import COLLECTIVES
 
@@ -26,6 +27,7 @@ PROGRAMS = Path(sys.executable).parent
 HEALTHY = "healthy"
 TOOLS = ("check", "bench", "nccl-tests")
 FOUND, MISSED, NO_VERDICT = "found", "missed", "no verdict"
+FAILS_HEALTHY = "fails healthy"
 STOPPED = 124  # the exit status of timeout(1)
 REPRODUCER_CANNOT_START = 2
 COLUMNS = "{:<33} {:<10} {:<10} {:<10} {:>8} {:>6} {:>6}  {:<14} {}"
@@ -40,13 +42,15 @@ class Row:
     listed: str = "-"
     reproducer: str = "-"
     line: str = ""
+    unplanted: list[str] = field(default_factory=list)  # faults that the real library has too
 
     def __str__(self) -> str:
         verdicts = [self.verdicts.get(tool, "-") for tool in TOOLS]
         if self.fault == HEALTHY:
             verdicts = [{FOUND: "ALARM", MISSED: "passed"}.get(each, each) for each in verdicts]
         figures = (self.search_seconds, self.wall_seconds, self.listed)
-        return COLUMNS.format(self.fault, *verdicts, *figures, self.reproducer, self.line).rstrip()
+        row = COLUMNS.format(self.fault, *verdicts, *figures, self.reproducer, self.line).rstrip()
+        return "\n    also without the wrapper: ".join([row, *self.unplanted])
 
 
 class Trial:
@@ -92,27 +96,32 @@ class Trial:
         record = folder / "events.jsonl"
         events = map(json.loads, record.read_text().splitlines() if record.exists() else [])
         states = [event["check"] for event in events if event["event"] == "check_advanced"]
-        first = next((state for state in states if state["faults"]), None)
-        if not first:
-            row.line = f"({states[-1]['calls'] if states else 0:,} calls, exit status {status})"
-            return MISSED if status == 0 else NO_VERDICT
-        fault = first["faults"][0]
-        row.search_seconds = f"{first['seconds']:.1f}"
-        row.listed, row.line = str(len(states[-1]["faults"])), fault["summary"]
-        row.reproducer = self.reproduce(row.fault, folder / "repro1.c", fault["program"]["ranks"])
-        return FOUND
+        faults = states[-1]["faults"] if states else []
+        row.listed = str(len(faults))
+        for fault in faults:
+            outcome = self.reproduce(row.fault, folder, fault)
+            if outcome == FAILS_HEALTHY and row.fault != HEALTHY:
+                row.unplanted.append(fault["summary"])
+                continue
+            first = next(state for state in states if len(state["faults"]) >= fault["number"])
+            row.search_seconds = f"{first['seconds']:.1f}"
+            row.reproducer, row.line = outcome, fault["summary"]
+            return FOUND
+        row.line = f"({states[-1]['calls'] if states else 0:,} calls, exit status {status})"
+        return MISSED if status == 0 or faults else NO_VERDICT
 
-    def reproduce(self, fault: str, source: Path, ranks: int) -> str:
-        binary = source.parent.with_name("repro1")
-        if self.run(fault, "repro1", *self.compiler, source, "-o", binary, *self.libraries):
+    def reproduce(self, planted: str, folder: Path, fault: dict[str, Any]) -> str:
+        source = folder / Path(fault["reproducer"]).name
+        log, binary = source.stem, folder.with_name(source.stem)
+        if self.run(planted, log, *self.compiler, source, "-o", binary, *self.libraries):
             return "does not build"
+        ranks = fault["program"]["ranks"]
         launcher = [] if self.options.nccl else [PROGRAMS / "mpiexec", "-n", ranks]
-        wrapped = (*launcher, "env", f"LD_PRELOAD={self.wrapper}", binary)
-        faulty = self.run(fault, "repro1", *wrapped)
+        faulty = self.run(planted, log, *launcher, "env", f"LD_PRELOAD={self.wrapper}", binary)
         if faulty == REPRODUCER_CANNOT_START:
             return "cannot start"
-        if self.run(fault, "repro1", *launcher, binary):
-            return "fails healthy"
+        if self.run(planted, log, *launcher, binary):
+            return FAILS_HEALTHY
         return "right" if faulty else "passes faulty"
 
     def bench(self, row: Row) -> str:
@@ -187,7 +196,9 @@ def main() -> None:
     options.out = options.out or Path(tempfile.mkdtemp(prefix="planted-"))
     options.out.mkdir(parents=True, exist_ok=True)
     trial = Trial(options, source)
-    print(COLUMNS.format("fault", *TOOLS, "search s", "wall s", "listed", "repro1.c", "check says"))
+    print(
+        COLUMNS.format("fault", *TOOLS, "search s", "wall s", "listed", "reproducer", "check says")
+    )
     planted = []
     with ThreadPoolExecutor(options.jobs) as pool:
         for row in pool.map(trial.row, options.faults or known):
