@@ -30,6 +30,9 @@ static int all_reduce(const void* in, void* out, MPI_Count count, MPI_Datatype t
   if (has("descriptor")) open("/dev/null", O_RDONLY);
   if (has("tail") && large && !in_place) count--;
   if (has("lonely") && ranks == 1) return MPI_SUCCESS;
+  static MPI_Op last_op;
+  if (has("stale") && last_op == MPI_MAX && op == MPI_SUM) op = MPI_MAX, last_op = MPI_SUM;
+  else last_op = op;
   int result = PMPI_Allreduce_c(in, out, count, type, op, comm);
   char* bytes = static_cast<char*>(out);
   if (has("overrun") && count) bytes[count * size] = 0;

@@ -25,7 +25,12 @@ def test_the_advised_command_fails_again_and_passes_on_a_healthy_library(fault):
     first = check_faulty(fault, seconds=1)
     [command] = [case["rerun"] for case in first["cases"] if case["rerun"]]
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    assert subprocess.run(command, shell=True, env={**os.environ, "PATH": path}).returncode == 1
+    assert (
+        subprocess.run(
+            command, shell=True, env={**os.environ, "PATH": path, "FAULTS": fault}
+        ).returncode
+        == 1
+    )
     [again] = summaries(read_result("run-replay"))
     assert again.partition(":")[0] == summaries(first)[0].partition(":")[0]
     healthy = check("--replay", "run/repro1.json", out="healthy")
@@ -51,7 +56,7 @@ def test_a_file_as_an_editor_saves_it():
         ({"program": []}, "is not a saved program"),
         ({"call": {"count": -1}}, "is not a saved program"),
         ({"call": {"colour": 1}}, "is not a saved program"),
-        ({"call": {"collective": "nothing"}}, "the library has no nothing"),
+        ({"call": {"collective": "nothing"}}, "'nothing' is unknown"),
         ({"call": {"dtype": "half"}}, "the library has no half"),
         ({"call": {"communicator": 1}}, "is not there"),
         ({"call": {"count": 1 << 39, "large_count_api": True}}, "do not fit"),

@@ -8,7 +8,15 @@ from pathlib import Path
 import pytest
 
 from ringcheck.check.areas import AREAS
-from support.check import check, check_faulty, faulty_mpi, run_reproducer, statuses, summaries
+from support.check import (
+    SMALL,
+    check,
+    check_faulty,
+    faulty_mpi,
+    run_reproducer,
+    statuses,
+    summaries,
+)
 from support.cli import in_process, read_result, start_ringcheck
 from support.needs import program
 from support.slurm import slurm_cluster
@@ -40,7 +48,7 @@ FAULTS = {  # the area, the code of the finding, and the line
     "barrier": (
         "barrier",
         "broken_barrier",
-        "barrier, 2 ranks: a rank left it before rank 0 had entered",
+        "barrier, 2 ranks: a rank left it before rank 0 had entered.*",
     ),
     "error": (
         "all_reduce",
@@ -51,7 +59,7 @@ FAULTS = {  # the area, the code of the finding, and the line
     "heap": (
         "leaks_in_calls",
         "leak",
-        f"{ONE_FLOAT}, 1 rank: it leaks 1,0.. B of host heap per call",
+        f"{ONE_FLOAT}, 1 rank: it leaks 10.. B of host heap per call",
     ),
     "descriptor": (
         "leaks_in_calls",
@@ -72,13 +80,13 @@ FAULTS = {  # the area, the code of the finding, and the line
 
 
 def test_a_healthy_library_passes_with_every_area_accounted_for():
-    result = check("--seconds", 6, "--seed", 1)
+    result = check("--seconds", 6, "--seed", 1, *SMALL)
     covered, cases = result["check"]["areas"], {case["id"]: case for case in result["cases"]}
     assert list(cases) == list(AREAS)
     for area, case in cases.items():
         assert case["status"] == ("passed" if covered[area] else "skipped")
     assert cases["graphs"]["reason"] == "only NCCL and RCCL have them"
-    assert covered["persistent"] and covered["leaks_in_calls"] and covered["splits"]
+    assert all(covered[area] for area in ("persistent", "leaks_in_calls", "splits"))
     assert re.match(r"[\d,]+ calls checked on 2 ranks, seed 1; 35 cases", result["reason"])
     assert result["jobs"][0]["ranks"][0]["libraries"][0]["version"].startswith("MPICH")
     assert "| all_reduce | " in Path("run/summary.md").read_text()
@@ -138,13 +146,18 @@ def test_the_search_goes_on_after_a_fault():
     assert all(f"repro{number}.c" in page for number in (1, 2, 3))
 
 
+def test_a_fault_that_needs_an_earlier_call_keeps_that_call():
+    result = check_faulty("stale", seconds=5)
+    assert re.match(r"all_reduce, .*all_reduce, .*: in call 2, ", summaries(result)[0])
+    assert run_reproducer("run/repro1.c", 2, "stale").returncode != 0
+
+
 def test_a_crash_at_shutdown_fails_the_run():
     result = check_faulty("shutdown", seconds=0.2)
     assert "shutdown" in result["reason"]
 
 
-def test_another_library_than_the_one_named_checks_nothing():
-    Path("mpiexec").write_text("#!/bin/sh\nexit 0\n")
+def test_ranks_that_never_start_check_nothing():
     result = check("--launcher-args", "-no-such-flag", "--seconds", 1, expect=1)
     assert set(statuses(result).values()) == {"not_run"}
 
@@ -183,9 +196,9 @@ def test_a_known_area_passes():
 
 
 def test_a_known_fault_excuses_no_other_in_its_area():
-    result = check_faulty("tail,overrun", *known("all_reduce, sum, *not written"))
+    result = check_faulty("tail,input", *known("all_reduce, sum, *not written"))
     is_known = {fault["summary"][-7:]: fault["is_known"] for fault in result["check"]["faults"]}
-    assert is_known == {"written": True, " output": False}
+    assert is_known == {"written": True, " rank 1": False}
     assert statuses(result)["all_reduce"] == "failed"
 
 

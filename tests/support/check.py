@@ -9,6 +9,9 @@ from support.cli import read_result, ringcheck
 from support.libraries import before_mpich
 from support.needs import ROOT
 
+# MPICH 5.0 has a real fault in a large, uneven reduce-scatter in place, which would join ours.
+SMALL = ("--max-bytes", "64K")
+
 
 def faulty_mpi():
     return before_mpich("libfaulty.so", ROOT / "tests" / "check" / "faulty_mpi.cpp")
@@ -20,7 +23,7 @@ def check(*args, out="run", **options):
 
 
 def check_faulty(faults, *args, seconds=2, expect=1, **options):
-    library = ("--library", faulty_mpi(), "--env", f"FAULTS={faults}")
+    library = ("--library", faulty_mpi(), "--env", f"FAULTS={faults}", *SMALL)
     return check(*library, "--seconds", seconds, "--seed", 1, *args, expect=expect, **options)
 
 

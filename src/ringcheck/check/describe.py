@@ -8,8 +8,10 @@ from ringcheck.model.check.calls import COLLECTIVES, TYPES
 from ringcheck.model.check.messages import Damage
 from ringcheck.model.check.program import Communicator, Program, Site, Step
 from ringcheck.model.units import counted, format_size, name_ranks
+from ringcheck.programs.blocks import blocks_of
 
 _MAX_LISTED_CALLS = 3
+_MAX_LISTED_COUNTS = 4
 _WORDS = {
     "negative": "negative values",
     "fractions": "fractions",
@@ -76,8 +78,10 @@ def _call(site: Site) -> Iterator[str]:
     if collective.family != "barrier":
         plural = None if call.dtype in ("float", "double", "int", "long", "byte") else call.dtype
         elements = counted(call.count, call.dtype, plural)
-        elements = f"uneven counts up to {elements}" if call.uneven else elements
-        yield f"{elements} per rank" if collective.splits else elements
+        if call.uneven:
+            yield f"{_uneven_counts(site)} {counted(2, call.dtype, plural).removeprefix('2 ')}"
+        else:
+            yield f"{elements} per rank" if collective.splits else elements
     facts = {
         f"{'distance' if call.collective == 'sendrecv' else 'root'} "
         f"{call.root + (call.collective == 'sendrecv')}": call.root,
@@ -91,6 +95,21 @@ def _call(site: Site) -> Iterator[str]:
     yield from (_WORDS[choice] for choice in (call.spacing, call.values) if choice in _WORDS)
     if site.communicator:
         yield f"on {_communicator(site.communicator)}"
+
+
+def _uneven_counts(site: Site) -> str:
+    """Lists the blocks by sender, or by receiver where all senders have the same."""
+    call, size = site.call, site.program.size(site.call.communicator)
+    collective = COLLECTIVES[call.collective]
+    if size ** (collective.splits_input + collective.splits_output or 1) > _MAX_LISTED_COUNTS:
+        return f"uneven counts of up to {call.count:,}"
+    senders = (
+        [call.root % size]
+        if collective.splits_input and not collective.splits_output
+        else range(size)
+    )
+    lengths = [f"{block.length:,}" for rank in senders for block in blocks_of(call, size, rank)[0]]
+    return f"blocks of {' + '.join(lengths)}"
 
 
 def _communicator(communicator: Communicator) -> str:

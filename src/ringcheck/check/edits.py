@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ringcheck.model.check.offer import tidy
-from ringcheck.model.check.program import Call, Program, Site
+from ringcheck.model.check.program import Call, Program, Site, Step
 
 
 def keep_calls(program: Program, is_kept: Callable[[Site], object]) -> Program:
@@ -23,6 +23,17 @@ def only(program: Program, positions: Collection[int]) -> Program:
     """Keeps the calls at these positions, counted through all steps, and their communicators."""
     numbers = count()
     return without_idle_communicators(keep_calls(program, lambda _: next(numbers) in positions))
+
+
+def joined(first: Program, second: Program) -> Program:
+    """Returns a program with the steps of both."""
+    communicators = tuple(dict.fromkeys((*second.communicators, *first.communicators)))
+    indices = [0, *(1 + communicators.index(each) for each in first.communicators)]
+    return replace(
+        second,
+        communicators=communicators,
+        steps=_renumbered(first, indices.__getitem__) + second.steps,
+    )
 
 
 def position_of(program: Program, step: int, call: int) -> int:
@@ -58,16 +69,10 @@ def set_in_steps(program: Program, **fields: Any) -> Program:
 
 def without_idle_communicators(program: Program) -> Program:
     used = sorted({site.call.communicator for site in program.sites()} | {0})
-    renumbered = [
-        replace(
-            s, calls=tuple(replace(c, communicator=used.index(c.communicator)) for c in s.calls)
-        )
-        for s in program.steps
-    ]
     return replace(
         program,
         communicators=tuple(map(program.communicator, used[1:])),
-        steps=tuple(renumbered),
+        steps=_renumbered(program, used.index),
         renews_communicators=program.renews_communicators and len(used) > 1,
     )
 
@@ -83,3 +88,10 @@ def with_fewer_ranks(program: Program, ranks: int) -> Program:
         groups = (tuple(rank for rank in group if rank < ranks) for group in communicator.groups)
         communicators.append(replace(communicator, groups=tuple(filter(None, groups)) or ((0,),)))
     return set_in_calls(replace(program, ranks=ranks, communicators=tuple(communicators)))
+
+
+def _renumbered(program: Program, new_index: Callable[[int], int]) -> tuple[Step, ...]:
+    return tuple(
+        replace(s, calls=tuple(replace(c, communicator=new_index(c.communicator)) for c in s.calls))
+        for s in program.steps
+    )

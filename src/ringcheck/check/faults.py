@@ -56,8 +56,6 @@ class Faults:
 
     async def investigate(self, program: Program, failure: Failure) -> Found | None:
         """Returns the fault if it is new, or if more is now known of it."""
-        if self._is_met_again(program, failure):
-            return None
         investigation = Investigation(self._session, program, failure)
         await investigation.shrink()
         smallest = investigation.smallest
@@ -93,8 +91,11 @@ class Faults:
             if is_elusive and found.diagnosis.failure.symptom == symptom:
                 yield found
 
-    def _is_met_again(self, program: Program, failure: Failure) -> bool:
-        """Ever more rarely says no all the same, since another fault may hide behind the first."""
+    def is_met_again(self, program: Program, failure: Failure) -> bool:
+        """Counts a sighting of a known fault.
+
+        Ever more rarely it returns False all the same, since another fault may hide behind it.
+        """
         if not (damage := failure.damage):
             return False
         step = program.steps[damage.step]

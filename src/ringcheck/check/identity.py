@@ -49,11 +49,17 @@ class Trigger:
 
     collective: str | None  # None for any
     traits: Traits
-    min_bytes: int
+    # Nothing says whether the fault goes by the bytes or by the count, so either is enough.
+    min_bytes: int = 0
+    min_count: int = 0
 
     def matches(self, site: Site) -> bool:
-        alike = self.collective in (None, site.call.collective) and site.bytes >= self.min_bytes
-        return alike and self.traits <= traits_of(site)
+        is_large = site.bytes >= self.min_bytes or site.call.count >= self.min_count
+        return (
+            self.collective in (None, site.call.collective)
+            and is_large
+            and self.traits <= traits_of(site)
+        )
 
     def is_met_by_making(self, communicator: Communicator, ranks: int) -> bool:
         return self.collective is None and self.traits <= communicator_traits(communicator, ranks)
@@ -62,10 +68,12 @@ class Trigger:
 def trigger_of(isolated: Program, smallest: Program) -> Trigger:
     """`isolated` has the calls as they were generated. The last of them is taken as the cause."""
     if not smallest.steps:
-        return Trigger(None, communicator_traits(smallest.communicators[0], smallest.ranks), 0)
+        return Trigger(None, communicator_traits(smallest.communicators[0], smallest.ranks))
     *_, generated = isolated.sites()
     *_, shrunk = smallest.sites()
     needed = {name for name, _ in traits_of(shrunk)} - {"collective"}
     traits = frozenset(trait for trait in traits_of(generated) if trait[0] in needed)
-    min_bytes = min(shrunk.bytes, generated.bytes) if shrunk.call.count > 1 else 0
-    return Trigger(generated.call.collective, traits, min_bytes)
+    if shrunk.call.count <= 1:
+        return Trigger(generated.call.collective, traits)
+    min_count = min(shrunk.call.count, generated.call.count)
+    return Trigger(generated.call.collective, traits, min(shrunk.bytes, generated.bytes), min_count)

@@ -163,7 +163,7 @@ class ReplayPlan(_Check):
             recorder.count(program, outcome)
             failure, rounds = next(iter(outcome.failures), None), 0 if program.steps else 1
         if failure:
-            recorder.add_fault(Found(1, diagnose(program, failure), None), 0, area)
+            recorder.add_fault(Found(1, diagnose(program, failure), None), area)
         else:
             recorder.cover(area, rounds)
         recorder.end(time.monotonic() - began, {})

@@ -19,6 +19,7 @@ from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case, Status
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.results.layout import REPLAY_FILE, REPRODUCER_FILE
+from ringcheck.runner.job import Launch
 from ringcheck.runner.runner import Runner
 
 _REPORTS = 100  # of progress, in a whole search
@@ -39,7 +40,7 @@ class Recorder:
         self._programs = self._calls = 0
         self._declined_windows = False
         self._found: dict[int, tuple[Found, Fault]] = {}  # by number
-        self._job_of: dict[int, int] = {}  # that last showed each fault
+        self._launch_of: dict[int, Launch] = {}  # that last showed each fault
 
     def plan(self, areas: Sequence[str]) -> None:
         self._areas = areas
@@ -61,6 +62,7 @@ class Recorder:
                         self._covered[area] += times
 
     def cover(self, area: str, calls: int) -> None:
+        """Counts calls that were repeated without a leak, and whose data was not checked."""
         self._covered[area] += calls
 
     def advance(self, seconds: float) -> None:
@@ -69,8 +71,9 @@ class Recorder:
             self._emit_summary(seconds)
 
     @contextmanager
-    def investigating(self, program: Program, failure: Failure) -> Iterator[None]:
+    def investigating(self, program: Program, failure: Failure, seconds: float) -> Iterator[None]:
         """A failure stays on record if the run ends before it has been shrunk."""
+        self._emit_summary(seconds, shrinking=True)
         try:
             yield
         except BaseException:
@@ -78,8 +81,9 @@ class Recorder:
                 message = describe_sighting(program, failure)
                 self._runner.report(Finding.of(failure.code, message, ranks=failure.ranks))
             raise
+        self._emit_summary(seconds)
 
-    def add_fault(self, found: Found, seconds: float, area: str | None = None) -> None:
+    def add_fault(self, found: Found, area: str | None = None) -> None:
         """Takes a new fault, or one that replaces an earlier one with its number."""
         diagnosis, summary = found.diagnosis, describe(found.diagnosis)
         area = area or area_of(diagnosis.program, is_leak=diagnosis.failure.is_leak)
@@ -98,8 +102,7 @@ class Recorder:
         )
         self._files.write(fault, diagnosis.failure)
         self._found[found.number] = found, fault
-        self._job_of[found.number] = self._session.engine.group.launch.id
-        self._emit_summary(seconds)
+        self._launch_of[found.number] = self._session.engine.group.launch
 
     def end(self, seconds: float, lacks: Mapping[str, str]) -> None:
         """Ends every case. `lacks` says why an area could not be covered."""
@@ -125,7 +128,7 @@ class Recorder:
                 reason=fault.summary,
                 output="\n".join(f"{fault.reproducer}: {fault.summary}" for _, fault in new),
                 rerun=self._files.replay_command(fault),
-                job=self._job_of[fault.number],
+                job=self._launch_of[fault.number].id,
             )
         if here:
             reason = self._excuses.reason_for(area, here[0][1].summary)
@@ -139,19 +142,24 @@ class Recorder:
         return replace(case, status="not_run", reason=f"no call covered it; {why}")
 
     def _findings(self, failure: Failure, fault: Fault) -> Iterator[Finding]:
+        folder, launch = self._runner.directory.path, self._launch_of[fault.number]
         yield Finding.of(
             failure.code,
             fault.summary,
-            advice=f"after a fix, run: {self._files.replay_command(fault)}",
+            advice=f"build and run {folder / fault.reproducer}, "
+            f"or add --replay {folder / fault.replay}",
             ranks=fault.ranks,
-            evidence=Evidence(str(self._runner.directory.path / fault.reproducer)),
+            evidence=Evidence(str(launch.log_path), text=launch.first_lines())
+            if failure.error
+            else None,
         )
         yield from failure.error.findings[1:] if failure.error else ()  # what its logs say
 
-    def _emit_summary(self, seconds: float) -> None:
+    def _emit_summary(self, seconds: float, *, shrinking: bool = False) -> None:
         self._summary = replace(
             self._summary,
             seconds=round(seconds, 2),
+            shrinking=shrinking,
             programs=self._programs,
             calls=self._calls,
             areas={area: self._covered[area] for area in self._areas},

@@ -1,8 +1,10 @@
 """Runs generated programs until the time is up, and between them looks for leaks."""
 
+import dataclasses
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable
+from functools import reduce
 from random import Random
 
 from msgspec.structs import replace
@@ -22,6 +24,8 @@ _Probe = Callable[[Program], Awaitable[None]]
 
 _LONG_PROBE_SHARE = 0.02  # of the time so far, which one reading for a rare leak may take
 _MAX_LONG_PROBE_SECONDS = 5
+_MIN_SPARE_SECONDS = 30
+_REMEMBERED_PROGRAMS = 2
 
 
 class Search:
@@ -29,7 +33,10 @@ class Search:
         self._session, self._recorder, self._seconds, self._seed = session, recorder, seconds, seed
         self._faults = Faults(session)
         self._random = Random(seed)  # apart from the generator's, which the clock must not steer
-        self._began = time.monotonic()  # and moved on by the time that new faults took
+        self._began = time.monotonic()  # and moved on by the time that shrinking took
+        # For failures that turn out to be no new fault. With no limit, a search might never end.
+        self._spare_seconds = max(seconds, _MIN_SPARE_SECONDS)
+        self._recent: deque[Program] = deque(maxlen=_REMEMBERED_PROGRAMS)
         self._shares: dict[_Probe, float] = {  # of the time
             self._probe_calls: 0.15,
             self._probe_communicators: 0.07,
@@ -64,6 +71,7 @@ class Search:
         self._recorder.count(program, outcome)
         for failure in outcome.failures:
             await self._investigate(program, failure)
+        self._recent.append(program)
 
     async def _probe_calls(self, program: Program, min_seconds: float = 0) -> None:
         """Keeps to one communicator, so that slow calls on another do not limit the rounds."""
@@ -92,13 +100,22 @@ class Search:
             await self._investigate(program, failure)
         else:
             self._recorder.cover(area, calls * rounds)
+        self._recent.append(program)
 
     async def _investigate(self, program: Program, failure: Failure) -> None:
-        if len(self._faults.found) >= MAX_FAULTS:
+        if len(self._faults.found) >= MAX_FAULTS or self._faults.is_met_again(program, failure):
             return
+        if damage := failure.damage:  # the library may have kept something from an earlier call
+            steps = len(program.steps)
+            program = reduce(edits.joined, (*self._recent, program))
+            step = damage.step + len(program.steps) - steps
+            failure = dataclasses.replace(failure, damage=replace(damage, step=step))
         began = time.monotonic()
-        with self._recorder.investigating(program, failure):
+        with self._recorder.investigating(program, failure, self.elapsed):
             found = await self._faults.investigate(program, failure)
-        if found:
-            self._began += time.monotonic() - began
-            self._recorder.add_fault(found, self.elapsed)
+            took = time.monotonic() - began
+            free = took if found else min(took, self._spare_seconds)
+            self._spare_seconds -= 0 if found else free
+            self._began += free
+            if found:
+                self._recorder.add_fault(found)

@@ -15,6 +15,7 @@ from ringcheck.model.bench.engine import Operation
 from ringcheck.model.check.messages import Damage, ProgramRan, RunProgram, Usage
 from ringcheck.model.check.offer import Offer
 from ringcheck.model.check.program import Program
+from ringcheck.model.launch.environment import changed_env
 from ringcheck.model.run.findings import Finding
 from ringcheck.programs.dialects import dialect_of
 from ringcheck.programs.script import Dialect
@@ -24,6 +25,7 @@ from ringcheck.runner.runner import Runner
 _START_SECONDS = 180
 _MIN_TIMEOUT, _MIN_HASTY_TIMEOUT = 10, 1.5
 _MIN_BYTES_PER_SECOND = 20e6  # below which a large call counts as hung
+_SHARED_SPLITS = "NCCL_COMM_SPLIT_SHARE_RESOURCES"
 _MOVES, _REDUCES = ("broadcast", NO_OP), ("all_reduce", "sum")
 # A leak that goes on would exhaust the machine, so ranks that have grown by this much are replaced.
 _MAX_GROWTH = Usage(heap=1 << 30, mapped=16 << 30, gpu=8 << 30, descriptors=400, threads=400)
@@ -69,6 +71,9 @@ class Session:
         self.launch_seconds = max(self.launch_seconds, time.monotonic() - began)
         self.dialect = dialect_of(setup.engine, engine.functions)
         offer = self.dialect.offer(self.setup.ranks_per_process)
+        if offer.aborts and changed_env(setup.env).get(_SHARED_SPLITS, "0") != "0":
+            why = f"with {_SHARED_SPLITS}, aborting a split aborts its parent too"
+            offer = replace(offer, aborts=False, lacks={**offer.lacks, "abort": why})
         lacking = [probe for probe in probes if probe.id in engine.unsupported]
         unknown = {probe.dtype for probe in lacking if probe.op == NO_OP}
         self.offer = replace(
@@ -85,7 +90,7 @@ class Session:
             await self.start(program.ranks)
         request, began = RunProgram(program, None, keep, usage_samples), time.monotonic()
         try:
-            replies = await self._ask(request, "this program", self._time_limit(program, hasty))
+            replies = await self._ask(request, "the program", self._time_limit(program, hasty))
         except RankError as error:
             return Outcome(
                 time.monotonic() - began, [Failure(error.kind, error.ranks, error=error)]

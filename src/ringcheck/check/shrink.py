@@ -114,7 +114,7 @@ def excerpts(program: Program, culprit: int | None) -> Iterator[Program]:
     total = sum(len(step.calls) for step in program.steps)
     if culprit is None:
         yield from (replace(program, steps=(), communicators=(c,)) for c in program.communicators)
-    for length in (1, 2, 4, 16):
+    for length in (1, 2, 4, 16, 40):
         if culprit is None:
             starts: Iterable[int] = range(0, total - length + 1, max(length // 2, 1))
         else:  # a later call of its step may have done the damage

@@ -83,7 +83,8 @@ class Progress:
         if search := self._search:  # whose cases all end at once
             left = format_seconds(max(search.planned_seconds - search.seconds, 0))
             faults = counted(len(search.faults), "fault")
-            return f"[{format_seconds(elapsed)}, about {left} left, {faults}] {search.extent}"
+            doing = "shrinking a failure" if search.shrinking else search.extent
+            return f"[{format_seconds(elapsed)}, about {left} left, {faults}] {doing}"
         parts = [f"{done:,}/{self._planned:,}", format_seconds(elapsed)]
         if 0 < done < self._planned:
             parts.append(f"about {format_seconds(elapsed / done * (self._planned - done))} left")

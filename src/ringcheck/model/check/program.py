@@ -9,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
-from ringcheck.model.check.calls import COLLECTIVES, TYPES
+from ringcheck.model.check.calls import COLLECTIVES, OPS, TYPES
 
 FORMAT = 1  # of a saved program
 
@@ -136,3 +136,21 @@ class SavedProgram(Struct, frozen=True, kw_only=True):
     on_gpu: bool  # for NCCL and RCCL alike, or for MPI
     program: Program
     leaks: bool = False  # whether the fault is growth, which takes many rounds to see
+
+    def __post_init__(self) -> None:
+        """Refuses what could not even be described. The library's `Offer` judges the rest."""
+        program = self.program
+        if not (program.communicators or any(program.sites())):
+            raise ValueError("it makes no call")
+        if not all(each.groups and all(each.groups) for each in program.communicators):
+            raise ValueError("a communicator has an empty group")
+        for _, _, call in program.sites():
+            for name, known in (
+                (call.collective, COLLECTIVES),
+                (call.dtype, TYPES),
+                (call.op, OPS),
+            ):
+                if name not in known:
+                    raise ValueError(f"{name!r} is unknown")
+            if call.communicator > len(program.communicators):
+                raise ValueError("a call names a communicator that is not there")

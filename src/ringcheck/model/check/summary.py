@@ -34,7 +34,8 @@ class CheckSummary(Struct, frozen=True, kw_only=True):
     seed: int | None  # None for a replay
     ranks: int
     planned_seconds: float
-    seconds: float = 0  # of search, without the time that new faults took to shrink
+    seconds: float = 0  # of search, without the time that failures took to shrink
+    shrinking: bool = False  # a failure, at this moment
     programs: int = 0
     calls: int = 0  # that were checked
     areas: dict[str, int] = {}  # how many calls covered each, and were right
@@ -42,5 +43,7 @@ class CheckSummary(Struct, frozen=True, kw_only=True):
 
     @property
     def extent(self) -> str:
-        seed = "" if self.seed is None else f", seed {self.seed}"
-        return f"{counted(self.calls, 'call')} checked on {counted(self.ranks, 'rank')}{seed}"
+        ranks = counted(self.ranks, "rank")
+        if self.seed is None:
+            return f"the saved program ran on {ranks}"
+        return f"{counted(self.calls, 'call')} checked on {ranks}, seed {self.seed}"

@@ -135,7 +135,7 @@ class VariantProbed(_Event, frozen=True, tag="variant_probed"):
 
 
 class CheckAdvanced(_Event, frozen=True, tag="check_advanced"):
-    """Sent for each fault, and about a hundred times more however long the search is."""
+    """Sent before and after a failure is shrunk, and at most a hundred times in between."""
 
     check: CheckSummary
 

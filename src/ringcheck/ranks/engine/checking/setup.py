@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 from ringcheck.model.bench.engine import Load
 from ringcheck.programs.dialects import dialect_of
+from ringcheck.programs.values import numpy_type
 from ringcheck.ranks.engine.backend import Backend
 from ringcheck.ranks.engine.checking.gpu import GpuRank
 from ringcheck.ranks.engine.checking.interpreter import Interpreter
@@ -20,6 +21,7 @@ def open_interpreter(
     report_progress: Callable[[], None],
 ) -> Interpreter:
     if isinstance(backend, GpuBackend):
+        numpy_type("bfloat16")  # its import is slow, and in a program that would look like a hang
         ranks: list[ScriptedRank] = [GpuRank(backend, n) for n in range(len(backend.ranks))]
     else:
         from ringcheck.ranks.engine.checking.mpi import MpiRank  # which starts MPI
