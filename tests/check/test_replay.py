@@ -69,6 +69,7 @@ def test_a_bad_program_is_refused(changes, words):
 
 
 def test_a_replay_does_not_clear_its_own_folder():
-    done = in_process("check", *saved(), "--out", ".", expect=2)
-    assert "choose another --out" in done.stderr
-    assert Path("saved.json").exists()
+    check_faulty("tail", seconds=0.5)
+    in_process("check", "--replay", "run/repro1.json", "--out", "run")
+    assert Path("run/repro1.c").exists()
+    assert read_result("run-replay")["verdict"] == "passed"

@@ -53,9 +53,9 @@ FAULTS = {  # the area, the code of the finding, and the line
     "error": (
         "all_reduce",
         "rank_error",
-        "all_reduce, sum, 100 floats, 1 rank: .*MPI_Allreduce failed: .*",
+        "all_reduce, sum, 100 floats, 1 rank: MPI_Allreduce failed: .*",
     ),
-    "crash": ("all_reduce", "rank_died", f"{LARGE}: rank 1 died.*"),
+    "crash": ("all_reduce", "rank_died", f"{LARGE}: it crashes on rank 1"),
     "heap": (
         "leaks_in_calls",
         "leak",

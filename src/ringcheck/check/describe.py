@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from ringcheck.bench.builtin.engine import ReportedError
 from ringcheck.check.failure import Failure
 from ringcheck.check.investigate import Diagnosis, where_it_showed
 from ringcheck.model.check.calls import COLLECTIVES, TYPES
 from ringcheck.model.check.messages import Damage
 from ringcheck.model.check.program import Communicator, Program, Site, Step
+from ringcheck.model.launch.command import describe_exit
 from ringcheck.model.units import counted, format_size, name_ranks
 from ringcheck.programs.blocks import blocks_of
 
@@ -124,10 +126,15 @@ def _communicator(communicator: Communicator) -> str:
 
 
 def _symptom(program: Program, failure: Failure) -> str:
-    if failure.error:
-        return failure.error.finding.message
-    everyone = len(failure.ranks) == program.ranks
+    everyone = len(failure.ranks) in (0, program.ranks)
     where = "" if everyone else f" on {name_ranks(failure.ranks)}"
+    if isinstance(failure.error, ReportedError):
+        return f"{failure.error.report.message}{where}"
+    if failure.error and failure.error.kind == "died":
+        status = failure.error.exit_status
+        return f"it crashes{where}" + (f" (the rank {describe_exit(status)})" if status else "")
+    if failure.error:
+        return f"it hangs{where}" if failure.error.kind == "hung" else failure.error.finding.message
     if failure.damage:
         return _damage(program, failure.damage, where)
     calls = sum(len(step.calls) * step.repeats for step in program.steps)

@@ -43,10 +43,8 @@ class FaultFiles:
         )
 
     def replay_command(self, fault: Fault) -> str:
-        """Of two like options the later wins, and the replay must not clear this directory."""
-        directory, command_line = self._runner.directory.path, self._runner.info.command_line
-        out = ["--out", f"{directory.resolve()}-replay"] if " --out" in command_line else []
-        return f"{command_line} {shlex.join(['--replay', str(directory / fault.replay), *out])}"
+        path = self._runner.directory.path / fault.replay
+        return f"{self._runner.info.command_line} --replay {shlex.quote(str(path))}"
 
     def _path(self, name: str) -> Path:
         if name not in self._paths:

@@ -55,7 +55,7 @@ class Generator:
         numbers = count()
         for epoch, communicators in enumerate(self._communicators()):
             # Costly ones soon last for many programs, but a short run still sees some come and go.
-            length = 3 if self._offer.cheap_communicators else 4 << min(2 * epoch, 5)
+            length = 3 if self._offer.cheap_communicators else 4 << min(3 * epoch, 6)
             for left in reversed(range(length)):
                 number = next(numbers)
                 if number % _PROGRAMS_PER_TABLE == 0:

@@ -12,6 +12,8 @@ Traits = frozenset[tuple[str, Hashable]]
 
 _DATA_FIELDS = ("count", "seed", "phase", "period", "communicator", "calls")
 _ANY_VALUE = ("root", "input_offset", "output_offset", "uneven", "stream", "repeats")
+# Libraries implement these alike, so a call with one is likely to meet a fault of another.
+_KIN: dict[Hashable, str] = {"premul_sum": "avg", "min": "max", "f8e5m2": "f8e4m3"}
 
 
 def signature(symptom: str, smallest: Program) -> Hashable:
@@ -24,10 +26,18 @@ def traits_of(site: Site) -> Traits:
     fields = msgspec.to_builtins(site.call) | msgspec.to_builtins(
         msgspec.structs.replace(site.step, calls=())
     )
-    traits = {(k, k in _ANY_VALUE or v) for k, v in fields.items() if k not in _DATA_FIELDS}
+    traits = {
+        (name, name in _ANY_VALUE or value)
+        for name, value in fields.items()
+        if name not in _DATA_FIELDS
+    }
     traits |= {("empty", True)} if site.call.count == 0 else set()
     made = site.communicator
     return frozenset(traits) | (communicator_traits(made, site.program.ranks) if made else set())
+
+
+def _loose_traits(site: Site) -> Traits:
+    return frozenset((name, _KIN.get(value, value)) for name, value in traits_of(site))
 
 
 def communicator_traits(communicator: Communicator, ranks: int) -> Traits:
@@ -58,7 +68,7 @@ class Trigger:
         return (
             self.collective in (None, site.call.collective)
             and is_large
-            and self.traits <= traits_of(site)
+            and self.traits <= _loose_traits(site)
         )
 
     def is_met_by_making(self, communicator: Communicator, ranks: int) -> bool:
@@ -72,8 +82,10 @@ def trigger_of(isolated: Program, smallest: Program) -> Trigger:
     *_, generated = isolated.sites()
     *_, shrunk = smallest.sites()
     needed = {name for name, _ in traits_of(shrunk)} - {"collective"}
-    traits = frozenset(trait for trait in traits_of(generated) if trait[0] in needed)
+    traits = frozenset(trait for trait in _loose_traits(generated) if trait[0] in needed)
+    # One operation on one type is so narrow that its code is likely to serve every collective.
+    collective = None if needed >= {"op", "dtype"} else generated.call.collective
     if shrunk.call.count <= 1:
-        return Trigger(generated.call.collective, traits)
+        return Trigger(collective, traits)
     min_count = min(shrunk.call.count, generated.call.count)
-    return Trigger(generated.call.collective, traits, min(shrunk.bytes, generated.bytes), min_count)
+    return Trigger(collective, traits, min(shrunk.bytes, generated.bytes), min_count)

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -34,9 +35,10 @@ class Diagnosis:
 def diagnose(program: Program, failure: Failure) -> Diagnosis:
     """Says how often a program has failed in its rounds, and gives it enough to fail again."""
     tries = program.rounds
+    if failure.is_leak:
+        return Diagnosis(replace(program, rounds=failure.rounds), failure, "always")
     if failure.damage is None:
-        once = failure.is_leak or tries == 1
-        return Diagnosis(program, failure, "always" if once else "sometimes", 1, tries)
+        return Diagnosis(program, failure, "always" if tries == 1 else "sometimes", 1, tries)
     failed = failure.damage.rounds
     if failed == tries:
         return Diagnosis(replace(program, rounds=1), failure, "always", failed, tries)
@@ -76,7 +78,11 @@ class Investigation:
         suspect = (
             program if culprit is None else edits.only(program, range(culprit - 1, culprit + 1))
         )
-        if await shrinker.take_first(excerpts(program, culprit)):
+        candidates = excerpts(program, culprit)
+        if failure.error and failure.step is not None:
+            step = replace(program, steps=(program.steps[failure.step],))
+            candidates = chain((part for part in excerpts(step, None) if part.steps), candidates)
+        if await shrinker.take_first(candidates):
             suspect, recurrence = shrinker.program, "always"
         if failure.is_leak and recurrence != "always":
             return
@@ -100,11 +106,8 @@ class Investigation:
         """Returns the smallest program that fails in a new launch, as its reproducer would."""
         smallest = self.smallest.program
         if self.smallest is not self._first:
-            sizes = {
-                1,
-                2,
-                *(len(group) for each in smallest.communicators for group in each.groups),
-            }
+            groups = (group for each in smallest.communicators for group in each.groups)
+            sizes = {1, 2, *map(len, groups)}
             for ranks in [*sorted(n for n in sizes if n < smallest.ranks)[:3], smallest.ranks]:
                 try:
                     await self._session.start(ranks, examine_hangs=self._symptom == "hung")
@@ -165,8 +168,8 @@ class Investigation:
         if first.is_leak:
             failures = filter(None, [(await find_leak(session, program))[1]])
         else:
-            # A crash may lie in ending the communicators, but damage cannot.
-            keep, hasty = first.damage is not None, hasty and self._symptom == "hung"
+            # Unless a step is known to be at fault, ending the communicators may be.
+            keep, hasty = first.step is not None, hasty and self._symptom == "hung"
             outcome = await session.run(program, keep=keep, hasty=hasty)
             if not any(failure.error for failure in outcome.failures):
                 self._seconds_per_round = outcome.seconds / program.rounds

@@ -66,7 +66,9 @@ def _steady_growth(outcome: Outcome, rounds: int) -> Failure | None:
             ranks: sum(each) for ranks, each in steps.items() if 4 * min(each) > max(each) > 0
         }:
             guilty = tuple(rank for ranks in growing for rank in ranks)
-            return Failure(resource, guilty, growth=max(growing.values()) / (STRETCHES * rounds))
+            return Failure(
+                resource, guilty, growth=max(growing.values()) / (STRETCHES * rounds), rounds=rounds
+            )
     return None
 
 

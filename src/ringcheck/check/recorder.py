@@ -153,7 +153,8 @@ class Recorder:
             if failure.error
             else None,
         )
-        yield from failure.error.findings[1:] if failure.error else ()  # what its logs say
+        if failure.error:  # what the logs say, and for a hang where the stacks are
+            yield from failure.error.findings[failure.symptom != "hung" :]
 
     def _emit_summary(self, seconds: float, *, shrinking: bool = False) -> None:
         self._summary = replace(

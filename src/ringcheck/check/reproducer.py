@@ -75,7 +75,7 @@ def render_reproducer(fault: Fault, failure: Failure, dialect: Dialect, setting:
         name=fault.reproducer.removesuffix(".c"),
         setting=setting,
         is_hip=ENGINES[setting.engine].vendor == "amd",
-        variables="".join(f"{variable} " for variable in variables),
+        variables=" ".join(variables),
         program=program,
         calls=max((len(step.calls) for step in program.steps), default=1),
         hang_seconds=_HANG_SECONDS + program.largest_step_bytes // _BYTES_PER_EXTRA_SECOND,

@@ -1,6 +1,7 @@
 """`ringcheck check`."""
 
 import secrets
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,6 @@ from ringcheck.cli.bench_options import RankFlags, message_size_option
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import RunFlags, count_option, seconds_option
 from ringcheck.cli.settings import Config
-from ringcheck.model.errors import UsageError
 
 _SEEDS_DRAWN = 1_000_000
 
@@ -63,7 +63,7 @@ def check(
 
     replay = replay and replay.expanduser()
     if replay and run.out and replay.resolve().parent == run.out.expanduser().resolve():
-        raise UsageError(f"a new run in {run.out} would remove {replay}; choose another --out")
+        run = replace(run, out=Path(f"{replay.resolve().parent}-replay"))  # or it would be removed
     request = CheckRequest(
         choice=where.choice(),
         launch=where.launch.resolve(),

@@ -49,6 +49,14 @@ def engine_command(env: EnvChanges) -> Command:
     return Command(argv, {"OPENBLAS_NUM_THREADS": "1", **env})
 
 
+class ReportedError(RankError):
+    """A rank that is alive has said what went wrong."""
+
+    def __init__(self, finding: Finding, report: messages.Failure) -> None:
+        super().__init__("error", finding)
+        self.report = report
+
+
 class Engine:
     """Records its job and its ranks, but no finding: failures are raised as `RankError`."""
 
@@ -183,18 +191,20 @@ class Engine:
 
     async def _explain_failure(self, process: int, reply: object, doing: str) -> RankError:
         """Waits a moment for a death, which would explain the errors of the others."""
-        errors: dict[int, str] = {}
+        errors: dict[int, messages.Failure] = {}
         deadline = awake_time() + SETTLE_SECONDS
         while reply is not None:
             if isinstance(reply, messages.Failure):
-                errors[process] = reply.message
+                errors[process] = reply
             if (news := await self._receive(deadline)) is None:
                 first = next(iter(errors.values()))
-                alike = [process for process, error in errors.items() if error == first]
-                message = f"{self.group.name(alike)} in {doing}: {first}"
+                alike = [
+                    process for process, error in errors.items() if error.message == first.message
+                ]
+                message = f"{self.group.name(alike)} in {doing}: {first.message}"
                 # For the diagnosis: the library's own warning may still be in the rank's buffer.
                 self.group.launch.add_output(f"\n{message}\n".encode())
-                return RankError("error", self.group.blame("rank_error", message, alike))
+                return ReportedError(self.group.blame("rank_error", message, alike), first)
             process, reply = news
         return await self.group.death_of(process, doing)
 

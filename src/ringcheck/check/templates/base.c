@@ -3,6 +3,10 @@
 // {{ ("Found by ringcheck in %s." % (setting.library or "the library")) | comment }}
 {% block usage %}{% endblock %}
 // It exits with 0 if all is right, with 2 if it cannot start, and otherwise shows the fault.
+{% if variables %}
+//
+// {{ ("These variables were set: " ~ variables) | comment }}
+{% endif %}
 {% if leak %}
 #include <dirent.h>
 #include <malloc.h>

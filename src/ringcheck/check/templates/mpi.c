@@ -1,7 +1,7 @@
 {% extends "base.c" %}
 {% block usage %}
 //   mpicc {{ name }}.c -o {{ name }}
-//   {{ (variables ~ "mpiexec -n %d ./%s" % (program.ranks, name)) | comment }}
+//   mpiexec -n {{ program.ranks }} ./{{ name }}
 {% endblock %}
 {% block includes %}
 #include <mpi.h>

@@ -6,7 +6,7 @@
 {% else %}
 //   nvcc {{ name }}.c -o {{ name }} -lnccl
 {% endif %}
-//   {{ (variables ~ "./" ~ name) | comment }}
+//   ./{{ name }}
 {% if program.ranks > 1 %}
 // It starts a process for each rank, and these share GPUs if there are too few. For several hosts,
 // start {{ program.ranks }} processes with srun or mpiexec, and name a new file that all of them can reach.

@@ -117,6 +117,7 @@ class Failure(_Message, frozen=True):
     """Stands in for any reply."""
 
     message: str
+    step: int | None = None  # of the program that was running
 
 
 class Where(_Message, frozen=True):

@@ -23,6 +23,8 @@ MAX_READ_BYTES = 16 << 20
 class EngineError(Exception):
     """The library or the device refused; the message says it all."""
 
+    step: int | None = None  # of the program that was running
+
 
 class Memory(Protocol):
     """The memory of one rank's buffers. Offsets and sizes are in bytes."""

@@ -97,6 +97,7 @@ class GpuBackend(Backend):
             self.nccl.call("ncclCommInitRank", byref(communicator), ranks, shared_id, rank)
         if status := self.nccl.library.ncclGroupEnd():
             raise self.nccl.error("ncclCommInitRank", status)
+        self.nccl.forget_warnings()
         calls = []
         for rank, device, communicator in zip(self.ranks, self.devices, communicators, strict=True):
             self.endpoints.append(Endpoint(rank, ranks, communicator.value or 0, device.stream))

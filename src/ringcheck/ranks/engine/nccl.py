@@ -72,6 +72,7 @@ class Nccl:
             raise EngineError(f"cannot load {path}: {error}") from None
         if lacking := [symbol for symbol in _REQUIRED if not hasattr(self.library, symbol)]:
             raise EngineError(f"{path} is not {title}: it lacks {lacking[0]}")
+        self._harmless = ""
         code = c_int()
         self.call("ncclGetVersion", byref(code))
         major, rest = divmod(code.value, 10000 if code.value >= 10000 else 1000)
@@ -85,8 +86,13 @@ class Nccl:
             raise self.error(symbol, status)
 
     def error(self, doing: str, status: int) -> EngineError:
-        texts = [self._text("ncclGetErrorString", status), self._text("ncclGetLastError", None)]
+        last = self._text("ncclGetLastError", None)
+        texts = [self._text("ncclGetErrorString", status), "" if last == self._harmless else last]
         return EngineError(f"{doing} failed: {': '.join(filter(None, texts))}")
+
+    def forget_warnings(self) -> None:
+        """NCCL keeps its latest warning as the last error, though it may have done no harm."""
+        self._harmless = self._text("ncclGetLastError", None)
 
     def function(self, collective: str) -> Function:
         """The function that does the collective's work."""

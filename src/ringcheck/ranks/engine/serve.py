@@ -61,7 +61,8 @@ def serve() -> None:
     except Exception as error:
         if not isinstance(error, EngineError):
             traceback.print_exc()
-        reply(engine.Failure(str(error) or type(error).__name__))
+        step = error.step if isinstance(error, EngineError) else None
+        reply(engine.Failure(str(error) or type(error).__name__, step))
         # To exit now would make the launcher kill the others, and hide who failed first.
         threading.Event().wait()
 

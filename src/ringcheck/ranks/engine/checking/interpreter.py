@@ -11,6 +11,7 @@ from ringcheck.model.check.program import Program, Step
 from ringcheck.programs.layout import Layout, lay_out
 from ringcheck.programs.nccl import GROUP_END, GROUP_START
 from ringcheck.programs.script import Dialect, Phase, StepScript
+from ringcheck.ranks.engine.backend import EngineError
 from ringcheck.ranks.engine.checking import memory
 from ringcheck.ranks.engine.checking.rank import ScriptedRank
 from ringcheck.ranks.engine.checking.usage import heap_is_visible, measure_usage
@@ -52,7 +53,11 @@ class Interpreter:
             for round in range(program.rounds):
                 self._create_communicators(program)
                 for number, prepared in enumerate(steps):
-                    self._run_step(number, prepared, round, checks=not samples)
+                    try:
+                        self._run_step(number, prepared, round, checks=not samples)
+                    except EngineError as error:
+                        error.step = number
+                        raise
                 if program.renews_communicators:
                     self._destroy_communicators()
                 if samples:
