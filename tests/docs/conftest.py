@@ -26,6 +26,7 @@ from support.slurm import slurm_cluster
 TESTS = ROOT / "tests"
 PASSES = "def test_it():\n    pass\n"
 QUICK = {"min-bytes": "4K", "max-bytes": "8K", "iters": 1}
+QUICK_CHECK = {"seconds": 8, "seed": 1, "max-bytes": "4K", "ranks-per-process": 2}
 
 
 def write(name, text):
@@ -111,7 +112,15 @@ def logs():
 
 @pytest.fixture
 def readme_page():
-    settings(bench={"iters": 1})
+    settings(bench={"iters": 1}, check=QUICK_CHECK)
+
+
+@pytest.fixture
+def check_page():
+    settings(check=QUICK_CHECK)
+    program = {"ranks": 1, "steps": [{"calls": [{"op": "avg", "count": 4097}]}]}
+    write("repro1.json", json.dumps({"format": 1, "on_gpu": True, "program": program}))
+    install(rccl_double(), "build/lib/librccl.so")
 
 
 @pytest.fixture
