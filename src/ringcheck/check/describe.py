@@ -1,6 +1,7 @@
 """Says a fault in one line: the smallest program, and what goes wrong in it."""
 
 from collections.abc import Iterator
+from textwrap import shorten
 
 from ringcheck.bench.builtin.engine import ReportedError
 from ringcheck.check.failure import Failure
@@ -14,6 +15,7 @@ from ringcheck.programs.blocks import blocks_of
 
 _MAX_LISTED_CALLS = 3
 _MAX_LISTED_COUNTS = 4
+_MAX_ERROR_LENGTH = 100
 _WORDS = {
     "negative": "negative values",
     "fractions": "fractions",
@@ -129,7 +131,7 @@ def _symptom(program: Program, failure: Failure) -> str:
     everyone = len(failure.ranks) in (0, program.ranks)
     where = "" if everyone else f" on {name_ranks(failure.ranks)}"
     if isinstance(failure.error, ReportedError):
-        return f"{failure.error.report.message}{where}"
+        return shorten(failure.error.report.message, _MAX_ERROR_LENGTH, placeholder=" ...") + where
     if failure.error and failure.error.kind == "died":
         status = failure.error.exit_status
         return f"it crashes{where}" + (f" (the rank {describe_exit(status)})" if status else "")

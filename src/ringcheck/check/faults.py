@@ -69,8 +69,9 @@ class Faults:
             if is_reproduced:
                 _add_trigger(known, trigger_of(investigation.isolated, smallest.program))
             return None
-        if known and not is_reproduced:  # nothing tells it from one that comes and goes
-            known.sightings += 1
+        # Nothing tells what did not show again from a fault that comes and goes.
+        if same := self._containing(smallest) if is_reproduced else known:
+            same.sightings += 1
             return None
         diagnosis = await investigation.confirm()
         if failure.is_leak and diagnosis.recurrence == "not_again":
@@ -90,6 +91,17 @@ class Faults:
             is_elusive = found.diagnosis.recurrence != "always"
             if is_elusive and found.diagnosis.failure.symptom == symptom:
                 yield found
+
+    def _containing(self, smallest: Diagnosis) -> Found | None:
+        """Returns the known fault that a call of a longer program meets, which explains it."""
+        sites = list(smallest.program.sites())
+        for found in self.found:
+            known = found.diagnosis
+            is_longer = len(sites) > max(len(list(known.program.sites())), 1)
+            is_met = any(trigger.matches(site) for trigger in found.triggers for site in sites)
+            if is_longer and is_met and known.failure.symptom == smallest.failure.symptom:
+                return found
+        return None
 
     def is_met_again(self, program: Program, failure: Failure) -> bool:
         """Counts a sighting of a known fault.

@@ -11,7 +11,7 @@ from ringcheck.model.check.program import Communicator, Program, Site
 Traits = frozenset[tuple[str, Hashable]]
 
 _DATA_FIELDS = ("count", "seed", "phase", "period", "communicator", "calls")
-_ANY_VALUE = ("root", "input_offset", "output_offset", "uneven", "stream", "repeats")
+_ANY_VALUE = ("root", "input_offset", "output_offset", "uneven", "spacing", "stream", "repeats")
 # Libraries implement these alike, so a call with one is likely to meet a fault of another.
 _KIN: dict[Hashable, str] = {"premul_sum": "avg", "min": "max", "f8e5m2": "f8e4m3"}
 

@@ -192,11 +192,17 @@ def _simpler_calls(program: Program) -> Iterator[Program]:
             )
         if position is None and len({(c.collective, c.op, c.dtype, c.values) for c in calls}) > 1:
             continue
-        for name, choices in _CHOICES.items():
-            for choice in _before(getattr(call, name), choices):
-                simpler = replace(call, **{name: choice})
-                for count in _like_counts(call, simpler, program.size(call.communicator)):
-                    yield edit(**{name: choice}, count=count)
+        for changes in _simpler_choices(call):
+            simpler = replace(call, **changes)
+            for count in _like_counts(call, simpler, program.size(call.communicator)):
+                yield edit(**changes, count=count)
+
+
+def _simpler_choices(call: Call) -> Iterator[dict[str, Any]]:
+    if call.op != _PLAIN_CALL.op and call.dtype != _PLAIN_CALL.dtype:  # some only go together
+        yield {"op": _PLAIN_CALL.op, "dtype": _PLAIN_CALL.dtype}
+    for name, choices in _CHOICES.items():
+        yield from ({name: choice} for choice in _before(getattr(call, name), choices))
 
 
 def _like_counts(call: Call, simpler: Call, ranks: int) -> list[int]:

@@ -221,7 +221,7 @@ class _Reduction:
         lowest = int(self._limits.minexp) + (self._ranks.bit_length() if self._op == "avg" else 0)
         highest = math.frexp(float(self._limits.max) / self._limit)[1] - 1
         if self._values == "fractions":
-            exponents = -1 - self._each_column(8).astype(np.int32)
+            exponents = -1 - self._each_column(16).astype(np.int32)
         else:  # a quarter lie at either end
             span = highest - lowest + 1
             exponents = lowest - span // 2 + self._each_column(2 * span).astype(np.int32)
