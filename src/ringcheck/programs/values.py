@@ -180,7 +180,11 @@ class _Reduction:
         rivals = self._scaled(self._signed(sizes))
         if self._values == "extreme" and not self._is_float:
             rivals[self._each(8) == 0] = np.iinfo(self._type).min
-        return rivals
+        # The best of many would be the same in every column, so all but a few are sure to lose.
+        competes = self._turn < self._contributors
+        best, worst = (np.max, np.min) if self._op == "max" else (np.min, np.max)
+        losing = worst(rivals, axis=0, where=competes, initial=best(rivals))
+        return np.where(competes, rivals, losing)
 
     def _bits(self) -> Array:
         neutral = ~np.uint64(0) if self._op == "band" else np.uint64(0)
