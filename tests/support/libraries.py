@@ -20,8 +20,12 @@ def _linked_to(library):
     return ("-Wl,--no-as-needed", library, f"-Wl,-rpath,{Path(library).parent}")
 
 
+def hip_double():
+    return compiled("libamdhip64.so", [NATIVE / "hip_double.cpp"], *_SHARED)
+
+
 def rccl_double(*flags):
-    hip = compiled("libamdhip64.so", [NATIVE / "hip_double.cpp"], *_SHARED)
+    hip = hip_double()
     return compiled("librccl.so", [NATIVE / "rccl_double.cpp"], *_SHARED, *flags, *_linked_to(hip))
 
 

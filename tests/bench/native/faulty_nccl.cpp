@@ -10,6 +10,7 @@ static int own_rank;
 extern "C" {
 struct UniqueId { char internal[128]; };
 int ncclBroadcast(const float*, float*, size_t, int, int, void*, void*);
+int ncclMemAlloc(void**, size_t);
 
 int ncclCommInitRank(void** comm, int ranks, UniqueId id, int rank) {
   own_rank = rank;
@@ -32,6 +33,7 @@ int ncclAllReduce(const float* in, float* out, size_t count, int type, int op, v
   static auto real = NEXT(ncclAllReduce);
   std::string now = fault(count);
   maybe_fall(own_rank, now);
+  if (void* lost; fault() == "gpu_leak") NEXT(ncclMemAlloc)(&lost, 2 << 20);
   if (now == "error" && own_rank == 1) return 3;
   if (now == "untouched") return 0;
   if (now == "dropped_tail") count--;

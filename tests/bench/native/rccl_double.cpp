@@ -37,7 +37,7 @@ struct Exchange {
     if ((in && !is_on_device(input, in, comm->device)) || (out && !is_on_device(output, out, comm->device))) return false;
     if (!in || !out || input + in <= output || output + out <= input) return true;
     if (splits_input && splits_output()) return true;  // nccl-tests times this, though the result is undefined
-    return input + (splits_input ? own : 0) == output + (splits_output() ? own : 0) || getenv("FAULT");  // which shifts them
+    return input + (splits_input ? own : 0) == output + (splits_output() ? own : 0);
   }
 
   void send(std::vector<std::string>& unread) const {
