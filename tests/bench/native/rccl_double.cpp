@@ -103,12 +103,15 @@ struct Kernel {
 // What a thread has asked for since its outermost ncclGroupStart.
 static thread_local struct Group {
   int depth = 0;
-  std::vector<Kernel> kernels;  // in the order of their first calls, as in older releases
+  // As in older releases: in the order in which any rank of a communicator first called it.
+  std::vector<Kernel> kernels;
   std::vector<std::function<ncclResult_t()>> meetings;
 
   ncclResult_t add(const Exchange& call, hipStream_t stream) {
     auto found = std::find_if(kernels.begin(), kernels.end(), [&](Kernel& each) { return each.comm == call.comm; });
-    Kernel& kernel = found == kernels.end() ? kernels.emplace_back(Kernel{call.comm}) : *found;
+    auto is_sibling = [&](Kernel& each) { return each.comm->folder == call.comm->folder; };
+    auto place = std::find_if(kernels.begin(), kernels.end(), is_sibling);
+    Kernel& kernel = found == kernels.end() ? *kernels.insert(place, Kernel{call.comm}) : *found;
     kernel.calls.push_back(call);
     kernel.streams.insert(stream);
     return depth ? ncclSuccess : end();
