@@ -202,6 +202,11 @@ def test_a_known_fault_excuses_no_other_in_its_area():
     assert statuses(result)["all_reduce"] == "failed"
 
 
+def test_an_entry_that_matches_nothing_is_named():
+    result = check("--seconds", 0.001, *known("allreduce"), expect=1)
+    assert [finding["code"] for finding in result["findings"]] == ["known_failure_unmatched"]
+
+
 def test_an_expired_entry_excuses_nothing():
     result = check_faulty("tail", *known("all_reduce", expires="2020-01-01"), seconds=0.5)
     assert statuses(result)["all_reduce"] == "failed"

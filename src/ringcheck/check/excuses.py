@@ -1,7 +1,6 @@
 """The known failures of a check. An entry names an area, or one fault by its line."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date
 
 from ringcheck.check.areas import AREAS
 from ringcheck.formats.profiles import KnownFailure
@@ -16,17 +15,16 @@ class Excuses:
 
     def reason_for(self, *names: str) -> str | None:
         self._names.update(names)
-        current = (entry for entry in self._entries if not _has_expired(entry))
+        current = (entry for entry in self._entries if not entry.has_expired)
         return next((e.reason for e in current if any(map(glob(e.test).match, names))), None)
 
     def findings(self) -> Iterator[Finding]:
         """Yields a warning for each entry that has expired, or that has matched nothing."""
         for entry in self._entries:
-            if _has_expired(entry):
-                message = f"the known failure {entry.test} expired on {entry.expires}"
-                advice = "remove the entry, or give it a later date"
-                yield Finding.of("known_failure_expired", message, advice=advice)
-
-
-def _has_expired(entry: KnownFailure) -> bool:
-    return entry.expires is not None and entry.expires < date.today()
+            if entry.has_expired:
+                yield entry.expiry_finding()
+            elif not any(map(glob(entry.test).match, self._names)):
+                message = (
+                    f"the known failure {entry.test} matches no area, and no fault that showed"
+                )
+                yield Finding.of("known_failure_unmatched", message)

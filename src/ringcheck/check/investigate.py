@@ -1,6 +1,5 @@
 """From one failure to a fault: makes it happen again, shrinks it, and tries it in a new launch."""
 
-import time
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -14,6 +13,7 @@ from ringcheck.check.session import Session
 from ringcheck.check.shrink import Shrinker, excerpts
 from ringcheck.model.check.program import Program
 from ringcheck.model.check.summary import Recurrence
+from ringcheck.process.clock import awake_time
 from ringcheck.runner.rank_group import RankError
 
 _SHRINK_SECONDS, _SHRINK_LAUNCHES = 20, 10  # together, the time for shrinking one fault
@@ -67,7 +67,7 @@ class Investigation:
         self._seconds_per_round = 0.0  # of the latest attempt
         self._passed_rounds = 0
         allowed = _SHRINK_SECONDS + _SHRINK_LAUNCHES * session.launch_seconds
-        self._deadline = time.monotonic() + allowed
+        self._deadline = awake_time() + allowed
 
     async def shrink(self) -> None:
         program, failure = self._first.program, self._first.failure

@@ -1,6 +1,5 @@
 """The plans of `check`: a search, or the replay of one saved program."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,6 +26,7 @@ from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.machine import Gpu
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import format_size
+from ringcheck.process.clock import awake_time
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.rank_group import RankError
 from ringcheck.runner.runner import Runner
@@ -155,7 +155,7 @@ class ReplayPlan(_Check):
             raise UsageError(f"--replay: the program cannot run: {objection}")
         if (size := program.largest_step_bytes) > room:
             raise UsageError(f"--replay: calls of {format_size(size)} do not fit: {why}")
-        began, [area] = time.monotonic(), self._areas()
+        began, [area] = awake_time(), self._areas()
         if self.saved.leaks:
             program, failure, rounds = await find_leak(session, program)
         else:
@@ -166,4 +166,4 @@ class ReplayPlan(_Check):
             recorder.add_fault(Found(1, diagnose(program, failure), None), area)
         else:
             recorder.cover(area, rounds)
-        recorder.end(time.monotonic() - began, {})
+        recorder.end(awake_time() - began, {})

@@ -1,7 +1,6 @@
 """Runs generated programs until the time is up, and between them looks for leaks."""
 
 import dataclasses
-import time
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable
 from functools import reduce
@@ -18,6 +17,7 @@ from ringcheck.check.leaks import find_leak
 from ringcheck.check.recorder import Recorder
 from ringcheck.check.session import Session
 from ringcheck.model.check.program import Program
+from ringcheck.process.clock import awake_time
 from ringcheck.results.layout import MAX_FAULTS
 
 _Probe = Callable[[Program], Awaitable[None]]
@@ -33,7 +33,7 @@ class Search:
         self._session, self._recorder, self._seconds, self._seed = session, recorder, seconds, seed
         self._faults = Faults(session)
         self._random = Random(seed)  # apart from the generator's, which the clock must not steer
-        self._began = time.monotonic()  # and moved on by the time that shrinking took
+        self._began = awake_time()  # and moved on by the time that shrinking took
         # For failures that turn out to be no new fault. With no limit, a search might never end.
         self._spare_seconds = max(seconds, _MIN_SPARE_SECONDS)
         self._recent: deque[Program] = deque(maxlen=_REMEMBERED_PROGRAMS)
@@ -46,7 +46,7 @@ class Search:
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._began
+        return awake_time() - self._began
 
     async def run(self, ranks: int, max_bytes: int) -> None:
         generator = Generator(self._session.offer, ranks, max_bytes, self._seed)
@@ -110,10 +110,10 @@ class Search:
             program = reduce(edits.joined, (*self._recent, program))
             step = damage.step + len(program.steps) - steps
             failure = dataclasses.replace(failure, damage=replace(damage, step=step))
-        began = time.monotonic()
+        began = awake_time()
         with self._recorder.investigating(program, failure, self.elapsed):
             found = await self._faults.investigate(program, failure)
-            took = time.monotonic() - began
+            took = awake_time() - began
             free = took if found else min(took, self._spare_seconds)
             self._spare_seconds -= 0 if found else free
             self._began += free

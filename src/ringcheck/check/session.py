@@ -1,6 +1,5 @@
 """Runs programs on the ranks, and launches these anew whenever a program has ended them."""
 
-import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ from ringcheck.model.check.offer import Offer
 from ringcheck.model.check.program import Program
 from ringcheck.model.launch.environment import changed_env
 from ringcheck.model.run.findings import Finding
+from ringcheck.process.clock import awake_time
 from ringcheck.programs.dialects import dialect_of
 from ringcheck.programs.script import Dialect
 from ringcheck.runner.rank_group import START_UP, RankError
@@ -58,7 +58,7 @@ class Session:
         """Ends the ranks that are running, and starts new ones."""
         with suppress(RankError):  # the search ends with a shutdown that is judged
             await self.finish()
-        began, setup = time.monotonic(), self.setup.with_ranks(ranks)
+        began, setup = awake_time(), self.setup.with_ranks(ranks)
         self.engine = engine = Engine(
             self._runner, setup, _START_SECONDS, examine_hangs=examine_hangs
         )
@@ -68,7 +68,7 @@ class Session:
         self._ranks, self._first_usage = ranks, []
         replies = await self._ask(RunProgram(Program(ranks=ranks), engine.functions), START_UP)
         self.heap_is_visible = all(reply.heap_is_visible for reply in replies)
-        self.launch_seconds = max(self.launch_seconds, time.monotonic() - began)
+        self.launch_seconds = max(self.launch_seconds, awake_time() - began)
         self.dialect = dialect_of(setup.engine, engine.functions)
         offer = self.dialect.offer(self.setup.ranks_per_process)
         if offer.aborts and changed_env(setup.env).get(_SHARED_SPLITS, "0") != "0":
@@ -88,16 +88,14 @@ class Session:
         """`keep` keeps the communicators. `hasty` sees a hang soon, and so may see a false one."""
         if self._ranks != program.ranks:
             await self.start(program.ranks)
-        request, began = RunProgram(program, None, keep, usage_samples), time.monotonic()
+        request, began = RunProgram(program, None, keep, usage_samples), awake_time()
         try:
             replies = await self._ask(request, "the program", self._time_limit(program, hasty))
         except RankError as error:
-            return Outcome(
-                time.monotonic() - began, [Failure(error.kind, error.ranks, error=error)]
-            )
+            return Outcome(awake_time() - began, [Failure(error.kind, error.ranks, error=error)])
         group = self.engine.group
         outcome = Outcome(
-            time.monotonic() - began,
+            awake_time() - began,
             _first_of_each_step([damage for reply in replies for damage in reply.damage]),
             frozenset(step for reply in replies for step in reply.declined),
             {group.ranks_of(process): reply.usage for process, reply in enumerate(replies)},

@@ -4,7 +4,6 @@ An attempt that passes is quick, while one that crashes or hangs costs a launch.
 its smallest candidates first, and takes the first that fails.
 """
 
-import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial, reduce
 from itertools import combinations, takewhile
@@ -25,6 +24,7 @@ from ringcheck.model.check.program import (
     Program,
     Values,
 )
+from ringcheck.process.clock import awake_time
 
 # Returns the failure if the program fails in the way that is being shrunk.
 Attempt = Callable[[Program], Awaitable[Failure | None]]
@@ -64,7 +64,7 @@ class Shrinker:
 
     async def take_first(self, candidates: Iterable[Program]) -> bool:
         """Returns whether one of the candidates failed, and so became the program."""
-        for candidate in takewhile(lambda _: time.monotonic() < self._deadline, candidates):
+        for candidate in takewhile(lambda _: awake_time() < self._deadline, candidates):
             if candidate not in self._tried and not self._offer.objection(candidate):
                 self._tried.add(candidate)
                 if failure := await self._attempt(candidate):

@@ -19,6 +19,7 @@ from ringcheck.results.layout import (
     RESULT_FILE,
     is_record,
     is_record_of,
+    is_report,
     run_file_in,
 )
 
@@ -88,11 +89,8 @@ class EarlierOutput:
         for flag, word in pairwise(self._words):
             if word and flag not in ("--out", "--output", "-o"):
                 named = Path(os.path.realpath(word.rpartition("@")[0] or word))
-                named = (
-                    named.parent
-                    if named.name in (EVENTS_FILE, RESULT_FILE) and own.is_dir()
-                    else named
-                )
+                is_of_a_run = named.name == EVENTS_FILE or is_report(named)
+                named = named.parent if is_of_a_run and own.is_dir() else named
                 if named == own or (reads_folders and named in own.parents):
                     return True
         return False

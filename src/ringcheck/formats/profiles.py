@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ringcheck.model.errors import UsageError, unknown_name
+from ringcheck.model.run.findings import Finding
 
 MAX_RANKS = 4096
 
@@ -18,6 +19,15 @@ class KnownFailure(Struct, frozen=True, forbid_unknown_fields=True):
     test: _Text  # a glob
     reason: _Text
     expires: date | None = None  # the last day on which it is excused
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires < date.today()
+
+    def expiry_finding(self) -> Finding:
+        message = f"the known failure {self.test} expired on {self.expires}"
+        advice = "remove the entry, or give it a later date"
+        return Finding.of("known_failure_expired", message, advice=advice)
 
 
 class SuiteEntry(Struct, frozen=True, forbid_unknown_fields=True):

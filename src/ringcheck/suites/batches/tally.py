@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
 from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
@@ -12,7 +11,6 @@ from ringcheck.formats.profiles import KnownFailure
 from ringcheck.model.launch.command import Command
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import FAILING, FAILING_THE_RUN, PASSING, Case, Status
-from ringcheck.model.run.findings import Finding
 from ringcheck.runner.runner import Runner
 from ringcheck.suites.batches.pace import Pace
 from ringcheck.suites.frameworks.base import Framework
@@ -90,10 +88,8 @@ class Tally:
         for id in [id for id in self.tests if id not in self.statuses]:
             self.record(id, Outcome("not_run", "it waits for a cycle of dependencies"))
         for entry in self.suite.known_failures:
-            if _has_expired(entry) and any(map(glob(entry.test).match, self.tests)):
-                message = f"the known failure {entry.test} expired on {entry.expires}"
-                advice = "remove the entry, or give it a later date"
-                self._runner.report(Finding.of("known_failure_expired", message, advice=advice))
+            if entry.has_expired and any(map(glob(entry.test).match, self.tests)):
+                self._runner.report(entry.expiry_finding())
 
     def statuses_without_fixtures(self) -> set[Status]:
         """A set-up or clean-up that passes has only served other tests."""
@@ -132,12 +128,8 @@ class Tally:
         return None
 
     def _known_failure(self, id: str) -> KnownFailure | None:
-        current = (e for pattern, e in self._known if pattern.match(id) and not _has_expired(e))
+        current = (e for pattern, e in self._known if pattern.match(id) and not e.has_expired)
         return next(current, None) if self._known else None
-
-
-def _has_expired(entry: KnownFailure) -> bool:
-    return entry.expires is not None and entry.expires < date.today()
 
 
 def _after_retry(failure: Outcome, outcome: Outcome, attempt: int) -> Outcome:
