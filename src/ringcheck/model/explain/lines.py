@@ -87,9 +87,15 @@ class Block:
         text = "\n".join(map(self.lines.__getitem__, self.others))
         return b"\n".join(set(_without_digits(text).split(b"\n")))
 
+    @cached_property
+    def _vocabulary(self) -> bytes:
+        """Short even where no two lines are alike, and so searched first."""
+        return b" ".join(set(self._gist.split()))
+
     def mentions(self, words: str) -> bool:
         """Whether a line other than an INFO line may hold `words`. Quick, and blind to digits."""
-        return _without_digits(words) in self._gist
+        wanted = _without_digits(words)
+        return all(map(self._vocabulary.__contains__, wanted.split())) and wanted in self._gist
 
     def any_with(self, words: str) -> list[int]:
         if words not in self._all_messages:
@@ -107,4 +113,5 @@ def places_of(wanted: Collection[str], texts: Iterable[str]) -> Iterator[int]:
 
 
 def _without_digits(text: str) -> bytes:
-    return text.encode(errors="replace").translate(None, b"0123456789")
+    """Hexadecimal ones too, so that lines which differ in an address or an id become alike."""
+    return text.encode(errors="replace").translate(None, b"0123456789abcdef")
