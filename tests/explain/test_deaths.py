@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from support.logs import codes, debug, explain, table
+from support.needs import program
 
 OSU = "# OSU MPI Latency Test v7.5\n# Size  Latency (us)\n8 1.00\n"
 CSV = (
@@ -19,6 +20,8 @@ DEATHS = {
         "srun: error: node1: task 0: Out Of Memory",
         "[812.5] Memory cgroup out of memory: Killed process 71 (all_reduce_perf)",
         "    Reason:       OOMKilled",
+        '"OOMKilled": true,',
+        "slurmstepd: error: StepId=7.0 exceeded virtual memory limit (9 > 8), being killed",
     ],
     "memory_corrupted": [
         "free(): invalid pointer",
@@ -35,6 +38,13 @@ DEATHS = {
         "job.sh: line 9: ./build/alltoall_perf: No such file or directory",
         "job.sh: 9: mpirun: not found",
         "slurmstepd: error: execve(): /opt/alltoall_perf: No such file or directory",
+        "slurmstepd: error: execve(): /opt/wrapper: Permission denied",
+        "HYDU_create_process (launch.c:73): execvp error on file ./a (No such file or directory)",
+        "srun: error: Unable to allocate resources: Invalid partition name specified",
+    ],
+    "time_limit": [
+        "[mpiexec@node1] APPLICATION TIMED OUT, TIMEOUT = 1s",
+        "The user-provided time limit for job execution has been reached:",
     ],
     "program_failed": [
         "Killed",
@@ -49,6 +59,13 @@ DEATHS = {
         "[node1:71 :0:71] Caught signal 11 (Segmentation fault: address not mapped to object)",
         "prterun noticed that process rank 1 with PID 71 on node a-long-host-name exited on",
         "MPI_ABORT was invoked on rank 1 in communicator MPI_COMM_WORLD",
+        "prterun has exited due to process rank 1 with PID 549 on node node1 exiting",
+        "mpirun noticed that the job aborted, but has no info as to the process",
+        "Assertion failed in file src/mpid/ch4/src/ch4_init.c at line 9: size > 0",
+        "slurmstepd: error: *** STEP 7.0 STEPD TERMINATED ON node1 AT 2026-01-02T03:04:05 DUE TO",
+        "worker-1  | Segmentation fault (core dumped)",
+        "job.sh: line 3:    71 Killed                  mpirun -n 2 ./wrapper | tail -n 50",
+        "job.sh: line 3:    71 Killed                  /home/watch/all_reduce_perf",
         "Command terminated by signal 9",
         "command terminated with exit code 137",
     ],
@@ -71,6 +88,22 @@ def test_what_a_real_shell_says_of_each_signal(shell):
         script = f"ulimit -c 0\nsh -c 'kill -{getattr(signal, f'SIG{name}'):d} $$'\ntrue\n"
         said = subprocess.run([shell], input=script, capture_output=True, text=True, check=True)
         assert codes(explain(table() + said.stderr)) == ["program_failed"], said.stderr
+
+
+@pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
+@pytest.mark.parametrize(
+    ("command", "code"), [(["./absent"], "launch_failed"), (["sleep", "20"], "time_limit")]
+)
+def test_what_a_real_launcher_says(mpi, command, code):
+    launcher = program(f"mpiexec.{mpi}", "openmpi-bin" if mpi == "openmpi" else mpi)
+    flags = ["--allow-run-as-root"] if mpi == "openmpi" else []
+    said = subprocess.run(
+        ["env", "MPIEXEC_TIMEOUT=1", launcher, *flags, "-n", "1", *command],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert code in codes(explain(table() + said.stdout + said.stderr), "error"), said
 
 
 def test_what_the_real_c_library_says_of_a_double_free():
@@ -102,6 +135,8 @@ def test_a_debug_log_that_ends_in_a_traceback_fails():
         "Jobs Aborted: 0",
         "    State:          Terminated",
         "oom_kill 0",
+        '"OOMKilled": false,',
+        "job.sh: line 9:    71 Terminated              srun --overlap nvidia-smi dmon | tee gpus",
         "uncorrectable ECC errors: 0",
         "Process completed with exit code 0.",
     ],

@@ -46,8 +46,10 @@ _ZSH_SIGNALS = (
 )
 # The start of a line, or the end of a rank's, a pod's or a clock's prefix.
 _START = r"(?:^\W*|^\s*\d+: |\](?:<std\w+>)?:? ?|\d\d:\d\d:\d\d\S*(?: \d{4}| std\w+ [FP])?\s)"
-# Job scripts end their own monitors.
-_NO_MONITOR = r"(?!.*\b(?:\w+-smi|dcgmi|sleep|tail|watch|[iv][om]stat)\b)"
+_BEFORE_A_CORE = r"\b(?=[\w/ ]{6,30}\(core d)"
+# Job scripts end their own monitors, but `all_reduce_perf | tail` is none.
+_MONITOR = r"\b(?:\w+-smi|dcgmi|sleep|tail|watch|[iv][om]stat)(?![\w/.-])"
+_NO_MONITOR = rf"(?!(?:(?!\||core dumped|\w_perf|osu_).)*{_MONITOR})"
 _PROGRAM = r"(?:\w_perf\w*|\bosu_\w+|\b(?:mpirun|mpiexec|srun|torchrun))"
 _CANNOT_START = ("No such file or directory", "not found", "Permission denied", "cannot execute")
 
@@ -218,12 +220,12 @@ RULES = (
         "out_of_memory",
         (
             *("oom-kill", "oom_kill", "OOMKilled", "Out Of Memory", "OUT_OF_MEMORY"),
-            *("of memory: Kill", "xceeded job memory limit", "TERM_MEMLIMIT"),
+            *("of memory: Kill", "xceeded job memory limit", "TERM_MEMLIMIT", "), being killed"),
         ),
         "the host's memory ran out, and a process was killed",
         "ask for more memory, as with Slurm's --mem, or run fewer ranks on a host",
-        r"oom.kill(?:er:| event|:)|OOMKilled|: Out Of Memory|(?<!\w)OUT_OF_MEMORY|"
-        r": Kill|job mem|TERM_",
+        r"oom.kill(?:er:| event|:)|OOMKilled(?!\W+false)|: Out Of Memory|(?<!\w)OUT_OF_MEMORY|"
+        r": Kill|job mem|TERM_|memory limit \(",
         fatal=True,
         family="oom_killer",
     ),
@@ -306,12 +308,16 @@ RULES = (
         "the program could not be started",
         "check its path and its permissions on every host",
         rf"{_PROGRAM}['\u2019]?: (?:command |\w+ \w+ )?(?:{'|'.join(_CANNOT_START)})|"
-        rf"(?:command not found|execve\(\)|execvp error).*{_PROGRAM}|^No such file or directory$",
+        rf"command not found.*{_PROGRAM}|error: execve\(\)|execvp error on file|"
+        r"^No such file or directory$",
         fatal=True,
     ),
     Rule(
         "launch_failed",
-        ("was unable to launch", "was unable to find the specified", "Unable to create step"),
+        (
+            *("was unable to launch", "was unable to find the specified executable"),
+            *("Unable to create step", "Unable to allocate resources"),
+        ),
         "the launcher could not start the program",
         "read the launcher's message from this line on",
         fatal=True,
@@ -321,6 +327,14 @@ RULES = (
         ("DUE TO TIME LIMIT",),
         "Slurm ended the job at its time limit",
         "ask for more time, or find out whether the job hung",
+        depth=Depth.FAULT,
+        fatal=True,
+    ),
+    Rule(
+        "time_limit",
+        ("APPLICATION TIMED OUT", "time limit for job execution has been reached"),
+        "mpiexec ended the job at its time limit",
+        "raise its --timeout or MPIEXEC_TIMEOUT, or find out whether the job hung",
         depth=Depth.FAULT,
         fatal=True,
     ),
@@ -374,7 +388,12 @@ RULES = (
             "BAD TERMINATION OF",
             "Exited with exit code",
             "errors.ChildFailedError",
-            *("returned a non-zero exit code", "a non-zero exit code. Per", "exiting improperly"),
+            *(
+                "returned a non-zero exit code",
+                "a non-zero exit code. Per",
+                "exited due to process",
+            ),
+            *("noticed that the job aborted", "Assertion failed in file", "STEPD TERMINATED ON"),
             *("noticed that process rank", "MPI_ABORT was invoked", "called MPI_Abort"),
             *("*** An error occurred in MPI_", "Fatal error in PMPI_", "Fatal error in MPI_"),
             *("Fatal error in internal_", "APPLICATION TERMINATED WITH", "failed (exitcode: "),
@@ -391,7 +410,7 @@ RULES = (
         _SIGNALS,
         "the program ended early: {how}",
         _READ_ABOVE,
-        rf"(?:{_START}|line \d+: +\d+ |\[\d+\][+-]? +|tasks? [\d,-]+: |\b(?=[\w/ ]{6, 30}\(core d))"
+        rf"(?:{_START}|line \d+: +\d+ |\[\d+\][+-]? +|tasks? [\d,-]+: |{_BEFORE_A_CORE})"
         rf"(?P<how>{'|'.join(_SIGNALS)})(?=\s*$| *\(core d|: \d+\s*$|  |(?<=exception)|(?<=ded))"
         + _NO_MONITOR,
         depth=Depth.EXIT,

@@ -69,7 +69,7 @@ CODES = {
     "rank_died": _error("A rank ended early."),
     "rank_error": _error("A rank reported an error."),
     "rank_unresponsive": _error("A rank did not answer a status query."),
-    "time_limit": _error("Slurm ended the job."),
+    "time_limit": _error("Slurm or mpiexec ended the job."),
     "no_algorithm": _error("`NCCL_ALGO` or `NCCL_PROTO` leaves nothing to run."),
     "bad_setting": _error("`NCCL_ALGO` or `NCCL_PROTO` holds an unknown name."),
     "invalid_graph": _error(
