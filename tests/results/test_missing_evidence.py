@@ -60,6 +60,7 @@ def test_a_dead_launch_is_named_and_denies_the_pass(name, content, status):
 def test_files_that_are_no_logs_are_passed_over_by_name():
     others = {"README.md": "Killed\n", "run.sh": "", "env.txt": "A=1\n", "0.err": "", ".keep": ""}
     others |= {"topo.xml": TOPOLOGY.read_text(), "nccl.7.log": debug("Using network IB")}
+    others["1.log.err"] = ""
     for name, text in others.items():
         Path("new", name).write_text(text)
     for candidate in "new", list(Path("new").iterdir()):

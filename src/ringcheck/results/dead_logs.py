@@ -71,7 +71,9 @@ def _unfinished(file: ExplainedFile) -> str | None:
 
 def _is_error_stream_of_another(path: Path) -> bool:
     """`7.err` beside `7.out` is no launch of its own, and is empty if all went well."""
-    names = (_ERROR_STREAM.sub(word, path.name) for word in (r"\1out", "log", "txt", "o", "output"))
+    names = [_ERROR_STREAM.sub(word, path.name) for word in (r"\1out", "log", "txt", "o", "output")]
+    if _ERROR_STREAM.fullmatch(path.suffix[1:]):  # as after `> $log 2> $log.err`
+        names.append(path.stem)
     return any(name != path.name and path.with_name(name).is_file() for name in names)
 
 
