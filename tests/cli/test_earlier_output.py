@@ -98,10 +98,11 @@ def test_a_commands_own_files_go_too_but_not_a_strangers():
     }
 
 
-def test_a_single_report_is_set_aside_and_not_read_again():
+@pytest.mark.parametrize("output", ["-o site/r.json", "-osite/r.json", "--output=site/r.json"])
+def test_a_single_report_is_set_aside_and_not_read_again(output):
     Path("a.log").write_text(table())
     in_process("report", "a.log", "-o", "site/r.json")
-    in_process("report", "absent.log", "-o", "site/r.json", expect=2)
+    in_process("report", "absent.log", *output.split(), expect=2)
     assert [each.name for each in files("site")] == ["r.json.~1~"]
     in_process("explain", "site", expect=3)
 

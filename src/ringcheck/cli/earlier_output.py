@@ -34,7 +34,7 @@ class EarlierOutput:
         self._words = [
             part
             for word in takewhile(lambda word: word != "--", arguments)
-            for part in (word.split("=", 1) if word.startswith("--") else [word])
+            for part in _flag_and_value(word)
         ]
         self._command = next((word for word in self._words if not word.startswith("-")), "")
         self._directory = self._file = None
@@ -123,3 +123,9 @@ class EarlierOutput:
                 found = path.stat()
                 states.append((found.st_ino, found.st_mtime_ns, found.st_size))
         return states
+
+
+def _flag_and_value(word: str) -> list[str]:
+    if word.startswith("--"):
+        return word.split("=", 1)
+    return ["-o", word[2:]] if word.startswith("-o") and word != "-o" else [word]
