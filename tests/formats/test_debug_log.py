@@ -135,8 +135,9 @@ def test_transports_choices_and_variables_across_versions():
 
 
 def test_a_rank_that_never_finished_initialising_is_named():
-    (finding,) = explain(debug(COMM.format(3, 4, "0xa", "START"))).findings
-    assert (finding.code, finding.ranks) == ("init_unfinished", (3,))
+    file = explain(debug(COMM.format(3, 4, "0xa", "START")))
+    assert codes(file) == ["init_unfinished", "nothing_tested"]
+    assert (file.findings[0].ranks, file.verdict) == ((3,), "no_verdict")
 
 
 def test_communicators_past_the_limit_are_said_to_be_left_out():
