@@ -44,6 +44,7 @@ def gpu_problems(result):
         ({"CUDA_VISIBLE_DEVICES": "0,1,2,3"}, LOST),
         ({"cards": "hhhh", "CUDA_VISIBLE_DEVICES": "0,1,9,3"}, "sees 2 of 4 GPUs"),
         ({"cards": "hhhh", "CUDA_VISIBLE_DEVICES": "0-3"}, "sees 1 of 4 GPUs"),
+        ({"cards": "hh", "CUDA_VISIBLE_DEVICES": "0,1,2"}, "3 GPUs, but the runtime has only 2"),
         ({"NUM_GPUS": 4}, LOST),
     ],
 )

@@ -57,6 +57,8 @@ def cut_short(variable: str, value: str, kept: int, among: int) -> list[str]:
     run_together = any(re.match(r"\s*\d+\W+\d", entry) for entry in entries)
     if (kept >= len(entries) and not run_together) or not among:
         return []
+    if kept == among < len(entries):
+        return [f"{variable}={value} names {len(entries)} GPUs, but the runtime has only {among}"]
     return [
         f"{variable}={value} has an invalid or repeated entry, "
         f"so the runtime sees {kept} of {among} GPUs"
