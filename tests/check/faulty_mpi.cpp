@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <mpi.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdint>
@@ -10,6 +11,7 @@
 #include <random>
 
 void* volatile lost;
+static bool is_corrupt;
 
 static bool has(const char* fault) {
   static const char* faults = getenv("FAULTS");
@@ -25,6 +27,8 @@ static int all_reduce(const void* in, void* out, MPI_Count count, MPI_Datatype t
   bool large = count >= 100, in_place = in == MPI_IN_PLACE;
   if (has("crash") && large && rank == 1) raise(SIGSEGV);
   while (has("hang") && large && rank == 1) pause();
+  if (has("pair") && count == 2) raise(SIGSEGV);
+  is_corrupt |= has("corrupt") && count == 777;
   if (has("error") && large) return MPI_ERR_INTERN;
   if (has("heap")) lost = malloc(1000);
   if (has("descriptor")) open("/dev/null", O_RDONLY);
@@ -38,13 +42,18 @@ static int all_reduce(const void* in, void* out, MPI_Count count, MPI_Datatype t
   if (has("overrun") && count) bytes[count * size] = 0;
   if (has("input") && count && !in_place && rank == 1) *(char*)in ^= 1;
   if (has("misaligned") && count && uintptr_t(out) % 16) *bytes ^= 1;
+  if (has("after_broadcast") && count && !access("broadcast", F_OK)) *bytes ^= 1;
   static std::minstd_rand dice;
   if (has("sometimes") && count && dice() % 10 == 0) *bytes ^= 1;
   return result;
 }
 
 static int broadcast(void* data, MPI_Count count, MPI_Datatype type, int root, MPI_Comm comm) {
-  return PMPI_Bcast_c(data, count, type, has("root") ? 0 : root, comm);
+  int result = PMPI_Bcast_c(data, count, type, has("root") ? 0 : root, comm);
+  // The file outlasts a launch.
+  bool is_first = (has("once") || has("after_broadcast")) && !mknod("broadcast", S_IFREG | 0600, 0);
+  if (has("once") && is_first) *static_cast<char*>(data) ^= 1;
+  return result;
 }
 
 extern "C" {
@@ -66,7 +75,7 @@ int MPI_Comm_free(MPI_Comm* comm) {
   return PMPI_Comm_free(comm);
 }
 int MPI_Finalize() {
-  if (has("shutdown")) raise(SIGABRT);
+  if (has("shutdown") || is_corrupt) raise(SIGABRT);
   return PMPI_Finalize();
 }
 }

@@ -7,6 +7,7 @@ import subprocess
 from itertools import cycle, islice
 from pathlib import Path
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -16,7 +17,7 @@ from ringcheck.check.failure import Failure
 from ringcheck.check.generate import Generator
 from ringcheck.check.reproducer import Setting, render_reproducer
 from ringcheck.model.check.messages import Usage
-from ringcheck.model.check.program import Call, Communicator, Program, Step
+from ringcheck.model.check.program import Call, Communicator, Program, SavedProgram, Step
 from ringcheck.model.check.summary import Fault
 from ringcheck.programs.nccl import Nccl
 from support.cli import in_process, read_result
@@ -235,3 +236,15 @@ def test_a_reproducer_suits_hips_real_headers(language, symptom):
     every_helper = Program(ranks=2, communicators=(made,), steps=steps)
     build(write_reproducer(every_helper, symptom), language, real_hip=True)
     assert_reproducer_passes()
+
+
+@pytest.mark.parametrize("leaks", [False, True])
+def test_a_replay_without_its_window_does_not_pass(leaks):
+    step = Step(calls=(Call(count=5),), memory="window", mode="group")
+    saved = SavedProgram(
+        format=1, on_gpu=True, program=Program(ranks=2, steps=(step,)), leaks=leaks
+    )
+    Path("saved.json").write_bytes(msgspec.json.encode(saved))
+    library = ("--library", rccl_double(), "--env", "DOUBLE_DECLINES_WINDOWS=1")
+    in_process("check", "--replay", "saved.json", *library, "--out", "run", expect=3)
+    assert set(cases(read_result("run"), "status").values()) == {"skipped"}

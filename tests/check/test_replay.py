@@ -8,8 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from support.check import check, check_faulty, statuses, summaries
+from support.check import check, check_faulty, known, statuses, summaries
 from support.cli import in_process, read_result
+
+
+def step(count, **call):
+    return {"calls": [{"count": count, **call}]}
 
 
 def saved(call=None, ranks=2, **outer):
@@ -61,6 +65,7 @@ def test_a_file_as_an_editor_saves_it():
         ({"call": {"communicator": 1}}, "is not there"),
         ({"call": {"count": 1 << 39, "large_count_api": True}}, "do not fit"),
         ({"program": {"ranks": 1}}, "it makes no call"),
+        ({"program": {"ranks": 1, "steps": [step(1), {"calls": []}]}}, "a step has no call"),
         ({"on_gpu": True}, "is for NCCL or RCCL"),
     ],
 )
@@ -73,3 +78,14 @@ def test_a_replay_does_not_clear_its_own_folder():
     in_process("check", "--replay", "run/repro1.json", "--out", "run")
     assert Path("run/repro1.c").exists()
     assert read_result("run-replay")["verdict"] == "passed"
+
+
+def test_a_known_fault_in_one_step_hides_none_in_the_next():
+    program = {"ranks": 2, "steps": [step(100), step(1, collective="broadcast", root=1)]}
+    result = check_faulty("tail,root", *saved(program=program), *known("*: in call 1, *"))
+    assert [fault["is_known"] for fault in result["check"]["faults"]] == [False, True]
+
+
+def test_a_communicator_without_calls_is_covered_by_making_it():
+    program = {"ranks": 1, "communicators": [{"groups": [[0]]}], "steps": [step(1)]}
+    assert statuses(check(*saved(program=program))) == {"duplicates": "passed"}

@@ -1,6 +1,5 @@
 """The search on real MPI."""
 
-import json
 import re
 import signal
 from pathlib import Path
@@ -109,6 +108,13 @@ def test_open_mpi_skips_what_it_lacks():
     assert result["check"]["areas"]["all_gather"] > 0
 
 
+def test_huge_counts_are_skipped_where_no_call_can_have_them():
+    program("mpirun.openmpi", "openmpi-bin")
+    extent = ("--ranks", 1, "--max-bytes", "2049M", "--seconds", 0.001, "--seed", 1)
+    result = check("--launcher", "openmpi", *extent, expect=1)
+    assert statuses(result)["huge_counts"] == "skipped"
+
+
 @pytest.mark.xdist_group("slurm")
 def test_several_hosts():
     with slurm_cluster(2) as cluster:
@@ -182,32 +188,3 @@ def test_a_new_run_removes_the_old_reproducers():
 def test_calls_that_cannot_fit_are_refused():
     done = in_process("check", "--max-bytes", "100000G", expect=2)
     assert "do not fit" in done.stderr
-
-
-def known(test, **more):
-    entry = {"test": test, "reason": "reported", **more}
-    Path("known.yaml").write_text(json.dumps({"known_failures": [entry]}))
-    return "--known-failures", "known.yaml"
-
-
-def test_a_known_area_passes():
-    result = check_faulty("tail", *known("all_reduce"), seconds=6, expect=0)
-    assert statuses(result)["all_reduce"] == "known_failure"
-
-
-def test_a_known_fault_excuses_no_other_in_its_area():
-    result = check_faulty("tail,input", *known("all_reduce, sum, *not written"))
-    is_known = {fault["summary"][-7:]: fault["is_known"] for fault in result["check"]["faults"]}
-    assert is_known == {"written": True, " rank 1": False}
-    assert statuses(result)["all_reduce"] == "failed"
-
-
-def test_an_entry_that_matches_nothing_is_named():
-    result = check("--seconds", 0.001, *known("allreduce"), expect=1)
-    assert [finding["code"] for finding in result["findings"]] == ["known_failure_unmatched"]
-
-
-def test_an_expired_entry_excuses_nothing():
-    result = check_faulty("tail", *known("all_reduce", expires="2020-01-01"), seconds=0.5)
-    assert statuses(result)["all_reduce"] == "failed"
-    assert "known_failure_expired" in [finding["code"] for finding in result["findings"]]

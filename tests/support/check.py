@@ -1,5 +1,6 @@
 """Runs `ringcheck check` on a faulty MPI, and builds its reproducers."""
 
+import json
 import os
 import subprocess
 import sys
@@ -25,6 +26,12 @@ def check(*args, out="run", **options):
 def check_faulty(faults, *args, seconds=2, expect=1, **options):
     library = ("--library", faulty_mpi(), "--env", f"FAULTS={faults}", *SMALL)
     return check(*library, "--seconds", seconds, "--seed", 1, *args, expect=expect, **options)
+
+
+def known(test, **more):
+    entry = {"test": test, "reason": "reported", **more}
+    Path("known.yaml").write_text(json.dumps({"known_failures": [entry]}))
+    return "--known-failures", "known.yaml"
 
 
 def summaries(result):

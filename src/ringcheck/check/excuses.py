@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from ringcheck.check.areas import AREAS
+from ringcheck.check.areas import AREAS, area_of
+from ringcheck.check.describe import describe
+from ringcheck.check.investigate import Diagnosis
 from ringcheck.formats.profiles import KnownFailure
 from ringcheck.model.run.findings import Finding
 from ringcheck.suites.selection import glob
@@ -17,6 +19,10 @@ class Excuses:
         self._names.update(names)
         current = (entry for entry in self._entries if not entry.has_expired)
         return next((e.reason for e in current if any(map(glob(e.test).match, names))), None)
+
+    def cover(self, diagnosis: Diagnosis) -> bool:
+        area = area_of(diagnosis.program, is_leak=diagnosis.failure.is_leak)
+        return self.reason_for(area, describe(diagnosis)) is not None
 
     def findings(self) -> Iterator[Finding]:
         """Yields a warning for each entry that has expired, or that has matched nothing."""

@@ -4,10 +4,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
 from ringcheck.check import edits
+from ringcheck.check.excuses import Excuses
 from ringcheck.check.failure import Failure
 from ringcheck.check.identity import Trigger, signature, trigger_of
-from ringcheck.check.investigate import Diagnosis, Investigation
-from ringcheck.check.session import Session
+from ringcheck.check.investigate import Diagnosis, Investigation, where_it_showed
 from ringcheck.model.check.program import Program, Site
 
 # A few calls that leak one of these would use it up, so they are not made again.
@@ -21,6 +21,7 @@ class Found:
     number: int
     diagnosis: Diagnosis
     signature: Hashable
+    is_excused: bool = False  # as a known failure
     # With how often each has been met. A fault that did not show again has none.
     triggers: dict[Trigger, int] = field(default_factory=dict)
     sightings: int = 1
@@ -29,11 +30,26 @@ class Found:
     def is_reproduced(self) -> bool:
         return self.diagnosis.recurrence != "not_again"
 
+    def is_met_in(self, program: Program) -> bool:
+        return any(trigger.matches(site) for trigger in self.triggers for site in program.sites())
+
+    def would_hide(self, other: Diagnosis) -> bool:
+        """Returns whether counting the other failure as this fault would excuse it on a guess."""
+        if not self.is_excused:
+            return False
+        if other.recurrence == "not_again":
+            return not self.is_met_in(where_it_showed(other.program, other.failure)[0])
+        return _largest_count(other.program) < _largest_count(self.diagnosis.program)
+
 
 class Faults:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, excuses: Excuses) -> None:
+        self._excuses = excuses
         self.found: list[Found] = []
+
+    @property
+    def fail_the_run(self) -> bool:
+        return not all(found.is_excused for found in self.found)
 
     def without_known(self, program: Program, *, for_leaks: bool = False) -> Program:
         """Drops the calls that would end the launch again, and `for_leaks` those that leak."""
@@ -54,54 +70,62 @@ class Faults:
             return edits.without_idle_communicators(kept)
         return kept
 
-    async def investigate(self, program: Program, failure: Failure) -> Found | None:
+    async def investigate(self, investigation: Investigation) -> Found | None:
         """Returns the fault if it is new, or if more is now known of it."""
-        investigation = Investigation(self._session, program, failure)
         await investigation.shrink()
         smallest = investigation.smallest
-        is_reproduced = smallest.recurrence != "not_again"
-        if failure.is_leak and not is_reproduced:  # some pool has stopped growing
+        symptom, is_leak = smallest.failure.symptom, smallest.failure.is_leak
+        if smallest.recurrence != "not_again":
+            mark = signature(symptom, smallest.program)
+            triggers = [trigger_of(investigation.isolated, smallest.program)]
+            alike = [*self._with_signature(mark), *self._contained_in(smallest)]
+        elif is_leak:  # some pool has stopped growing
             return None
-        mark = signature(failure.symptom, smallest.program) if is_reproduced else failure.symptom
-        known = next(self._candidates(mark, failure.symptom), None)
-        if known and known.signature == mark:
-            known.sightings += 1
-            if is_reproduced:
-                _add_trigger(known, trigger_of(investigation.isolated, smallest.program))
-            return None
-        # Nothing tells what did not show again from a fault that comes and goes.
-        if same := self._containing(smallest) if is_reproduced else known:
-            same.sightings += 1
-            return None
-        diagnosis = await investigation.confirm()
-        if failure.is_leak and diagnosis.recurrence == "not_again":
-            return None
-        found = Found(len(self.found) + 1, diagnosis, mark)
-        if is_reproduced:
-            _add_trigger(found, trigger_of(investigation.isolated, smallest.program))
-        if known and not known.is_reproduced:  # which this one explains better
-            found = replace(found, number=known.number, sightings=known.sightings + 1)
+        else:  # nothing tells what did not show again from a fault that comes and goes
+            mark, triggers = symptom, []
+            alike = [*self._with_signature(mark), *self._elusive(symptom)]
+        same = next((found for found in alike if not found.would_hide(smallest)), None)
+        if not same:
+            diagnosis = await investigation.confirm()
+            if is_leak and diagnosis.recurrence == "not_again":
+                return None
+            is_excused = self._excuses.cover(diagnosis)
+            if not (alike and is_excused):
+                number = len(self.found) + 1
+                return self._add(
+                    Found(number, diagnosis, mark, is_excused, dict.fromkeys(triggers, 1))
+                )
+            same = alike[0]
+        same.sightings += 1
+        for trigger in triggers if same.signature == mark else ():
+            _add_trigger(same, trigger)
+        return None
+
+    def _add(self, found: Found) -> Found:
+        """A fault takes the place of a failure with its symptom that did not show again."""
+        for old in self._elusive(found.diagnosis.failure.symptom) if found.triggers else ():
+            if not old.is_reproduced and (old.is_excused or not found.would_hide(old.diagnosis)):
+                found = replace(found, number=old.number, sightings=old.sightings + 1)
+                break
         self.found[found.number - 1 : found.number] = [found]
         return found
 
-    def _candidates(self, mark: Hashable, symptom: str) -> Iterator[Found]:
-        """Yields the same fault, then those with the symptom that it cannot be told from."""
-        yield from (found for found in self.found if found.signature == mark)
-        for found in self.found:
-            is_elusive = found.diagnosis.recurrence != "always"
-            if is_elusive and found.diagnosis.failure.symptom == symptom:
-                yield found
+    def _with_signature(self, mark: Hashable) -> Iterator[Found]:
+        return (found for found in self.found if found.signature == mark)
 
-    def _containing(self, smallest: Diagnosis) -> Found | None:
-        """Returns the known fault that a call of a longer program meets, which explains it."""
-        sites = list(smallest.program.sites())
-        for found in self.found:
-            known = found.diagnosis
-            is_longer = len(sites) > max(len(list(known.program.sites())), 1)
-            is_met = any(trigger.matches(site) for trigger in found.triggers for site in sites)
-            if is_longer and is_met and known.failure.symptom == smallest.failure.symptom:
-                return found
-        return None
+    def _with_symptom(self, symptom: str) -> Iterator[Found]:
+        return (found for found in self.found if found.diagnosis.failure.symptom == symptom)
+
+    def _elusive(self, symptom: str) -> Iterator[Found]:
+        return (f for f in self._with_symptom(symptom) if f.diagnosis.recurrence != "always")
+
+    def _contained_in(self, smallest: Diagnosis) -> Iterator[Found]:
+        """Yields the faults that a call of a longer program meets, which explains it."""
+        calls = len(list(smallest.program.sites()))
+        for found in self._with_symptom(smallest.failure.symptom):
+            is_longer = calls > max(len(list(found.diagnosis.program.sites())), 1)
+            if is_longer and found.is_met_in(smallest.program):
+                yield found
 
     def is_met_again(self, program: Program, failure: Failure) -> bool:
         """Counts a sighting of a known fault.
@@ -112,15 +136,19 @@ class Faults:
             return False
         step = program.steps[damage.step]
         site = Site(program, step, step.calls[damage.call])
-        for found in self.found:
+        for found in self._with_symptom(failure.symptom):
             for trigger, times in found.triggers.items():
-                if found.diagnosis.failure.symptom == failure.symptom and trigger.matches(site):
+                if trigger.matches(site):
                     found.triggers[trigger] = times + 1
                     if times + 1 in _SECOND_LOOKS:
                         return False
                     found.sightings += 1
                     return True
         return False
+
+
+def _largest_count(program: Program) -> int:
+    return max((site.call.count for site in program.sites()), default=0)
 
 
 def _add_trigger(found: Found, trigger: Trigger) -> None:

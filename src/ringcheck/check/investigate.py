@@ -64,6 +64,8 @@ class Investigation:
         self._first = Diagnosis(program, failure, "not_again", 0, 0)
         self.smallest = self._first
         self.isolated = program  # the calls at fault, as they were generated
+        # By symptom: failures that the smallest program may not explain, with their programs.
+        self.unexplained: dict[str, tuple[Program, Failure]] = {}
         self._seconds_per_round = 0.0  # of the latest attempt
         self._passed_rounds = 0
         allowed = _SHRINK_SECONDS + _SHRINK_LAUNCHES * session.launch_seconds
@@ -99,6 +101,9 @@ class Investigation:
                     return
                 recurrence = "first_time"
         self.isolated = shrinker.program
+        seen = where_it_showed(program, failure)
+        if damage and where_it_showed(self.isolated, shrinker.failure)[0].steps != seen[0].steps:
+            self.unexplained[self._symptom] = seen  # another call has failed in its place
         await shrinker.shrink()
         self.smallest = Diagnosis(shrinker.program, shrinker.failure, recurrence)
 
@@ -166,7 +171,8 @@ class Investigation:
         if anew:
             await session.start(program.ranks)
         if first.is_leak:
-            failures = filter(None, [(await find_leak(session, program))[1]])
+            program, failure, _ = await find_leak(session, program)
+            failures = [failure] if failure else []
         else:
             # Unless a step is known to be at fault, ending the communicators may be.
             keep, hasty = first.step is not None, hasty and self._symptom == "hung"
@@ -174,5 +180,8 @@ class Investigation:
             if not any(failure.error for failure in outcome.failures):
                 self._seconds_per_round = outcome.seconds / program.rounds
             self._passed_rounds += 0 if outcome.failures else program.rounds
-            failures = filter(None, outcome.failures)
+            failures = list(outcome.failures)
+        for failure in failures:
+            if failure.symptom != self._symptom:
+                self.unexplained.setdefault(failure.symptom, (program, failure))
         return next((failure for failure in failures if failure.symptom == self._symptom), None)

@@ -14,11 +14,10 @@ from ringcheck.check.excuses import Excuses
 from ringcheck.check.faults import Found
 from ringcheck.check.investigate import diagnose
 from ringcheck.check.leaks import find_leak
-from ringcheck.check.recorder import Recorder
+from ringcheck.check.recorder import NO_WINDOW, Recorder
 from ringcheck.check.search import Search
 from ringcheck.check.session import Session
-from ringcheck.formats.profiles import KnownFailure
-from ringcheck.model.check.offer import MAX_INT
+from ringcheck.model.check.offer import MAX_INT, Offer
 from ringcheck.model.check.program import SavedProgram
 from ringcheck.model.check.summary import CheckSummary
 from ringcheck.model.errors import UsageError
@@ -27,6 +26,7 @@ from ringcheck.model.launch.machine import Gpu
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import format_size
 from ringcheck.process.clock import awake_time
+from ringcheck.results.layout import MAX_FAULTS
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.rank_group import RankError
 from ringcheck.runner.runner import Runner
@@ -39,7 +39,7 @@ _GPU_COPIES = 3  # of a benchmark's buffers: those that are reused, with room to
 class _Check(ABC):
     setup: EngineSetup
     timeout: float | None
-    known_failures: Sequence[KnownFailure]
+    excuses: Excuses
     gpus: Sequence[Gpu]  # of this machine
     env: EnvChanges  # what the user changed
 
@@ -78,7 +78,7 @@ class _Check(ABC):
             planned_seconds=settings.get("seconds", 0),
         )
         session = Session(runner, self.setup, self.timeout)
-        recorder = Recorder(runner, session, start, Excuses(self.known_failures))
+        recorder = Recorder(runner, session, start, self.excuses)
         recorder.plan(self._areas())
         try:
             await session.start(self.setup.ranks)
@@ -124,16 +124,23 @@ class SearchPlan(_Check):
             )
         if max_bytes > room:
             runner.report(Finding.of("sizes_reduced", f"the calls are smaller than usual: {why}"))
-        search = Search(session, recorder, self.seconds, self.seed)
+        search = Search(session, recorder, self.excuses, self.seconds, self.seed)
         try:
             await search.run(self.setup.ranks, min(max_bytes, room))
         finally:
-            recorder.end(search.elapsed, self._lacks(max_bytes) | dict(session.offer.lacks))
+            recorder.end(search.elapsed, self._lacks(max_bytes, session.offer))
+        if search.is_full:
+            message = f"the search ended at {MAX_FAULTS} faults, and more may have gone unlisted"
+            runner.report(Finding.of("too_many_faults", message))
+        elif not session.is_running:  # a library can fail in its shutdown too
+            await session.start(self.setup.ranks)
 
-    def _lacks(self, max_bytes: int) -> dict[str, str]:
-        lacks = {}
+    def _lacks(self, max_bytes: int, offer: Offer) -> dict[str, str]:
+        lacks = dict(offer.lacks)
         if max_bytes <= MAX_INT + 1:
             lacks[HUGE_COUNTS] = "counts beyond 2^31 need a --max-bytes above 2G"
+        elif self.setup.ranks == 1 and offer.counts_are_int and not offer.large_count_api:
+            lacks[HUGE_COUNTS] = "on one rank they need the large-count functions of MPI 4"
         if self.setup.ranks == 1:
             lacks["roots"] = "one rank is the only root"
         return lacks
@@ -157,13 +164,19 @@ class ReplayPlan(_Check):
             raise UsageError(f"--replay: calls of {format_size(size)} do not fit: {why}")
         began, [area] = awake_time(), self._areas()
         if self.saved.leaks:
-            program, failure, rounds = await find_leak(session, program)
+            program, leak, rounds = await find_leak(session, program)
+            failures = [leak] if leak else []
         else:
             outcome = await session.run(program)
-            recorder.count(program, outcome)
-            failure, rounds = next(iter(outcome.failures), None), 0 if program.steps else 1
-        if failure:
-            recorder.add_fault(Found(1, diagnose(program, failure), None), area)
-        else:
+            recorder.count_calls(program, outcome)
+            failures, rounds = list(outcome.failures), program.rounds
+        diagnoses = (diagnose(program, failure) for failure in failures)
+        # Known failures come last, so that the limit drops no other.
+        for number, diagnosis in enumerate(sorted(diagnoses, key=self.excuses.cover), 1):
+            if number <= MAX_FAULTS:
+                recorder.add_fault(Found(number, diagnosis, None), area)
+        if not (failures or session.has_declined_a_window):
             recorder.cover(area, rounds)
-        recorder.end(awake_time() - began, {})
+        recorder.end(
+            awake_time() - began, {area: NO_WINDOW} if session.has_declined_a_window else {}
+        )

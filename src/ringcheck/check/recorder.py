@@ -26,6 +26,7 @@ _REPORTS = 100  # of progress, in a whole search
 _MIN_SECONDS_BETWEEN_REPORTS = 1
 _STATUSES: dict[str, Status] = {"died": "crashed", "hung": "timed_out"}
 _WINDOWS = "windows"
+NO_WINDOW = "the library makes no window for these ranks"
 
 
 class Recorder:
@@ -38,7 +39,6 @@ class Recorder:
         self._areas: Sequence[str] = ()
         self._covered: Counter[str] = Counter()
         self._programs = self._calls = 0
-        self._declined_windows = False
         self._found: dict[int, tuple[Found, Fault]] = {}  # by number
         self._launch_of: dict[int, Launch] = {}  # that last showed each fault
 
@@ -46,23 +46,27 @@ class Recorder:
         self._areas = areas
         self._runner.emit(events.CasesPlanned(suite=SUITE, ids=tuple(areas)))
 
+    def count_calls(self, program: Program, outcome: Outcome) -> None:
+        """Counts the calls that were checked, but covers no area."""
+        self._programs += 1
+        if not any(failure.error for failure in outcome.failures):
+            self._calls += program.rounds * sum(site.step.repeats for site in program.sites())
+
     def count(self, program: Program, outcome: Outcome) -> None:
         """A call covers its areas only if all of its step was checked, and was right."""
-        self._programs += 1
+        self.count_calls(program, outcome)
         if any(failure.error for failure in outcome.failures):
             return
         failed = {failure.damage.step for failure in outcome.failures if failure.damage}
-        self._declined_windows |= bool(outcome.declined)
         for number, step in enumerate(program.steps):
             times = step.repeats * program.rounds
-            self._calls += times * len(step.calls)
             for call in () if number in failed else step.calls:
                 for area in covered_by(Site(program, step, call)):
                     if area != _WINDOWS or number not in outcome.declined:
                         self._covered[area] += times
 
     def cover(self, area: str, calls: int) -> None:
-        """Counts calls that were repeated without a leak, and whose data was not checked."""
+        """For calls that were repeated without a leak, and for the one area of a replay."""
         self._covered[area] += calls
 
     def advance(self, seconds: float) -> None:
@@ -107,8 +111,8 @@ class Recorder:
     def end(self, seconds: float, lacks: Mapping[str, str]) -> None:
         """Ends every case. `lacks` says why an area could not be covered."""
         self._emit_summary(seconds)
-        if self._declined_windows:
-            lacks = {**lacks, _WINDOWS: "the library makes no window for these ranks"}
+        if self._session.has_declined_a_window:
+            lacks = {**lacks, _WINDOWS: NO_WINDOW}
         for area in self._areas:
             self._runner.emit(events.CaseEnded(case=self._case(area, lacks.get(area))))
         for found, fault in self._found.values():

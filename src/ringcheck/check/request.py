@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ringcheck.bench.builtin.setup import set_up_builtin
 from ringcheck.bench.setup import EngineChoice, EngineSetup
+from ringcheck.check.excuses import Excuses
 from ringcheck.check.files import read_saved_program
 from ringcheck.check.plan import ReplayPlan, SearchPlan
 from ringcheck.formats.profiles import read_known_failures
@@ -44,7 +45,7 @@ def prepare(request: CheckRequest) -> Plan:
         setup = set_up_builtin(request.choice, request.launch, inventory)
     if setup.share_gpu and setup.ranks_per_process > 1:
         setup = replace(setup, env=with_defaults(setup.env, _QUEUES_FOR_SHARING))
-    shared = setup, request.timeout, known, inventory.gpus, request.launch.env
+    shared = setup, request.timeout, Excuses(known), inventory.gpus, request.launch.env
     if saved:
         return ReplayPlan(*shared, saved)
     return SearchPlan(*shared, request.seconds, request.seed, request.max_bytes)

@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from ringcheck.check import edits
 from ringcheck.check.areas import CALL_LEAKS, COMMUNICATOR_LEAKS
+from ringcheck.check.excuses import Excuses
 from ringcheck.check.failure import Failure
 from ringcheck.check.faults import Faults
 from ringcheck.check.generate import Generator
+from ringcheck.check.investigate import Investigation
 from ringcheck.check.leaks import find_leak
 from ringcheck.check.recorder import Recorder
 from ringcheck.check.session import Session
@@ -29,9 +31,11 @@ _REMEMBERED_PROGRAMS = 2
 
 
 class Search:
-    def __init__(self, session: Session, recorder: Recorder, seconds: float, seed: int) -> None:
+    def __init__(
+        self, session: Session, recorder: Recorder, excuses: Excuses, seconds: float, seed: int
+    ) -> None:
         self._session, self._recorder, self._seconds, self._seed = session, recorder, seconds, seed
-        self._faults = Faults(session)
+        self._faults = Faults(excuses)
         self._random = Random(seed)  # apart from the generator's, which the clock must not steer
         self._began = awake_time()  # and moved on by the time that shrinking took
         # For failures that turn out to be no new fault. With no limit, a search might never end.
@@ -63,7 +67,12 @@ class Search:
 
     @property
     def _is_over(self) -> bool:
-        return self.elapsed >= self._seconds or len(self._faults.found) >= MAX_FAULTS
+        return self.elapsed >= self._seconds or self.is_full
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it takes no more faults."""
+        return len(self._faults.found) >= MAX_FAULTS
 
     async def _check(self, program: Program, keep: bool) -> None:
         program = self._faults.without_known(program)
@@ -103,19 +112,33 @@ class Search:
         self._recent.append(program)
 
     async def _investigate(self, program: Program, failure: Failure) -> None:
-        if len(self._faults.found) >= MAX_FAULTS or self._faults.is_met_again(program, failure):
+        if self.is_full or self._faults.is_met_again(program, failure):
             return
+        if failure.error and not (program.steps or program.communicators):
+            raise failure.error  # all calls were left out, so there is nothing to shrink
         if damage := failure.damage:  # the library may have kept something from an earlier call
             steps = len(program.steps)
             program = reduce(edits.joined, (*self._recent, program))
             step = damage.step + len(program.steps) - steps
             failure = dataclasses.replace(failure, damage=replace(damage, step=step))
-        began = awake_time()
+        others = await self._shrink(program, failure)
+        # These are mostly the same fault in another guise, but a run must not pass on that guess.
+        followed: set[str] = set()
+        while others and not (self._faults.fail_the_run or self.is_full):
+            program, failure = others.pop(0)
+            if failure.symptom not in followed and not self._faults.is_met_again(program, failure):
+                followed.add(failure.symptom)
+                others += await self._shrink(program, failure)
+
+    async def _shrink(self, program: Program, failure: Failure) -> list[tuple[Program, Failure]]:
+        """Records the fault if it is new. Returns the failures that it may not explain."""
+        began, investigation = awake_time(), Investigation(self._session, program, failure)
         with self._recorder.investigating(program, failure, self.elapsed):
-            found = await self._faults.investigate(program, failure)
+            found = await self._faults.investigate(investigation)
             took = awake_time() - began
             free = took if found else min(took, self._spare_seconds)
             self._spare_seconds -= 0 if found else free
             self._began += free
             if found:
                 self._recorder.add_fault(found)
+        return list(investigation.unexplained.values())

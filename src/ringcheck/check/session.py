@@ -1,7 +1,7 @@
 """Runs programs on the ranks, and launches these anew whenever a program has ended them."""
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 
 from ringcheck.bench.builtin.engine import Engine
@@ -49,15 +49,23 @@ class Session:
     def __init__(self, runner: Runner, setup: EngineSetup, timeout: float | None) -> None:
         self.launch_seconds = 0.0
         self.heap_is_visible = True
+        self.has_declined_a_window = False
         self._runner, self.setup, self._timeout = runner, setup, timeout
         self._launch = AsyncExitStack()
         self._ranks = 0  # that are running
         self._first_usage: list[Usage] = []
+        self._failed_shutdown: RankError | None = None  # of an earlier launch
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._ranks)
 
     async def start(self, ranks: int, *, examine_hangs: bool = False) -> None:
         """Ends the ranks that are running, and starts new ones."""
-        with suppress(RankError):  # the search ends with a shutdown that is judged
-            await self.finish()
+        try:
+            await self._shut_down()
+        except RankError as error:
+            self._failed_shutdown = self._failed_shutdown or error
         began, setup = awake_time(), self.setup.with_ranks(ranks)
         self.engine = engine = Engine(
             self._runner, setup, _START_SECONDS, examine_hangs=examine_hangs
@@ -100,12 +108,19 @@ class Session:
             frozenset(step for reply in replies for step in reply.declined),
             {group.ranks_of(process): reply.usage for process, reply in enumerate(replies)},
         )
+        self.has_declined_a_window |= bool(outcome.declined)
         if usage_samples and self._has_outgrown(replies):
             await self.abandon()
         return outcome
 
     async def finish(self) -> list[Finding]:
-        """Has the library shut down, and returns what its logs say."""
+        """Shuts the library down, and returns what its logs say. Raises if any shutdown failed."""
+        findings = await self._shut_down()
+        if self._failed_shutdown:
+            raise self._failed_shutdown
+        return findings
+
+    async def _shut_down(self) -> list[Finding]:
         if not self._ranks:
             return []
         limit = self._time_limit(Program(ranks=1), hasty=False)

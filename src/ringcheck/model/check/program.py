@@ -142,6 +142,8 @@ class SavedProgram(Struct, frozen=True, kw_only=True):
         program = self.program
         if not (program.communicators or any(program.sites())):
             raise ValueError("it makes no call")
+        if not all(step.calls for step in program.steps):
+            raise ValueError("a step has no call")
         if not all(each.groups and all(each.groups) for each in program.communicators):
             raise ValueError("a communicator has an empty group")
         for _, _, call in program.sites():

@@ -23,6 +23,10 @@ CODES = {
     "stray_write": _error("A call changed its input, or memory outside its output."),
     "broken_barrier": _error("A rank left a barrier before all had entered it."),
     "leak": _error("Repeated calls use up memory, descriptors or threads."),
+    "too_many_faults": _error(
+        "`check` ended early, since it had found as many faults as it lists.",
+        "fix some of them, then search again",
+    ),
     "truncated": _error("Rows, the footer or the end of a status report are missing."),
     "usage_text": _error(
         "A `*_perf` binary printed its usage and ran nothing.",
