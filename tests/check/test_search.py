@@ -1,5 +1,6 @@
 """The search on real MPI."""
 
+import json
 import re
 import signal
 from pathlib import Path
@@ -16,7 +17,7 @@ from support.check import (
     statuses,
     summaries,
 )
-from support.cli import in_process, read_result, start_ringcheck
+from support.cli import in_process, read_result, ringcheck, start_ringcheck
 from support.needs import program
 from support.slurm import slurm_cluster
 
@@ -188,3 +189,10 @@ def test_a_new_run_removes_the_old_reproducers():
 def test_calls_that_cannot_fit_are_refused():
     done = in_process("check", "--max-bytes", "100000G", expect=2)
     assert "do not fit" in done.stderr
+
+
+def test_a_report_of_two_checks_fails_with_either_and_shows_neither_as_the_whole():
+    check_faulty("tail", seconds=0.5)
+    check("--seconds", 0.001, out="other", expect=1)
+    merged = json.loads(ringcheck("report", "other", "run", "--json", expect=1).stdout)
+    assert (len(merged["cases"]), merged.get("check")) == (2 * len(AREAS), None)
