@@ -110,6 +110,9 @@ class Investigation:
     async def confirm(self) -> Diagnosis:
         """Returns the smallest program that fails in a new launch, as its reproducer would."""
         smallest = self.smallest.program
+        if self.smallest.recurrence == "sometimes" and self._first.failure.damage:
+            # Its rounds were chosen for a longer program, which failed more often.
+            smallest, _ = await self._repeat(smallest) or (smallest, None)
         if self.smallest is not self._first:
             groups = (group for each in smallest.communicators for group in each.groups)
             sizes = {1, 2, *map(len, groups)}
