@@ -28,7 +28,7 @@ static int all_reduce(const void* in, void* out, MPI_Count count, MPI_Datatype t
   if (has("crash") && large && rank == 1) raise(SIGSEGV);
   while (has("hang") && large && rank == 1) pause();
   if (has("pair") && count == 2) raise(SIGSEGV);
-  is_corrupt |= has("corrupt") && count == 777;
+  is_corrupt |= has("corrupt") && !mknod("corrupt", S_IFREG | 0600, 0);  // in the first launch
   if (has("error") && large) return MPI_ERR_INTERN;
   if (has("heap")) lost = malloc(1000);
   if (has("descriptor")) open("/dev/null", O_RDONLY);
