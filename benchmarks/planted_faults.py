@@ -131,14 +131,16 @@ class Trial:
         return {0: MISSED, 1: FOUND}.get(status, NO_VERDICT)
 
     def nccl_tests(self, row: Row) -> str:
-        """Stops at the first binary that fails."""
-        flags = ["-g", 1, "-d", "all", "-o", "all", "-n", 1, "-w", 0, "-b", 8]
+        """Stops at the first failure. Every type is summed, and floats get every operation."""
+        flags = ["-g", 1, "-n", 1, "-w", 0, "-b", 8]
         flags += ["-e", self.options.max_bytes, "-f", self.options.step_factor]
-        for name in COLLECTIVES:
+        runs = [(name, "all", "sum") for name in COLLECTIVES]
+        runs += [(name, "float", "all") for name, each in COLLECTIVES.items() if each.reduces]
+        for name, dtype, op in runs:
             binary = self.options.nccl_tests / f"{name}_perf"
             if not binary.exists():
                 return NO_VERDICT
-            rank = [f"LD_PRELOAD={self.wrapper}", binary, *flags]
+            rank = [f"LD_PRELOAD={self.wrapper}", binary, *flags, "-d", dtype, "-o", op]
             command = ["env", *rank]
             if self.options.nccl_tests_ranks > 1:
                 command = ["mpirun", "--allow-run-as-root", "--bind-to", "none"]
