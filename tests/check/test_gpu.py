@@ -248,3 +248,11 @@ def test_a_replay_without_its_window_does_not_pass(leaks):
     library = ("--library", rccl_double(), "--env", "DOUBLE_DECLINES_WINDOWS=1")
     in_process("check", "--replay", "saved.json", *library, "--out", "run", expect=3)
     assert set(cases(read_result("run"), "status").values()) == {"skipped"}
+
+
+def test_memory_that_another_program_takes_is_no_leak(search):
+    one_call = Program(ranks=1, steps=(Step(calls=(Call(count=1),)),))
+    busy = {"DOUBLE_OTHERS_TAKE": 8 << 20}
+    result = search(rccl_double(), "--ranks", 1, programs=[one_call], env=busy, expect=1)
+    assert result["check"]["faults"] == []
+    assert cases(result, "status")[CALL_LEAKS] == "passed"

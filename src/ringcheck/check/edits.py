@@ -21,8 +21,12 @@ def keep_calls(program: Program, is_kept: Callable[[Site], object]) -> Program:
 
 def only(program: Program, positions: Collection[int]) -> Program:
     """Keeps the calls at these positions, counted through all steps, and their communicators."""
+    return without_idle_communicators(keep_at(program, positions))
+
+
+def keep_at(program: Program, positions: Collection[int]) -> Program:
     numbers = count()
-    return without_idle_communicators(keep_calls(program, lambda _: next(numbers) in positions))
+    return keep_calls(program, lambda _: next(numbers) in positions)
 
 
 def joined(first: Program, second: Program) -> Program:

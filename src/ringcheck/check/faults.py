@@ -77,7 +77,7 @@ class Faults:
         symptom, is_leak = smallest.failure.symptom, smallest.failure.is_leak
         if smallest.recurrence != "not_again":
             mark = signature(symptom, smallest.program)
-            triggers = [trigger_of(investigation.isolated, smallest.program)]
+            triggers = [trigger_of(investigation.isolated, smallest.program, smallest.failure)]
             alike = [*self._with_signature(mark), *self._contained_in(smallest)]
         elif is_leak:  # some pool has stopped growing
             return None
@@ -120,11 +120,11 @@ class Faults:
         return (f for f in self._with_symptom(symptom) if f.diagnosis.recurrence != "always")
 
     def _contained_in(self, smallest: Diagnosis) -> Iterator[Found]:
-        """Yields the faults that a call of a longer program meets, which explains it."""
+        """Yields the faults that one of several calls meets, which explains it."""
         calls = len(list(smallest.program.sites()))
         for found in self._with_symptom(smallest.failure.symptom):
-            is_longer = calls > max(len(list(found.diagnosis.program.sites())), 1)
-            if is_longer and found.is_met_in(smallest.program):
+            is_no_shorter = calls >= max(len(list(found.diagnosis.program.sites())), 2)
+            if is_no_shorter and found.is_met_in(smallest.program):
                 yield found
 
     def is_met_again(self, program: Program, failure: Failure) -> bool:

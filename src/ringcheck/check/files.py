@@ -43,6 +43,8 @@ class FaultFiles:
         )
 
     def replay_command(self, fault: Fault) -> str:
+        if "replay" in self._runner.info.settings:
+            return self._runner.info.command_line
         path = self._runner.directory.path / fault.replay
         return f"{self._runner.info.command_line} --replay {shlex.quote(str(path))}"
 

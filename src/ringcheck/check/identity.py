@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from ringcheck.check.failure import Failure
 from ringcheck.model.check.program import Communicator, Program, Site
 
 # What is not the default, as pairs of a name and a value.
@@ -75,12 +76,18 @@ class Trigger:
         return self.collective is None and self.traits <= communicator_traits(communicator, ranks)
 
 
-def trigger_of(isolated: Program, smallest: Program) -> Trigger:
-    """`isolated` has the calls as they were generated. The last of them is taken as the cause."""
+def trigger_of(isolated: Program, smallest: Program, failure: Failure) -> Trigger:
+    """`isolated` has the calls as they were generated.
+
+    Damage is seen again in the last call. To avoid an end of the launch, any one call can be left
+    out, and the most particular costs the least coverage.
+    """
     if not smallest.steps:
         return Trigger(None, communicator_traits(smallest.communicators[0], smallest.ranks))
     *_, generated = isolated.sites()
     *_, shrunk = smallest.sites()
+    if failure.error and len(sites := list(smallest.sites())) > 1:
+        generated = shrunk = max(reversed(sites), key=lambda site: len(traits_of(site)))
     needed = {name for name, _ in traits_of(shrunk)} - {"collective"}
     traits = frozenset(trait for trait in _loose_traits(generated) if trait[0] in needed)
     # One operation on one type is so narrow that its code is likely to serve every collective.

@@ -1,7 +1,8 @@
 """From one failure to a fault: makes it happen again, shrinks it, and tries it in a new launch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 
 from msgspec.structs import replace
@@ -59,8 +60,16 @@ def where_it_showed(program: Program, failure: Failure) -> tuple[Program, Failur
 class Investigation:
     """Call `shrink`, and for a fault that is new, `confirm`."""
 
-    def __init__(self, session: Session, program: Program, failure: Failure) -> None:
+    def __init__(
+        self, session: Session, program: Program, failure: Failure, earlier: Sequence[Program] = ()
+    ) -> None:
+        """`earlier` ran just before, and the library may have kept something from their calls."""
         self._session, self._symptom = session, failure.symptom
+        self._history = reduce(edits.joined, (*earlier, program))
+        if damage := failure.damage:  # which says where in the history to look first
+            step = damage.step + len(self._history.steps) - len(program.steps)
+            program = self._history
+            failure = Failure(failure.symptom, failure.ranks, replace(damage, step=step))
         self._first = Diagnosis(program, failure, "not_again", 0, 0)
         self.smallest = self._first
         self.isolated = program  # the calls at fault, as they were generated
@@ -68,8 +77,10 @@ class Investigation:
         self.unexplained: dict[str, tuple[Program, Failure]] = {}
         self._seconds_per_round = 0.0  # of the latest attempt
         self._passed_rounds = 0
-        allowed = _SHRINK_SECONDS + _SHRINK_LAUNCHES * session.launch_seconds
-        self._deadline = awake_time() + allowed
+        self._deadline = self._new_deadline()
+
+    def _new_deadline(self) -> float:
+        return awake_time() + _SHRINK_SECONDS + _SHRINK_LAUNCHES * self._session.launch_seconds
 
     async def shrink(self) -> None:
         program, failure = self._first.program, self._first.failure
@@ -94,10 +105,9 @@ class Investigation:
                 await shrinker.take_first(excerpts(shrinker.program, None))
                 recurrence = "sometimes"
             else:
-                anew = partial(self._attempt, anew=True)
-                shrinker = Shrinker(program, failure, anew, offer, self._deadline)
-                parts = [program] if culprit is None else [edits.only(program, [culprit]), program]
-                if not await shrinker.take_first(parts):
+                alone = [] if culprit is None else [edits.only(program, [culprit])]
+                shrinker = self._in_new_launches()
+                if not await shrinker.take_first([*alone, program, self._history]):
                     return
                 recurrence = "first_time"
         self.isolated = shrinker.program
@@ -128,12 +138,24 @@ class Investigation:
                 for candidate in dict.fromkeys([*plainer, program]):
                     if diagnosis := await self._measure(candidate):
                         return diagnosis
+        if self.smallest is not self._first and not self._first.failure.is_leak:
             # It may take many calls to bring a new process into the state that the old one was in.
-            repeated = None if self._first.failure.is_leak else await self._repeat(smallest)
+            repeated = await self._repeat(smallest)
             if repeated and (diagnosis := await self._measure(repeated[0], anew=True)):
                 return diagnosis
+            # Or that state came from certain calls, which the shrinking in one process has lost.
+            shrinker = self._in_new_launches()
+            if await shrinker.take_first([self.isolated, self._history]):
+                await shrinker.shrink()
+                return diagnose(shrinker.program, shrinker.failure)
         seen = where_it_showed(self._first.program, self._first.failure)
         return Diagnosis(*seen, "not_again", 0, self._passed_rounds)
+
+    def _in_new_launches(self) -> Shrinker:
+        """Returns a shrinker whose attempts leave nothing behind for the next."""
+        attempt, first = partial(self._attempt, anew=True), self._first
+        offer, deadline = self._session.offer, self._new_deadline()
+        return Shrinker(first.program, first.failure, attempt, offer, deadline)
 
     async def _measure(self, program: Program, *, anew: bool = False) -> Diagnosis | None:
         """Returns how often the program fails, if it does."""

@@ -4,6 +4,7 @@ Caches and pools grow too, but stop. So growth counts only if it shows in each o
 stretches, and adds up to more than they would hold.
 """
 
+import asyncio
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -17,14 +18,18 @@ from ringcheck.model.check.program import Program
 STRETCHES = 4  # after one to warm up
 # The first that grows is the cause: a thread has a stack, and the heap is mapped memory.
 MIN_GROWTH = {
-    "threads": 16,
-    "descriptors": 16,
+    "threads": 8,
+    "descriptors": 8,
     "gpu": 16 << 20,
     "heap": 256 << 10,
     "mapped": 4 << 20,
 }
 
 _MAX_SECONDS = 10  # of one reading
+# These never creep as memory does, so their growth is worth a longer look.
+_MAX_SECONDS_FOR = dict.fromkeys(("threads", "descriptors", "gpu"), 90)
+_GPU_PAGE_BYTES = 2 << 20
+_MIN_IDLE_SECONDS, _MAX_IDLE_SECONDS = 0.5, 5
 _SPARSE_ROUNDS = 64  # up to which growth in some stretches alone may be that of a rare leak
 _FACTOR = 4
 
@@ -48,7 +53,11 @@ async def find_leak(
         if steady:
             shortfall = MIN_GROWTH[steady.symptom] / (steady.growth * program.rounds * STRETCHES)
             if shortfall <= 1:
-                return program, steady, total
+                is_foreign = steady.symptom == "gpu" and await _gpu_is_busy(
+                    session, program, outcome
+                )
+                return program, None if is_foreign else steady, total
+            room = _MAX_SECONDS_FOR.get(steady.symptom, _MAX_SECONDS) / outcome.seconds
             factor = max(min(shortfall * 1.2, 4 * _FACTOR), 2) if shortfall < room else 0
         else:
             is_doubtful = program.rounds < _SPARSE_ROUNDS and _grew_at_all(outcome)
@@ -57,6 +66,26 @@ async def find_leak(
         if not factor:
             return program, None, total
         program = replace(program, rounds=int(program.rounds * factor))
+
+
+async def _gpu_is_busy(session: Session, program: Program, reading: Outcome) -> bool:
+    """Returns whether GPU memory, which is read for the whole device, moves by another's doing.
+
+    A leak of ours is the same in each stretch, and stops when the calls do.
+    """
+    for usage in reading.usage.values():
+        steps = _steps(usage, "gpu")
+        if max(steps) - min(steps) > max(_GPU_PAGE_BYTES, max(steps) / 10):
+            return True
+    kept = () if program.renews_communicators else program.communicators
+    idle = Program(ranks=program.ranks, communicators=kept)
+    before = await session.run(idle, keep=True, usage_samples=1)
+    await asyncio.sleep(min(max(reading.seconds, _MIN_IDLE_SECONDS), _MAX_IDLE_SECONDS))
+    after = await session.run(idle, keep=True, usage_samples=1)
+    return any(
+        abs(usage[0].gpu - before.usage.get(ranks, usage)[0].gpu) > _GPU_PAGE_BYTES
+        for ranks, usage in after.usage.items()
+    )
 
 
 def _steady_growth(outcome: Outcome, rounds: int) -> Failure | None:

@@ -1,9 +1,7 @@
 """Runs generated programs until the time is up, and between them looks for leaks."""
 
-import dataclasses
-from collections import Counter, deque
-from collections.abc import Awaitable, Callable
-from functools import reduce
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
 from random import Random
 
 from msgspec.structs import replace
@@ -26,8 +24,9 @@ _Probe = Callable[[Program], Awaitable[None]]
 
 _LONG_PROBE_SHARE = 0.02  # of the time so far, which one reading for a rare leak may take
 _MAX_LONG_PROBE_SECONDS = 5
+_MAX_PROBED_BYTES = 256 << 20
 _MIN_SPARE_SECONDS = 30
-_REMEMBERED_PROGRAMS = 2
+_REMEMBERED_PROGRAMS = 3
 
 
 class Search:
@@ -46,7 +45,7 @@ class Search:
             self._probe_communicators: 0.07,
             self._probe_calls_at_length: 0.05,
         }
-        self._spent: Counter[_Probe] = Counter()  # in milliseconds
+        self._spent = dict.fromkeys(self._shares, 0.0)
 
     @property
     def elapsed(self) -> float:
@@ -57,13 +56,19 @@ class Search:
         for program, keep in generator.programs():
             await self._check(program, keep)
             for probe, share in self._shares.items():
-                if self._spent[probe] <= 1000 * share * self.elapsed and not self._is_over:
-                    before = self.elapsed
-                    await probe(program)
-                    self._spent[probe] += round(1000 * (self.elapsed - before))
+                is_due = self._spent[probe] <= share * self.elapsed and not self._is_over
+                if is_due and program.largest_step_bytes <= _MAX_PROBED_BYTES:
+                    await self._take_turn(probe, program)
             self._recorder.advance(self.elapsed)
             if self._is_over:
                 return
+
+    async def _take_turn(self, probe: _Probe, program: Program) -> None:
+        """What a probe takes beyond its share of the whole search comes on top of that."""
+        before = self.elapsed
+        await probe(program)
+        self._spent[probe] += self.elapsed - before
+        self._began += max(self._spent[probe] - self._shares[probe] * self._seconds, 0)
 
     @property
     def _is_over(self) -> bool:
@@ -96,12 +101,14 @@ class Search:
         await self._probe_calls(program, seconds)
 
     async def _probe_communicators(self, program: Program) -> None:
-        """Makes one call on each, since a library may put off its work until the first."""
+        """Makes a call on each that has one, since a library may put off its work until the first."""
         program = self._faults.without_known(program, for_leaks=True)
         sites = enumerate(program.sites())
-        if positions := [position for position, site in sites if site.communicator]:
-            program = edits.only(program, [self._random.choice(positions)])
-            await self._probe(replace(program, renews_communicators=True), COMMUNICATOR_LEAKS, 1)
+        last_calls = {site.call.communicator: at for at, site in sites if site.communicator}
+        if made := len(program.communicators):
+            steps = edits.keep_at(program, last_calls.values()).steps
+            program = replace(program, steps=steps, renews_communicators=True)
+            await self._probe(program, COMMUNICATOR_LEAKS, made)
 
     async def _probe(self, program: Program, area: str, calls: int, min_seconds: float = 0) -> None:
         program, failure, rounds = await find_leak(self._session, program, min_seconds)
@@ -116,12 +123,7 @@ class Search:
             return
         if failure.error and not (program.steps or program.communicators):
             raise failure.error  # all calls were left out, so there is nothing to shrink
-        if damage := failure.damage:  # the library may have kept something from an earlier call
-            steps = len(program.steps)
-            program = reduce(edits.joined, (*self._recent, program))
-            step = damage.step + len(program.steps) - steps
-            failure = dataclasses.replace(failure, damage=replace(damage, step=step))
-        others = await self._shrink(program, failure)
+        others = await self._shrink(program, failure, tuple(self._recent))
         # These are mostly the same fault in another guise, but a run must not pass on that guess.
         followed: set[str] = set()
         while others and not (self._faults.fail_the_run or self.is_full):
@@ -130,9 +132,11 @@ class Search:
                 followed.add(failure.symptom)
                 others += await self._shrink(program, failure)
 
-    async def _shrink(self, program: Program, failure: Failure) -> list[tuple[Program, Failure]]:
+    async def _shrink(
+        self, program: Program, failure: Failure, earlier: Sequence[Program] = ()
+    ) -> list[tuple[Program, Failure]]:
         """Records the fault if it is new. Returns the failures that it may not explain."""
-        began, investigation = awake_time(), Investigation(self._session, program, failure)
+        began, investigation = awake_time(), Investigation(self._session, program, failure, earlier)
         with self._recorder.investigating(program, failure, self.elapsed):
             found = await self._faults.investigate(investigation)
             took = awake_time() - began

@@ -123,7 +123,11 @@ hipError_t hipDeviceGetName(char* name, int size, hipDevice_t) {
 hipError_t hipDeviceGetPCIBusId(char* id, int size, int ordinal) {
   return snprintf(id, size, "0000:%02x:00.0", ordinal), hipSuccess;
 }
-hipError_t hipMemGetInfo(size_t* free, size_t* total) { return *free = free_bytes(), *total = total_bytes(), hipSuccess; }
+hipError_t hipMemGetInfo(size_t* free, size_t* total) {
+  static size_t taken_by_others = 0;  // at each look, as if another program were starting
+  taken_by_others += setting("DOUBLE_OTHERS_TAKE", 0);
+  return *free = free_bytes() - taken_by_others, *total = total_bytes(), hipSuccess;
+}
 hipError_t hipMalloc(void** memory, size_t size) { return allocate(memory, size, device); }
 hipError_t hipHostMalloc(void** memory, size_t size, unsigned) { return allocate(memory, size, HOST); }
 hipError_t hipFree(void* memory) { return release(memory, false); }

@@ -81,7 +81,7 @@ class Communicator(_Part, frozen=True, kw_only=True):
 
 
 class Program(_Part, frozen=True, kw_only=True):
-    ranks: Annotated[int, Meta(ge=1, le=1 << 20)]
+    ranks: Annotated[int, Meta(ge=1, le=1 << 16)]
     communicators: tuple[Communicator, ...] = ()
     steps: tuple[Step, ...] = ()
     rounds: _Positive = 1  # of all steps, with the same data
