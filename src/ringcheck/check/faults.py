@@ -90,7 +90,10 @@ class Faults:
             if is_leak and diagnosis.recurrence == "not_again":
                 return None
             is_excused = self._excuses.cover(diagnosis)
-            if not (alike and is_excused):
+            is_lost = diagnosis.recurrence == "not_again"
+            elusive = [f for f in self._elusive(symptom) if is_lost and not f.is_excused]
+            alike = elusive or (alike if is_excused else [])
+            if not alike:
                 number = len(self.found) + 1
                 return self._add(
                     Found(number, diagnosis, mark, is_excused, dict.fromkeys(triggers, 1))
@@ -103,7 +106,7 @@ class Faults:
 
     def _add(self, found: Found) -> Found:
         """A fault takes the place of a failure with its symptom that did not show again."""
-        for old in self._elusive(found.diagnosis.failure.symptom) if found.triggers else ():
+        for old in self._elusive(found.diagnosis.failure.symptom) if found.is_reproduced else ():
             if not old.is_reproduced and (old.is_excused or not found.would_hide(old.diagnosis)):
                 found = replace(found, number=old.number, sightings=old.sightings + 1)
                 break

@@ -119,37 +119,45 @@ class Investigation:
 
     async def confirm(self) -> Diagnosis:
         """Returns the smallest program that fails in a new launch, as its reproducer would."""
-        smallest = self.smallest.program
-        if self.smallest.recurrence == "sometimes" and self._first.failure.damage:
+        smallest, first = self.smallest.program, self._first
+        if self.smallest.recurrence == "sometimes" and first.failure.damage:
             # Its rounds were chosen for a longer program, which failed more often.
             smallest, _ = await self._repeat(smallest) or (smallest, None)
-        if self.smallest is not self._first:
-            groups = (group for each in smallest.communicators for group in each.groups)
-            sizes = {1, 2, *map(len, groups)}
-            for ranks in [*sorted(n for n in sizes if n < smallest.ranks)[:3], smallest.ranks]:
-                try:
-                    await self._session.start(ranks, examine_hangs=self._symptom == "hung")
-                except RankError:  # the user's arguments to the launcher may need all ranks
-                    if ranks == smallest.ranks:
-                        raise
-                    continue
-                program = edits.with_fewer_ranks(smallest, ranks)
-                plainer = [edits.on_the_world(program)] if program.steps else []
-                for candidate in dict.fromkeys([*plainer, program]):
-                    if diagnosis := await self._measure(candidate):
-                        return diagnosis
-        if self.smallest is not self._first and not self._first.failure.is_leak:
-            # It may take many calls to bring a new process into the state that the old one was in.
-            repeated = await self._repeat(smallest)
-            if repeated and (diagnosis := await self._measure(repeated[0], anew=True)):
-                return diagnosis
-            # Or that state came from certain calls, which the shrinking in one process has lost.
-            shrinker = self._in_new_launches()
-            if await shrinker.take_first([self.isolated, self._history]):
-                await shrinker.shrink()
-                return diagnose(shrinker.program, shrinker.failure)
-        seen = where_it_showed(self._first.program, self._first.failure)
-        return Diagnosis(*seen, "not_again", 0, self._passed_rounds)
+        diagnosis = None
+        if self.smallest is not first:
+            diagnosis = await self._on_fewest_ranks(smallest)
+            if not (diagnosis or first.failure.is_leak):
+                diagnosis = await self._with_lost_state(smallest)
+        seen = where_it_showed(first.program, first.failure)
+        return diagnosis or Diagnosis(*seen, "not_again", 0, self._passed_rounds)
+
+    async def _on_fewest_ranks(self, smallest: Program) -> Diagnosis | None:
+        groups = (group for each in smallest.communicators for group in each.groups)
+        sizes = {1, 2, *map(len, groups)}
+        for ranks in [*sorted(n for n in sizes if n < smallest.ranks)[:3], smallest.ranks]:
+            try:
+                await self._session.start(ranks, examine_hangs=self._symptom == "hung")
+            except RankError:  # the user's arguments to the launcher may need all ranks
+                if ranks == smallest.ranks:
+                    raise
+                continue
+            program = edits.with_fewer_ranks(smallest, ranks)
+            plainer = [edits.on_the_world(program)] if program.steps else []
+            for candidate in dict.fromkeys([*plainer, program]):
+                if diagnosis := await self._measure(candidate):
+                    return diagnosis
+        return None
+
+    async def _with_lost_state(self, smallest: Program) -> Diagnosis | None:
+        """The old process was in a state that took many calls, or calls that shrinking dropped."""
+        repeated = await self._repeat(smallest)
+        if repeated and (diagnosis := await self._measure(repeated[0], anew=True)):
+            return diagnosis
+        shrinker = self._in_new_launches()
+        if not await shrinker.take_first([self.isolated, self._history]):
+            return None
+        await shrinker.shrink()
+        return diagnose(shrinker.program, shrinker.failure)
 
     def _in_new_launches(self) -> Shrinker:
         """Returns a shrinker whose attempts leave nothing behind for the next."""

@@ -101,7 +101,7 @@ class Search:
         await self._probe_calls(program, seconds)
 
     async def _probe_communicators(self, program: Program) -> None:
-        """Makes a call on each that has one, since a library may put off its work until the first."""
+        """Makes a call on each, since a library may put off its work until the first."""
         program = self._faults.without_known(program, for_leaks=True)
         sites = enumerate(program.sites())
         last_calls = {site.call.communicator: at for at, site in sites if site.communicator}
