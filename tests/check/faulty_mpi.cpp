@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <random>
+#include <utility>
 
 void* volatile lost;
 static bool is_corrupt;
@@ -35,7 +36,9 @@ static int all_reduce(const void* in, void* out, MPI_Count count, MPI_Datatype t
   if (has("tail") && large && !in_place) count--;
   if (has("lonely") && ranks == 1) return MPI_SUCCESS;
   static MPI_Op last_op;
-  if (has("stale") && last_op == MPI_MAX && op == MPI_SUM) op = MPI_MAX, last_op = MPI_SUM;
+  static MPI_Datatype last_type;
+  if (std::exchange(last_type, type) == type && has("stale") && last_op == MPI_MAX && op == MPI_SUM)
+    op = MPI_MAX, last_op = MPI_SUM;
   else last_op = op;
   int result = PMPI_Allreduce_c(in, out, count, type, op, comm);
   char* bytes = static_cast<char*>(out);

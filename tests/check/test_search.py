@@ -155,7 +155,9 @@ def test_the_search_goes_on_after_a_fault():
 
 def test_a_fault_that_needs_an_earlier_call_keeps_that_call():
     result = check_faulty("stale", seconds=5)
-    assert re.match(r"all_reduce, .*all_reduce, .*: in call 2, ", summaries(result)[0])
+    assert re.match(
+        r"all_reduce, max, 1 float.*all_reduce, sum, 1 float.*: in call 2, ", summaries(result)[0]
+    )
     assert run_reproducer("run/repro1.c", 2, "stale").returncode != 0
 
 

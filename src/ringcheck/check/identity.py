@@ -20,7 +20,7 @@ _KIN: dict[Hashable, str] = {"premul_sum": "avg", "min": "max", "f8e5m2": "f8e4m
 def signature(symptom: str, smallest: Program) -> Hashable:
     """Returns what the smallest programs of one fault have in common."""
     made = (communicator_traits(each, smallest.ranks) for each in smallest.communicators)
-    return symptom, tuple(map(traits_of, smallest.sites())), frozenset(made)
+    return symptom, frozenset(map(traits_of, smallest.sites())), frozenset(made)
 
 
 def traits_of(site: Site) -> Traits:

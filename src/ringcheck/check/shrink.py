@@ -190,9 +190,10 @@ def _simpler_calls(program: Program) -> Iterator[Program]:
             yield from (
                 edit(**{name: n}) for n in (1, 2, 3, 4, 8, 16, 32) if n < getattr(call, name)
             )
-        if position is None and len({(c.collective, c.op, c.dtype, c.values) for c in calls}) > 1:
-            continue
+        edited = calls if position is None else [call]
         for changes in _simpler_choices(call):
+            if any(getattr(c, name) != getattr(call, name) for c in edited for name in changes):
+                continue  # only what the calls have in common is changed in all
             simpler = replace(call, **changes)
             for count in _like_counts(call, simpler, program.size(call.communicator)):
                 yield edit(**changes, count=count)
