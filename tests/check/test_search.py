@@ -102,11 +102,10 @@ def test_an_area_that_the_time_did_not_reach_is_not_passed():
 
 def test_open_mpi_skips_what_it_lacks():
     program("mpirun.openmpi", "openmpi-bin")
-    with start_ringcheck("check", "--launcher", "openmpi", "--seconds", 1, "--out", "run") as run:
-        run.communicate()
-    result = read_result("run")
+    # One program, since Open MPI 4.1 has real faults that take long to shrink.
+    result = check("--launcher", "openmpi", "--seconds", 0.001, "--seed", 1, expect=1)
     assert statuses(result)["persistent"] == "skipped"
-    assert result["check"]["areas"]["all_gather"] > 0
+    assert result["check"]["calls"] > 20
 
 
 def test_huge_counts_are_skipped_where_no_call_can_have_them():

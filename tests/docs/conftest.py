@@ -112,12 +112,12 @@ def logs():
 
 @pytest.fixture
 def readme_page():
-    settings(bench={"iters": 1}, check=QUICK_CHECK)
+    settings(check=QUICK_CHECK)
+    install(rccl_double(), "nccl-2.28.9/lib/librccl.so")
 
 
 @pytest.fixture
-def check_page():
-    settings(check=QUICK_CHECK)
+def check_page(readme_page):
     program = {"ranks": 1, "steps": [{"calls": [{"op": "avg", "count": 4097}]}]}
     write("repro1.json", json.dumps({"format": 1, "on_gpu": True, "program": program}))
     install(rccl_double(), "build/lib/librccl.so")
