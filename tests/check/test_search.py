@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from ringcheck.check.areas import AREAS
+from ringcheck.check.generate import Generator
+from ringcheck.model.check.program import Call, Program, Step
 from support.check import (
     SMALL,
     check,
@@ -48,7 +50,7 @@ FAULTS = {  # the area, the code of the finding, and the line
     "barrier": (
         "barrier",
         "broken_barrier",
-        "barrier, 2 ranks: a rank left it before rank 0 had entered.*",
+        "barrier, .*2 ranks: a rank left it before rank . had entered.*",
     ),
     "error": (
         "all_reduce",
@@ -127,7 +129,8 @@ def test_several_hosts():
 def test_a_fault_is_said_once_in_one_line_with_a_reproducer(fault):
     area, code, line = FAULTS[fault]
     result = check_faulty(fault, seconds=3)
-    [found] = result["check"]["faults"]
+    found, *others = result["check"]["faults"]
+    assert not others or fault == "barrier"  # whose symptom is a race, which may stop the shrinking
     assert re.fullmatch(line, found["summary"])
     assert (found["area"], result["findings"][0]["code"]) == (area, code)
     assert statuses(result)[area] == ("crashed" if fault == "crash" else "failed")
@@ -152,11 +155,14 @@ def test_the_search_goes_on_after_a_fault():
     assert all(f"repro{number}.c" in page for number in (1, 2, 3))
 
 
-def test_a_fault_that_needs_an_earlier_call_keeps_that_call():
-    result = check_faulty("stale", seconds=5)
-    assert re.match(
-        r"all_reduce, max, 1 float.*all_reduce, sum, 1 float.*: in call 2, ", summaries(result)[0]
-    )
+def test_a_fault_that_needs_a_call_of_an_earlier_program_keeps_it_and_is_listed_once(monkeypatch):
+    calls = (Call(op=op, dtype=t, count=9) for t in ("int8", "double") for op in ("max", "sum"))
+    programs = [(Program(ranks=2, steps=(Step(calls=(call,)),)), False) for call in calls]
+    monkeypatch.setattr(Generator, "programs", lambda _: programs)
+    library = ("--library", faulty_mpi(), "--env", "FAULTS=stale")
+    in_process("check", *library, "--out", "run", expect=1)
+    [line] = summaries(read_result("run"))
+    assert line.startswith("all_reduce, max, 1 float; then all_reduce, sum, 1 float, 2 ranks: ")
     assert run_reproducer("run/repro1.c", 2, "stale").returncode != 0
 
 

@@ -90,9 +90,7 @@ class Faults:
             if is_leak and diagnosis.recurrence == "not_again":
                 return None
             is_excused = self._excuses.cover(diagnosis)
-            is_lost = diagnosis.recurrence == "not_again"
-            elusive = [f for f in self._elusive(symptom) if is_lost and not f.is_excused]
-            alike = elusive or (alike if is_excused else [])
+            alike = self._like_confirmed(diagnosis) or (alike if is_excused else [])
             if not alike:
                 number = len(self.found) + 1
                 return self._add(
@@ -112,6 +110,17 @@ class Faults:
                 break
         self.found[found.number - 1 : found.number] = [found]
         return found
+
+    def _like_confirmed(self, diagnosis: Diagnosis) -> list[Found]:
+        """A new launch may have led to another program than the shrinking did, or to none."""
+        symptom = diagnosis.failure.symptom
+        if diagnosis.recurrence == "not_again":
+            alike = self._elusive(symptom)
+        else:
+            mark = signature(symptom, diagnosis.program)
+            reproduced = (found for found in self._with_symptom(symptom) if found.is_reproduced)
+            alike = (f for f in reproduced if signature(symptom, f.diagnosis.program) == mark)
+        return [found for found in alike if not found.is_excused]
 
     def _with_signature(self, mark: Hashable) -> Iterator[Found]:
         return (found for found in self.found if found.signature == mark)

@@ -32,6 +32,8 @@ def traits_of(site: Site) -> Traits:
         for name, value in fields.items()
         if name not in _DATA_FIELDS
     }
+    if site.call.collective == "barrier":  # whose root is only the rank that is made late
+        traits.discard(("root", True))
     traits |= {("empty", True)} if site.call.count == 0 else set()
     made = site.communicator
     return frozenset(traits) | (communicator_traits(made, site.program.ranks) if made else set())

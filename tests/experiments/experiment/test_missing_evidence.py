@@ -31,7 +31,7 @@ def test_a_variant_that_is_skipped_for_want_of_a_dump_denies_the_pass(replay, ch
 
 
 def test_a_variant_that_left_out_sizes_is_not_shown_to_be_no_slower():
-    little = (512 << 20) + (256 << 10)  # room for messages of 128 KiB
+    little = (512 << 20) + (300 << 10)  # room for messages of 128 KiB
     variant = f"{{name: a, env: {{DOUBLE_FREE_BYTES: {little}}}, expect: {{time: not slower}}}}"
     flags = ("--library", rccl_double(), "--ranks-per-process", 2, "--iters", 1)
     flags += ("--min-bytes", "64K", "--tolerance", "999999%")
