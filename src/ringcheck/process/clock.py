@@ -7,7 +7,6 @@ for that. Not all of them send a signal, so the clock is read often and skips an
 import asyncio
 import threading
 import time
-from contextlib import suppress
 from weakref import WeakSet
 
 _TICK_SECONDS = 0.2
@@ -26,13 +25,22 @@ class _Clock:
         with self._lock:
             real = time.monotonic()
             gap = real - self._last_read
-            self.skipped += gap if self.held else max(gap - _MAX_GAP_SECONDS, 0)
+            if self.held:
+                self.skipped += gap
+            elif gap > _MAX_GAP_SECONDS:
+                self.skipped += gap - _MAX_GAP_SECONDS
             self._last_read = real
-            with suppress(RuntimeError):  # no loop is running
-                if (loop := asyncio.get_running_loop()) not in self._loops:
-                    self._loops.add(loop)
-                    loop.call_later(_TICK_SECONDS, self._tick)
+            self._keep_ticking()
             return real - self.skipped
+
+    def _keep_ticking(self) -> None:
+        try:  # cheaper than `suppress`, and the clock is read twice for each test
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            return
+        if loop not in self._loops:
+            self._loops.add(loop)
+            loop.call_later(_TICK_SECONDS, self._tick)
 
     def _tick(self) -> None:
         self.read()

@@ -8,6 +8,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 def plain(text: str) -> str:
     """Without escape sequences, and with control characters spelt out. Also valid in XML."""
+    if text.isprintable():  # as nearly all names are, and a run may have many thousands
+        return text
     text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n")
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 

@@ -80,8 +80,9 @@ class Stream:
     def _take(self, data: bytes) -> None:
         lines, newline, rest = (self._rest + data).rpartition(b"\n")
         self._rest = rest[:_MAX_LINE_BYTES]
+        now = awake_time()
         for kind, name in _EVENT.findall(lines + newline):
-            self.since, self.in_test = awake_time(), kind == b"Start"
+            self.since, self.in_test = now, kind == b"Start"
             self.preparing = None
             if kind == b"CaseStart":
                 self.preparing = self._suite = name.decode(errors="replace")
