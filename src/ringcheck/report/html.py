@@ -105,7 +105,7 @@ def compile_common_templates() -> None:
 
 
 def _printable(value: object) -> object:
-    return plain(value) if type(value) is str and not value.isprintable() else value
+    return plain(value) if type(value) is str else value
 
 
 def _json(value: object) -> str:
