@@ -41,6 +41,7 @@ static int all_reduce(const void* in, void* out, MPI_Count count, MPI_Datatype t
     op = MPI_MAX, last_op = MPI_SUM;
   else last_op = op;
   int result = PMPI_Allreduce_c(in, out, count, type, op, comm);
+  if (has("dawdle") && rank == 1) usleep(30000);
   char* bytes = static_cast<char*>(out);
   if (has("overrun") && count) bytes[count * size] = 0;
   if (has("input") && count && !in_place && rank == 1) *(char*)in ^= 1;

@@ -9,7 +9,7 @@ import pytest
 
 from ringcheck.check.areas import AREAS
 from ringcheck.check.generate import Generator
-from ringcheck.model.check.program import Call, Program, Step
+from ringcheck.model.check.program import Call, Communicator, Program, Step
 from support.check import (
     SMALL,
     check,
@@ -128,7 +128,8 @@ def test_several_hosts():
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_said_once_in_one_line_with_a_reproducer(fault):
     area, code, line = FAULTS[fault]
-    result = check_faulty(fault, seconds=3)
+    seed = 4 if fault == "barrier" else 1  # with 1, two ranks first meet in one after 1,400 calls
+    result = check_faulty(fault, "--seed", seed, seconds=3)
     found, *others = result["check"]["faults"]
     assert not others or fault == "barrier"  # whose symptom is a race, which may stop the shrinking
     assert re.fullmatch(line, found["summary"])
@@ -164,6 +165,25 @@ def test_a_fault_that_needs_a_call_of_an_earlier_program_keeps_it_and_is_listed_
     [line] = summaries(read_result("run"))
     assert line.startswith("all_reduce, max, 1 float; then all_reduce, sum, 1 float, 2 ranks: ")
     assert run_reproducer("run/repro1.c", 2, "stale").returncode != 0
+
+
+def test_a_rank_that_comes_late_does_not_hide_a_broken_barrier(monkeypatch):
+    steps = (Step(calls=(Call(count=1),)), Step(calls=(Call(collective="barrier", count=0),)))
+    monkeypatch.setattr(
+        Generator, "programs", lambda _: [(Program(ranks=2, steps=steps), False)] * 8
+    )
+    library = ("--library", faulty_mpi(), "--env", "FAULTS=barrier,dawdle")
+    in_process("check", *library, "--out", "run", expect=1)
+    assert statuses(read_result("run"))["barrier"] == "failed"
+
+
+def test_a_barrier_of_one_rank_does_not_pass_the_area(monkeypatch):
+    alone = Communicator(groups=((0,), (1,)), origin="split")
+    step = Step(calls=(Call(collective="barrier", count=0, communicator=1),))
+    only = Program(ranks=2, communicators=(alone,), steps=(step,))
+    monkeypatch.setattr(Generator, "programs", lambda _: [(only, False)])
+    in_process("check", "--out", "run", expect=1)
+    assert statuses(read_result("run"))["barrier"] == "not_run"
 
 
 def test_a_crash_at_shutdown_fails_the_run():

@@ -61,6 +61,9 @@ class Recorder:
         for number, step in enumerate(program.steps):
             times = step.repeats * program.rounds
             for call in () if number in failed else step.calls:
+                is_alone = program.size(call.communicator) == 1 < program.ranks
+                if call.collective == "barrier" and is_alone:  # it has nobody to wait for
+                    continue
                 for area in covered_by(Site(program, step, call)):
                     if area != _WINDOWS or number not in outcome.declined:
                         self._covered[area] += times

@@ -226,15 +226,19 @@ def _point_to_point(placed: Placed, mode: Mode, comm: str) -> list[Instruction]:
 
 
 def _barrier(placed: Placed, comm: str) -> list[Instruction]:
-    """A rank reports to the root once it is through. The root looks for that before it enters."""
+    """A rank reports to the root before and after. The root looks for both before it enters.
+
+    Without the first report, a rank that comes late itself would hide a broken barrier.
+    """
     barrier, late = call("MPI_Barrier", comm), placed.root
     witness = (late + 1) % placed.size
     if placed.size == 1 or placed.rank not in (late, witness):
         return [barrier]
     nothing = (Address(placed.input), 0, "MPI_BYTE")
     if placed.rank == witness:
-        return [barrier, call("MPI_Send", *nothing, late, _BARRIER_TAG, comm)]
+        send = call("MPI_Send", *nothing, late, _BARRIER_TAG, comm)
+        return [send, barrier, send]
     probe = call("MPI_Iprobe", witness, _BARRIER_TAG, comm, Address(placed.output), _STATUS)
     receive = call("MPI_Recv", *nothing, witness, _BARRIER_TAG, comm, _STATUS)
     # The first probe may only make the library look for news.
-    return [helper("usleep", _LATE_MICROSECONDS), probe, probe, barrier, receive]
+    return [receive, helper("usleep", _LATE_MICROSECONDS), probe, probe, barrier, receive]
