@@ -27,7 +27,8 @@ def assert_refused(*args, kib=1000):
 
 @pytest.mark.parametrize("mpi", ["mpich", "openmpi"])
 def test_shared_memory_beyond_the_file_limit(mpi):
-    assert_refused("bench", *mpi_flags(mpi), *AROUND_THE_FAULT)
+    # Open MPI's launcher sometimes hangs on this limit, and the default would outlast the test.
+    assert_refused("bench", *mpi_flags(mpi), *AROUND_THE_FAULT, "--timeout", 60)
 
 
 def test_a_binary_that_the_file_limit_kills(script):
