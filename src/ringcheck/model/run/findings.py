@@ -26,6 +26,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     evidence: Evidence | None = None
     # The variant and the case that it is about. None in a record from before this field.
     subjects: tuple[str, ...] | None = None
+    hosts: tuple[str, ...] = ()  # the hosts at fault, where known
 
     @classmethod
     def of(
@@ -36,6 +37,7 @@ class Finding(Struct, frozen=True, kw_only=True):
         severity: Severity | None = None,
         advice: str | None = None,
         ranks: Iterable[int] = (),
+        hosts: Iterable[str] = (),
         evidence: Evidence | None = None,
     ) -> "Finding":
         """A new finding, with its code's usual severity and advice unless others are given."""
@@ -46,6 +48,7 @@ class Finding(Struct, frozen=True, kw_only=True):
             severity=severity or usual.severity,
             advice=advice or usual.advice,
             ranks=tuple(ranks),
+            hosts=tuple(hosts),
             evidence=evidence,
             subjects=(),
         )
