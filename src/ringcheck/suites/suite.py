@@ -12,6 +12,7 @@ from ringcheck.launch.launchers import Launcher
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import EnvChanges, changed_env
 from ringcheck.model.launch.placement import Host, Placement, place
+from ringcheck.model.run.batching import Batching, Order
 from ringcheck.model.run.cases import Status
 from ringcheck.runner.slots import Lease, Needs
 
@@ -62,6 +63,16 @@ class Suite:
     invocation: tuple[str, ...] = ()  # a ringcheck command, where only that can set `env` again
     ranks: int = 1
     team: Team | None = None  # None for plain processes on this machine
+    order: Order = "shuffled"
+    batch: Batching = "balanced"
+    repeat: int = 1  # how often each test must pass
+    wrapper: tuple[str, ...] = ()  # such as valgrind, around the tests' own process on each rank
+    rerun_env: EnvChanges = field(default_factory=dict)  # added when a failure is tried again
+    launcher_args: tuple[str, ...] = ()  # before the user's --launcher-args
+    nodes: int | None = None  # the hosts to spread over; None for as many as there are
+    parts: tuple["Suite", ...] = ()  # the suites that it stands for, where they share processes
+    skip: str | None = None  # why it cannot run here; it is then not even listed
+    optional: bool = False  # having no test to run earns a warning, and does not fail the run
 
     @property
     def needs(self) -> Needs:
@@ -115,6 +126,7 @@ class Test(Struct, frozen=True):
     requires: tuple[str, ...] = ()  # those of `after` that must not fail
     brings: tuple[str, ...] = ()  # these run whenever it does
     lingers: bool = False  # the processes that it leaves serve later tests
+    suite: str | None = None  # its own, where the suite that runs it has `parts`
 
     @property
     def hides_tests(self) -> bool:
