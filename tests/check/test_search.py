@@ -177,13 +177,15 @@ def test_a_rank_that_comes_late_does_not_hide_a_broken_barrier(monkeypatch):
     assert statuses(read_result("run"))["barrier"] == "failed"
 
 
-def test_a_barrier_of_one_rank_does_not_pass_the_area(monkeypatch):
+def test_calls_of_a_rank_that_is_alone_pass_no_area(monkeypatch):
     alone = Communicator(groups=((0,), (1,)), origin="split")
-    step = Step(calls=(Call(collective="barrier", count=0, communicator=1),))
+    calls = Call(collective="barrier", count=0, communicator=1), Call(count=9, communicator=1)
+    step = Step(calls=calls)
     only = Program(ranks=2, communicators=(alone,), steps=(step,))
     monkeypatch.setattr(Generator, "programs", lambda _: [(only, False)])
     in_process("check", "--out", "run", expect=1)
-    assert statuses(read_result("run"))["barrier"] == "not_run"
+    found = statuses(read_result("run"))
+    assert {found[area] for area in ("barrier", "all_reduce", "leaks_in_calls")} == {"not_run"}
 
 
 def test_a_crash_at_shutdown_fails_the_run():

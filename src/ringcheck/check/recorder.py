@@ -53,7 +53,10 @@ class Recorder:
             self._calls += program.rounds * sum(site.step.repeats for site in program.sites())
 
     def count(self, program: Program, outcome: Outcome) -> None:
-        """A call covers its areas only if all of its step was checked, and was right."""
+        """A call covers its areas only if all of its step was checked, and was right.
+
+        A rank that is alone takes a library's shortcuts, so its calls say little of an area.
+        """
         self.count_calls(program, outcome)
         if any(failure.error for failure in outcome.failures):
             return
@@ -61,8 +64,7 @@ class Recorder:
         for number, step in enumerate(program.steps):
             times = step.repeats * program.rounds
             for call in () if number in failed else step.calls:
-                is_alone = program.size(call.communicator) == 1 < program.ranks
-                if call.collective == "barrier" and is_alone:  # it has nobody to wait for
+                if program.is_alone(call.communicator):
                     continue
                 for area in covered_by(Site(program, step, call)):
                     if area != _WINDOWS or number not in outcome.declined:

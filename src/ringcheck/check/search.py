@@ -94,7 +94,8 @@ class Search:
             chosen = self._random.choice(used)
             program = edits.keep_calls(program, lambda site: site.call.communicator == chosen)
             calls = sum(site.step.repeats for site in program.sites())
-            await self._probe(program, CALL_LEAKS, calls, min_seconds)
+            covering = 0 if program.is_alone(chosen) else calls
+            await self._probe(program, CALL_LEAKS, covering, min_seconds)
 
     async def _probe_calls_at_length(self, program: Program) -> None:
         seconds = min(_LONG_PROBE_SHARE * self.elapsed, _MAX_LONG_PROBE_SECONDS)

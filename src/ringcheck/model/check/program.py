@@ -95,6 +95,10 @@ class Program(_Part, frozen=True, kw_only=True):
     def size(self, communicator: int) -> int:
         return self.communicators[communicator - 1].size if communicator else self.ranks
 
+    def is_alone(self, communicator: int) -> bool:
+        """Returns whether the communicator keeps every rank apart from the program's others."""
+        return self.size(communicator) == 1 < self.ranks
+
     @property
     def largest_step_bytes(self) -> int:
         sizes = (sum(Site(self, step, call).bytes for call in step.calls) for step in self.steps)
