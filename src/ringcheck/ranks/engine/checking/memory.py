@@ -2,12 +2,13 @@
 
 import ctypes
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
 from ringcheck.model.check.calls import TYPES
 from ringcheck.model.check.messages import Damage
-from ringcheck.programs.layout import Data, Span
+from ringcheck.programs.layout import GUARD, Data, Span
 from ringcheck.programs.values import Array, Row, show
 
 _CHUNK_BYTES = 64 << 10  # stays in the cache
@@ -18,18 +19,22 @@ _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t)
 
 
 def fill(base: int, span: Span, repeat: int) -> None:
-    period = _one_period(span, repeat).low
-    if span.role in ("output", "barrier"):
-        period = period.translate(_INVERTED)
-    chunk = _repeated(period, span.size)
+    start, is_inverted = base + span.offset, span.role in ("output", "barrier")
+    if isinstance(span.content, int):
+        ctypes.memset(start, span.content ^ 0xFF if is_inverted else span.content, span.size)
+        return
+    period = _one_period(span.content, repeat).low
+    chunk = _repeated(period.translate(_INVERTED) if is_inverted else period, span.size)
     for at, size in _chunks(span.size, len(chunk)):
-        ctypes.memmove(base + span.offset + at, chunk, size)
+        ctypes.memmove(start + at, chunk, size)
 
 
 def is_intact(base: int, span: Span, repeat: int) -> bool:
-    row, start = _one_period(span, repeat), base + span.offset
+    row, start = _one_period(span.content, repeat), base + span.offset
     if row.high is not None:
         return not any(wrong.any() for _, _, wrong in _compare(base, span, row))
+    if span.size <= len(row.low):
+        return not _memcmp(start, row.low, span.size)
     chunk = _repeated(row.low, span.size)
     return not any(_memcmp(start + at, chunk, size) for at, size in _chunks(span.size, len(chunk)))
 
@@ -37,7 +42,7 @@ def is_intact(base: int, span: Span, repeat: int) -> bool:
 def examine(base: int, span: Span, repeat: int, *, step: int, call: int, rank: int) -> Damage:
     """Describes a span that is not intact."""
     assert span.role != "consumed"
-    row, itemsize = _one_period(span, repeat), _itemsize(span)
+    row, itemsize = _one_period(span.content, repeat), _itemsize(span)
     period = np.frombuffer(row.low, f"u{itemsize}")
     first, last, count, unwritten, sample = 0, 0, 0, span.role == "output", b""
     for start, got, wrong in _compare(base, span, row):
@@ -79,9 +84,11 @@ def _compare(base: int, span: Span, row: Row) -> Iterator[tuple[int, Array, Arra
         yield at // itemsize, got, (got < low[: got.size]) | (got > high[: got.size])
 
 
-def _one_period(span: Span, repeat: int) -> Row:
-    content = span.content
-    return content.one_period(repeat) if isinstance(content, Data) else Row(bytes([content]))
+@lru_cache(maxsize=256)  # a span is compared soon after it was filled
+def _one_period(content: Data | int, repeat: int) -> Row:
+    return (
+        content.one_period(repeat) if isinstance(content, Data) else Row(bytes([content]) * GUARD)
+    )
 
 
 def _itemsize(span: Span) -> int:
