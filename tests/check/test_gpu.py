@@ -47,7 +47,8 @@ def search(monkeypatch):
     def until_covered(generator, wanted):
         for each, keep in islice(endless(generator), 100):
             yield each, keep
-            wanted -= {area for site in each.sites() for area in covered_by(site)}
+            together = (site for site in each.sites() if not each.is_alone(site.call.communicator))
+            wanted -= {area for site in together for area in covered_by(site)}
             if not wanted:
                 return
 
@@ -95,9 +96,10 @@ def assert_reproducer_passes():
     assert (done.returncode, done.stdout, done.stderr) == (0, "all is right\n", "")
 
 
-def write_reproducer(program, symptom="output"):
+def write_reproducer(program, symptom="output", ranks_per_process=1):
     fault = Fault(number=1, area="", summary="", program=program, reproducer="repro.c", replay="")
-    source = render_reproducer(fault, Failure(symptom, ()), DIALECT, Setting("rccl", None, {}, 1))
+    setting = Setting("rccl", None, {}, ranks_per_process)
+    source = render_reproducer(fault, Failure(symptom, ()), DIALECT, setting)
     Path("repro.c").write_text(source)
     return "repro.c"
 
@@ -153,9 +155,9 @@ def test_an_older_library_skips_what_it_lacks(search):
 )
 def test_only_a_communicators_own_ranks_say_whether_it_got_a_window(search, env, status):
     step = Step(calls=(Call(count=5, communicator=1),), memory="window")
-    split = Communicator(groups=((1,),), origin="split")
-    programs = [Program(ranks=2, communicators=(split,), steps=(step,))]
-    where = ("--ranks", 2, "--ranks-per-process", 2)
+    split = Communicator(groups=((1, 2),), origin="split")
+    programs = [Program(ranks=3, communicators=(split,), steps=(step,))]
+    where = ("--ranks", 3, "--ranks-per-process", 3)
     result = search(rccl_double(), *where, programs=programs, env=env, expect=1)
     assert cases(result, "status")["windows"] == status
 
@@ -209,6 +211,20 @@ def test_the_reproducers_of_generated_programs_pass_on_a_healthy_library():
     for each, language in zip(programs, cycle(COMPILERS)):
         build(write_reproducer(each), language)
         assert_reproducer_passes()
+
+
+@pytest.mark.parametrize(("ranks_per_process", "language"), [(2, "c"), (4, "c++")])
+def test_a_reproducer_keeps_several_ranks_in_one_process(ranks_per_process, language):
+    offer = without_8_bit_floats(DIALECT.offer(ranks_per_process))
+    whole, _ = next(Generator(offer, ranks=4, max_bytes=2048, seed=SEED).programs())
+    made = Communicator(groups=((3, 1, 0, 2),), origin="new")
+    call = Call(count=3001, communicator=len(whole.communicators) + 1)
+    steps = (Step(calls=(call,), memory=memory) for memory in offer.memories)
+    each = replace(whole, communicators=(*whole.communicators, made), steps=(*whole.steps, *steps))
+    build(write_reproducer(each, ranks_per_process=ranks_per_process), language)
+    assert_reproducer_passes()
+    done = run_reproducer(LD_PRELOAD=str(faulty_nccl(rccl_double())), FAULT="dropped_tail")
+    assert (done.returncode, "of the output is" in done.stderr) == (1, True), done.stderr
 
 
 @pytest.mark.parametrize("resource", Usage._fields)

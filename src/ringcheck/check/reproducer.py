@@ -17,7 +17,9 @@ from ringcheck.model.bench.engine_traits import ENGINES, EngineName
 from ringcheck.model.check.calls import TYPES
 from ringcheck.model.check.program import Program, Step
 from ringcheck.model.check.summary import Fault
+from ringcheck.model.launch.sharing import shared_channels
 from ringcheck.programs.layout import Data, Layout, Span, lay_out
+from ringcheck.programs.nccl import GROUP_END, GROUP_START
 from ringcheck.programs.script import (
     Address,
     Argument,
@@ -58,7 +60,7 @@ class Setting:
 
 def render_reproducer(fault: Fault, failure: Failure, dialect: Dialect, setting: Setting) -> str:
     program = fault.program
-    printer = _Printer(program, dialect, checks=not failure.is_leak)
+    printer = _Printer(program, dialect, setting.ranks_per_process, checks=not failure.is_leak)
     create, steps, destroy = printer.create(), printer.steps(), printer.destroy()
     once = not program.renews_communicators
     templates = jinja2.Environment(
@@ -77,6 +79,7 @@ def render_reproducer(fault: Fault, failure: Failure, dialect: Dialect, setting:
         is_hip=ENGINES[setting.engine].vendor == "amd",
         variables=" ".join(variables),
         program=program,
+        shared_channels=shared_channels(setting.ranks_per_process),
         calls=max((len(step.calls) for step in program.steps), default=1),
         hang_seconds=_HANG_SECONDS + program.largest_step_bytes // _BYTES_PER_EXTRA_SECOND,
         leak=failure.symptom if failure.is_leak else None,
@@ -93,8 +96,11 @@ def render_reproducer(fault: Fault, failure: Failure, dialect: Dialect, setting:
 class _Printer:
     """Merges the ranks' scripts into one text, in which only what differs is under an `if`."""
 
-    def __init__(self, program: Program, dialect: Dialect, *, checks: bool) -> None:
+    def __init__(
+        self, program: Program, dialect: Dialect, ranks_per_process: int, *, checks: bool
+    ) -> None:
         self._program, self._dialect, self._checks = program, dialect, checks
+        self._ranks_per_process = ranks_per_process
         self._ranks = range(program.ranks)
         self._own = range(1, len(program.communicators) + 1)
         self._arrays: dict[tuple[str, str], str] = {}  # the name, by type and items
@@ -136,7 +142,7 @@ class _Printer:
             fills = _merged([self._fill(span, step) for span in each] for each in spans)
             checked = ([span for span in each if span.role != "consumed"] for each in spans)
             expectations = _merged([self._expect(span, step) for span in each] for each in checked)
-            body = [*fills, "", *body, "", *expectations]
+            body = [*self._in_turn(fills), "", *body, "", *self._in_turn(expectations)]
         if step.repeats > 1:
             body = [
                 f"for (int repeat = 0; repeat < {step.repeats}; repeat++) {{",
@@ -151,8 +157,19 @@ class _Printer:
         return [
             line
             for phases in zip(*scripts, strict=True)
-            for line in _merged(list(map(self._statement, p.instructions)) for p in phases)
+            for line in self._in_turn(
+                _merged(list(map(self._statement, p.instructions)) for p in phases),
+                as_group=phases[0].joint,
+            )
         ]
+
+    def _in_turn(self, lines: _Lines, *, as_group: bool = False) -> _Lines:
+        """Takes each rank of a process through the lines, as the engine does."""
+        if self._ranks_per_process == 1 or not lines:
+            return lines
+        loop = ["EACH_RANK {", *_indented(lines), "}"]
+        start, end = map(self._statement, (GROUP_START, GROUP_END))
+        return [start, *loop, end] if as_group else loop
 
     def _statement(self, instruction: Instruction) -> str:
         name, arguments, is_helper = instruction

@@ -28,7 +28,9 @@
 #define DATA(array) array, sizeof *array, sizeof array / sizeof *array
 
 int rank;
+{% block memory %}
 void *memory;
+{% endblock %}
 {% block variables %}{% endblock %}
 {% if declarations %}
 

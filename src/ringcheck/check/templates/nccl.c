@@ -1,5 +1,15 @@
 {% extends "base.c" %}
 {% set gpu = "hip" if is_hip else "cuda" %}
+{% set together = setting.ranks_per_process > 1 %}
+{% macro of_each_rank(type, name, length="") %}
+{% if together %}
+{{ type }}{{ name }}_of[RANKS]{{ length }};
+#define {{ name }} {{ name }}_of[rank]
+{%- else %}
+{{ type }}{{ name }}{{ length }};
+{%- endif %}
+{% endmacro %}
+{% set each_rank = "EACH_RANK " if together else "" %}
 {% block usage %}
 {% if is_hip %}
 //   hipcc -x hip {{ name }}.c -o {{ name }} -lrccl
@@ -7,12 +17,13 @@
 //   nvcc {{ name }}.c -o {{ name }} -lnccl
 {% endif %}
 //   ./{{ name }}
-{% if program.ranks > 1 %}
-// It starts a process for each rank, and these share GPUs if there are too few. For several hosts,
-// start {{ program.ranks }} processes with srun or mpiexec, and name a new file that all of them can reach.
+{% if together %}
+// Each process drives {{ setting.ranks_per_process }} ranks, which share GPUs if there are too few.
+{% elif program.ranks > 1 %}
+// It starts a process for each rank, and these share GPUs if there are too few.
 {% endif %}
-{% if setting.ranks_per_process > 1 %}
-// The fault was seen with {{ setting.ranks_per_process }} ranks in one process, which it may need.
+{% if program.ranks > setting.ranks_per_process %}
+// For several hosts, start {{ program.ranks // setting.ranks_per_process }} processes with srun or mpiexec, and name a new file that all reach.
 {% endif %}
 {% endblock %}
 {% block includes %}
@@ -25,20 +36,26 @@
 #include <nccl.h>
 {% endif %}
 {% endblock %}
+{% block memory %}
+#define RANKS_PER_PROCESS {{ setting.ranks_per_process }}
+#define PROCESSES (RANKS / RANKS_PER_PROCESS)
+int gpus;
+{{ of_each_rank("void *", "memory") }}
+{% endblock %}
 {% block variables %}
-void *scratch;
-unsigned char *mirror;  // of the memory, on the host
+{{ of_each_rank("void *", "scratch") }}
+{{ of_each_rank("unsigned char *", "mirror") }}  // of the memory, on the host
 ncclUniqueId id;
-ncclComm_t comm[{{ program.communicators | length + 1 }}];
-{{ gpu }}Stream_t stream[3];
+{{ of_each_rank("ncclComm_t ", "comm", "[%d]" % (program.communicators | length + 1)) }}
+{{ of_each_rank(gpu ~ "Stream_t ", "stream", "[3]") }}
 {% if "ncclRedOpCreatePreMulSum" in used %}
-ncclRedOp_t op[{{ calls }}];
+{{ of_each_rank("ncclRedOp_t ", "op", "[%d]" % calls) }}
 {% endif %}
 {% if "ncclCommRegister" in used %}
-void *handle;
+{{ of_each_rank("void *", "handle") }}
 {% endif %}
 {% if "ncclCommWindowRegister" in used %}
-ncclWindow_t window;
+{{ of_each_rank("ncclWindow_t ", "window") }}
 {% endif %}
 {% endblock %}
 {% block exit %}
@@ -57,14 +74,28 @@ static void succeed(const char *call, ncclResult_t code) {
 static void gpu_succeed(const char *call, {{ gpu }}Error_t code) {
   if (code != {{ gpu }}Success) stop(comm[0] ? 1 : 2, "%s failed: %s", call, {{ gpu }}GetErrorString(code));
 }
+{% if together %}
+
+int first_rank;  // of this process
+
+static int take_turn(void) {
+  int has_turn = rank < first_rank + RANKS_PER_PROCESS;
+  if (!has_turn) rank = first_rank;
+  GPU(SetDevice(rank % gpus));
+  return has_turn;
+}
+
+#define EACH_RANK for (rank = first_rank; take_turn(); rank++)
+{% endif %}
 {% if "reserve" in used %}
 
 static void *at_a_page(void *address) { return (void *)(((uintptr_t)address + 4095) / 4096 * 4096); }
 
+{{ of_each_rank("static void *", "reused") }}
+{{ of_each_rank("static size_t ", "reused_size") }}
+
 // Gives the same memory as before, if that is large enough.
 static void reserve(size_t size) {
-  static void *reused;
-  static size_t reused_size;
   if (size > reused_size) {
     if (reused) GPU(Free(reused)), GPU({{ "HostFree" if is_hip else "FreeHost" }}(mirror));
     reused_size = size;
@@ -76,7 +107,7 @@ static void reserve(size_t size) {
 {% endif %}
 {% if "allocate" in used %}
 
-static void *fresh;
+{{ of_each_rank("static void *", "fresh") }}
 
 static void allocate(size_t size) {
   GPU(Malloc(&fresh, size + 4096));
@@ -128,7 +159,6 @@ static void destroy_graph(void) { GPU(GraphExecDestroy(instance)), GPU(GraphDest
 {% endblock %}
 {% block main %}
 static void choose_gpu(int on_one_host) {
-  int gpus;
   GPU(GetDeviceCount(&gpus));
   GPU(SetDevice(rank % gpus));
   if (!on_one_host || gpus >= RANKS) return;
@@ -138,6 +168,9 @@ static void choose_gpu(int on_one_host) {
   CALL(ncclGetVersion(&version));
   if (version >= 23003) {
     setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 0);
+{% if together %}
+    setenv("NCCL_MAX_NCHANNELS", "{{ shared_channels }}", 0);  // so that all ranks fit on the GPU at once
+{% endif %}
     return;
   }
 {% endif %}
@@ -164,19 +197,26 @@ static void on_slow_start(int signal_number) {
   _exit(write(2, text, sizeof text - 1) < 0 ? 3 : 2);
 }
 
-static int one_rank(const char *id_path, int on_one_host) {
+static int one_process(int number, const char *id_path, int on_one_host) {
+  rank = {{ "first_rank = " if together }}number * RANKS_PER_PROCESS;
   signal(SIGALRM, on_slow_start);
   alarm(10 * HANG_SECONDS);
   choose_gpu(on_one_host);
-  for (int i = 0; i < 3; i++) GPU(StreamCreateWithFlags(&stream[i], {{ gpu }}StreamNonBlocking));
-  GPU(Malloc(&scratch, 256));
+  {{ each_rank }}for (int i = 0; i < 3; i++) GPU(StreamCreateWithFlags(&stream[i], {{ gpu }}StreamNonBlocking));
+  {{ each_rank }}GPU(Malloc(&scratch, 256));
   share_id(id_path);
+{% if together %}
+  ncclResult_t code = ncclGroupStart();
+  EACH_RANK if (code == ncclSuccess) code = ncclCommInitRank(&comm[0], RANKS, id, rank);
+  if (code == ncclSuccess) code = ncclGroupEnd();
+{% else %}
   ncclResult_t code = ncclCommInitRank(&comm[0], RANKS, id, rank);
+{% endif %}
   if (code != ncclSuccess) stop(2, "the ranks cannot connect: %s", ncclGetErrorString(code));
   if (rank == 0 && !on_one_host) unlink(id_path);
   run();
-  wait_for(stream[0]);
-  CALL(ncclCommDestroy(comm[0]));
+  {{ each_rank }}wait_for(stream[0]);
+  {{ each_rank }}CALL(ncclCommDestroy(comm[0]));
   return 0;
 }
 
@@ -185,25 +225,24 @@ int main(int argc, char **argv) {
     const char *names[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}, *number = NULL;
     for (int i = 0; i < 3 && !number; i++) number = getenv(names[i]);
     if (!number) stop(2, "a file is needed only under srun or mpiexec");
-    rank = atoi(number);
-    return one_rank(argv[1], 0);
+    return one_process(atoi(number), argv[1], 0);
   }
   char id_path[] = "/tmp/nccl-id-XXXXXX";
-  pid_t children[RANKS];
+  pid_t children[PROCESSES];
   int failure = 0;
   if (mkstemp(id_path) < 0) stop(2, "cannot make a file in /tmp");
-  for (rank = 0; rank < RANKS; rank++) {
-    if ((children[rank] = fork()) < 0) stop(2, "cannot start a process");
-    if (children[rank] == 0) return one_rank(id_path, 1);
+  for (int i = 0; i < PROCESSES; i++) {
+    if ((children[i] = fork()) < 0) stop(2, "cannot start a process");
+    if (children[i] == 0) return one_process(i, id_path, 1);
   }
-  for (int left = RANKS, status; left; left--) {
+  for (int left = PROCESSES, status; left; left--) {
     pid_t ended = wait(&status);
-    for (int i = 0; i < RANKS; i++)
+    for (int i = 0; i < PROCESSES; i++)
       if (children[i] == ended) children[i] = 0;
     if (failure || status == 0) continue;
     if (WIFSIGNALED(status)) fprintf(stderr, "a rank died of signal %d\n", WTERMSIG(status));
     failure = WIFEXITED(status) ? WEXITSTATUS(status) : 1;
-    for (int i = 0; i < RANKS; i++)
+    for (int i = 0; i < PROCESSES; i++)
       if (children[i]) kill(children[i], SIGKILL);
   }
   unlink(id_path);

@@ -16,6 +16,10 @@ class Sharing:
     poses_as_hosts: bool  # each process also needs a host id of its own
 
 
+def shared_channels(ranks_per_process: int) -> int:
+    return max(_CHANNELS // ranks_per_process, 1)
+
+
 def plan_sharing(
     library: str, version: tuple[int, ...], ranks_per_process: int, one_host: bool
 ) -> Sharing:
@@ -24,7 +28,7 @@ def plan_sharing(
     if library in _NATIVE_SINCE and version >= _NATIVE_SINCE[library]:
         defaults["NCCL_MULTI_RANK_GPU_ENABLE"] = "1"
         if ranks_per_process > 1:
-            defaults["NCCL_MAX_NCHANNELS"] = str(max(_CHANNELS // ranks_per_process, 1))
+            defaults["NCCL_MAX_NCHANNELS"] = str(shared_channels(ranks_per_process))
         return Sharing(defaults, poses_as_hosts=False)
     if ranks_per_process > 1:
         raise UsageError(
