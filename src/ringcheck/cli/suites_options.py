@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ringcheck.cli.options import count_option, seconds_option
+from ringcheck.model.run.batching import MAX_REPEATS, Batching, Order
 from ringcheck.report.plain import plain
 
 Python = Annotated[
@@ -22,6 +23,24 @@ KnownFailures = Annotated[
 Grace = Annotated[
     float | None,
     seconds_option("How long ranks may go on after one has failed or skipped.  [default: 3]"),
+]
+
+OrderOption = Annotated[
+    Order | None, typer.Option(help="The order of a suite's tests.  [default: shuffled]")
+]
+BatchOption = Annotated[
+    Batching | None,
+    typer.Option(help="Few processes, one for each suite, or one per test.  [default: balanced]"),
+]
+Repeat = Annotated[
+    int | None, count_option(1, "Run each test N times, and count its failures.", max=MAX_REPEATS)
+]
+Wrapper = Annotated[
+    str | None,
+    typer.Option(metavar="'TOOL ARGS'", help="Run the tests under gdb, valgrind or the like."),
+]
+Investigate = Annotated[
+    int, count_option(0, "Run up to N failures again, to find a stack or a test that breaks them.")
 ]
 
 

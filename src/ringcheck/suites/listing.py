@@ -18,7 +18,7 @@ from ringcheck.runner.slots import Slots
 from ringcheck.suites.following.output import Excerpt
 from ringcheck.suites.frameworks.base import Answer, Framework
 from ringcheck.suites.frameworks.table import framework_named
-from ringcheck.suites.suite import Suite, Test, for_worker
+from ringcheck.suites.suite import Outcome, Suite, Test, for_worker
 from ringcheck.suites.waiting import all_of
 
 _MAX_BYTES = 64 << 20
@@ -61,6 +61,8 @@ class _Lister:
         self._last_output = ""
 
     async def tests(self) -> list[Test] | None:
+        if self._suite.skip:
+            return [Test(self._suite.name, Outcome("skipped", self._suite.skip, began=False))]
         try:
             if self._suite.team:
                 return await self._ask_all_ranks()

@@ -43,6 +43,7 @@ class SuitesPlan:
     injection: Injection | None = None  # of --library
     one_batch: bool = False  # for tests that share their ranks, which are slow to start
     inventory: GpuInventory = field(default_factory=GpuInventory)  # if the tests run here
+    investigate: int = 0  # how many failures to look into
 
     def describe(self) -> Description:
         return self.description
@@ -160,7 +161,7 @@ def injection_for(suites: Sequence[Suite], launch: LaunchOptions) -> Injection |
         launch.inject,
         {name: value for suite in suites for name, value in suite.full_env.items()},
         programs=[suite.path for suite in suites],
-        pythons=[suite.program for suite in suites if framework_named(suite.framework).in_python],
+        pythons=filter(None, (framework_named(s.framework).python_of(s) for s in suites)),
         remote=any(suite.team and suite.team.remote for suite in suites),
     )
 

@@ -87,7 +87,7 @@ def test_mpi4py_runs_on_debians_mpich():
     [
         (("--ranks", "0"), "--ranks takes numbers"),
         (("--ranks", "2,x"), "--ranks takes numbers"),
-        (("--ranks", "2", "--catch2", "x"), "only gtest and pytest"),
+        (("--ranks", "2", "--catch2", "x"), "only gtest, pytest and command"),
         (("--ranks", "3", "--hostfile", "hosts"), "slots for 2 ranks, not 3"),
         (("--nodes", "2", "--launcher", "mpich"), "need --launcher srun"),
         (("--nodes", "2", "--hostfile", "hosts"), "not both"),

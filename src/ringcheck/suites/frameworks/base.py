@@ -1,5 +1,6 @@
 """What an adapter must provide: a `Framework` for commands, and a `Follower` for their output."""
 
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -13,7 +14,7 @@ from ringcheck.model.run.cases import FAILING, Status
 from ringcheck.suites.following.output import MarkScanner
 from ringcheck.suites.following.watch import Watch
 from ringcheck.suites.selection import match_globs
-from ringcheck.suites.suite import Suite, Test
+from ringcheck.suites.suite import Outcome, Suite, Test
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Framework(ABC):
     batches: ClassVar[bool] = True  # one process can run many tests
     runs_on_ranks: ClassVar[bool] = False  # a launcher can start it, and one command lists it
     in_python: ClassVar[bool] = False  # its tests are sources for the user's Python, not built
+    reports_tests: ClassVar[bool] = True  # it says what ran, and has more than an exit status
     # Where `include` and `exclude` are lists of arguments rather than patterns: an example.
     selector_arguments: ClassVar[str | None] = None
     # For a rank that cannot wait by itself: a pattern for the output after which it is held.
@@ -74,9 +76,20 @@ class Framework(ABC):
         self.leave_out: set[str] = set()  # files that a listing must not load
 
     @classmethod
+    def from_flag(cls, text: str, folder: Path) -> tuple[str, tuple[str, ...], str]:
+        """Returns a suite's executable, arguments and name, from the value of its flag."""
+        path = folder / Path(text).expanduser()
+        return str(path), (), Path(os.path.abspath(path)).name  # noqa: PTH100 (a link keeps its name)
+
+    @classmethod
     def locate(cls, executable: str, base: Path, python: str) -> tuple[Path, str]:
         """Returns a suite's `path` and `program`, from what the user wrote."""
         return base / Path(executable).expanduser(), python if cls.in_python else ""
+
+    @classmethod
+    def python_of(cls, suite: Suite) -> str | None:
+        """Returns the Python in which the tests run, if they do."""
+        return suite.program if cls.in_python else None
 
     @abstractmethod
     async def list_tests(self, ask: Ask) -> list[Test]:
@@ -114,6 +127,9 @@ class Framework(ABC):
         self, tests: Sequence[Test], include: Iterable[str], exclude: Iterable[str]
     ) -> list[Test]:
         chosen, idle = match_globs(tests, include, exclude)
-        if idle:
+        if idle and not self.suite.optional:
             raise self.matched_nothing(idle[0])
+        if idle and not chosen:
+            nothing = Outcome("skipped", "no test matches this filter", began=False)
+            return [Test(":".join(idle), nothing)]
         return chosen

@@ -12,11 +12,10 @@ from ringcheck.suites.following.watch import Watch
 from ringcheck.suites.frameworks.base import Follower
 from ringcheck.suites.frameworks.inner.gtest import ReportPlace
 from ringcheck.suites.frameworks.inner.tests import InnerTests
+from ringcheck.suites.wrapper import from_shell_status
 
 # Runs a fixture's set-up and then stays, since a server that it started would end with it.
 LINGER = ("/bin/sh", "-c", '"$@"; echo "[ringcheck] set-up status $?"; exec sleep 2147483647', "sh")
-_SHELL_SIGNAL_BASE = 128
-_MAX_SIGNAL = 64
 
 _WINDOW_BYTES = 8 << 20  # of output, searched at once
 _OVERLAP_BYTES = 1 << 20
@@ -120,9 +119,7 @@ class RulesFollower(Follower):
             shutil.rmtree(self._reports.path, ignore_errors=True)
 
     def take_mark(self, mark: re.Match[bytes]) -> None:
-        status = int(mark[1])
-        number = status - _SHELL_SIGNAL_BASE
-        self._end(-number if 0 < number <= _MAX_SIGNAL else status)
+        self._end(from_shell_status(int(mark[1])))
 
     def take_text(self, text: bytes) -> None:
         self.watch.output.add(text)

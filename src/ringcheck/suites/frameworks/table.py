@@ -19,6 +19,7 @@ FRAMEWORKS = {
     "catch2": Row("catch2:Catch2", "FILE", "A Catch2 executable."),
     "ctest": Row("ctest:Ctest", "DIR", "A CMake build directory."),
     "pytest": Row("pytest:Pytest", "FILE_OR_DIR", "Python tests for pytest."),
+    "command": Row("command:PlainProgram", "'PROGRAM ARGS'", "A program that passes by exiting 0."),
 }
 
 

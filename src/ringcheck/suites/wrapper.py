@@ -1,0 +1,76 @@
+"""A debugger or a checker around the tests' own process, such as gdb or valgrind."""
+
+import re
+import signal
+from dataclasses import replace
+from pathlib import Path
+
+from ringcheck.model.launch.command import Command
+from ringcheck.suites.programs import program_path, split_command
+
+Wrapper = tuple[str, ...]  # a program and its arguments; empty for none
+
+_GDB_SCRIPT = str(Path(__file__).parents[1] / "ranks" / "crash.gdb")
+_DEBUGGERS = ("gdb", "rocgdb", "cuda-gdb")
+# With `env` between them, the program may be a script that ends by executing the real one.
+_UNATTENDED = ("-q", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-x", _GDB_SCRIPT)
+_UNATTENDED_END = ("--args", "env")
+# Left to themselves, these exit with the program's status whatever they have found.
+_ERROR_STATUS_FLAGS = {
+    "valgrind": ("--error-exitcode=99",),
+    "compute-sanitizer": ("--error-exitcode", "99"),
+}
+_SHELL_SIGNAL_BASE = 128
+_STACK_LINE = re.compile(r"(\[rank \d+\] )?(.*)", re.S)
+
+
+def parse_wrapper(text: str, base: Path = Path()) -> Wrapper:
+    """Returns the words of a wrapper, with those that a known tool needs to give a verdict."""
+    if not text.strip():
+        return ()
+    name, *args = split_command(text, "--wrapper")
+    program, tool = program_path(name, base), Path(name).name
+    if tool in _DEBUGGERS and {"--args", "-args"}.isdisjoint(args):
+        return program, *args, *_UNATTENDED, *_UNATTENDED_END
+    if not any(arg.startswith("--error-exitcode") for arg in args):
+        return program, *_ERROR_STATUS_FLAGS.get(tool, ()), *args
+    return program, *args
+
+
+def wrapped(command: Command, wrapper: Wrapper) -> Command:
+    return replace(command, argv=(*wrapper, *command.argv)) if wrapper else command
+
+
+def prints_stack(wrapper: Wrapper) -> bool:
+    return _GDB_SCRIPT in wrapper
+
+
+def own_status(status: int | None, wrapper: Wrapper) -> int | None:
+    """Returns the exit status of the program, given that of its wrapper."""
+    return from_shell_status(status) if status and prints_stack(wrapper) else status
+
+
+def from_shell_status(status: int) -> int:
+    """Returns a negative status for a signal, which a shell reports as 128 more than its number."""
+    number = status - _SHELL_SIGNAL_BASE
+    return -number if 0 < number < signal.NSIG else status
+
+
+class StackReader:
+    """Keeps the first stack that `crash.gdb` prints, on whichever rank."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._rank: str | None = None  # the prefix of its lines in the log
+        self._is_whole = False
+
+    def take_line(self, line: bytes) -> None:
+        match = _STACK_LINE.fullmatch(line.decode(errors="replace"))
+        assert match is not None
+        rank, text = match[1] or "", match[2]
+        if self._rank is None and text == "[ringcheck] stack of the crash":
+            self._rank = rank
+        elif rank == self._rank and not self._is_whole:
+            self._is_whole = text == "[ringcheck] end of the stack"
+            if text.startswith("#"):
+                self.lines.append(rank + text)
