@@ -83,19 +83,27 @@ class Block:
         return list(compress(count(), map(not_, self._marks)))
 
     @cached_property
-    def _gist(self) -> bytes:
-        text = "\n".join(map(self.lines.__getitem__, self.others))
-        return b"\n".join(set(_without_digits(text).split(b"\n")))
+    def shapes(self) -> list[bytes]:
+        """The shape of each of the `others`."""
+        return shape_of("\n".join(map(self.lines.__getitem__, self.others))).split(b"\n")
 
     @cached_property
-    def _vocabulary(self) -> bytes:
+    def distinct_shapes(self) -> set[bytes]:
+        return set(self.shapes)
+
+    @cached_property
+    def _gist(self) -> bytes:
+        return b"\n".join(self.distinct_shapes)
+
+    @cached_property
+    def vocabulary(self) -> bytes:
         """Short even where no two lines are alike, and so searched first."""
         return b" ".join(set(self._gist.split()))
 
     def mentions(self, words: str) -> bool:
         """Whether a line other than an INFO line may hold `words`. Quick, and blind to digits."""
-        wanted = _without_digits(words)
-        return all(map(self._vocabulary.__contains__, wanted.split())) and wanted in self._gist
+        wanted = shape_of(words)
+        return all(map(self.vocabulary.__contains__, wanted.split())) and wanted in self._gist
 
     def any_with(self, words: str) -> list[int]:
         if words not in self._all_messages:
@@ -112,6 +120,6 @@ def places_of(wanted: Collection[str], texts: Iterable[str]) -> Iterator[int]:
     return compress(count(), map(wanted.__contains__, texts if wanted else ()))
 
 
-def _without_digits(text: str) -> bytes:
-    """Hexadecimal ones too, so that lines which differ in an address or an id become alike."""
+def shape_of(text: str) -> bytes:
+    """Drops digits, hexadecimal ones too, so that lines which differ in an id become alike."""
     return text.encode(errors="replace").translate(None, b"0123456789abcdef")
