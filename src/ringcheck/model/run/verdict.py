@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
-from ringcheck.model.bench.benchmarks import Benchmark, were_checked
+from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.bench.comparison import Comparison
+from ringcheck.model.bench.summary import what_was_measured
 from ringcheck.model.launch.command import signal_name
 from ringcheck.model.run.cases import FAILING_THE_RUN, PASSING, Case
 from ringcheck.model.run.events import RunEnded
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding, first_error
 from ringcheck.model.run.result import RunResult, Verdict
-from ringcheck.model.units import counted, format_busbw
+from ringcheck.model.units import counted
 
 EXIT_USAGE = 2
 _EXIT_STATUS: dict[Verdict, int] = {"passed": 0, "failed": 1, "no_verdict": 3, "interrupted": 1}
@@ -156,7 +157,10 @@ def _judge_work(
     if untested := _denies_a_pass(findings):
         return "no_verdict", f"{untested.message}; {tally(cases)}"
     if any(case.status in PASSING for case in cases):
-        return "passed", _what_was_measured(cases, benchmarks) if benchmarks else tally(cases)
+        if not benchmarks:
+            return "passed", tally(cases)
+        counts = f"; {tally(cases)}" if len(cases) > 1 else ""
+        return "passed", what_was_measured(benchmarks) + counts
     return "no_verdict", f"nothing was tested: {tally(cases)}" if cases else "nothing ran"
 
 
@@ -178,19 +182,6 @@ def _is_idle(result: RunResult) -> bool:
     only_files = result.run.command == "report" and not (result.cases or result.run.is_merged)
     ran_nothing = result.verdict == "no_verdict" and not _denies_a_pass(result.findings)
     return (result.run.shard[1] > 1 or only_files) and ran_nothing and not result.refused
-
-
-def _what_was_measured(cases: Sequence[Case], benchmarks: Sequence[Benchmark]) -> str:
-    rows = [row for benchmark in benchmarks for row in benchmark.rows]
-    ranks = {benchmark.ranks for benchmark in benchmarks}
-    where = f" on {counted(count, 'rank')}" if len(ranks) == 1 and (count := ranks.pop()) else ""
-    values = "all values right" if were_checked(rows) else "values not checked"
-    parts = [f"{counted(len(rows), 'row')}{where}", values]
-    if any(benchmark.shared_gpu for benchmark in benchmarks):
-        parts.append("a functional check on one shared GPU")
-    elif peak := max((cell.busbw or 0 for row in rows for cell in row.measurements()), default=0):
-        parts.append(f"peak bus bandwidth {format_busbw(peak)} GB/s")
-    return ", ".join(parts) + (f"; {tally(cases)}" if len(cases) > 1 else "")
 
 
 def tally(cases: Sequence[Case]) -> str:
