@@ -30,6 +30,10 @@ class KnownFailure(Struct, frozen=True, forbid_unknown_fields=True):
         return Finding.of("known_failure_expired", message, advice=advice)
 
 
+class KnownName(KnownFailure, frozen=True):
+    """One whose `test` is no glob but an exact name, with or without its class and its file."""
+
+
 class SuiteEntry(Struct, frozen=True, forbid_unknown_fields=True):
     executable: _Text
     framework: str
@@ -54,6 +58,11 @@ class _KnownFailures(Struct, forbid_unknown_fields=True):
     known_failures: tuple[KnownFailure, ...] = ()
 
 
+class _RcclKnownFailures(Struct):
+    tests: dict[str, str]  # each one's category
+    categories: dict[str, str] = {}  # each one's reason
+
+
 def read_profile(path: Path, name: str) -> dict[str, SuiteEntry]:
     """Returns the suites of one profile, each under its place in the file."""
     from ringcheck.formats.fields import convert
@@ -73,7 +82,16 @@ def read_profile(path: Path, name: str) -> dict[str, SuiteEntry]:
 
 
 def read_known_failures(path: Path) -> tuple[KnownFailure, ...]:
+    """Reads our own form, or that of RCCL's known_failures.json."""
     from ringcheck.formats.fields import convert
     from ringcheck.formats.yaml_file import read_yaml
 
-    return convert(read_yaml(path), _KnownFailures, path).known_failures
+    document = read_yaml(path)
+    if "tests" not in document:
+        return convert(document, _KnownFailures, path).known_failures
+    remarks_aside = {key: value for key, value in document.items() if not key.startswith("_")}
+    rccl = convert(remarks_aside, _RcclKnownFailures, path)
+    return tuple(
+        KnownName(name, rccl.categories.get(category) or category or "no reason is given")
+        for name, category in rccl.tests.items()
+    )

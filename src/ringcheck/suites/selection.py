@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from ringcheck.model.errors import UsageError
 from ringcheck.suites.suite import GONE, Test
@@ -28,20 +29,68 @@ def glob(pattern: str) -> re.Pattern[str]:
     return re.compile(first + "".join(middle) + (f".*{rest[-1]}" if rest else "") + r"\Z", re.S)
 
 
+@dataclass(frozen=True)
+class _Filter:
+    wanted: Sequence[str]
+    unwanted: Sequence[str] = ()
+
+
+def _read_filter(text: str, names: Collection[str]) -> _Filter:
+    """Reads gtest's `A:B-C:D`. Other frameworks' names have such marks too, so a name wins."""
+    if not {":", "-"} & set(text) or _means_a_test(text, names):
+        return _Filter([text])
+    # Among names like `ring` and `ring-large`, the slip `ring-lage` must not choose `ring`.
+    like_gtest = all("." in name and "-" not in name for name in names)
+    wanted, *unwanted = re.split("-" if like_gtest else "^-|:-", text, maxsplit=1)
+    return _Filter(_patterns(wanted) or ["*" if unwanted else text], _patterns("".join(unwanted)))
+
+
+def _read_exclusion(text: str, names: Collection[str]) -> list[str]:
+    patterns = _patterns(text)
+    # `mpi:*` is about names that begin so, even while there are none.
+    is_whole = len(patterns) < 2 or "*" in patterns or _means_a_test(text, names)
+    return [text] if is_whole else patterns
+
+
+def _patterns(text: str) -> list[str]:
+    return list(filter(None, re.split("(?<!:):(?!:)", text)))  # pytest's `::` stays
+
+
+def _means_a_test(pattern: str, names: Iterable[str]) -> bool:
+    return any(map(glob(pattern).match, names))
+
+
 def match_globs(
-    tests: Sequence[Test], include: Iterable[str], exclude: Iterable[str]
+    tests: Sequence[Test],
+    include: Iterable[str],
+    exclude: Iterable[str],
+    all_names: Collection[str] | None = None,
 ) -> tuple[list[Test], list[str]]:
-    """Returns the tests that the patterns leave, and those of `include` that can mean no test."""
-    matches = {
-        pattern: set(filter(glob(pattern).match, (test.id for test in tests)))
-        for pattern in include
-    }
-    wanted = set().union(*matches.values())
-    chosen = [test for test in tests if not matches or test.id in wanted or test.hides_tests]
-    for unwanted in map(glob, exclude):
-        chosen = [test for test in chosen if not unwanted.match(test.id)]
-    idle = [pattern for pattern, ids in matches.items() if not ids]
+    """Returns the tests that the filters leave, and the patterns of `include` that mean no test.
+
+    `all_names` are those of every suite that the filters are for, so that all read them alike.
+    """
+    names = [test.id for test in tests]
+    all_names = names if all_names is None else all_names
+    filters = [_read_filter(text, all_names) for text in include]
+    wanted: set[str] = set()
+    idle = []
+    for each in filters:
+        matches = {pattern: set(filter(glob(pattern).match, names)) for pattern in each.wanted}
+        idle += [pattern for pattern, ids in matches.items() if not ids]
+        wanted |= _without(set().union(*matches.values()), each.unwanted)
+    kept = _without(
+        {test.id for test in tests if not filters or test.id in wanted or test.hides_tests},
+        (pattern for text in exclude for pattern in _read_exclusion(text, all_names)),
+    )
+    chosen = [test for test in tests if test.id in kept]
     return chosen, [] if idle and any(test.hides_tests for test in chosen) else idle
+
+
+def _without(names: set[str], patterns: Iterable[str]) -> set[str]:
+    for pattern in patterns:
+        names = set(filterfalse(glob(pattern).match, names))
+    return names
 
 
 def stable_hash(text: str) -> int:
@@ -72,11 +121,13 @@ class Selection:
 
     def apply(self, listed: Listed, *, complete: bool) -> dict[str, list[Test]]:
         """Returns the chosen tests. If the lists are `complete`, an idle filter is a mistake."""
-        chosen, idle = {}, set(self.filters)
+        chosen = {}
+        idle = None if listed else set(self.filters)
+        names = [test.id for tests in listed.values() for test in tests]
         for name, tests in listed.items():
             by_id = {test.id: test for test in tests}
-            kept, idle_here = match_globs(list(by_id.values()), self.filters, self.excludes)
-            idle &= set(idle_here)
+            kept, idle_here = match_globs(list(by_id.values()), self.filters, self.excludes, names)
+            idle = set(idle_here) if idle is None else idle.intersection(idle_here)
             kept = _with_companions(self._named(name, kept, by_id), by_id)
             chosen[name] = self._in_shard(kept, by_id) if self.shard.count > 1 else kept
         if idle and complete:
@@ -92,7 +143,8 @@ class Selection:
         # A file that failed to import stood for the tests that it has now.
         wanted = [t for t in tests if t.id in names or t.id.partition("::")[0] in names]
         present = {*listed, *(id.partition("::")[0] for id in listed)}
-        return wanted + [Test(id, GONE) for id in sorted(names) if id not in present]
+        gone = [Test(id, GONE) for id in sorted(names) if id not in present]
+        return wanted + match_globs(gone, self.filters, self.excludes, {*listed, *names})[0]
 
     def _in_shard(self, tests: list[Test], listed: Mapping[str, Test]) -> list[Test]:
         """Chooses by name alone, so that hosts agree whatever their histories and other tests."""
