@@ -99,6 +99,14 @@ CODES = {
     "collective_timeout": _error(
         "A collective timed out, which is a symptom of another rank's failure."
     ),
+    "rank_absent": _error("Ranks wait for one that never entered their collective, or that left."),
+    "collective_mismatch": _error(
+        "Ranks called different collectives, or one with different sizes."
+    ),
+    "deadlock": _error("Ranks wait for each other in different groups."),
+    "ranks_differ": _error(
+        "Hosts differ in network, devices or settings. A warning if the job ran anyway."
+    ),
     "call_failed": _error("A call into the library failed, and nothing says why."),
     "program_failed": _error("The program failed, and nothing says why."),
     "fault_outside_tests": _error("A test program failed before, between or after its tests."),
@@ -173,6 +181,8 @@ CODES = {
         "A known failure matches no test of the run's suites.",
         "give a whole name, with * for any text, or remove the entry; --dry-run lists the names",
     ),
+    "order_dependent": _warning("Whether a test passes depends on the tests that run before it."),
+    "no_test_ran": _warning("A suite that may be left out had no test to run."),
     "no_library": _warning(
         "`torch` ran on the CPU, which tests PyTorch alone.",
         "on a host with GPUs, name a build of NCCL or RCCL with --library",
@@ -219,6 +229,10 @@ CODES = {
     "launcher_guessed": _note(
         "Nothing showed which MPI a suite uses.", "if that is not its launcher, give --launcher"
     ),
+    "not_reproduced": _note(
+        "A test that failed passed when it was run again.", "hunt it with --repeat"
+    ),
+    "exit_status_only": _note("A plain program passed, with its exit status as the only evidence."),
     "sizes_reduced": _note("Memory capped the sizes."),
     "socket_transport": _note(
         "Traffic uses TCP, not RDMA.",
