@@ -23,6 +23,14 @@ _PREFIX = re.compile(
     )
 )
 
+# Open MPI and Hydra tag each piece that a rank wrote, wherever on a line it lands.
+_STREAM_TAG = re.compile(
+    rf"(?:\w{{3}} \w{{3}} +\d+ {_CLOCK} \d{{4}})?"
+    r"\[(?:[^\]\s,]{0,200},)?(?P<rank>\d+)\](?:\[[^\]\s]{0,200}\])?<std(?:out|err)>:"
+)
+# Only after a cell. Elsewhere it would be a device, as in a debug line's origin and message.
+_HYDRA_TAG = re.compile(r"(?<=[\dA])\[(?P<rank>\d+)\] ")
+
 
 @lru_cache(maxsize=4096)
 def split_prefix(line: str) -> tuple[str | None, str]:
@@ -36,6 +44,29 @@ def split_prefix(line: str) -> tuple[str | None, str]:
             source = match[match.lastindex]
         start = match.end()
     return source, line[start:]
+
+
+def split_pieces(line: str) -> list[tuple[str | None, str]]:
+    """As `split_prefix`, for a line that may have tags in its middle too.
+
+    Pieces that follow each other from one rank are joined. Only the last piece ended its line.
+    """
+    source, text = split_prefix(line)
+    prefix, tags = line[: len(line) - len(text)], []
+    if ">:" in text:
+        tags = list(_STREAM_TAG.finditer(text))
+    elif source and prefix.endswith(f"[{source}] "):
+        tags = list(_HYDRA_TAG.finditer(text.partition(" NCCL ")[0]))
+    pieces, start, on_stderr = [(source, "")], 0, "<stderr>" in prefix
+    for match in tags:
+        pieces[-1] = pieces[-1][0], pieces[-1][1] + text[start : match.start()]
+        if (match["rank"], "<stderr>" in match[0]) != (pieces[-1][0], on_stderr):
+            pieces.append((match["rank"], ""))
+        # Open MPI 5, whose jobs have names, ends its tag with a blank.
+        start = match.end() + ("@" in match[0] and text.startswith(" ", match.end()))
+        on_stderr = "<stderr>" in match[0]
+    pieces[-1] = pieces[-1][0], pieces[-1][1] + text[start:]
+    return pieces
 
 
 def without_prefixes(text: str) -> str:

@@ -238,3 +238,40 @@ def test_mpirun_may_tag_each_piece_of_a_row():
     tag = "[1,0]<stdout>:"
     text = "".join(f"{tag}{line}\n" for line in (*head, *map(tag.join, rows), *foot))
     assert explain(text).benchmarks == explain(table()).benchmarks
+
+
+TAGS = {
+    "open mpi 4": "[1,{}]<stdout>:",
+    "open mpi 5": "[prterun-node1-77@1,{}]<stdout>: ",
+    "with times": "Fri Dec 25 09:00:00 2026[1,{}]<stdout>:",
+    "horovod": "[{}]<stdout>:",
+    "hydra": "[{}] ",
+}
+
+
+@pytest.mark.parametrize("tag", TAGS.values(), ids=TAGS)
+@pytest.mark.parametrize(
+    "between",
+    ["", "node1:71:75 [1] NCCL INFO Connected all rings\n", "  1.50 2.50 3.50 4.50 loss\n"],
+    ids=["nothing", "a debug line", "figures"],
+)
+def test_a_rank_tag_may_stand_in_the_middle_of_a_row(tag, between):
+    head, rows, foot = table_parts()
+    own, other = tag.format(0), between and tag.format(1) + between
+    lines = [*head, *((other + own).join(row) for row in rows), *foot]
+    assert only_benchmark("".join(f"{own}{line}\n" for line in lines)) == only_benchmark(table())
+
+
+@pytest.mark.parametrize(
+    ("devices", "shared"),
+    [
+        (("0 [0x01]", "0 [0x01]"), None),
+        (("0 [0x01]", "1 [0x01]"), False),
+        (("0 [0009:01:00]", "0 [0019:01:00]"), False),
+        (("0 [0009:01:00]", "0 [0009:01:00]"), True),
+    ],
+)
+def test_only_a_whole_bus_id_shows_that_a_gpu_is_shared(devices, shared):
+    printed = iter(devices)
+    text = re.sub(r"\d \[0000:1\d:00\]", lambda _: next(printed), table())
+    assert only_benchmark(text).shared_gpu is shared

@@ -1,1 +1,1 @@
-"""Readers for the output of nccl-tests, rccl-tests and the OSU micro-benchmarks."""
+"""Readers for the output of nccl-tests, rccl-tests, OSU, IMB, NVSHMEM and rocSHMEM."""

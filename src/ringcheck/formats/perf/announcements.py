@@ -121,10 +121,16 @@ def _check(jobs: Jobs, match: re.Match[str], source: str | None, line: Line) -> 
 
 
 def _average(jobs: Jobs, match: re.Match[str], source: str | None, line: Line) -> None:
+    if jobs.after_nvshmem and not jobs.open:
+        return
     draft = jobs.advance(Stage.AVERAGE, source, line).draft
     draft.average = figure(match[1]), line
     if match[2]:
         draft.fail("the average bus bandwidth is below NCCL_TESTS_MIN_BW", line)
+
+
+def _nvshmem(jobs: Jobs, _match: re.Match[str], _source: str | None, _line: Line) -> None:
+    jobs.after_nvshmem = True
 
 
 def _usage(jobs: Jobs, match: re.Match[str], source: str | None, line: Line) -> None:
@@ -171,6 +177,7 @@ _LINES: tuple[tuple[str, str, Handler], ...] = (
     ),
     ("in-place", r"^\W*(?:out-of-place|in-place)|\s\sin-place|out-of-place\s", _placements),
     ("busbw", r"\b(?:size\s+count|bytes\s+N)\s+type\s.*", _header),
+    ("size(B)", r"size\(B\)\s+type\s", _nvshmem),
     ("bounds", rf"Out\s+of\s+bounds\s+values\s*:\s*({_N})\s*(OK|FAILED)?", _check),
     ("bandwidth", r"Avg\s+bus\s+bandwidth\s*:\s*([^\s`]+)\s*(FAILED)?", _average),
     ("Reducing", rf"Reducing\s+maxBytes\s+to\s+({_N})", _reduced),

@@ -1,6 +1,7 @@
 """Collects what one invocation printed, and judges whether that is a whole, correct run."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
@@ -72,9 +73,12 @@ class Draft:
     rows: list[Row] = field(default_factory=list)
     row_lines: list[int] = field(default_factory=list)
     unread: list[Line] = field(default_factory=list)
+    devices: tuple[str, ...] = ()  # where the output names GPUs, but no ranks
     first_wrong: Line | None = None
+    mismatch: Line | None = None  # a message, apart from the rows, that values were wrong
     deviations: bool = False
     has_footer: bool = True  # whether this format ends with one
+    concluded: bool = False  # by a footer that states nothing more
     out_of_bounds: tuple[bool, Line] | None = None  # whether the footer says that values failed
     average: tuple[float | None, Line] | None = None
     failure: tuple[str, Line] | None = None
@@ -125,7 +129,6 @@ class Draft:
         placed = [self.ranks[number] for number in sorted(self.ranks)]
         ranks = [rank for rank, _ in placed]
         devices = tuple(dict.fromkeys(rank.device for rank in ranks if rank.device))
-        gpus = {(rank.host, rank.bus_id, index) for rank, index in placed}
         count = ranks[-1].rank + 1 if ranks else self.rank_count
         collective = self.collective
         if collective is None and self.largest:
@@ -140,8 +143,8 @@ class Draft:
             engine="rccl-tests" if any("AMD" in name for name in devices) else self.engine,
             library_version=self.library_version,
             hosts=_shared(tuple(dict.fromkeys(rank.host for rank in ranks))),
-            devices=_shared(devices),
-            shared_gpu=len(gpus) < len(ranks) if ranks else None,
+            devices=_shared(devices or self.devices),
+            shared_gpu=_share_a_gpu(placed),
             timing=self.timing,
             rows=rows,
         )
@@ -162,6 +165,8 @@ class Draft:
             where = f"{counted(len(sizes), 'size')}, from " if len(sizes) > 1 else ""
             line = self.first_wrong or self.start
             return "wrong", f"wrong values at {where}{format_size(sizes[0])}", line
+        if self.mismatch:
+            return "wrong", "its check of the values failed", self.mismatch
         if self.out_of_bounds and self.out_of_bounds[0]:
             return "wrong", "the footer reports values out of bounds", self.out_of_bounds[1]
         return None
@@ -176,7 +181,7 @@ class Draft:
             return "truncated", "rows cannot be read", self.unread[0]
         if not self.rows:
             return "truncated", "no size was measured", end
-        if self.has_footer and not (self.out_of_bounds and self.average):
+        if self.has_footer and not (self.concluded or (self.out_of_bounds and self.average)):
             last = format_size(self.rows[-1].bytes)
             return "truncated", f"the table has no full footer; its last row is {last}", end
         if reason := self._missing_rows():
@@ -195,6 +200,19 @@ class Draft:
             if stated is None or mean is None or abs(stated - mean) > 0.0051 + 1e-4 * stated:
                 return "rows are missing: those that are there do not give the footer's average"
         return None
+
+
+def _share_a_gpu(placed: list[tuple[Rank, int]]) -> bool | None:
+    """None where the Rank lines cannot tell.
+
+    Older ones leave out the PCI domain, as in `[0x01]`, and the GPUs of a GH200 host or an Azure
+    machine differ only in that. If each rank sees one GPU, all their lines then read alike.
+    """
+    gpus = Counter((rank.host, rank.bus_id or "", index) for rank, index in placed)
+    repeated = [bus_id for (_, bus_id, _), count in gpus.items() if count > 1]
+    if any(":" in bus_id for bus_id in repeated):
+        return True
+    return None if repeated or not placed else False
 
 
 @lru_cache(maxsize=256)

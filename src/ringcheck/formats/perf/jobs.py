@@ -50,6 +50,7 @@ class Jobs:
         self.newest: Job | None = None
         self.count = 0
         self.in_place_only = False  # what the line above the next header said
+        self.after_nvshmem = False  # whose perftest, in 3.1, ends its tables with the same average
         self._places: list[Job | Invocation] = []
         self._launcher_ranks: dict[int, str] = {}
 

@@ -9,7 +9,7 @@ from ringcheck.formats.perf.columns import CELLS, ROW_START, known_part, parse_r
 from ringcheck.formats.perf.draft import require_within_limits
 from ringcheck.formats.perf.jobs import Job, Jobs, Stage
 from ringcheck.formats.perf.unnamed import PrintedRow
-from ringcheck.formats.prefixes import split_prefix
+from ringcheck.formats.prefixes import split_pieces
 from ringcheck.formats.stream import clean
 from ringcheck.model.bench.benchmarks import Row
 from ringcheck.model.explain.invocations import Invocation
@@ -32,6 +32,7 @@ class _CutRow:
     """The pieces of a row that other output came between."""
 
     job: Job
+    source: str | None
     number: int
     lead: str  # a prefix that is not a known one; later pieces will have it too
     pieces: list[str]  # only their cells
@@ -105,27 +106,35 @@ class TableReader:
 
     def _read(self, number: int, line: str) -> None:
         self._number = number
-        source, text = split_prefix(line[:_MAX_CHARACTERS])
-        if source and "<stdout>:" in text:  # mpirun tags each piece in which a row was written
-            text = re.sub(rf"\[\d+,{re.escape(source)}\]<stdout>:", "", text)
+        *interrupted, (source, text) = split_pieces(line[:_MAX_CHARACTERS])
+        for piece in interrupted:
+            self._read_piece(*piece, ended=False)
+        head = None if interrupted else line.partition(INFO_MARK)[0]
+        self._read_piece(source, text, ended=True, head=head)
+
+    def _read_piece(
+        self, source: str | None, text: str, ended: bool, head: str | None = None
+    ) -> None:
+        """`head` is given where the piece is all of its line."""
         if not (self._cut or self._opening or text.strip("# ")):
             return
         text = text.replace("\t", " ").replace("|", " ")
         origin = _ORIGIN.search(text) if "NCCL " in text else None
         if origin:
-            text = self._before_host(text[: origin.start()])
+            text, ended = self._before_host(text[: origin.start()]), False
             if not text.strip():
-                self._remember_bare(line.partition(INFO_MARK)[0])
+                if head is not None:
+                    self._remember_bare(head)
                 return
         text, self._opening = self._opening + text, ""
         if (start := _row_start(text)) is not None:
-            self._begin_row(source, text, start, ended=not origin)
-        elif origin and not self._cut and _ROW_OPENING.fullmatch(text):
+            self._begin_row(source, text, start, ended)
+        elif not ended and not self._cut and _ROW_OPENING.fullmatch(text):
             self._opening = text[:100]
         elif known := recognise(text):
-            self._announce(*known, source, Line.quoting(number, text))
+            self._announce(*known, source, Line.quoting(self._number, text))
         elif job := self._jobs.current(source):
-            self._continue_row(job, text, ended=not origin)
+            self._continue_row(job, source, text, ended)
 
     def _announce(
         self, handler: Handler, match: re.Match[str], source: str | None, line: Line
@@ -159,17 +168,20 @@ class TableReader:
             return  # prose that happens to name two numbers and a type
         job = self._jobs.for_row(source, Line(self._number))
         self._settle(job)
+        row = text[start:]
         self._cut[job] = _CutRow(
-            job, self._number, text[:start].strip(), [known_part(text[start:])], text[start:]
+            job, source, self._number, text[:start].strip(), [known_part(row)], row
         )
         if ended:
             self._complete(job)
 
-    def _continue_row(self, job: Job, text: str, ended: bool) -> None:
+    def _continue_row(self, job: Job, source: str | None, text: str, ended: bool) -> None:
         cut = self._cut.get(job)
         if cut is None:
             if job.stage in (Stage.HEADER, Stage.ROWS) and _is_damaged_row(text):
                 job.draft.cannot_read(Line.quoting(self._number, text))
+            return
+        if source and cut.source and source != cut.source:
             return
         if cut.lead:
             lead = re.sub(r"\d+", r"\\d+", re.escape(cut.lead))
