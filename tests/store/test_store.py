@@ -17,6 +17,7 @@ from ringcheck.store.flaky import find_flaky_tests
 from ringcheck.store.history import HISTORY
 from ringcheck.store.runs import NoSuchRun, list_runs, load_stored_run, prune_runs, store_run
 from ringcheck.store.series import keyed_series
+from ringcheck.store.tested import runs_with_tests
 from ringcheck.store.trends import changes_by_run, list_series, load_trend
 from support.history import SIZES, make_run
 from support.records import HOSTILE
@@ -208,11 +209,13 @@ def test_a_run_that_is_pruned_while_flaky_tests_are_sought_is_passed_over(monkey
     for _ in range(2):
         store_run(make_run(cases={"test": "flaky"}))
 
-    def prune_first(runs):
+    def prune_after_the_first(*args, **values):
+        found = runs_with_tests(*args, **values)
+        yield next(found)
         prune_runs(before=None, keep=1)
-        return reversed(runs)
+        yield from found
 
-    monkeypatch.setattr(flaky, "reversed", prune_first, raising=False)
+    monkeypatch.setattr(flaky, "runs_with_tests", prune_after_the_first)
     assert [test.runs for test in find_flaky_tests(50)] == [1]
 
 

@@ -4,16 +4,19 @@ import asyncio
 import shlex
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
 import typer
+from msgspec.structs import replace
 
 from ringcheck.cli.options import RunFlags
 from ringcheck.cli.publish_options import without_url
 from ringcheck.cli.senders import deliver, make_senders, secret_variables
+from ringcheck.host.checkout import find_checkout, target_branch
 from ringcheck.host.machine import describe_machine
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import (
@@ -25,6 +28,7 @@ from ringcheck.model.launch.environment import (
 from ringcheck.model.run import events
 from ringcheck.model.run.events import FORMAT
 from ringcheck.model.run.ledger import Ledger, Listener
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.run.verdict import exit_status
 from ringcheck.publish.github import run_link
 from ringcheck.report.json import print_json
@@ -34,11 +38,12 @@ from ringcheck.report.terminal import make_console
 from ringcheck.results.layout import DEFAULT_PARENT
 from ringcheck.runner.directory import RunDirectory, new_run_id
 from ringcheck.runner.dry_run import dry_run
-from ringcheck.runner.plan import Description, Plan
+from ringcheck.runner.plan import Description, GatedPlan, Plan
 from ringcheck.runner.run import Run
 
 # By then the first launches are starting up, and this process only waits for them.
 _IDLE_AFTER_SECONDS = 0.2
+_TEST_COMMANDS = ("test", "shmem", "torch")
 
 
 def run_info(description: Description, run_id: str | None = None) -> events.RunInfo:
@@ -53,6 +58,7 @@ def run_info(description: Description, run_id: str | None = None) -> events.RunI
         environment=tuning_variables(changed_env(env)),
         settings=dict(description.settings),
         link=run_link(),
+        profile=events.profile_in(description.settings),
     )
 
 
@@ -72,6 +78,10 @@ def execute(
     if flags.dry_run:
         _show_preview(plan, info, flags)
     senders = make_senders(flags.publish)
+    commit, branch = find_checkout(flags.commit, flags.branch)
+    info = replace(info, commit=commit, branch=branch)
+    if info.command in _TEST_COMMANDS:
+        plan = GatedPlan(plan, _date_failures)
     directory = RunDirectory(flags.out.expanduser() if flags.out else parent / info.id)
     errors: list[Exception] = []  # they wait until the result has been stored, shown and sent
 
@@ -110,6 +120,17 @@ def execute(
     raise typer.Exit(status)
 
 
+def _date_failures(result: RunResult) -> list[events.Event]:
+    from ringcheck.store.database import StoreError
+    from ringcheck.store.failures import date_failures
+
+    run = result.run
+    with suppress(StoreError):  # storing the run warns of it
+        if changes := date_failures(run, result.cases, target_branch() or run.branch):
+            return [events.TestsCompared(changes=changes)]
+    return []
+
+
 def _show_preview(plan: Plan, info: events.RunInfo, flags: RunFlags) -> NoReturn:
     preview, signal = dry_run(plan, info)
     sys.stderr.writelines(plain(f"{note}\n") for note in preview.notes)
@@ -117,7 +138,8 @@ def _show_preview(plan: Plan, info: events.RunInfo, flags: RunFlags) -> NoReturn
     if flags.as_json and tests is None:
         print_json({"format": FORMAT, "plan": preview.lines})
     elif flags.as_json:
-        print_json({"format": FORMAT, "tests": [{"suite": s, "id": id} for s, id in tests or ()]})
+        listed = {"format": FORMAT, "tests": [{"suite": s, "id": id} for s, id in tests or ()]}
+        print_json(listed | ({"plan": preview.lines} if preview.lines else {}))
     else:
         lines = [*preview.lines, *(plain(f"{suite}\t{id}") for suite, id in tests or ())]
         make_console().file.writelines(f"{line}\n" for line in lines)

@@ -33,7 +33,7 @@ Last = Annotated[int, _LAST]
 def _without_subcommand(
     context: typer.Context, last: Annotated[int | None, _LAST] = None, as_json: options.Json = False
 ) -> None:
-    """Show stored runs, their trends and flaky tests. Alone, it lists the newest runs."""
+    """Show stored runs, their trends and their tests. Alone, it lists the newest runs."""
     if context.invoked_subcommand is None:
         list_(last or _LISTED, as_json=as_json)
     elif as_json or last:
@@ -109,12 +109,37 @@ def changes(series: SeriesPattern = "*", last: Last = 100, as_json: options.Json
 def flaky(last: Last = 50, as_json: options.Json = False) -> None:
     """List tests that passed only on a retry, or that fail on and off."""
     from ringcheck.report.history import flaky_lines
-    from ringcheck.store.flaky import count_test_runs, find_flaky_tests
+    from ringcheck.store.flaky import find_flaky_tests
+    from ringcheck.store.tested import count_test_runs
 
     tests, none = find_flaky_tests(last), "no stored run has tests, so none can be called flaky"
     if runs := count_test_runs(last):
         none = f"no flaky tests in {counted(runs, 'stored run')}"
     _show(flaky_lines(tests) if tests else [none], as_json, tests=tests)
+
+
+@history.command("test")
+def show_test(
+    name: Annotated[
+        str, typer.Argument(metavar="TEST", help="A test's name, a part of it, or a pattern.")
+    ],
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Look only at runs of this branch.")
+    ] = None,
+    last: Last = 50,
+    as_json: options.Json = False,
+) -> None:
+    """Show one test from run to run, and the commit at which it last passed."""
+    from ringcheck.report.history import timeline_lines
+    from ringcheck.store.history import HISTORY
+    from ringcheck.store.timelines import find_timelines
+    from ringcheck.suites.selection import glob
+
+    found = find_timelines(name, glob(f"*{name}*").match, last, branch)
+    if not found:
+        runs = f"the last {counted(last, 'run')}" + (f" on {branch}" if branch else "")
+        raise UsageError(f"{HISTORY.path} has no test like {name!r} in {runs}")
+    _show((line for each in found for line in (*timeline_lines(each), "")), as_json, tests=found)
 
 
 history.command("import")(history_upkeep.import_runs)

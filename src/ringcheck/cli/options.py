@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ringcheck.runner.options import LaunchOptions
 
 _MAX_COUNT = 2**31 - 1  # nccl-tests reads a larger one as another number
+_MAX_GIT_NAME = 255
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would run, and stop.")]
@@ -63,6 +64,19 @@ Env = Annotated[
 ]
 
 
+def _git_name(text: str) -> str:
+    """An empty value, as of a variable that is not set, counts as none."""
+    text = text.strip()
+    if text.startswith("-") or " " in text or not text.isprintable() or len(text) > _MAX_GIT_NAME:
+        raise typer.BadParameter("give one name as git writes it")
+    return text
+
+
+def _git_option(metavar: str, what: str) -> Any:
+    help = f"The {what} under test, for the record.  [default: the CI's, or git's]"
+    return typer.Option(metavar=metavar, parser=_git_name, help=help)
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunFlags:
     """The options of every command that runs something."""
@@ -74,6 +88,8 @@ class RunFlags:
     as_json: Json = False
     dry_run: DryRun = False
     allow_empty: AllowEmpty = False
+    commit: Annotated[str | None, _git_option("REV", "commit")] = None
+    branch: Annotated[str | None, _git_option("NAME", "branch")] = None
     publish: PublishFlags = field(default_factory=PublishFlags)
 
 

@@ -6,8 +6,18 @@ from datetime import datetime
 from rich.text import Text
 
 from ringcheck.model.bench.comparison import format_percent
-from ringcheck.model.store.history import Change, FlakyTest, RunEntry, SeriesKey, Trend
+from ringcheck.model.run.cases import FAILING_THE_RUN
+from ringcheck.model.store.history import (
+    Change,
+    FlakyTest,
+    RunEntry,
+    SeriesKey,
+    TestTimeline,
+    Trend,
+)
 from ringcheck.model.units import counted, format_size
+from ringcheck.report.bisect import bisect_commands
+from ringcheck.report.changes import bisect_lines, describe_change, describe_checkout
 from ringcheck.report.figures import UNKNOWN, number, verdict_word
 from ringcheck.report.plain import one_line
 from ringcheck.report.tables import table
@@ -26,19 +36,22 @@ def format_moment(moment: datetime) -> str:
 
 
 def run_lines(runs: Sequence[RunEntry]) -> Iterator[Text]:
+    with_commits = any(run.commit or run.branch for run in runs)
     rows = [
         (
             run.id + (" (pinned)" if run.pinned else ""),
             format_moment(run.started),
-            run.command,
+            " ".join(filter(None, (run.command, run.profile))),
             verdict_word(run.verdict),
             run.host,
+            *([describe_checkout(run.commit, run.branch) or UNKNOWN] if with_commits else []),
             run.library or UNKNOWN,
             one_line(run.reason, _MAX_REASON),
         )
         for run in runs
     ]
-    heads = ("run", "started (UTC)", "command", "verdict", "host", "library", "reason")
+    heads = ["run", "started (UTC)", "command", "verdict", "host"]
+    heads += [*["commit"] * with_commits, "library", "reason"]
     head, *lines = table(heads, rows, left=range(len(heads)))
     yield head
     for run, line in zip(runs, lines, strict=True):
@@ -105,6 +118,30 @@ def flaky_lines(tests: Sequence[FlakyTest]) -> list[Text]:
         for t in tests
     ]
     return table(heads, rows, left=range(4))
+
+
+def timeline_lines(test: TestTimeline) -> Iterator[Text]:
+    results = test.results
+    yield Text.assemble((one_line(test.id), "bold"), (f" ({one_line(test.suite)})", "dim"))
+    setups = [", ".join(filter(None, (each.profile, each.hardware))) for each in results]
+    heads = ("run", "started (UTC)", "commit", "on", "status", "seconds", "reason")
+    rows = [
+        (
+            result.run,
+            format_moment(result.started),
+            describe_checkout(result.commit, result.branch) or UNKNOWN,
+            setup,
+            result.status.replace("_", " "),
+            number(result.seconds),
+            one_line((result.reason or "").partition("\n")[0], _MAX_REASON),
+        )
+        for result, setup in zip(results, setups, strict=True)
+    ]
+    styles = ("red" if result.status in FAILING_THE_RUN else "" for result in results)
+    yield from table(heads, rows, left=(0, 1, 2, 3, 4, 6), styles=styles)
+    if test.failure:
+        yield Text(one_line(describe_change(test.failure)))
+        yield from bisect_lines(bisect_commands([test.failure]))
 
 
 def _sparkline(values: Sequence[float], levels: str) -> str:

@@ -1,7 +1,7 @@
 """Reads each source as what it is: a run of ringcheck, or a file that something else wrote."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,7 +33,10 @@ class StoredRun:
         return str(self.directory or self.path)
 
 
-def read(source: Source) -> StoredRun | ExplainedFile:
+ReadFile = Callable[[str], ExplainedFile | RunResult]
+
+
+def read(source: Source, read_file: ReadFile = read_file) -> StoredRun | ExplainedFile:
     path = source.path
     if source.place == "refused":
         raise UsageError(
@@ -57,12 +60,12 @@ def _believed(run: StoredRun) -> StoredRun:
 
 
 def read_each(
-    sources: Iterable[Source], refusals: list[str]
+    sources: Iterable[Source], refusals: list[str], read_file: ReadFile = read_file
 ) -> Iterator[StoredRun | ExplainedFile]:
     """Adds to `refusals` why a source cannot be read, so that it does not cost the others."""
     for source in sources:
         try:
-            yield read(source)
+            yield read(source, read_file)
         except UsageError as error:
             refusals.append(str(error))
 

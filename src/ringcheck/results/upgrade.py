@@ -5,6 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from ringcheck.model.bench.benchmarks import PROBE_SUFFIX
+from ringcheck.model.run.events import profile_in
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import RunResult
 
@@ -19,6 +20,8 @@ def upgrade(result: RunResult) -> RunResult:
     if result.refused is None and result.verdict == "no_verdict" and "shard" in result.run.settings:
         idle = result.reason.startswith(("nothing ran", "nothing was tested: "))
         result = replace(result, refused=not idle)
+    if result.run.profile is None and (profile := profile_in(result.run.settings)):
+        result = replace(result, run=replace(result.run, profile=profile))
     return result
 
 

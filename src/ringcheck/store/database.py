@@ -6,7 +6,7 @@ open the file, which hosts that mount one home do not have, and write access eve
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,14 +48,15 @@ class Database:
             if self.path.exists():
                 with self._connect(self.path) as database:
                     if 0 < self._format(database) < len(self.migrations):
-                        self.prepare()
+                        with suppress(StoreError):  # one that is read-only is migrated in a copy
+                            self.prepare()
                     database.execute("BEGIN")
-                    if self._format(database):
-                        yield database
-                        return
-            with self._connect(":memory:") as database:
-                self._migrate(database)
-                yield database
+                    is_current = self._format(database) == len(self.migrations)
+                    with nullcontext(database) if is_current else self._copy(database) as view:
+                        yield view
+            else:
+                with self._copy(None) as view:
+                    yield view
 
     def prepare(self) -> None:
         """Makes the file, or brings it to the newest format."""
@@ -76,6 +77,15 @@ class Database:
         with closing(connection) as database:
             database.execute("PRAGMA foreign_keys = ON")
             database.execute("PRAGMA synchronous = EXTRA")
+            yield database
+
+    @contextmanager
+    def _copy(self, original: sqlite3.Connection | None) -> Iterator[sqlite3.Connection]:
+        """A temporary database in the newest format."""
+        with self._connect("") as database:
+            if original and self._format(original):
+                original.backup(database)
+            self._migrate(database)
             yield database
 
     def _format(self, database: sqlite3.Connection) -> int:

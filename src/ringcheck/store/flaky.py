@@ -3,24 +3,10 @@
 from collections import defaultdict
 from itertools import groupby
 
-from msgspec import Struct
-
 from ringcheck.model.run.cases import FAILING, PASSING, Status
-from ringcheck.model.run.events import RunInfo
+from ringcheck.model.run.changes import BISECT_BRANCH
 from ringcheck.model.store.history import FlakyTest
-from ringcheck.store.history import HISTORY
-from ringcheck.store.runs import NoSuchRun, read_document, run_number
-
-
-class _Case(Struct, gc=False):
-    id: str
-    suite: str
-    status: Status
-
-
-class _Tested(Struct):
-    run: RunInfo
-    cases: list[_Case]
+from ringcheck.store.tested import runs_with_tests
 
 
 def find_flaky_tests(last: int) -> list[FlakyTest]:
@@ -28,27 +14,16 @@ def find_flaky_tests(last: int) -> list[FlakyTest]:
 
     A test that broke and was mended is not flaky. The least reliable comes first.
     """
-    with HISTORY.reading() as database:
-        runs = database.execute(
-            "SELECT id FROM runs WHERE command != 'bench' "
-            "ORDER BY started DESC, number DESC LIMIT ?",
-            (last,),
-        ).fetchall()
     statuses: dict[tuple[str, str, str], list[Status]] = defaultdict(list)
-    last_trouble = {}
-    for (run,) in reversed(runs):
-        try:
-            with HISTORY.reading() as database:  # one at a time, so that writers get their turn
-                tested = read_document(database, run_number(database, run), _Tested)
-        except NoSuchRun:  # pruned since
-            continue
-        models = sorted({gpu.name or "unknown GPU" for gpu in tested.run.machine.gpus})
-        hardware = ", ".join(models) or "no GPU"
+    last_trouble: dict[tuple[str, str, str], str] = {}
+    # A bisection goes back and forth over the commit that broke a test.
+    for tested in runs_with_tests(last, "branch IS NOT :branch", branch=BISECT_BRANCH):
+        hardware = tested.run.gpu_models
         for case in tested.cases:
             if case.status in PASSING or case.status in FAILING:
                 statuses[case.suite, case.id, hardware].append(case.status)
             if case.status == "flaky" or case.status in FAILING:
-                last_trouble[case.suite, case.id, hardware] = run
+                last_trouble.setdefault((case.suite, case.id, hardware), tested.id)
     found = [
         FlakyTest(
             suite=test[0],
@@ -63,13 +38,6 @@ def find_flaky_tests(last: int) -> list[FlakyTest]:
         if _is_flaky(statuses[test])
     ]
     return sorted(found, key=lambda test: (-(test.failed + test.retried) / test.runs, test.id))
-
-
-def count_test_runs(last: int) -> int:
-    """How many runs `find_flaky_tests` has to go by."""
-    with HISTORY.reading() as database:
-        (count,) = database.execute("SELECT count(*) FROM runs WHERE command != 'bench'").fetchone()
-    return min(int(count), last)
 
 
 def _is_flaky(statuses: list[Status]) -> bool:

@@ -31,6 +31,11 @@ _MIGRATIONS = (
         "CREATE INDEX scores_by_upload ON scores (upload)",
         "CREATE INDEX scores_by_subject ON scores (subject, good, started)",
     ),
+    (
+        "ALTER TABLE runs ADD COLUMN commit_hash TEXT",
+        "ALTER TABLE runs ADD COLUMN branch TEXT",
+        "ALTER TABLE runs ADD COLUMN profile TEXT",
+    ),
 )
 
 HISTORY = Database(

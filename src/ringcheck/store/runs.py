@@ -45,8 +45,17 @@ def store_run(result: RunResult) -> Stored:
         started = int(run.started.timestamp())
         summary = (run.command, result.verdict, result.reason, run.machine.hostname)
         number = database.execute(
-            "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (id, identity, started, *summary, _library(result)),
+            "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                id,
+                identity,
+                started,
+                *summary,
+                _library(result),
+                run.commit,
+                run.branch,
+                run.profile,
+            ),
         ).lastrowid
         database.execute("INSERT INTO documents VALUES (?, ?)", (number, document))
         for key, series in joined_series(run, () if run.is_merged else result.benchmarks):
@@ -86,7 +95,8 @@ def list_runs(
     command = command and _in_utf8(command)
     with HISTORY.reading() as database:
         rows = database.execute(
-            f"""SELECT id, started, command, verdict, reason, host, library, number IN ({_PINNED})
+            f"""SELECT id, started, command, verdict, reason, host, library, number IN ({_PINNED}),
+                commit_hash, branch, profile
             FROM runs WHERE (:command IS NULL OR command = :command)
                 AND (:verdict IS NULL OR verdict = :verdict)
             ORDER BY started DESC, number DESC LIMIT :limit OFFSET :skip""",

@@ -78,12 +78,12 @@ def _key(run: RunInfo, series: Series) -> SeriesKey:
         ranks_per_process=per_process if isinstance(per_process, int) else 1,
         # A log does not say whose time it shows, and the average is every tool's default.
         timing=replace(timing, rank_time=timing.rank_time or "average"),
-        environment=_steering(run.environment),
+        environment=steering_variables(run.environment),
         arguments=str(run.settings.get("arguments", "")),
     )
 
 
-def _steering(environment: Mapping[str, str]) -> dict[str, str]:
+def steering_variables(environment: Mapping[str, str]) -> dict[str, str]:
     """Of a file only the name counts, since every CI job has a folder of its own."""
     return {
         name: PurePosixPath(value).name if "/" in value else value

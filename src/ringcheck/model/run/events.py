@@ -1,6 +1,7 @@
 """The record of a run: what happened, in order. Every output derives from these."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from ringcheck.model.bench.comparison import Comparison
 from ringcheck.model.check.summary import CheckSummary
 from ringcheck.model.launch.machine import Machine, Rank
 from ringcheck.model.run.cases import Case
+from ringcheck.model.run.changes import TestChanges
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.fleet import Fleet
 from ringcheck.model.run.tuning import Tuning
@@ -34,6 +36,9 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     environment: dict[str, str]
     settings: dict[str, Any]  # what the command resolved its options to
     link: str | None = None  # the page of the CI run that it was part of
+    commit: str | None = None  # of the sources under test
+    branch: str | None = None
+    profile: str | None = None  # of `test`; for `torch`, the scope
 
     @property
     def is_merged(self) -> bool:
@@ -47,10 +52,23 @@ class RunInfo(Struct, frozen=True, kw_only=True):
         return (int(match[1]), int(match[2])) if match else (1, 1)
 
     @property
+    def gpu_models(self) -> str:
+        models = sorted({gpu.name or "unknown GPU" for gpu in self.machine.gpus})
+        return ", ".join(models) or "no GPU"
+
+    @property
     def web_link(self) -> str | None:
         """`link`, if it is safe to follow and to embed. A record may come from anyone."""
         safe = re.fullmatch(r"https?://[\w./:%~+-]{1,500}", self.link or "", re.ASCII)
         return self.link if safe else None
+
+
+def profile_in(settings: Mapping[str, Any]) -> str | None:
+    """The name of the set of tests that a run with these settings was asked for."""
+    match settings:
+        case {"request": {"profile": str(name)}} | {"scope": str(name)}:
+            return name
+    return None
 
 
 class RunStarted(_Event, frozen=True, tag="run_started"):
@@ -118,6 +136,10 @@ class ComparisonMade(_Event, frozen=True, tag="comparison_made"):
     comparison: Comparison
 
 
+class TestsCompared(_Event, frozen=True, tag="tests_compared"):
+    changes: TestChanges
+
+
 class FleetJudged(_Event, frozen=True, tag="fleet_judged"):
     fleet: Fleet
 
@@ -158,6 +180,7 @@ Event = (
     | BenchmarkEnded
     | FindingMade
     | ComparisonMade
+    | TestsCompared
     | FleetJudged
     | TuningFound
     | VariantProbed

@@ -73,7 +73,7 @@ class Ledger:
     def result(self) -> RunResult:
         end = self._latest(events.RunEnded)
         judged, tuned = self._latest(events.FleetJudged), self._latest(events.TuningFound)
-        checked = self._latest(events.CheckAdvanced)
+        checked, compared = self._latest(events.CheckAdvanced), self._latest(events.TestsCompared)
         variants = {each.variant.name: each.variant for each in self._all(events.VariantProbed)}
         unjudged = RunResult(
             format=events.FORMAT,
@@ -92,6 +92,7 @@ class Ledger:
             variants=tuple(variants.values()),
             refused=bool(end and end.refusal is not None),
             check=checked.check if checked else None,
+            changes=compared.changes if compared else None,
         )
         verdict, reason = judge_run(unjudged, end)
         return replace(unjudged, verdict=verdict, reason=reason)

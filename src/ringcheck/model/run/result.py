@@ -10,6 +10,7 @@ from ringcheck.model.bench.comparison import Comparison
 from ringcheck.model.check.summary import CheckSummary
 from ringcheck.model.launch.machine import Rank
 from ringcheck.model.run.cases import Case
+from ringcheck.model.run.changes import TestChanges
 from ringcheck.model.run.events import RunInfo
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.fleet import Fleet
@@ -53,6 +54,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     variants: tuple[ProbedVariant, ...] = ()  # of an experiment, with its baseline first
     refused: bool | None = None  # whether bad usage or input ended it
     check: CheckSummary | None = None
+    changes: TestChanges | None = None  # since earlier runs
 
 
 def identity_of(result: RunResult) -> str:

@@ -8,6 +8,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ringcheck.model.bench.benchmarks import Benchmark, Timing
+from ringcheck.model.run.cases import Status
+from ringcheck.model.run.changes import TestChange
 from ringcheck.model.run.result import Verdict
 from ringcheck.model.units import counted
 
@@ -62,6 +64,9 @@ class RunEntry(Struct, frozen=True, kw_only=True):
     host: str
     library: str | None
     pinned: bool
+    commit: str | None = None
+    branch: str | None = None
+    profile: str | None = None
 
 
 class Point(Struct, frozen=True):
@@ -100,6 +105,27 @@ class FlakyTest(Struct, frozen=True, kw_only=True):
     failed: int
     retried: int  # runs in which it passed only on a retry
     last_run: str  # in which it did either
+
+
+class TestResult(Struct, frozen=True, kw_only=True):
+    """One test in one run."""
+
+    run: str
+    started: datetime
+    commit: str | None
+    branch: str | None
+    profile: str | None
+    hardware: str
+    status: Status
+    seconds: float | None
+    reason: str | None
+
+
+class TestTimeline(Struct, frozen=True, kw_only=True):
+    suite: str
+    id: str
+    results: tuple[TestResult, ...]  # oldest first
+    failure: TestChange | None  # where it began, if the newest result is one
 
 
 class BaselineQuery(Struct, frozen=True, kw_only=True):
