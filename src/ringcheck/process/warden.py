@@ -13,6 +13,7 @@ import contextlib
 import ctypes
 import json
 import os
+import resource
 import select
 import signal
 import socket
@@ -123,6 +124,9 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _do_nothing)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    # RDMA pins its buffers, and a scheduler's soft limit is often far too low for that.
+    _, most = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (most, most))
     requests = socket.socket(fileno=0)
     while descriptors := socket.recv_fds(requests, 1, 3)[1]:
         for descriptor in descriptors:

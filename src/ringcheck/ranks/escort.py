@@ -11,11 +11,13 @@ import fcntl
 import json
 import os
 import re
+import resource
 import select
 import signal
 import socket
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +30,7 @@ else:  # run as a script, without ringcheck on the path
 _CHUNK_BYTES = 1 << 16
 _MAX_BUFFERED_CHUNKS = 16
 _KILL_AFTER_SECONDS = 2.5  # a witness takes 2 to end its command and report
+_MIN_SURVEY_SECONDS = 0.005
 _TELLING_LIBRARY = re.compile(
     rb"/(lib(?:mpi|pmi|open-rte|torch)[^/\s]*?)(?:(?<=\d)\.[.\d]+)?$", re.M
 )
@@ -69,6 +72,9 @@ class _Escort:
         self._may_go = threading.Semaphore(0)
         self._status: int | None = None
         self._stopping = False
+        self._began = time.monotonic()
+        self._next_survey = self._began if os.environ.get("RINGCHECK_SURVEY") else None
+        self._libraries: list[str] = []
         ranks_gate.set_inheritable(True)
         folder = os.environ["RINGCHECK_RANK_FOLDER"]
         env = {k: v for k, v in os.environ.items() if not k.startswith("RINGCHECK_HUB_")}
@@ -89,7 +95,7 @@ class _Escort:
         orders.start()
         threading.Thread(target=self._await_end, daemon=True).start()
         sources = [self._ended, self._output, self._gate.fileno()]
-        while self._ended not in (ready := select.select(sources, [], [])[0]):
+        while self._ended not in (ready := select.select(sources, [], [], self._survey())[0]):
             if self._output in ready:
                 self._relay()
             if self._gate.fileno() in ready:
@@ -100,6 +106,18 @@ class _Escort:
         _tell(self._link, status=self._status)
         orders.join()
         return int(self._status != 0 and not self._stopping)
+
+    def _survey(self) -> "float | None":
+        """Tells which libraries a plain program has loaded. Returns when to look again."""
+        if self._next_survey is None:
+            return None
+        now = time.monotonic()
+        if now >= self._next_survey:
+            if (libraries := _libraries(self._pid)) and libraries != self._libraries:
+                self._libraries = libraries
+                _tell(self._link, libraries=libraries)
+            self._next_survey = now + max(_MIN_SURVEY_SECONDS, (now - self._began) / 4)
+        return self._next_survey - now
 
     def _relay(self) -> None:
         may_hold = self._status is None and not self._stopping
@@ -163,6 +181,8 @@ def main(argv: "list[str]") -> "int | str":
         return f"ringcheck: the launcher did not set {error} for a rank"
     if link.receive() != b"start\n":
         return 0
+    _, most = resource.getrlimit(resource.RLIMIT_MEMLOCK)  # as the warden does, for RDMA
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (most, most))
     try:
         escort = _Escort(link, argv)
     except OSError as error:

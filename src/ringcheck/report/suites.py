@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from statistics import fmean
 
+from msgspec.structs import replace
 from rich.segment import Segment, Segments
 from rich.text import Text
 
@@ -41,6 +42,7 @@ class SuitesView:
         self._summary = summary
         self._heading = heading
         self._shown = 0
+        self._cases: dict[tuple[str, str, int | None], Case] = {}  # by suite, test and job
         self._logs: dict[int | None, str] = {}
         self._open_lines: dict[str, bytes] = {}
 
@@ -78,10 +80,22 @@ class SuitesView:
             )
 
     def _show(self, case: Case) -> None:
-        self._shown += 1
-        if self._shown <= MAX_NAMED:
+        key = case.suite, case.id, case.job
+        if earlier := self._cases.get(key):
+            self._display.print(case_text(_news_of(case, earlier), None, in_full=True))
+        else:
+            self._shown += 1
+            if self._shown > MAX_NAMED:
+                return
             in_full = self._shown <= MAX_IN_FULL
             self._display.print(case_text(case, self._logs.get(case.job), in_full=in_full))
+        self._cases[key] = case
+
+
+def _news_of(case: Case, earlier: Case) -> Case:
+    """Returns a case without the details that were shown before."""
+    output = (case.output or "").removeprefix(earlier.output or "")
+    return replace(case, output=output, rerun=None if case.rerun == earlier.rerun else case.rerun)
 
 
 def _scheduling(run: events.RunInfo) -> str:
@@ -96,7 +110,7 @@ def case_text(case: Case, log: str | None, *, in_full: bool) -> Text:
     text = Text.assemble(
         (case.status.replace("_", " ").upper(), _STYLES[case.status]),
         f" {plain(case.id)}",
-        (f" ({plain(case.suite)})", "dim"),
+        ("" if case.suite == case.id else f" ({plain(case.suite)})", "dim"),
     )
     reason = plain(case.reason or "").partition("\n")[0]
     if case.status == "unexpected_pass":
@@ -121,6 +135,17 @@ def _shorten(lines: list[str]) -> list[str]:
     ]
 
 
+def _labels(result: RunResult) -> dict[str, str]:
+    """Returns one name for suites that shared processes, since their time cannot be told apart."""
+    groups: dict[str, set[str]] = {}
+    hosts = {job.id: job.suite for job in result.jobs}
+    for suite, host in {(case.suite, hosts.get(case.job or 0)) for case in result.cases}:
+        if host and host != suite:
+            group = groups.get(suite, {suite}) | groups.get(host, {host})
+            groups.update(dict.fromkeys(group, group))
+    return {suite: f"{min(group)} and {len(group) - 1} more" for suite, group in groups.items()}
+
+
 def _timings(result: RunResult) -> Iterator[Text]:
     timed = (case for case in result.cases if (case.seconds or 0) >= _MIN_SLOW_SECONDS)
     slowest = heapq.nlargest(_SLOWEST, timed, key=lambda case: case.seconds or 0)
@@ -130,10 +155,12 @@ def _timings(result: RunResult) -> Iterator[Text]:
 
     busy: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     processes: dict[str, int] = defaultdict(int)
+    labels = _labels(result)
     for job in result.jobs:
         if job.suite and job.worker and job.ended is not None:
-            busy[job.suite][job.worker] += job.ended - job.started
-            processes[job.suite] += 1
+            label = labels.get(job.suite, job.suite)
+            busy[label][job.worker] += job.ended - job.started
+            processes[label] += 1
     loads = [
         (
             *(suite, str(len(workers)), f"{processes[suite]:,}"),

@@ -5,12 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from ringcheck.formats.profiles import KnownFailure
 from ringcheck.library.inject.injection import Injection
 from ringcheck.library.prove.proof import Proof
 from ringcheck.model.run.cases import PASSING, Case
 from ringcheck.model.run.findings import Finding
+from ringcheck.model.units import counted
 from ringcheck.runner.job import Launch
-from ringcheck.suites.selection import glob
+from ringcheck.suites.batches.tally import Tally
+from ringcheck.suites.known_failures import KnownFailures
 from ringcheck.suites.suite import Suite, Test
 
 
@@ -19,14 +22,23 @@ def unmatched_known_failures(listed: Mapping[Suite, Sequence[Test] | None]) -> I
     # By identity: the suites share the entries of --known-failures, but not a profile's.
     unmatched = {id(entry): entry for suite in listed for entry in suite.known_failures}
     for suite, tests in listed.items():
-        for entry in suite.known_failures:
-            matches = glob(entry.test).match
-            if tests is None or any(matches(test.id) or test.hides_tests for test in tests):
-                unmatched.pop(id(entry), None)
+        meant: Iterable[KnownFailure] = suite.known_failures
+        if meant and tests is not None and not any(test.hides_tests for test in tests):
+            matching = KnownFailures(suite.known_failures).matching
+            meant = (entry for test in tests for entry in matching(test.id))
+        for entry in meant:
+            unmatched.pop(id(entry), None)
     for entry in unmatched.values():
         yield Finding.of(
             "known_failure_unmatched", f"the known failure {entry.test} matches no test"
         )
+
+
+def passes_by_exit_status(tallies: Iterable[Tally]) -> Iterator[Finding]:
+    plain = (tally for tally in tallies if not tally.framework.reports_tests)
+    if ids := [id for tally in plain for id, end in tally.statuses.items() if end in PASSING]:
+        what = ids[0] if len(ids) == 1 else counted(len(ids), "program")
+        yield Finding.of("exit_status_only", f"only the exit status shows that {what} passed")
 
 
 def passes_without_library(

@@ -1,5 +1,6 @@
 """Asks every suite for its tests. One that cannot answer fails by name, and the others go on."""
 
+import asyncio
 import signal
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -27,13 +28,9 @@ _MAX_BYTES = 64 << 20
 async def list_suites(
     runner: Runner, suites: Sequence[Suite], slots: Slots
 ) -> dict[Framework, list[Test]]:
-    listers = [_Lister(runner, suite, slots) for suite in suites]
-    answers = await all_of(lister.tests() for lister in listers)
-    return {
-        lister.framework: tests
-        for lister, tests in zip(listers, answers, strict=True)
-        if tests is not None
-    }
+    listings = _Listings(runner, slots)
+    answers = await all_of(map(listings.of, suites))
+    return {framework: tests for answer in answers for framework, tests in answer.items()}
 
 
 async def record_whole_suite(case: Case, runner: Runner) -> None:
@@ -50,44 +47,74 @@ def stands_for_suite(case: Case) -> bool:
     return case.id == case.suite and case.status == "failed" and case.rerun is None
 
 
+class _Listings:
+    def __init__(self, runner: Runner, slots: Slots) -> None:
+        self._runner, self._slots = runner, slots
+        self._shared: dict[object, _Lister] = {}
+
+    async def of(self, suite: Suite) -> dict[Framework, list[Test]]:
+        """Returns the suite's tests; or those of its parts, if they must run apart after all."""
+        framework = framework_named(suite.framework)(suite)
+        if suite.skip:
+            return {framework: [Test(suite.name, Outcome("skipped", suite.skip, began=False))]}
+        lister = self._lister_for(framework)
+        try:
+            tests = await lister.tests
+        except (ListingError, StartError) as error:
+            if suite.parts:  # each gets its own failure
+                return await list_suites(self._runner, suite.parts, self._slots)
+            case = Case(
+                id=suite.name,
+                suite=suite.name,
+                status="failed",
+                reason=f"cannot list the tests of {suite.name}: {error}",
+                output=lister.last_output or None,
+                job=lister.last_job,
+            )
+            await record_whole_suite(case, self._runner)
+            return {}
+        if framework.lists_all:
+            tests = framework.select_by_globs(tests, suite.include, suite.exclude)
+        if suite.parts:
+            parts = [part for test in tests if (part := framework.part_of(test.id))]
+            if len(parts) < len(tests):
+                return await list_suites(self._runner, suite.parts, self._slots)
+            tests = [replace(t, suite=part.name) for t, part in zip(tests, parts, strict=True)]
+        return {framework: tests}
+
+    def _lister_for(self, framework: Framework) -> "_Lister":
+        """Suites that select from the same program in the same setting share one listing."""
+        suite = framework.suite
+        key: object = framework
+        if framework.lists_all:
+            launch = (suite.ranks, suite.nodes, suite.gpus, suite.launcher_args)
+            key = (suite.framework, suite.path, suite.args, suite.cwd, launch, *suite.env.items())
+        if key not in self._shared:
+            self._shared[key] = _Lister(self._runner, framework, self._slots)
+        return self._shared[key]
+
+
 class _Lister:
-    def __init__(self, runner: Runner, suite: Suite, slots: Slots) -> None:
-        self.framework = framework_named(suite.framework)(suite)
-        self._runner, self._suite, self._slots = runner, suite, slots
+    def __init__(self, runner: Runner, framework: Framework, slots: Slots) -> None:
+        self.last_job: int | None = None  # what a failure shows
+        self.last_output = ""
+        self._runner, self._framework, self._slots = runner, framework, slots
+        self._suite = suite = framework.suite
         # As many GPUs as the tests will see, since which tests there are may depend on it.
         needs = suite.needs
         self._needs = replace(needs, gpus=None) if slots.shortage(needs) else needs
-        self._last_job: int | None = None  # what a failure shows
-        self._last_output = ""
-
-    async def tests(self) -> list[Test] | None:
-        if self._suite.skip:
-            return [Test(self._suite.name, Outcome("skipped", self._suite.skip, began=False))]
-        try:
-            if self._suite.team:
-                return await self._ask_all_ranks()
-            return await self.framework.list_tests(self._ask)
-        except (ListingError, StartError) as error:
-            case = Case(
-                id=self._suite.name,
-                suite=self._suite.name,
-                status="failed",
-                reason=f"cannot list the tests of {self._suite.name}: {error}",
-                output=self._last_output or None,
-                job=self._last_job,
-            )
-        await record_whole_suite(case, self._runner)
-        return None
+        listing = self._ask_all_ranks() if suite.team else framework.list_tests(self._ask)
+        self.tests = asyncio.ensure_future(listing)
 
     async def _ask_all_ranks(self) -> list[Test]:
         from ringcheck.suites.multirank.listing import RanksLister  # slow to import
 
         async with self._slots.turn(self._needs) as lease:
-            lister = RanksLister(self._runner, self.framework, lease)
+            lister = RanksLister(self._runner, self._framework, lease)
             try:
                 return await lister.tests()
             finally:
-                self._last_job, self._last_output = lister.last_job, lister.last_output
+                self.last_job, self.last_output = lister.last_job, lister.last_output
 
     async def _ask(self, command: Callable[[Path], Command], *, any_status: bool = False) -> Answer:
         output, excerpt = bytearray(), Excerpt()
@@ -108,7 +135,7 @@ class _Lister:
             self._runner.launch(describe, keep) as launch,
         ):
             in_time = await launch.wait(limit)
-        self._last_job, self._last_output = launch.id, excerpt.text()
+        self.last_job, self.last_output = launch.id, excerpt.text()
         if not in_time:
             raise ListingError(f"it did not answer in {limit:g} s")
         status = -signal.SIGKILL if launch.status is None else launch.status

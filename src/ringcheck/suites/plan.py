@@ -19,12 +19,17 @@ from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Needs, Slots
 from ringcheck.suites.batches.backlog import Backlog, Batch, Recorded
 from ringcheck.suites.batches.pace import RememberedPaces
-from ringcheck.suites.batches.run import BatchRun, Echo, Shared
+from ringcheck.suites.batches.run import Echo, Shared, run_batch
 from ringcheck.suites.batches.tally import Tally
-from ringcheck.suites.evidence import passes_without_library, unmatched_known_failures
+from ringcheck.suites.evidence import (
+    passes_by_exit_status,
+    passes_without_library,
+    unmatched_known_failures,
+)
 from ringcheck.suites.following.watch import Results
 from ringcheck.suites.frameworks.base import Framework
 from ringcheck.suites.frameworks.table import framework_named
+from ringcheck.suites.investigation import Investigation
 from ringcheck.suites.listing import list_suites
 from ringcheck.suites.selection import Selection
 from ringcheck.suites.suite import Outcome, Suite, Test
@@ -51,7 +56,12 @@ class SuitesPlan:
     async def preview(self, runner: Runner) -> Preview:
         listed = await self.select(runner)
         cases = [  # as they would be if every test that can run passed
-            Case(id=test.id, suite=framework.suite.name, status=end.status, reason=end.reason)
+            Case(
+                id=test.id,
+                suite=test.suite or framework.suite.name,
+                status=end.status,
+                reason=end.reason,
+            )
             for framework, tests in listed.items()
             for test in tests
             for end in [test.outcome or Outcome("passed")]
@@ -67,13 +77,17 @@ class SuitesPlan:
         """Returns the tests that a run would account for."""
         runner.injection = self.injection
         listed = await list_suites(runner, self.suites, self.slots)
+        by_suite = {
+            part: [test for test in tests if test.suite in (None, part.name)]
+            for framework, tests in listed.items()
+            for part in _parts(framework.suite)
+        }
         chosen = self.selection.apply(
-            {framework.suite.name: tests for framework, tests in listed.items()},
-            complete=len(listed) == len(self.suites),
+            {suite.name: tests for suite, tests in by_suite.items()},
+            complete=len(by_suite) == len(_parts(*self.suites)),
         )
-        for finding in self._check_lists({f.suite: tests for f, tests in listed.items()}):
-            runner.report(finding)
-        return {f: self._with_needs(f.suite, chosen[f.suite.name]) for f in listed}
+        runner.report(*self._check_lists(by_suite))
+        return {f: self._with_needs(f.suite, _gather(f.suite, chosen)) for f in listed}
 
     async def run(self, runner: Runner) -> None:
         selected = await self.select(runner)
@@ -85,12 +99,15 @@ class SuitesPlan:
         backlog = Backlog(self.slots, self.seed, self.recorded, self.one_batch)
         for tally in tallies:
             backlog.offer(tally, tally.begin())
+        investigation = Investigation(runner, self.slots, self.investigate)
         try:
             async with AsyncExitStack() as lingering:
-                shared = Shared(runner, self.seed, self.echo, lingering)
-                await self._work_off(backlog, shared)
+                shared = Shared(runner, self.echo, lingering)
+                await self._work_off(backlog, shared, investigation)
         finally:
             paces.save()
+            for tally in tallies:
+                tally.break_off()
         # A test may skip itself for want of the GPU that is missing.
         some_skipped = any("skipped" in tally.statuses.values() for tally in tallies)
         for finding in self.inventory.findings(whole=some_skipped):
@@ -99,38 +116,43 @@ class SuitesPlan:
             tally.end()
             # One shard may well hold just the skipped tests of a suite that others do test.
             if self.selection.shard.count == 1:
-                for finding in _all_skipped(tally.suite, tally.statuses_without_fixtures()):
-                    runner.report(finding)
+                statuses = tally.statuses_without_fixtures()
+                for suite in _parts(tally.suite):
+                    runner.report(*_all_skipped(suite, statuses[suite.name]))
+        runner.report(*passes_by_exit_status(tallies))
         if self.injection:
             cases = runner.ledger.result().cases
             for finding in passes_without_library(self.injection, shared.launches, cases):
                 runner.report(finding)
+        await investigation.run()
 
     def _check_lists(self, listed: Mapping[Suite, list[Test]]) -> Iterator[Finding]:
         for suite, tests in listed.items():
             if not tests:
-                yield Finding.of(NOTHING_TESTED, f"{suite.name} has no tests")
+                yield _untested(suite, f"{suite.name} has no tests")
             elif self.selection.shard.count > 1:  # what the list settles holds for every shard
                 ends = (test.outcome for test in self._with_needs(suite, tests))
                 yield from _all_skipped(suite, {end.status if end else "passed" for end in ends})
         if self.selection.only is None:  # a repeat may have left out the suite that an entry means
-            yield from unmatched_known_failures({suite: listed.get(suite) for suite in self.suites})
+            yield from unmatched_known_failures({s: listed.get(s) for s in _parts(*self.suites)})
 
-    async def _work_off(self, backlog: Backlog, shared: Shared) -> None:
+    async def _work_off(
+        self, backlog: Backlog, shared: Shared, investigation: Investigation
+    ) -> None:
         running: dict[asyncio.Future[Results], Batch] = {}
         try:
             while True:
                 while batch := backlog.take(list(running.values())):
-                    running[asyncio.ensure_future(_run_of(batch, shared).run())] = batch
+                    running[asyncio.ensure_future(run_batch(batch, shared))] = batch
                 if not running:
                     return
                 done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                 for task in done:
                     results, batch = task.result(), running.pop(task)
                     self.slots.release(batch.lease)
-                    ready, retries = batch.tally.conclude(results.outcomes)
-                    rest = [results.tests[id] for id in results.unsettled()]
-                    backlog.offer(batch.tally, rest + ready)
+                    investigation.note(batch, results)
+                    ready, retries = batch.tally.conclude(results)
+                    backlog.offer(batch.tally, ready)
                     backlog.offer(batch.tally, retries, alone=True)
         finally:
             for task, batch in running.items():
@@ -169,12 +191,19 @@ def injection_for(suites: Sequence[Suite], launch: LaunchOptions) -> Injection |
 def _all_skipped(suite: Suite, statuses: set[Status]) -> Iterator[Finding]:
     if statuses - {"known_failure"} == {"skipped"}:
         but = " or is a known failure" if "known_failure" in statuses else ""
-        yield Finding.of(NOTHING_TESTED, f"every test of {suite.name} was skipped{but}")
+        yield _untested(suite, f"every test of {suite.name} was skipped{but}")
 
 
-def _run_of(batch: Batch, shared: Shared) -> BatchRun:
-    if batch.tally.suite.team is None:
-        return BatchRun(batch, shared)
-    from ringcheck.suites.multirank.batch import RanksBatchRun  # slow to import
+def _untested(suite: Suite, message: str) -> Finding:
+    return Finding.of("no_test_ran" if suite.optional else NOTHING_TESTED, message)
 
-    return RanksBatchRun(batch, shared)
+
+def _parts(*suites: Suite) -> list[Suite]:
+    """Returns the suites as the user named them."""
+    return [part for suite in suites for part in suite.parts or [suite]]
+
+
+def _gather(suite: Suite, chosen: Mapping[str, list[Test]]) -> list[Test]:
+    if not suite.parts:
+        return chosen[suite.name]
+    return [replace(test, suite=part.name) for part in suite.parts for test in chosen[part.name]]

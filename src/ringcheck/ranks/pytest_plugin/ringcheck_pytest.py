@@ -126,13 +126,8 @@ class _Lister(_Reporter):
 class _Batch(_Reporter):
     def __init__(self, ids: list[str]) -> None:
         super().__init__()
-        # Tests of one file or class stay together, so that their fixtures are set up once.
-        firsts: dict[str, int] = {}
-        self._places = {
-            id: [firsts.setdefault(scope, place) for scope in _scopes(id)]
-            for place, id in enumerate(ids)
-        }
-        self._files = {_scopes(id)[0] for id in ids}
+        self._places = {id: place for place, id in enumerate(ids)}
+        self._files = {id.partition("::")[0] for id in ids}
         self._reports: list[pytest.TestReport] = []
 
     @pytest.hookimpl(tryfirst=True)
@@ -195,10 +190,6 @@ def _collect_nothing(collector: pytest.Collector) -> pytest.CollectReport | None
 
 def _is_subtest(report: pytest.TestReport) -> bool:
     return type(report).__name__ != "TestReport"
-
-
-def _scopes(id: str) -> tuple[str, str, str]:
-    return id.partition("::")[0], id.partition("[")[0].rpartition("::")[0], id
 
 
 def _decides(report: pytest.TestReport) -> bool:

@@ -1,12 +1,14 @@
 """The tests that wait for a worker, and the batches that are cut from them."""
 
 import math
-from bisect import bisect_right, insort
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from ringcheck.runner.slots import Lease, Needs, Slots
+from ringcheck.suites.batches.pools import BalancedPool, OrderedPool, Pool
 from ringcheck.suites.batches.tally import Tally
 from ringcheck.suites.following.watch import Watch
 from ringcheck.suites.selection import stable_hash
@@ -21,6 +23,7 @@ class Batch:
     tally: Tally
     tests: Sequence[Test]
     lease: Lease
+    seed: int
     watch: Watch | None = None  # once it has started
 
     def seconds_left(self) -> float:
@@ -33,9 +36,8 @@ class Batch:
         )
 
 
-@dataclass
-class _Pool:
-    """Tests of one suite that need the same, so that any of them can share a process."""
+class _Kind(NamedTuple):
+    """What the tests of one pool have in common."""
 
     tally: Tally
     needs: Needs
@@ -43,52 +45,13 @@ class _Pool:
     # Known failures stay among themselves. In a shared process they could spoil the state of the
     # other tests, or be charged with a fault in the tear-down or the exit that belongs to all.
     excused: bool
-    known: list[tuple[float, int, str]] = field(default_factory=list)  # shortest first
-    known_seconds: float = 0
-    new: list[tuple[int, str]] = field(default_factory=list)  # in the seed's order
-
-    def add(self, id: str, place: int) -> None:
-        if id in self.tally.pace.known:
-            seconds = self.tally.pace.estimate([id])
-            insort(self.known, (seconds, place, id))
-            self.known_seconds += seconds
-        else:
-            insort(self.new, (place, id))
-
-    @property
-    def new_seconds(self) -> float:
-        return len(self.new) * self.tally.pace.guess
-
-    @property
-    def seconds(self) -> float:
-        return self.known_seconds + self.new_seconds
-
-    @property
-    def longest(self) -> float:
-        return max(self.known[-1][0] if self.known else 0, self.tally.pace.guess * bool(self.new))
-
-    def take(self, seconds: float) -> list[str]:
-        """Takes one test or more. New ones go early, since any of them may be the longest."""
-        count = round(len(self.new) * min(seconds / self.seconds, 1)) if self.new else 0
-        if self.new and not count and self.longest == self.tally.pace.guess:
-            count = 1
-        taken = [self.new.pop()[1] for _ in range(count)]
-        room = seconds - count * self.tally.pace.guess
-        while self.known:
-            fitting = bisect_right(self.known, (room * 1.000001,)) if taken else len(self.known)
-            if not fitting:
-                break
-            cost, _, id = self.known.pop(fitting - 1)
-            taken.append(id)
-            room -= cost
-            self.known_seconds -= cost
-        return taken
 
 
 class Backlog:
     def __init__(self, slots: Slots, seed: int, recorded: Recorded, one_batch: bool) -> None:
         self._slots, self._seed, self._one_batch = slots, seed, one_batch
-        self._pools: dict[tuple[Tally, Needs, bool, bool], _Pool] = {}
+        self._pools: dict[_Kind, Pool] = {}
+        self._numbers: dict[Tally, int] = {}  # in the order of the suites
         self._recorded = recorded
         self._turns: dict[tuple[str, str], deque[int]] = defaultdict(deque)
         for number, (suite, ids) in enumerate(recorded):
@@ -97,20 +60,20 @@ class Backlog:
         self._replays: dict[int, tuple[Tally, list[Test]]] = {}  # recorded batches, as they fill
 
     def offer(self, tally: Tally, tests: Iterable[Test], *, alone: bool = False) -> None:
-        singly = alone or not tally.framework.batches
+        self._numbers.setdefault(tally, len(self._numbers))
+        singly = alone or tally.suite.batch == "test" or not tally.framework.batches
         groups: dict[tuple[Needs, bool], list[Test]] = defaultdict(list)
         for test in tests:
-            if turns := self._turns.get((tally.suite.name, test.id)):
+            if self._turns and (turns := self._next_turns(tally, test)):
                 self._replays.setdefault(turns.popleft(), (tally, []))[1].append(test)
             else:
                 groups[test.needs, tally.excuses(test.id)].append(test)
+        new_pool = OrderedPool if tally.suite.order == "declared" else BalancedPool
         for (needs, excused), members in groups.items():
-            key = (tally, needs, singly, excused)
-            pool = self._pools.setdefault(key, _Pool(*key))
-            known = tally.pace.known
-            # In order, so that each one goes to the end of its list.
-            for _, place, id in sorted((known.get(t.id, 0), self._place(t), t.id) for t in members):
-                pool.add(id, place)
+            pool = self._pools.setdefault(
+                _Kind(tally, needs, singly, excused), new_pool(tally.pace)
+            )
+            pool.add((self._place(tally, test.id), test.id) for test in members)
 
     def take(self, running: Sequence[Batch]) -> Batch | None:
         """Returns the next batch with its lease, or None while no work fits what is free."""
@@ -118,42 +81,62 @@ class Backlog:
             return None
         return self._take_recorded(running) or self._cut(running)
 
+    def _next_turns(self, tally: Tally, test: Test) -> deque[int] | None:
+        """A batch of several parts is on record under the name of any one of them."""
+        suites = tally.suite.parts or (tally.suite,)
+        turns = filter(None, (self._turns.get((suite.name, test.id)) for suite in suites))
+        return min(turns, key=lambda numbers: numbers[0], default=None)
+
     def _take_recorded(self, running: Sequence[Batch]) -> Batch | None:
         for number in sorted(self._replays):
             tally, tests = self._replays[number]
             may_fill = len(tests) < len(self._recorded[number][1]) and running
             if not may_fill and (lease := self._slots.lease(tests[0].needs)):
                 del self._replays[number]
-                return Batch(tally, sorted(tests, key=self._place), lease)
+                return self._batch(tally, [test.id for test in tests], lease)
         return None
 
     def _cut(self, running: Sequence[Batch]) -> Batch | None:
-        for key, pool in sorted(self._pools.items(), key=lambda item: -self._urgency(item[1])):
-            if lease := self._slots.lease(pool.needs):
-                ids = pool.take(0 if pool.singly else self._share(pool, running))
-                if not (pool.known or pool.new):
-                    del self._pools[key]
-                tests = sorted((pool.tally.tests[id] for id in ids), key=self._place)
-                return Batch(pool.tally, tests, lease)
+        for kind in sorted(self._pools, key=self._precedence):
+            if lease := self._slots.lease(kind.needs):
+                pool, tally = self._pools[kind], kind.tally
+                if kind.singly:
+                    ids = pool.take(0, 1)
+                else:
+                    ids = pool.take(self._share(kind, running), tally.max_batch)
+                if not pool:
+                    del self._pools[kind]
+                return self._batch(tally, ids, lease)
         return None
 
-    def _urgency(self, pool: _Pool) -> float:
-        """Returns the least time in which the pool can be emptied."""
-        return max(pool.longest, pool.seconds / self._slots.capacity(pool.needs))
+    def _batch(self, tally: Tally, ids: list[str], lease: Lease) -> Batch:
+        if len(ids) > 1:
+            ids.sort(key=partial(self._place, tally))
+        return Batch(tally, [tally.tests[id] for id in ids], lease, self._seed + tally.round)
 
-    def _share(self, pool: _Pool, running: Sequence[Batch]) -> float:
-        width = self._slots.capacity(pool.needs)
-        if self._one_batch or width == 1:  # a second process could even nothing out
+    def _precedence(self, kind: _Kind) -> tuple[float, float]:
+        """Suites in declared order start as they were given; others by the time that they need."""
+        pool = self._pools[kind]
+        if isinstance(pool, OrderedPool):
+            return self._numbers[kind.tally], pool.first_place
+        return math.inf, -max(pool.longest, pool.seconds / self._slots.capacity(kind.needs))
+
+    def _share(self, kind: _Kind, running: Sequence[Batch]) -> float:
+        width = self._slots.capacity(kind.needs)
+        # With one worker, a second process could even nothing out.
+        if self._one_batch or width == 1 or kind.tally.suite.batch == "suite":
             return math.inf
-        pools: Iterable[_Pool] = self._pools.values()
+        rivals = list(self._pools)
         if width < self._slots.workers:  # short of GPUs, it competes only for those
-            pools = [other for other in pools if other.needs.gpus]
+            rivals = [other for other in rivals if other.needs.gpus]
             running = [batch for batch in running if batch.lease.gpus]
         busy = sorted(batch.seconds_left() for batch in running)[: width - 1]
         loads = [0.0] * (width - len(busy)) + busy
-        work = sum(other.seconds for other in pools)
-        return pool.tally.pace.batch_seconds(pool.seconds, pool.new_seconds, work, loads)
+        pool, work = self._pools[kind], sum(self._pools[other].seconds for other in rivals)
+        return kind.tally.pace.batch_seconds(pool.seconds, pool.new_seconds, work, loads)
 
-    def _place(self, test: Test) -> int:
-        """Returns a test's place in the shuffle, which depends only on the seed and its name."""
-        return stable_hash(f"{self._seed} {test.id}")
+    def _place(self, tally: Tally, id: str) -> int:
+        """Returns a test's place. That in a shuffle depends only on the seed and its name."""
+        if tally.suite.order == "declared":
+            return tally.declared_places[id]
+        return stable_hash(f"{self._seed + tally.round} {id}")

@@ -86,9 +86,7 @@ class RememberedPaces:
 
     def __init__(self, runner: Runner, suites: Sequence[Suite]) -> None:
         self._runner = runner
-        self._keys = {
-            s: f"{s.framework} {s.path}" + (f" on {s.ranks}" if s.team else "") for s in suites
-        }
+        self._keys = {suite: _key(suite) for suite in suites}
         self._warned = False
         stored: Mapping[str, Durations] = {}
         try:
@@ -115,6 +113,12 @@ class RememberedPaces:
             self._runner.report(
                 Finding.of("durations_not_kept", f"test durations are not remembered: {error}")
             )
+
+
+def _key(suite: Suite) -> str:
+    ranks = f" on {suite.ranks}" if suite.team else ""
+    wrapper = f" under {suite.wrapper[0]}" if suite.wrapper else ""
+    return f"{suite.framework} {suite.path}{ranks}{wrapper}"
 
 
 def _level(work: float, loads: Sequence[float]) -> float:

@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from pkgutil import resolve_name
 
+from ringcheck.model.launch.command import Command
 from ringcheck.model.run.cases import FAILING, Status
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.process.child import StartError
@@ -17,9 +19,11 @@ from ringcheck.suites.following.watch import Results, Watch
 from ringcheck.suites.frameworks.base import Follower
 from ringcheck.suites.suite import Outcome, for_worker
 from ringcheck.suites.waiting import doze
+from ringcheck.suites.wrapper import own_status, wrapped
 
 # Takes a worker's tag and a chunk of its output. An empty chunk ends a process's output.
 Echo = Callable[[str, bytes], None]
+_ON_RANKS = "ringcheck.suites.multirank.batch:RanksBatchRun"  # slow to import
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,16 @@ class Shared:
     """What all batches of a run share."""
 
     runner: Runner
-    seed: int
     echo: Echo | None
     lingering: AsyncExitStack  # processes that stay until the run ends
     launches: list[Launch] = field(default_factory=list)  # those on the library under test
+
+
+async def run_batch(batch: Batch, shared: Shared) -> Results:
+    """Runs the batch until at least one test has an outcome. The others must run again."""
+    kind = BatchRun if batch.tally.suite.team is None else resolve_name(_ON_RANKS)
+    run: BatchRun = kind(batch, shared)
+    return await run.run()
 
 
 class BatchRun:
@@ -50,7 +60,6 @@ class BatchRun:
         self._early = bytearray()  # output that comes before the job has its number
 
     async def run(self) -> Results:
-        """Runs the batch until at least one test has an outcome. The others must run again."""
         watch, results = self._watch, self._watch.results
         for id in results.tests:
             if obstacle := self._framework.obstacle(id):
@@ -91,8 +100,9 @@ class BatchRun:
             if self._lingers and watch.finished:
                 self._shared.lingering.push_async_exit(stack.pop_all())
                 return
-        self._follower.close(launch.status)
-        if fault := watch.close(launch.status, self._framework.exits_with):
+        status = own_status(launch.status, self._tally.suite.wrapper)
+        self._follower.close(status)
+        if fault := watch.close(status, self._framework.exits_with):
             last_lines = "\n".join(watch.output.text().strip().splitlines()[-10:])
             self._report_fault(fault, launch, last_lines[-2000:])
         elif watch.finished:
@@ -104,6 +114,8 @@ class BatchRun:
             self._shared.launches.append(launch)
 
     def _report_fault(self, message: str, launch: Launch, quote: str = "") -> None:
+        if self._tally.suite.wrapper and len(self._ids) == 1:  # a checker's verdict on that test
+            self._watch.results.settle(self._ids[0], Outcome("failed", message, output=quote))
         evidence = Evidence(str(launch.log_path), text=quote or None)
         self._shared.runner.report(Finding.of("fault_outside_tests", message, evidence=evidence))
 
@@ -133,14 +145,21 @@ class BatchRun:
             ended.cancel()
             await asyncio.gather(ended, return_exceptions=True)
 
+    def _command(self, folder: Path) -> Command:
+        suite, ids = self._tally.suite, self._ids
+        command = self._framework.command(ids, self._batch.seed, folder)
+        if suite.rerun_env and all(map(self._tally.is_retried, ids)):
+            command = replace(command, env={**command.env, **suite.rerun_env})
+        return command if self._lingers else wrapped(command, suite.wrapper)
+
     def _describe_job(self, folder: Path) -> Job:
         suite, lease, ids = self._tally.suite, self._batch.lease, self._ids
-        command = self._framework.command(ids, self._shared.seed, folder)
+        command = self._command(folder)
         self._follower = self._framework.follow(self._watch, folder)
         return Job(
             name=Path(suite.name).name if self._framework.batches else ids[0],
             commands=[for_worker(command, suite, lease)],
-            suite=suite.name,
+            suite=self._tally.suite_of(ids[0]),
             cases=ids,
             worker=0 if self._lingers else lease.workers[0],  # it outlasts its lease
             reproduce=None if self._framework.batches else self._tally.rerun_line(ids[0]),
@@ -168,4 +187,4 @@ class BatchRun:
             self._doubted |= {"skipped", "known_failure"}
         elif outcome.status == "known_failure":
             self._doubted.add("skipped")
-        self._tally.record(id, outcome, self._job)
+        self._tally.take(id, outcome, self._job)

@@ -66,6 +66,8 @@ class Framework(ABC):
     runs_on_ranks: ClassVar[bool] = False  # a launcher can start it, and one command lists it
     in_python: ClassVar[bool] = False  # its tests are sources for the user's Python, not built
     reports_tests: ClassVar[bool] = True  # it says what ran, and has more than an exit status
+    wraps_rerun: ClassVar[bool] = True  # `rerun` starts the tests' own process, not a runner
+    lists_all: ClassVar[bool] = False  # patterns apply to its list, so suites can share one
     # Where `include` and `exclude` are lists of arguments rather than patterns: an example.
     selector_arguments: ClassVar[str | None] = None
     # For a rank that cannot wait by itself: a pattern for the output after which it is held.
@@ -93,7 +95,7 @@ class Framework(ABC):
 
     @abstractmethod
     async def list_tests(self, ask: Ask) -> list[Test]:
-        """Returns the tests that the suite's `include` and `exclude` leave."""
+        """Returns the tests that `include` and `exclude` leave; every test if it `lists_all`."""
 
     @abstractmethod
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
@@ -108,6 +110,18 @@ class Framework(ABC):
     @abstractmethod
     def rerun(self, id: str) -> Command:
         """Returns the command that runs one test without ringcheck."""
+
+    def rerun_together(self, ids: Sequence[str], seed: int) -> Command:
+        """Returns the command that runs these tests without ringcheck, in the order of a batch."""
+        return self.rerun(ids[-1])
+
+    def group_of(self, id: str) -> str | None:
+        """Returns the name of the fixture class or file whose tests may rely on each other."""
+        return None
+
+    def part_of(self, id: str) -> Suite | None:
+        """Returns which of the suite's `parts` holds a listed test."""
+        return None
 
     def exits_with(self, status: int, ends: Collection[Status]) -> bool:
         """Says whether a sound process exits with this status after its tests ended so."""

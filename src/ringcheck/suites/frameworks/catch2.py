@@ -26,6 +26,7 @@ from ringcheck.suites.waiting import all_of
 
 _EXCLUDE_PREFIX = "exclude:"
 _COPY = "report.xml"
+_DECLARED = ("--order", "decl")
 
 
 class Catch2(Framework):
@@ -41,10 +42,10 @@ class Catch2(Framework):
 
         async def names(*spec: str) -> list[str]:
             if version < 3:  # its exit status is the number of tests
-                listing = self._command("--list-test-names-only", *spec)
+                listing = self._command("--list-test-names-only", *_DECLARED, *spec)
                 answer = await ask(lambda _: listing, any_status=True)
                 return read_catch2_names(answer.output.decode(errors="replace"), noise)
-            flags = ("--list-tests", "--reporter", "xml", *spec, "--out")
+            flags = ("--list-tests", "--reporter", "xml", *_DECLARED, *spec, "--out")
             answer = await ask(lambda folder: self._command(*flags, str(folder / "tests.xml")))
             try:
                 return read_catch2_listing(
@@ -62,7 +63,8 @@ class Catch2(Framework):
                 raise self.matched_nothing(selector)
         self._names = sorted(set().union(*lists))
         chosen = set().union(*(included or lists[:1])).difference(*excluded)
-        return [Test(name) for name in sorted(chosen)]
+        declared = dict.fromkeys(name for names in lists for name in names)  # hidden ones last
+        return [Test(name) for name in declared if name in chosen]
 
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
         names = folder / "names"
@@ -72,7 +74,7 @@ class Catch2(Framework):
         return self._command(
             *("--input-file", str(names), "--reporter", "xml", "--durations", "yes"),
             *(("--reporter", f"xml::out={folder / _COPY}") if can_copy else ()),
-            *("--order", "rand", "--rng-seed", str(seed % 2**32)),
+            *self._order_flags(seed),
         )
 
     def follow(self, watch: Watch, folder: Path) -> Follower:
@@ -81,10 +83,17 @@ class Catch2(Framework):
     def rerun(self, id: str) -> Command:
         return self._command(self._spec(id))
 
+    def rerun_together(self, ids: Sequence[str], seed: int) -> Command:
+        return self._command(",".join(map(self._spec, ids)), *self._order_flags(seed))
+
     def exits_with(self, status: int, ends: Collection[Status]) -> bool:
         if not FAILING.isdisjoint(ends):  # version 2 counts the failed assertions
             return status >= 0
         return status == 0 or (status == 4 and {*ends} == {"skipped"})
+
+    def _order_flags(self, seed: int) -> tuple[str, ...]:
+        order = _DECLARED if self.suite.order == "declared" else ("--order", "rand")
+        return *order, "--rng-seed", str(seed % 2**32)
 
     def _command(self, *flags: str) -> Command:
         return Command((str(self.suite.path), *self.suite.args, *flags), cwd=self.suite.cwd)

@@ -35,6 +35,7 @@ _GPU_TYPE = re.compile(r"gpus?|gfx[0-9a-f]+")
 class Ctest(Framework):
     letter = "T"
     batches = False
+    wraps_rerun = False
     selector_arguments = '[["-L", "gpu"]]'
 
     def __init__(self, suite: Suite) -> None:

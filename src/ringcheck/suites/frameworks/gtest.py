@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,6 +38,7 @@ _STATUSES: dict[bytes, Status] = {b"OK": "passed", b"FAILED": "failed", b"SKIPPE
 class Gtest(Framework):
     letter = "G"
     runs_on_ranks = True
+    lists_all = True
     hold_after = r"\[(       OK |  FAILED  |  SKIPPED )\] .* \(\d+ ms\)\n"
 
     async def list_tests(self, ask: Ask) -> list[Test]:
@@ -48,28 +49,43 @@ class Gtest(Framework):
             raise ListingError("it wrote no list of tests, as gtest 1.8.1 or later would") from None
         run_disabled = "--gtest_also_run_disabled_tests" in self.suite.args
         disabled = None if run_disabled else Outcome("skipped", "disabled")
-        return self.select_by_globs(
-            [Test(id, disabled if _DISABLED.search(id) else None) for id in ids],
-            (pattern for item in self.suite.include for pattern in item.split(":")),
-            (pattern for item in self.suite.exclude for pattern in item.split(":")),
-        )
+        return [Test(id, disabled if _DISABLED.search(id) else None) for id in ids]
+
+    def select_by_globs(
+        self, tests: Sequence[Test], include: Iterable[str], exclude: Iterable[str]
+    ) -> list[Test]:
+        unwanted = (pattern for item in exclude for pattern in item.split(":"))
+        return super().select_by_globs(tests, include, unwanted)
 
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
         flags = folder / _FLAGS  # a long filter does not fit on a command line
         flags.write_text(_filter_flag(ids) + "\n", encoding="utf-8")
         return self._command(
             f"--gtest_flagfile={flags}",
-            *("--gtest_shuffle", f"--gtest_random_seed={(seed - 1) % _MAX_SEED + 1}"),
+            *self._order_flags(seed),
             *("--gtest_color=no", "--gtest_print_time=1", _report_flag(folder)),
         )
 
     def follow(self, watch: Watch, folder: Path) -> Follower:
         on_ranks = self.suite.team is not None
-        stream = Stream(folder / _FLAGS) if not on_ranks and can_stream(self.suite.path) else None
+        is_direct = not (on_ranks or self.suite.wrapper)  # a wrapper may enter a container
+        stream = Stream(folder / _FLAGS) if is_direct and can_stream(self.suite.path) else None
         return _Follower(watch, folder / _REPORT, stream, eager=on_ranks)
 
     def rerun(self, id: str) -> Command:
         return self._command(_filter_flag([id]))
+
+    def rerun_together(self, ids: Sequence[str], seed: int) -> Command:
+        return self._command(_filter_flag(ids), *self._order_flags(seed))
+
+    def group_of(self, id: str) -> str:
+        return id.partition(".")[0]
+
+    def _order_flags(self, seed: int) -> tuple[str, ...]:
+        """gtest shuffles before it filters, so any of the tests keep their order for one seed."""
+        if self.suite.order == "declared":
+            return ("--gtest_shuffle=0",) if "GTEST_SHUFFLE" in self.suite.full_env else ()
+        return "--gtest_shuffle", f"--gtest_random_seed={(seed - 1) % _MAX_SEED + 1}"
 
     def _command(self, *flags: str) -> Command:
         argv = (str(self.suite.path), *self.suite.args, *flags)

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
@@ -14,7 +14,7 @@ from ringcheck.model.launch.command import Command
 from ringcheck.model.run.cases import Status
 from ringcheck.suites.following.watch import Watch
 from ringcheck.suites.frameworks.base import Ask, Follower, Framework
-from ringcheck.suites.suite import Outcome, Test, World
+from ringcheck.suites.suite import Outcome, Suite, Test, World
 
 _PLUGIN_FOLDER = Path(__file__).parents[2] / "ranks" / "pytest_plugin"
 _LISTING = "tests.json"
@@ -66,7 +66,7 @@ class Pytest(Framework):
 
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
         batch = folder / "batch.json"
-        batch.write_text(json.dumps(ids))
+        batch.write_text(json.dumps(ids if self.suite.order == "declared" else _grouped(ids)))
         return self._command(folder, f"--ringcheck-batch={batch}")
 
     def follow(self, watch: Watch, folder: Path) -> Follower:
@@ -74,17 +74,33 @@ class Pytest(Framework):
         return _Follower(watch)
 
     def rerun(self, id: str) -> Command:
-        file, separator, rest = id.partition("::")
-        target = self._paths.get(file, file) + separator + rest
-        argv = (self.suite.program, "-m", "pytest", *self.suite.args, target)
+        return self.rerun_together([id], 0)
+
+    def rerun_together(self, ids: Sequence[str], seed: int) -> Command:
+        parts = (id.partition("::") for id in ids)
+        targets = (self._paths.get(file, file) + colons + rest for file, colons, rest in parts)
+        argv = (self.suite.program, "-m", "pytest", *self.suite.args, *targets)
         return Command(argv, cwd=self.suite.cwd)
+
+    def group_of(self, id: str) -> str:
+        return id.partition("::")[0]
+
+    def part_of(self, id: str) -> Suite | None:
+        return self._parts.get(self._paths.get(self.group_of(id), ""))
+
+    @cached_property
+    def _parts(self) -> dict[str, Suite]:
+        """By path as pytest writes it, which does not follow links."""
+        return {os.path.normpath(part.path): part for part in self.suite.parts}
 
     def _command(self, folder: Path, task: str) -> Command:
         inherited = self.suite.full_env.get("PYTHONPATH")
         cache = folder.resolve() / "cache"  # pytest refuses a path with ".." in it
+        paths = (str(suite.path) for suite in self.suite.parts or [self.suite])
         argv = (
             *(self.suite.program, "-B", "-u", "-m", "pytest", "-p", "ringcheck_pytest"),
-            *(*self.suite.args, str(self.suite.path), task, "-o", f"cache_dir={cache}"),
+            *(*self.suite.args, *paths, task, "-o", f"cache_dir={cache}"),
+            *(("-p", "no:randomly") if self.suite.order == "declared" else ()),
             # Captured output would be lost in a crash.
             *("--capture=no", "--verbosity=-1", "--maxfail=0", "--color=no"),
             "--continue-on-collection-errors",
@@ -95,6 +111,20 @@ class Pytest(Framework):
         if "PYTHONOPTIMIZE" in os.environ and "PYTHONOPTIMIZE" not in self.suite.env:
             env["PYTHONOPTIMIZE"] = None  # it removes the assertions of helpers and children
         return Command(argv, env, self.suite.cwd)
+
+
+def _grouped(ids: Sequence[str]) -> list[str]:
+    """Brings the tests of one file or class together, so that their fixtures are set up once."""
+    firsts: dict[str, int] = {}
+    places = {
+        id: [firsts.setdefault(scope, place) for scope in _scopes(id)]
+        for place, id in enumerate(ids)
+    }
+    return sorted(ids, key=places.__getitem__)
+
+
+def _scopes(id: str) -> tuple[str, str, str]:
+    return id.partition("::")[0], id.partition("[")[0].rpartition("::")[0], id
 
 
 class _Follower(Follower):

@@ -1,6 +1,5 @@
 """Runs one batch on all ranks of one launch."""
 
-from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,9 +19,8 @@ class RanksBatchRun(BatchRun):
         watch, began, runner = self._watch, awake_time(), self._shared.runner
         suite, lease, ids = self._tally.suite, self._batch.lease, self._ids
         escorts = Escorts(runner, self._framework, lease, self._echo)
-        job = Job(Path(suite.name).name, (), suite.name, ids, lease.workers[0])
-        command = partial(self._framework.command, ids, self._shared.seed)
-        async with escorts.launch(job, command):
+        job = Job(Path(suite.name).name, (), self._tally.suite_of(ids[0]), ids, lease.workers[0])
+        async with escorts.launch(job, self._command):
             self._adopt(escorts.job)
             lockstep = Lockstep(escorts, self._framework, watch)
             await escorts.attend(lockstep)

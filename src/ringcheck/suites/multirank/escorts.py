@@ -41,7 +41,7 @@ _ABORT = re.compile(rb"MPI_ABORT was invoked on rank (\d+)|Abort\(-?\d+\) on nod
 class _News(msgspec.Struct):
     output: bytes = b""
     held: bool = False
-    libraries: tuple[str, ...] = ()  # of a rank that is held, and has no plugin to tell them
+    libraries: tuple[str, ...] = ()  # of a rank that has no plugin to tell them
     stack: str = ""
     status: int | None = None
     error: str | None = None
@@ -158,6 +158,7 @@ class Escorts:
             **group_env,
             "RINGCHECK_RANK_FOLDER": f"{folder.name}/rank",
             "RINGCHECK_HOLD_AFTER": self._framework.hold_after,
+            "RINGCHECK_SURVEY": None if self._framework.reports_tests else "1",
         }
         escorted = Command((*_ESCORT, *bare.argv), env, bare.cwd, program_at=len(_ESCORT))
         return replace(
@@ -193,21 +194,25 @@ class Escorts:
         while received := await self._group.receive():
             rank, line = received
             news = decoder.decode(line) if line else _News()
+            if news.libraries:
+                self.check_world(rank, World(libraries=news.libraries))
             if news.error:
                 self._refuse(Finding.of("launch_failed", news.error, ranks=(rank,)))
             elif news.stack:
                 self._stacks[rank] = self._stacks.get(rank, "") + news.stack
             elif news.output:
                 self._lines[rank](news.output)
-                if news.libraries:
-                    self.check_world(rank, World(libraries=news.libraries))
                 if self._audience:
                     self._audience.take_output(rank, news.output, held=news.held)
-            elif self._audience and rank not in self._ended and rank in self.ranks:
-                self._ended.add(rank)
-                self.job.note_exit(news.status)
-                self._audience.take_end(rank, news.status)
+            elif not news.libraries:
+                self._take_end(rank, news.status)
             self._stirred.set()
+
+    def _take_end(self, rank: int, status: int | None) -> None:
+        if self._audience and rank not in self._ended and rank in self.ranks:
+            self._ended.add(rank)
+            self.job.note_exit(status)
+            self._audience.take_end(rank, status)
 
     def _refuse(self, finding: Finding | None) -> None:
         if finding and not self.problem:

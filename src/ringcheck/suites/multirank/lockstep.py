@@ -14,6 +14,7 @@ from ringcheck.suites.frameworks.base import Follower, Framework
 from ringcheck.suites.multirank.escorts import Escorts
 from ringcheck.suites.multirank.merge import leave_ranks_in_step, merge
 from ringcheck.suites.suite import Outcome
+from ringcheck.suites.wrapper import own_status
 
 
 @dataclass
@@ -61,6 +62,7 @@ class Lockstep:
         ended.ended, watch = True, ended.watch
         if watch.stopped:
             return
+        status = own_status(status, self._framework.suite.wrapper)
         ended.lost = status is None
         ended.follower.close(status)
         others_report = any(other.watch.clock.first_start for other in self._ranks)
