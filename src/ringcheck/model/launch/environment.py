@@ -12,7 +12,7 @@ _TUNING = re.compile(
     r"|OFI_NCCL|SHARP|RDMAV|MLX5|OMPI_MCA|MPIR_CVAR|MPICH|I_MPI|MPI4PY|OMP|OPENBLAS|MIOPEN)_\w+"
     r"|LD_LIBRARY_PATH|LD_PRELOAD"
 )
-_HARMLESS = re.compile(r"(GTEST|RINGCHECK)_\w+|NUM_GPUS|PATH|PYTHONPATH|WORLD_SIZE")
+_HARMLESS = re.compile(r"(GTEST|RINGCHECK|UT)_\w+|NUM_GPUS|PATH|PYTHONPATH|WORLD_SIZE")
 _SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|WEBHOOK|(^|_)(API)?KEY($|_)", re.I)
 
 
@@ -27,10 +27,14 @@ def with_defaults(changes: EnvChanges, defaults: Mapping[str, str]) -> dict[str,
     return {**changes, **{name: value for name, value in defaults.items() if name not in present}}
 
 
+def looks_secret(name: str) -> bool:
+    return bool(_SECRET.search(name))
+
+
 def is_recordable(name: str) -> bool:
     """Whether the variable is on the allow-list. All others may be secrets."""
     allowed = _TUNING.fullmatch(name) or _HARMLESS.fullmatch(name)
-    return bool(allowed) and not _SECRET.search(name)
+    return bool(allowed) and not looks_secret(name)
 
 
 def tuning_variables(env: Mapping[str, str]) -> dict[str, str]:
