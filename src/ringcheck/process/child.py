@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ OutputHandler = Callable[[bytes], None]
 GRACE_SECONDS = 3.0  # from SIGTERM to SIGKILL
 _CHUNK_BYTES = 1 << 16
 _MAX_BUFFERED_BYTES = 1 << 20  # the largest pipe that Linux grants by default
+_free_wardens: list[socket.socket] = []  # their control sockets
 
 
 class StartError(UsageError):
@@ -38,6 +40,7 @@ class Child:
         self._started: asyncio.Future[dict[str, Any]] = self._loop.create_future()
         self._ended: asyncio.Future[None] = self._loop.create_future()
         self._handler_error: Exception | None = None
+        self._was_stopped = False
         self.pid = 0
         self.status: int | None = None  # negative for a signal; None while running, or if unknown
         self._loop.add_reader(control, self._read_control)
@@ -50,13 +53,10 @@ class Child:
         cls, command: Command, on_output: OutputHandler, on_stderr: OutputHandler | None = None
     ) -> "Child":
         """Starts the command. Without `on_stderr`, both streams reach `on_output` in order."""
-        control, wardens_end = socket.socketpair()
         pipes = [(*os.pipe(), handler) for handler in (on_output, on_stderr) if handler]
-        with wardens_end:
-            socket.send_fds(_wardens(), [b"!"], [wardens_end.fileno(), pipes[0][1], pipes[-1][1]])
+        control = _hand_over(_request(command), [pipes[0][1], pipes[-1][1]])
         for _, write_end, _ in pipes:
             os.close(write_end)
-        control.sendall(_request(command))
         child = cls(control, {read_end: handler for read_end, _, handler in pipes})
         try:
             news = await asyncio.shield(child._started)
@@ -71,7 +71,8 @@ class Child:
 
     async def wait(self) -> int | None:
         """The exit status, once all output has been handled. Raises what a handler raised."""
-        await asyncio.shield(self._ended)
+        if not self._ended.done():
+            await asyncio.shield(self._ended)
         if self._handler_error is not None:
             error, self._handler_error = self._handler_error, None
             raise error
@@ -80,6 +81,7 @@ class Child:
     def ask_to_stop(self) -> None:
         """Has the command sent SIGTERM, and all that is left SIGKILL after a grace period."""
         if not self._ended.done():
+            self._was_stopped = True
             self._control.shutdown(socket.SHUT_WR)
 
     async def stop(self) -> int | None:
@@ -110,12 +112,13 @@ class Child:
         for news in map(json.loads, lines):
             if "status" in news:
                 self.status = news["status"]
+                self._finish(warden_is_free=news["free"] and not self._was_stopped)
             else:
                 self._started.set_result(news)
         if not data:
-            self._finish()
+            self._finish(warden_is_free=False)
 
-    def _finish(self) -> None:
+    def _finish(self, *, warden_is_free: bool) -> None:
         for pipe in self._pipes:
             # Only what is buffered: some process outside the family may hold the pipe for ever.
             for _ in range(_MAX_BUFFERED_BYTES // _CHUNK_BYTES):
@@ -124,7 +127,10 @@ class Child:
             self._loop.remove_reader(pipe)
             os.close(pipe)
         self._loop.remove_reader(self._control)
-        self._control.close()
+        if warden_is_free:
+            _free_wardens.append(self._control)
+        else:
+            self._control.close()
         if not self._started.done():
             self._started.set_result({"error": "its warden process died"})
         self._ended.set_result(None)
@@ -135,6 +141,32 @@ def _request(command: Command) -> bytes:
     cwd = str((command.cwd or Path()).absolute())
     request = {"argv": command.argv, "env": env, "cwd": cwd, "grace": GRACE_SECONDS}
     return json.dumps(request).encode() + b"\n"
+
+
+def _hand_over(request: bytes, streams: list[int]) -> socket.socket:
+    """Gives a command to a free warden, or else to a new one. Returns its control socket."""
+    with suppress(IndexError):
+        while True:
+            control = _free_wardens.pop()
+            with suppress(ConnectionError):  # it has been killed
+                return _send(control, request, streams)
+            control.close()
+    control, wardens_end = socket.socketpair()
+    with wardens_end:
+        socket.send_fds(_wardens(), [b"!"], [wardens_end.fileno()])
+    return _send(control, request, streams)
+
+
+def _send(control: socket.socket, request: bytes, streams: list[int]) -> socket.socket:
+    message = b"!" + request
+    if rest := message[socket.send_fds(control, [message], streams) :]:
+        control.sendall(rest)
+    return control
+
+
+def _dismiss_wardens() -> None:
+    while _free_wardens:
+        _free_wardens.pop().close()
 
 
 def warm_up() -> None:
@@ -156,4 +188,5 @@ def _wardens() -> socket.socket:
         )
     atexit.register(server.wait)
     atexit.register(ours.close)
+    atexit.register(_dismiss_wardens)
     return ours

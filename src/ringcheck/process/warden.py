@@ -4,9 +4,10 @@ Process groups cannot do that: MPI ranks and daemons leave theirs, and a killed 
 nobody. So each command gets a warden: a fork of this small program that adopts the command's
 orphans, and ends the whole family once the command exits or its control socket closes.
 
-Run as a script, with a socket as standard input. Each message on it brings the descriptors of one
-command: control, stdout, stderr. On the control socket one JSON line comes in (the command), and
-two go out: `{"pid"}` or `{"error"}`, then `{"status"}`.
+Run as a script, with a socket as standard input. Each message on it brings the control socket of
+a new warden. There a command comes as one byte with its stdout and stderr, and a JSON line. Two
+lines go out: `{"pid"}` or `{"error"}`, then `{"status", "free"}`. A warden that is free takes
+another command, since forking Python costs more than running a short test.
 """
 
 import contextlib
@@ -38,7 +39,16 @@ class _Warden:
         if sys.platform == "linux":
             _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
-    def keep(self, stdout: int, stderr: int) -> None:
+    def serve(self) -> None:
+        while streams := _receive_descriptors(self._control, 2):
+            self._status = None
+            self._keep(*streams)
+            is_free = not self._reap()  # a process that will not die would be the next command's
+            self._tell(status=self._status, free=is_free)
+            if not is_free:
+                return
+
+    def _keep(self, stdout: int, stderr: int) -> None:
         with self._control.makefile("rb") as lines:
             request = json.loads(lines.readline())
         try:
@@ -46,6 +56,10 @@ class _Warden:
         except (OSError, ValueError) as error:
             self._tell(error=getattr(error, "strerror", None) or str(error))
             return
+        finally:
+            os.close(stdout)
+            os.close(stderr)
+            os.chdir("/")
         try:
             self._tell(pid=self._pid)
             while self._reap() and self._status is None:
@@ -53,7 +67,6 @@ class _Warden:
                     break
         finally:
             self._end_family(request["grace"])
-        self._tell(status=self._status)
 
     def _end_family(self, grace: float) -> None:
         if self._status is None:
@@ -88,6 +101,14 @@ class _Warden:
     def _tell(self, **news: object) -> None:
         with contextlib.suppress(OSError):  # ringcheck may be gone
             self._control.sendall(json.dumps(news).encode() + b"\n")
+
+
+def _receive_descriptors(line: socket.socket, count: int) -> list[int]:
+    """Returns none once the line has closed."""
+    descriptors = socket.recv_fds(line, 1, count)[1]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return descriptors
 
 
 def _spawn(request: dict[str, Any], stdout: int, stderr: int) -> int:
@@ -128,18 +149,14 @@ def main() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_MEMLOCK)
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (most, most))
     requests = socket.socket(fileno=0)
-    while descriptors := socket.recv_fds(requests, 1, 3)[1]:
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
+    while controls := _receive_descriptors(requests, 1):
         if os.fork() == 0:
             try:
                 requests.detach()
-                control, stdout, stderr = descriptors
-                _Warden(socket.socket(fileno=control)).keep(stdout, stderr)
+                _Warden(socket.socket(fileno=controls[0])).serve()
             finally:
                 os._exit(0)
-        for descriptor in descriptors:
-            os.close(descriptor)
+        os.close(controls[0])
 
 
 if __name__ == "__main__":

@@ -67,6 +67,9 @@ class Launch:
 
     async def wait(self, timeout: float | None = None) -> bool:
         """Returns whether all commands ended in time. If not, they can still be examined."""
+        if timeout is None:  # it runs twice for each launch, and tasks are dear
+            await self._wait_for_all()
+            return True
         try:
             await within(self._wait_for_all(), timeout)
         except asyncio.TimeoutError:
@@ -99,4 +102,5 @@ class Launch:
             self._on_output(chunk)
 
     async def _wait_for_all(self) -> None:
-        await asyncio.gather(*(child.wait() for child in self.children))
+        waits = [child.wait() for child in self.children]
+        await (waits[0] if len(waits) == 1 else asyncio.gather(*waits))
