@@ -9,6 +9,7 @@ from rich.text import Text
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
+from ringcheck.report.changes import failure_age_lines
 from ringcheck.report.figures import failures
 from ringcheck.report.plain import one_line, plain
 
@@ -25,6 +26,7 @@ def next_steps(result: RunResult, directory: Path | None) -> Iterator[Text]:
     yield from map(_recall, tests[:_MAX_RECALLED])
     if more := len(tests[_MAX_RECALLED:]):
         yield Text(f"and {counted(more, 'more test')}", style="dim")
+    yield from failure_age_lines(result)
     if directory is not None and (advice := _advice(result, directory, tests)):
         yield Text.assemble(("next", "bold"), f" {plain(advice)}")
 
@@ -36,8 +38,8 @@ def _recall(case: Case) -> Text:
 
 
 def _advice(result: RunResult, directory: Path, failed_tests: Sequence[Case]) -> str | None:
-    if failed_tests and result.run.command == "test":
-        return f"after a fix, run: ringcheck test --rerun-failed {shlex.quote(str(directory))}"
+    if failed_tests and (command := result.run.command) in ("test", "torch"):
+        return f"after a fix, run: ringcheck {command} --rerun-failed {shlex.quote(str(directory))}"
     if failed_tests:
         return f"see each failure, and a command that reruns it, in {directory / 'report.html'}"
     return _bench_advice(result) if result.run.command == "bench" else None
