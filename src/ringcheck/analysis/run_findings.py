@@ -22,6 +22,22 @@ _ADVICE = {
     "single_rank": "use -g for the GPUs of one host, or the launcher of the MPI that the tests "
     "were built with; another MPI's launcher starts separate jobs of one rank",
 }
+_ADVICE_WITHOUT_NCCL = {
+    "separate_jobs": "start it with the launcher of the MPI that it was built with; with srun, "
+    "check --mpi",
+    "single_rank": "start it with the launcher of the MPI that it was built with; another one "
+    "starts separate jobs of one rank",
+    "wrong_values": "try other hosts and transports; until then, do not use this build or host",
+    "program_failed": "read the first error above this line",
+    "bandwidth_dip": "if it repeats, see which protocol or algorithm the library changes to at "
+    "this size",
+}
+_HOW_TO_CHECK = {
+    "osu": "turn the check on with -c",
+    "imb": "build IMB with -DCHECK",
+    "nvshmem": "perftest only measures; run NVSHMEM's tests for the values",
+    "rocshmem": "it checks them unless told not to, but its output does not show whether it did",
+}
 
 # These come before any message in the log, which can only follow from them.
 FIRST_CODES = ("separate_jobs", "usage_text", "wrong_values")
@@ -29,8 +45,10 @@ _VERDICT_CODES = {"wrong": "wrong_values", "failed": "program_failed", "truncate
 
 
 def run_findings(invocation: Invocation, path: str) -> list[Finding]:
+    how = _HOW_TO_CHECK.get(invocation.benchmark.engine or "")
+    advice = _ADVICE | _ADVICE_WITHOUT_NCCL | {"not_checked": how} if how else _ADVICE
     findings = [
-        Finding.of(code, message, advice=_ADVICE.get(code), evidence=line.evidence(path))
+        Finding.of(code, message, advice=advice.get(code), evidence=line.evidence(path))
         for code, message, line in (*_failures(invocation), *_doubts(invocation))
     ]
     name = invocation.benchmark.collective

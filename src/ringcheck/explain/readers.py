@@ -7,9 +7,12 @@ from typing import Protocol
 
 from ringcheck.explain import documents
 from ringcheck.explain.documents import Read, benchmarks, xml
+from ringcheck.formats.perf.imb import ImbReader
 from ringcheck.formats.perf.nccl_json import read_nccl_json
+from ringcheck.formats.perf.nvshmem import NvshmemReader
 from ringcheck.formats.perf.osu import OsuReader
 from ringcheck.formats.perf.rccl_rows import CSV_HEADER, read_rccl_csv, read_rccl_json
+from ringcheck.formats.perf.rocshmem import RocshmemReader
 from ringcheck.formats.perf.table import TableReader
 from ringcheck.model.explain.explained import UNKNOWN_KIND
 from ringcheck.model.explain.invocations import Invocation
@@ -68,7 +71,13 @@ _NCCL_KEYS = (
 )
 
 # Each is made from the file's path.
-LOG_READERS: tuple[Callable[[str], LogReader], ...] = (TableReader, lambda _path: OsuReader())
+LOG_READERS: tuple[Callable[[str], LogReader], ...] = (
+    TableReader,
+    OsuReader,
+    ImbReader,
+    NvshmemReader,
+    RocshmemReader,
+)
 
 # The first that recognises a file reads it. A file that none recognises is a log.
 DOCUMENT_READERS = (
