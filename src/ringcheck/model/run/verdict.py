@@ -46,9 +46,10 @@ def judge_run(result: RunResult, end: RunEnded | None) -> Ruling:
     if end.refusal is not None:
         return "no_verdict", end.refusal
     verdict, reason = judge(result.cases, result.benchmarks, result.findings, result.comparisons)
-    # The summaries of `nodes` and `tune` say more than a tally of the cases.
-    if result.fleet and (verdict == "passed" or _only_cases_failed(result)):
-        return verdict, result.fleet.summary
+    # The summaries of `nodes`, `compare` and `tune` say more than a tally of the cases.
+    summarised = result.fleet or (result.changes if result.run.command == "compare" else None)
+    if summarised and (verdict == "passed" or _only_cases_failed(result)):
+        return verdict, summarised.summary
     if result.check and verdict == "passed":
         return verdict, f"{result.check.extent}; {reason}"
     return verdict, result.tuning.summary if result.tuning and verdict == "passed" else reason
