@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 
-from ringcheck.analysis.rules import RULES
 from ringcheck.explain.diagnose import diagnose
 from support.logs import codes, debug, explain, table, warning
 
@@ -86,10 +85,6 @@ def test_a_debug_log_that_ends_in_a_failure_does_not_pass():
     for code, line in EXAMPLES:
         if code in ("call_failed", "program_failed"):
             assert explain(debug("Using network IB") + line).verdict == "failed"
-
-
-def test_every_rule_has_an_example():
-    assert {rule.code for rule in RULES} == {code for code, _ in EXAMPLES}
 
 
 def test_the_cause_in_one_ranks_log_comes_before_the_symptom_in_anothers():

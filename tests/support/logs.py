@@ -1,8 +1,11 @@
 """Recorded files, and tables printed as each version of nccl-tests and rccl-tests prints them."""
 
+import re
 from pathlib import Path
 
 from ringcheck import read_files
+from ringcheck.analysis.diagnosis import Diagnosis
+from ringcheck.model.explain.lines import Block
 
 RECORDED = Path(__file__).parents[1] / "recorded"
 SIZES = (1 << 20, 1 << 22, 1 << 24)
@@ -89,6 +92,25 @@ def debug(*messages, origin="node1:70:71 [0]"):
 
 def warning(message, origin="node1:70:71 [0]"):
     return f"\n{origin} init.cc:12 NCCL WARN {message}\n"
+
+
+def spelt_out(text):
+    """Lines that begin with WARN, INFO or RAISES, as NCCL and Python print them."""
+    starts = {
+        "WARN": "node1:70:71 [0] init.cc:12 NCCL WARN",
+        "INFO": "node1:70:71 [0] NCCL INFO",
+    }
+    traceback = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    g()\n'
+    text = re.sub(r"(?m)^(WARN|INFO)(?= )", lambda match: starts[match[1]], text)
+    return re.sub(r"(?m)^RAISES ", traceback, text)
+
+
+def diagnosed(*texts, **options):
+    """What the rules make of the texts, each of which is a file."""
+    diagnosis = Diagnosis()
+    for number, text in enumerate(texts):
+        diagnosis.feed_block(f"{number}.log", Block(1, spelt_out(text)))
+    return diagnosis.ranked(**options)
 
 
 def _cells(words):

@@ -1,138 +1,173 @@
-"""Finds known messages in logs, and puts the likely root cause first."""
+"""Gathers the known messages of logs, and puts the likely root cause first."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple, get_args
 
 from ringcheck.analysis.rules import RULES, Depth, Rule
-from ringcheck.model.explain.lines import WARN_MARK, Block, Line
+from ringcheck.analysis.rules.hit import Hit
+from ringcheck.analysis.rules.matching import Matcher
+from ringcheck.model.explain.lines import Block
 from ringcheck.model.run.finding_codes import CODES, Severity
-from ringcheck.model.run.findings import Finding, worst_first
+from ringcheck.model.run.findings import Finding
 
-_MAX_CHARACTERS = 2000  # of a line that are looked at
-_MAX_OTHER_WARNINGS = 5
-_MAX_WARNINGS_EXAMINED = 10_000
+_MAX_PRINTERS = 4096  # whose line is kept, for one message
+_MAX_QUOTES = 5  # different messages of one code, where its rule quotes them
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
-_OTHER_WARNING = Rule(
-    "library_warning",
-    (WARN_MARK,),
-    "the library warned: {what}",
-    "if the launch failed, start from its first warning; passing ones print warnings too",
-    r" NCCL WARN (?P<what>.{0,200})",
-    depth=Depth.FAULT,
-)
+_TIMES = re.compile(r"(?<![\d:])\d\d:\d\d:\d\d(?:[.,]\d+)?|\[ *\d+\.\d+\]")
 
 
-@dataclass(frozen=True, eq=False)
-class _Hit:
-    rule: Rule
-    groups: dict[str, str]
+@dataclass(frozen=True)
+class Diagnosed:
+    finding: Finding
+    hit: Hit
     path: str
-    line: Line
+    lines: tuple[tuple[str, Hit], ...]  # the first of each printer, with the path of its file
+    inferred: bool = False  # healthy jobs print it too; it leads because it fits the failure
+
+
+@dataclass(eq=False)
+class _Message:
+    """The lines that say one thing."""
+
+    hit: Hit  # the first
+    path: str
     place: tuple[int, int]  # the file's turn, and the line
+    lines: dict[tuple[object, ...], tuple[str, Hit]] = field(default_factory=dict)
+
+    @property
+    def rule(self) -> Rule:
+        return self.hit.rule
+
+    def is_among(self, codes_or_families: tuple[str, ...]) -> bool:
+        return self.rule.code in codes_or_families or self.rule.family in codes_or_families
+
+
+class _Key(NamedTuple):
+    rule: Rule
+    quoted: str
 
 
 class Diagnosis:
-    """Keeps the first line for each code, over any number of files."""
+    """Keeps what any number of files say."""
 
     def __init__(self) -> None:
-        self._hits: dict[str, _Hit] = {}
-        self._other_warnings: dict[str, _Hit] = {}
-        self._examined: set[str] = set()
-        self._paths: dict[str, int] = {}
+        self._messages: dict[_Key, _Message] = {}
+        self._turns: dict[str, int] = {}
+        self._matchers: dict[str, Matcher] = {}
 
     def feed_block(self, path: str, block: Block) -> None:
-        self._paths.setdefault(path, len(self._paths))
-        for rule in RULES:
-            known = self._hits.get(rule.family or rule.code)
-            if known is None or (known.path == path and known.place[1] >= block.first):
-                for sign in rule.signs:
-                    self._find(rule, sign, path, block)
-        self._find_other_warnings(path, block)
+        if path not in self._matchers:
+            self._matchers = {path: Matcher()}  # files are fed one after the other
+        for hit in self._matchers[path].hits(block):
+            self._add(path, hit)
 
-    def _find(self, rule: Rule, sign: str, path: str, block: Block) -> None:
-        for number, line in _lines_with(sign, block, rule.at_info):
-            if hit := self._match(rule, path, number, line):
-                known = self._hits.setdefault(rule.family or rule.code, hit)
-                if hit.place < known.place:
-                    self._hits[rule.family or rule.code] = hit
-                return
-
-    def _find_other_warnings(self, path: str, block: Block) -> None:
-        for number, line in _lines_with(WARN_MARK, block):
-            if (
-                len(self._other_warnings) >= _MAX_OTHER_WARNINGS
-                or len(self._examined) >= _MAX_WARNINGS_EXAMINED
-            ):
-                return
-            message = line.partition(WARN_MARK)[2]
-            if message in self._examined:
-                continue
-            self._examined.add(message)
-            if not any(_applies(rule, line) for rule in RULES) and (
-                hit := self._match(_OTHER_WARNING, path, number, line)
-            ):
-                self._other_warnings.setdefault(_NUMBERS.sub("", message), hit)
-
-    def _match(self, rule: Rule, path: str, number: int, line: str) -> _Hit | None:
-        if match := re.search(rule.pattern, line):
-            groups = {name: text.strip()[:200] for name, text in match.groupdict().items()}
-            return _Hit(rule, groups, path, Line.quoting(number, line), (self._paths[path], number))
-        return None
+    def absorb(self, other: "Diagnosis") -> None:
+        """Adds what `other` was fed, as if it had been fed to this one now."""
+        lines = [line for message in other._messages.values() for line in message.lines.values()]
+        for path, hit in sorted(lines, key=lambda line: (other._turns[line[0]], line[1].number)):
+            self._add(path, hit)
 
     def findings(self, *, passed: bool = False) -> list[Finding]:
         """Root cause first. Where the work `passed`, what it survived is only a warning."""
-        hits = {hit: self._severity(hit.rule, passed) for hit in self._telling_hits()}
-        errors = [hit for hit, severity in hits.items() if severity == "error"]
-        others = list(self._other_warnings.values())
-        hits |= dict.fromkeys(others, CODES[_OTHER_WARNING.code].severity)
-        if others and errors and all(_may_follow_from(error, others[0]) for error in errors):
-            hits[others[0]] = "error"
-        ordered = sorted(hits, key=lambda hit: (hit.rule.depth, hit.place))
-        return worst_first(_finding(hit, hits[hit]) for hit in ordered)
+        return [each.finding for each in self.ranked(passed=passed)]
 
-    def _telling_hits(self) -> list[_Hit]:
-        """One for each line, and that the run ended badly only where nothing says more."""
-        by_line: dict[tuple[int, int], _Hit] = {}
-        for hit in sorted(self._hits.values(), key=lambda hit: hit.rule.depth):
-            by_line.setdefault(hit.place, hit)
-        hits = list(by_line.values())
-        exits = [hit for hit in hits if hit.rule.depth is Depth.EXIT]
-        others = [hit for hit in hits if hit.rule.depth is not Depth.EXIT]
-        if any(hit.rule.fatal for hit in others):
-            return others
-        return others + sorted(exits, key=lambda hit: RULES.index(hit.rule))[:1]
+    def ranked(self, *, passed: bool = False) -> list[Diagnosed]:
+        """The findings, each with the lines behind it."""
+        known = self._messages.values()
+        messages = [each for each in known if not any(_silences(other, each) for other in known)]
+        messages.sort(key=lambda each: (each.rule.depth, each.place))
+        told = _telling(messages)
+        severities = {
+            message: _severity(message.rule, passed)
+            for message in told
+            if message.rule.depth is not Depth.CLUE
+        }
+        errors = [message for message, severity in severities.items() if severity == "error"]
+        if warning := _warning_behind(errors, told):
+            severities[warning] = "error"
+        clue = _clue_to(errors[0], messages) if errors and not passed else None
+        if clue:
+            severities.pop(clue, None)
+            severities = {clue: "error", **severities}
+        return [
+            Diagnosed(
+                each.hit.finding(each.path, severities[each]),
+                each.hit,
+                each.path,
+                _lines_like(each, messages),
+                inferred=each is clue,
+            )
+            for each in sorted(severities, key=lambda m: get_args(Severity).index(severities[m]))
+        ]
 
-    def _severity(self, rule: Rule, passed: bool) -> Severity:
-        usual = CODES[rule.code].severity
-        if passed:
-            return "warning" if usual == "error" and not rule.fatal else usual
-        return "error" if any(code in self._hits for code in rule.leads_to) else usual
+    def _add(self, path: str, hit: Hit) -> None:
+        key = _Key(hit.rule, _quoted(hit))
+        if key not in self._messages:
+            if sum(known.rule is hit.rule for known in self._messages) >= _MAX_QUOTES:
+                return
+            turn = self._turns.setdefault(path, len(self._turns))
+            self._messages[key] = _Message(hit, path, (turn, hit.number))
+        lines = self._messages[key].lines
+        if len(lines) < _MAX_PRINTERS:
+            self._turns.setdefault(path, len(self._turns))
+            printer = _TIMES.sub("", hit.line[: hit.start])
+            named = (hit.ranks, hit.hosts, hit.pid, hit.local_rank, hit.bus, hit.peer)
+            lines.setdefault((path, printer, named), (path, hit))
 
 
-def _may_follow_from(error: _Hit, warning: _Hit) -> bool:
+def _quoted(hit: Hit) -> str:
+    return _NUMBERS.sub("", hit.groups["what"]) if hit.rule.quotes else ""
+
+
+def _subject(message: _Message) -> tuple[str, str]:
+    return message.rule.topic, _quoted(message.hit)
+
+
+def _telling(messages: list[_Message]) -> list[_Message]:
+    """The deepest of each subject, and that the run ended badly only where nothing says more."""
+    deepest: dict[tuple[str, str], _Message] = {}
+    for message in messages:
+        deepest.setdefault(_subject(message), message)
+    exits = [message for message in deepest.values() if message.rule.depth is Depth.EXIT]
+    others = [message for message in deepest.values() if message.rule.depth is not Depth.EXIT]
+    if any(message.rule.fatal for message in others):
+        return others
+    return others + sorted(exits, key=lambda message: RULES.index(message.rule))[:1]
+
+
+def _silences(other: _Message, message: _Message) -> bool:
+    earlier = other.path == message.path and other.place < message.place
+    return other.is_among(message.rule.unless) or (earlier and other.is_among(message.rule.follows))
+
+
+def _severity(rule: Rule, passed: bool) -> Severity:
+    if rule.fatal:
+        return "error"
+    usual = CODES[rule.code].severity
+    return "warning" if passed and usual == "error" else usual
+
+
+def _warning_behind(errors: list[_Message], messages: Iterable[_Message]) -> _Message | None:
+    """The first unknown warning, if all errors can have followed from it."""
+    first = next((each for each in messages if each.rule.code == "library_warning"), None)
+    if first and errors and all(_may_follow_from(error, first) for error in errors):
+        return first
+    return None
+
+
+def _may_follow_from(error: _Message, warning: _Message) -> bool:
     later = error.path != warning.path or error.place > warning.place
-    return error.rule.depth >= Depth.SYMPTOM and later
+    return error.rule.depth >= Depth.SYMPTOM and (later or error.rule.depth is Depth.EXIT)
 
 
-def _applies(rule: Rule, line: str) -> bool:
-    return any(sign in line for sign in rule.signs) and bool(re.search(rule.pattern, line))
+def _clue_to(error: _Message, messages: Iterable[_Message]) -> _Message | None:
+    return next((each for each in messages if error.is_among(each.rule.leads_to)), None)
 
 
-def _lines_with(sign: str, block: Block, at_info: bool = False) -> Iterator[tuple[int, str]]:
-    for at in block.any_with(sign) if at_info else block.others_with(sign):
-        line = block.lines[at]
-        start = max(0, line.find(sign) - _MAX_CHARACTERS // 2)
-        yield block.first + at, line[start : start + _MAX_CHARACTERS]
-
-
-def _finding(hit: _Hit, severity: Severity) -> Finding:
-    rule = hit.rule
-    return Finding.of(
-        rule.code,
-        rule.message.format_map(hit.groups),
-        severity=severity,
-        advice=rule.advice,
-        ranks=tuple(sorted(int(text) for name, text in hit.groups.items() if "rank" in name)),
-        evidence=hit.line.evidence(hit.path),
-    )
+def _lines_like(told: _Message, messages: list[_Message]) -> tuple[tuple[str, Hit], ...]:
+    """Its own lines, and those of other wordings that are as deep."""
+    kind = (_subject(told), told.rule.depth)
+    alike = (each for each in messages if (_subject(each), each.rule.depth) == kind)
+    return tuple(line for message in alike for line in message.lines.values())

@@ -1,0 +1,131 @@
+"""Finds the rule of each line, at a cost that hardly grows with the number of rules.
+
+Lines that differ only in their numbers have one shape. The words of a block's shapes select the
+few signs that can be in it, and only lines whose shape holds a sign meet a rule's pattern.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import compress
+from string import ascii_letters
+from typing import NamedTuple
+
+from ringcheck.analysis.rules import RULES
+from ringcheck.analysis.rules.hit import Hit
+from ringcheck.analysis.rules.rule import Rule
+from ringcheck.analysis.rules.sequels import Sequels
+from ringcheck.model.explain.lines import Block, shape_of
+
+_MAX_LINES_PER_SHAPE = 10_000  # in one file; enough for a line from each rank of a large job
+_MAX_SHAPES = 50_000  # whose lines are counted
+_MAX_CHARACTERS = 2000  # of a line that are looked at
+_MAX_QUOTED = 200
+_LETTERS_ONLY = bytes(byte if chr(byte) in ascii_letters else ord(" ") for byte in range(256))
+
+
+class _Sign(NamedTuple):
+    turn: int  # of its rule; the first rule that fits a line is used
+    text: str
+    shape: bytes
+    words: frozenset[bytes]
+
+
+class Matcher:
+    """Follows one file, block by block."""
+
+    def __init__(self) -> None:
+        self._sequels = Sequels()
+        self._seen: Counter[bytes] = Counter()
+        self._floods: set[bytes] = set()
+
+    def hits(self, block: Block) -> list[Hit]:
+        """At most one for each line, in the order of the lines."""
+        found = dict(self._at_info(block)) | dict(self._in_other_lines(block))
+        for at, start, text in self._sequels.find(block):
+            signs = _signs_among(shape_of(text[:_MAX_CHARACTERS]))
+            if known := _first_match(signs, [text], 0):
+                line = block.lines[at][:_MAX_CHARACTERS]
+                found[at] = Hit(known.rule, known.groups, block.first + at, line, start)
+        return [found[at] for at in sorted(found)]
+
+    def _in_other_lines(self, block: Block) -> Iterator[tuple[int, Hit]]:
+        shapes = block.distinct_shapes - self._floods
+        candidates: defaultdict[bytes, list[_Sign]] = defaultdict(list)
+        for sign in _signs_among(block.vocabulary):
+            for shape in [shape for shape in shapes if sign.shape in shape]:
+                candidates[shape].append(sign)
+        wanted = map(candidates.__contains__, block.shapes if candidates else ())
+        for at, shape in compress(zip(block.others, block.shapes, strict=False), wanted):
+            self._count(shape)
+            if hit := _first_match(candidates[shape], block.lines, at, block.first):
+                yield at, hit
+
+    def _count(self, shape: bytes) -> None:
+        if len(self._seen) >= _MAX_SHAPES:
+            self._seen.clear()
+        self._seen[shape] += 1
+        if self._seen[shape] >= _MAX_LINES_PER_SHAPE:
+            self._floods.add(shape)
+
+    def _at_info(self, block: Block) -> Iterator[tuple[int, Hit]]:
+        if not block.info_heads:
+            return
+        for sign in _info_signs():
+            if self._seen[sign.shape] < _MAX_LINES_PER_SHAPE:
+                for at in block.any_with(sign.text):
+                    self._seen[sign.shape] += 1
+                    if hit := _first_match([sign], block.lines, at, block.first):
+                        yield at, hit
+
+
+def _first_match(signs: Iterable[_Sign], lines: list[str], at: int, first: int = 0) -> Hit | None:
+    line = lines[at]
+    for sign in signs:
+        start = line.find(sign.text)
+        if start < 0:
+            continue
+        rule = RULES[sign.turn]
+        cut = max(0, start - _MAX_CHARACTERS // 2)
+        shown = text = line[cut : cut + _MAX_CHARACTERS]
+        if rule.above or rule.below:
+            around = lines[max(0, at - rule.above) : at + 1 + rule.below]
+            text = "\n".join(each[:_MAX_CHARACTERS] for each in around)
+        if match := _pattern_of(rule).search(text):
+            named = match.groupdict().items()
+            groups = {name: said.strip()[:_MAX_QUOTED] for name, said in named if said is not None}
+            return Hit(rule, groups, first + at, shown, start - cut)
+    return None
+
+
+@cache
+def _pattern_of(rule: Rule) -> re.Pattern[str]:
+    return re.compile(rule.pattern)
+
+
+def _signs_among(shapes: bytes) -> list[_Sign]:
+    """The signs whose words all occur, in the order of their rules."""
+    words, index = _words(shapes), _signs_by_word()
+    return sorted(s for word in words.intersection(index) for s in index[word] if s.words <= words)
+
+
+def _words(shapes: bytes) -> frozenset[bytes]:
+    return frozenset(shapes.translate(_LETTERS_ONLY).split())
+
+
+@cache
+def _signs_by_word() -> dict[bytes, list[_Sign]]:
+    index = defaultdict(list)
+    for turn, rule in enumerate(RULES):
+        for text in rule.signs:
+            shape = shape_of(text)
+            sign = _Sign(turn, text, shape, _words(shape))
+            index[max(sign.words, key=len)].append(sign)
+    return dict(index)
+
+
+@cache
+def _info_signs() -> list[_Sign]:
+    signs = (sign for each in _signs_by_word().values() for sign in each)
+    return sorted((sign for sign in signs if RULES[sign.turn].at_info), reverse=True)
