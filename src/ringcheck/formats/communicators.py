@@ -26,6 +26,7 @@ class _Rank:
     line: int
     number: int | None = None
     started: bool = False
+    completed: bool = False
     facts: dict[str, Any] = field(default_factory=dict)  # fields of Communicator
     rings: dict[int, tuple[int, ...]] = field(default_factory=dict)
 
@@ -37,6 +38,8 @@ class _Group:
     members: set[int | tuple[str, str]] = field(default_factory=set)
     hosts: dict[str, None] = field(default_factory=dict)
     unfinished: set[int] = field(default_factory=set)
+    nearly_finished: set[int] = field(default_factory=set)  # of those; they counted their channels
+    has_completed: bool = False  # on any rank
 
 
 class Communicators:
@@ -57,7 +60,7 @@ class Communicators:
 
     def complete(self, origin: Origin, line: int, rank: int, ranks: int, id: str | None) -> None:
         self.identify(origin, line, rank, {"ranks": ranks, "id": id})
-        self._rank(origin, line).started = False
+        self._rank(origin, line).completed = True
         self._end(origin)
 
     def note(self, origin: Origin, line: int, facts: dict[str, Any]) -> None:
@@ -89,9 +92,13 @@ class Communicators:
             rank.rings[channel] = order
         rank.facts["coll_channels"] = total or channel + 1
 
-    def finish(self) -> tuple[Communicator, ...]:
+    def finish(self, *, torn: bool = False) -> tuple[Communicator, ...]:
+        """In a `torn` log a rank's last line may be lost, if it got that far and others ended."""
         for rank in list(self._starting.values()):
             self._end(rank.origin)
+        for group in self._groups:
+            if torn and group.has_completed:
+                group.unfinished -= group.nearly_finished
         return tuple(map(_communicator, sorted(self._groups, key=lambda group: group.line)))
 
     def _rank(self, origin: Origin, line: int) -> _Rank:
@@ -114,8 +121,11 @@ class Communicators:
         group.facts = group.facts | facts if leads else facts | group.facts
         group.hosts[origin.host] = None
         group.line = min(group.line, rank.line)
-        if rank.started and rank.number is not None:
+        group.has_completed |= rank.completed
+        if rank.started and not rank.completed and rank.number is not None:
             group.unfinished.add(rank.number)
+            if "coll_channels" in rank.facts:
+                group.nearly_finished.add(rank.number)
 
     def _group_of(self, rank: _Rank) -> _Group | None:
         id = rank.facts.get("id")

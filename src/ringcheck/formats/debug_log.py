@@ -1,6 +1,7 @@
 """Reads NCCL and RCCL debug logs of any size, in bounded memory."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -9,6 +10,7 @@ from ringcheck.formats.communicators import Communicators, Origin
 from ringcheck.formats.numbers import figure
 from ringcheck.formats.perf.columns import CELLS, ROW_START
 from ringcheck.formats.prefixes import split_prefix
+from ringcheck.formats.torn_lines import GLUED, HostNames, Sighting, one_message_per_line
 from ringcheck.model.bench.benchmarks import Choice
 from ringcheck.model.bench.collectives import match_collective
 from ringcheck.model.explain.debug_log import Communicator, DebugLog, Transport
@@ -23,7 +25,9 @@ _MAX_REMEMBERED_LENGTH = 300
 _MAX_CHARACTERS = 2000
 _N = r"\d{1,20}"
 _ORIGIN = re.compile(r"(?<![\w.-])([\w.-]{1,255}):(\d+:\d+) \[(-?\d+)\]")
+_EARLIER_LINE = re.compile(rf"^{GLUED}|:\d+:\d+ \[.*:\d+:\d+ \[|\w:\d+:\d+:\d+ \[")
 _BANNER = re.compile(r"CCL version ?:? ?(\d+\.\d+\.\d+)(?! compiled)(?!\d)")
+_TRANSPORT_KINDS = ("P2P", "SHM", "NET", "COLLNET")
 # Older versions print numbers; later ones changed their meaning.
 _ALGORITHMS = {"0": "TREE", "1": "RING"}
 _PROTOCOLS = {"0": "LL", "1": "LL128", "2": "SIMPLE"}
@@ -70,8 +74,10 @@ class DebugLogReader:
         self._library: str | None = None
         self._version: str | None = None
         self._network: str | None = None
+        self._names = HostNames()
         self._hosts: dict[str, None] = {}
         self._transports: dict[tuple[str, bool | None], Transport] = {}
+        self._transport_lines: Counter[tuple[str, bool | None]] = Counter()
         self._choices: dict[Choice, None] = {}
         self._variables: dict[str, str] = {}
         self._left_out: int | None = None
@@ -83,6 +89,8 @@ class DebugLogReader:
         if "CCL " not in block.text:
             return
         self._read_banner(block.text)
+        printed, block = block, one_message_per_line(block)
+        self._names.torn |= block is not printed or block.mentions("- Init COMPLETE")
         origins = self._origins_of(block)
         steps = self._steps_of(block)
         heads, messages = block.heads, block.messages
@@ -93,13 +101,14 @@ class DebugLogReader:
                 step[0](origin, block.first + at, *step[1])
 
     def _origins_of(self, block: Block) -> dict[str, Origin | None]:
-        known, origins = self._origins, {}
+        known, origins, unknown = self._origins, {}, []
         for head in block.info_heads:
             thread = head[head.rfind(" ", 0, -6) + 1 :]
-            origins[head] = (
-                known[thread] if thread in known else self._learn_origin(thread, head, block.first)
-            )
-        return origins
+            if thread in known:
+                origins[head] = known[thread]
+            else:
+                unknown.append(head)
+        return origins | self._learn_origins(unknown, block) if unknown else origins
 
     def _steps_of(self, block: Block) -> dict[str, _Step]:
         """Of the messages whose place matters. What the others say is recorded on the way."""
@@ -118,7 +127,7 @@ class DebugLogReader:
 
     def finish(self) -> tuple[DebugLog | None, tuple[Communicator, ...]]:
         """None, if there was no debug line. Call it once."""
-        communicators = self._communicators.finish()
+        communicators = self._communicators.finish(torn=self._names.torn)
         if not self._recognised:
             return None, ()
         log = DebugLog(
@@ -126,20 +135,34 @@ class DebugLogReader:
             version=self._version,
             hosts=tuple(self._hosts),
             network=self._network,
-            transports=tuple(self._transports.values()),
+            transports=tuple(t for t in self._transports.values() if not self._is_piece(t)),
             choices=tuple(self._choices),
             variables=self._variables,
             left_out_from=self._communicators.left_out or self._left_out,
         )
         return log, communicators
 
+    def _is_piece(self, transport: Transport) -> bool:
+        """In a torn log, one line is no match for the many that end otherwise."""
+        lines, name = self._transport_lines, transport.name
+        if not self._names.torn or lines[name, transport.gpu_direct] > 1:
+            return False
+        kind = name.partition("/")[0]
+        rivals = (count for (other, _), count in lines.items() if other.startswith(kind))
+        return kind not in _TRANSPORT_KINDS or max(rivals) > 1
+
     def _read_warning(self, number: int, line: str) -> None:
         head, _, message = line.partition(WARN_MARK)
         self._recognised = True
         if match := _ORIGIN.search(head[-_MAX_CHARACTERS:]):
-            self._list(self._hosts, match[1], None, number)
+            seen = Sighting(match[1], match[2].partition(":")[0], glued=False)
+            if seen.name not in self._names:
+                self._names.learn({seen: 1})
+            host = self._names.host_of(seen) or seen.name
+            self._list(self._hosts, host, None, number)
             if message.startswith("Could not find a path"):  # a warning before 2.27
-                self._communicators.note(Origin(*match.groups()), number, {"fallback": True})
+                origin = Origin(host, match[2], match[3])
+                self._communicators.note(origin, number, {"fallback": True})
 
     def _read_banner(self, text: str) -> None:
         if self._version is None and (match := _BANNER.search(text)):
@@ -147,17 +170,28 @@ class DebugLogReader:
             self._library = "rccl" if text[match.start() - 1] == "R" else "nccl"
             self._version = match[1]
 
-    def _learn_origin(self, thread: str, head: str, near: int) -> Origin | None:
+    def _learn_origins(self, heads: list[str], block: Block) -> dict[str, Origin | None]:
         self._recognised = True
-        match = _ORIGIN.search(thread[-300:])
-        origin = Origin(*match.groups()) if match else None
-        before = split_prefix(head[: -len(thread)][:_MAX_CHARACTERS])[1].strip()
-        if ROW_START.search(before) or CELLS.fullmatch(before):
-            origin = None  # the host's name is glued to a cell of a table
-        if origin:
-            self._list(self._hosts, origin.host, None, near)
-        _remember(self._origins, thread, origin)
-        return origin
+        threads = {head: head[head.rfind(" ", 0, -6) + 1 :] for head in heads}
+        shortest = {threads[head]: head for head in sorted(heads, key=len, reverse=True)}
+        sightings = {
+            thread: _sighting(shortest[thread], thread)
+            for thread in dict.fromkeys(threads.values())
+        }
+        self._names.torn |= any(_is_torn(head, thread) for thread, head in shortest.items())
+        lines = Counter(filter(None, map(threads.get, block.heads)))
+        seen: Counter[Sighting] = Counter()
+        for thread, sighting in sightings.items():
+            if sighting:
+                seen[sighting[0]] += lines[thread]
+        self._names.learn(seen)
+        origins: dict[str, Origin | None] = dict.fromkeys(sightings)
+        for thread, sighting in sightings.items():
+            if sighting and (host := self._names.host_of(sighting[0])):
+                origins[thread] = Origin(host, *sighting[1:])
+                self._list(self._hosts, host, None, block.first)
+            _remember(self._origins, thread, origins[thread])
+        return {head: origins[thread] for head, thread in threads.items()}
 
     def _step(self, match: re.Match[str]) -> _Step | None:
         communicators = self._communicators
@@ -196,6 +230,8 @@ class DebugLogReader:
         match match.lastgroup:
             case "via":
                 key = _transport(match["via"])
+                if key in self._transports or len(self._transports) < MAX_LISTED:
+                    self._transport_lines[key] += 1
                 if key not in self._transports:
                     transport = Transport(*key, number, Line.quoting(number, line).text)
                     self._list(self._transports, key, transport, number)
@@ -212,6 +248,22 @@ class DebugLogReader:
             listed.setdefault(key, value)
         elif key not in listed:
             self._left_out = self._left_out or line
+
+
+def _sighting(head: str, thread: str) -> tuple[Sighting, str, str] | None:
+    """The host as the head has it, the thread and the device."""
+    match = _ORIGIN.search(thread[-300:])
+    if not match:
+        return None
+    before = split_prefix(head[: -len(thread)][:_MAX_CHARACTERS])[1].strip()
+    after_cell = ROW_START.search(before) or CELLS.fullmatch(before)
+    glued = bool(after_cell) or _is_torn(head, thread)
+    return Sighting(match[1], match[2].partition(":")[0], glued), match[2], match[3]
+
+
+def _is_torn(head: str, thread: str) -> bool:
+    """Whether another debug line began in front of the origin, or the origin lost its start."""
+    return not _ORIGIN.search(thread[-300:]) or bool(_EARLIER_LINE.search(head, 0, _MAX_CHARACTERS))
 
 
 def _remember(known: dict[str, Any], text: str, meaning: object) -> None:

@@ -88,8 +88,10 @@ def read_nccl_json(text: str, first_line: int = 1) -> list[Invocation]:
     require_within_limits(len(report.results), 1)
     _read_setup(draft, report)
     for result in report.results:
-        cells = map(_measurement, (result.out_of_place, result.in_place))
-        row = Row(result.size, dtype_of(result.type), result.redop or None, 0, *cells)
+        out_of_place, in_place = map(_measurement, (result.out_of_place, result.in_place))
+        row = Row(
+            result.size, dtype_of(result.type), result.redop or None, 0, out_of_place, in_place
+        )
         if row.in_place or row.out_of_place:
             draft.add_row(row, None)
     if bounds := report.out_of_bounds:

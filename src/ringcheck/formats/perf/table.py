@@ -1,6 +1,7 @@
 """Reads the output of nccl-tests and rccl-tests, from a live process or from a file."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -23,6 +24,11 @@ _ORIGIN = re.compile(r":\d+:\d+ (?:\[-?\d+\] (?:.* )?NCCL (?:INFO|WARN)|.*NCCL (
 _STAMP = re.compile(r"\[[^\]]*\d\d:\d\d[^\]]*\] ?$")
 # Rows are cut after the root or the check, which nearly always read like this.
 _GLUED = re.compile(r"(?<=\s)(-1|N/A|0(?!\.)|[\d.]*(?:e[+-]\d\d)?)\S*$")
+# Where a rank's buffer ended within a debug line, the table's next piece follows on that line.
+_INTRUDER = re.compile(
+    r"#\s+(?:Out of bounds|Avg bus|Rank\s|size\s+count|nThread|Collective test)"
+    rf"|(?<! ) +(?:{ROW_START.pattern}|(?<=  )\d[\d.]* +\d+\.\d\d +\d+\.\d\d +(?:\d|N/A))"
+)
 _ROW_OPENING = re.compile(r"\s*\d[\d\s]*[a-z]*")
 _FULL_AVERAGE = re.compile(r":\s*[0.]*[1-9]\.?(?:\d\.?){5}|\d\s+$|OK|FAILED")
 
@@ -80,16 +86,19 @@ class TableReader:
         if not (self._jobs.open or openers or glued):
             return
         lines, heads = block.lines, block.heads
+        invaded = set(places_of(_with_intruder(block.distinct_messages), block.messages))
         passed = 0
-        for at in [*sorted({*block.others, *places_of(glued, heads)}), len(lines)]:
+        for at in [*sorted({*block.others, *places_of(glued, heads), *invaded}), len(lines)]:
             # Between the pieces of a row, any debug line may hold a short one.
             for between in range(passed, at) if self._cut else ():
                 if heads[between] not in self._bare_heads:
                     self._read(block.first + between, lines[between])
             passed = at + 1
-            if at == len(lines) or heads[at] in self._bare_heads:
+            if at in invaded:
+                self._read(block.first + at, lines[at])
+            elif at == len(lines) or heads[at] in self._bare_heads:
                 continue
-            if self._jobs.open or at in openers or heads[at] in glued:
+            elif self._jobs.open or at in openers or heads[at] in glued:
                 self._read(block.first + at, lines[at])
         self._unended = None if block.text.endswith("\n") else lines[-1]
 
@@ -106,11 +115,15 @@ class TableReader:
 
     def _read(self, number: int, line: str) -> None:
         self._number = number
-        *interrupted, (source, text) = split_pieces(line[:_MAX_CHARACTERS])
+        head, mark, message = line[:_MAX_CHARACTERS].partition(INFO_MARK)
+        if _with_intruder([message]) and (intruder := _INTRUDER.search(message)):
+            self._read(number, head + mark)
+            self._read(number, message[intruder.start() :])
+            return
+        *interrupted, (source, text) = split_pieces(head + mark + message)
         for piece in interrupted:
             self._read_piece(*piece, ended=False)
-        head = None if interrupted else line.partition(INFO_MARK)[0]
-        self._read_piece(source, text, ended=True, head=head)
+        self._read_piece(source, text, ended=True, head=None if interrupted else head)
 
     def _read_piece(
         self, source: str | None, text: str, ended: bool, head: str | None = None
@@ -122,10 +135,12 @@ class TableReader:
         origin = _ORIGIN.search(text) if "NCCL " in text else None
         if origin:
             text, ended = self._before_host(text[: origin.start()]), False
-            if not text.strip():
-                if head is not None:
-                    self._remember_bare(head)
+            if head is not None and not text.strip():
+                self._remember_bare(head)
+            if not text.strip() or self._is_piece_of_host(text):
                 return
+        elif INFO_MARK in text:  # the end of a torn line
+            return
         text, self._opening = self._opening + text, ""
         if (start := _row_start(text)) is not None:
             self._begin_row(source, text, start, ended)
@@ -150,6 +165,10 @@ class TableReader:
         if len(self._bare_heads) > _MAX_REMEMBERED:
             self._bare_heads.clear()
         self._bare_heads.add(head[:_MAX_CHARACTERS])
+
+    def _is_piece_of_host(self, text: str) -> bool:
+        """A debug line that was torn within its origin leaves that. Cells have blanks in front."""
+        return " " not in text and any(text in host for host in self._hosts)
 
     def _before_host(self, text: str) -> str:
         """What stood on a line before the debug message that cut it, given all up to its pid."""
@@ -210,6 +229,14 @@ class TableReader:
         if job in self._cut and not self._complete(job):
             cut = self._cut.pop(job)
             job.draft.cannot_read(Line.quoting(cut.number, "".join(cut.pieces)))
+
+
+def _with_intruder(messages: Iterable[str]) -> set[str]:
+    return {
+        message
+        for message in messages
+        if ("   " in message or "# " in message) and _INTRUDER.search(message, 0, _MAX_CHARACTERS)
+    }
 
 
 @lru_cache(maxsize=4096)
