@@ -1,10 +1,11 @@
 """The results of a run on standard output, as they come."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
+from msgspec.structs import replace
 from rich.console import RenderableType
 from rich.text import Text
 
@@ -14,7 +15,7 @@ from ringcheck.model.run import events
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.ledger import Ledger
 from ringcheck.model.run.result import RunResult
-from ringcheck.model.units import counted, format_seconds, name_ranks
+from ringcheck.model.units import counted, first_few, format_seconds, name_ranks
 from ringcheck.report.check import coverage_lines
 from ringcheck.report.comparison import comparison_lines
 from ringcheck.report.figures import libraries_used
@@ -28,6 +29,8 @@ from ringcheck.report.tuning import tuning_lines
 
 _MAX_FINDINGS = 10
 _MAX_SKIP_REASONS = 10
+# Addresses, process ids and ports, in which a library's messages differ from launch to launch.
+_PER_LAUNCH = re.compile(r"0x[0-9a-f]+|<\d+>|\bpid \d+")
 
 
 class BenchmarkTables:
@@ -79,9 +82,10 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
     for reason, count in skips.most_common(_MAX_SKIP_REASONS):
         why = plain(reason or "no reason given").partition("\n")[0]
         yield Text.assemble(("skipped", "yellow"), f" {counted(count, 'case')}: {why}")
-    shown = list(islice(_without_repeated_notes(result.findings), _MAX_FINDINGS))
-    yield from map(finding_lines, shown)
-    if more := len(result.findings) - len(shown):
+    shown = _repeats(result.findings)[:_MAX_FINDINGS]
+    yield from (finding_lines(_counted(same)) for same in shown)
+    told = sum(len(same) if same[0].severity == "warning" else 1 for same in shown)
+    if more := len(result.findings) - told:
         yield f"and {counted(more, 'more finding')} in the report"
     for library, ranks in libraries_used(result).items():
         digest = f", {library.digests}" if library.digests else ""
@@ -94,14 +98,24 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
     yield verdict_line(result.verdict, result.reason)
 
 
-def _without_repeated_notes(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Keeps one of each note on the machine, which every case and variant gets under its name."""
-    seen: set[tuple[str, str]] = set()
-    for finding in findings:
-        gist = finding.code, finding.without_subjects().message
-        if finding.severity != "note" or gist not in seen:
-            yield finding
-        seen.add(gist)
+def _repeats(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Groups the warnings and notes that cases and variants repeat, each under its own name."""
+    groups: dict[object, list[Finding]] = {}
+    for place, finding in enumerate(findings):
+        message = _PER_LAUNCH.sub("", finding.without_subjects().message)
+        gist = finding.severity, finding.code, message, finding.ranks
+        groups.setdefault(place if finding.severity == "error" else gist, []).append(finding)
+    return list(groups.values())
+
+
+def _counted(same: list[Finding]) -> Finding:
+    """The first of equal findings. A repeated warning says how often, and for what, it came."""
+    if len(same) == 1 or same[0].severity != "warning":
+        return same[0]
+    subjects = dict.fromkeys(each.subjects[0] for each in same if each.subjects)
+    often = f"{len(same):,} times" + (f": {first_few(subjects)}" if subjects else "")
+    first = same[0].without_subjects()
+    return replace(first, message=f"{first.message} ({often})")
 
 
 def _labelled(label: str, text: str) -> Text:
