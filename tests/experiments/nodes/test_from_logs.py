@@ -148,3 +148,23 @@ def test_real_pairwise_logs():
 def test_refusals(arguments, message):
     Path("hosts").write_text("n1:2\nn2:4\n")
     assert message in in_process("nodes", "--library", rccl_double(), *arguments, expect=2).stderr
+
+
+def fleet_with_a_slow_host(bus_id):
+    """Each host has two ranks, and all print the same device."""
+    Path("logs").mkdir()
+    for one, other in combinations("abcd", 2):
+        times = [time * (2 if other == "d" else 1) for time in (100, 200, 400)]
+        text = table(host="HOST", times=times, ranks=4).replace("HOST", one, 2)
+        text = re.sub(r"\d \[0000:1\d:00\]", f"0 [{bus_id}]", text.replace("HOST", other))
+        Path(f"logs/{one}{other}.log").write_text(text)
+
+
+def test_a_slow_host_is_found_where_bus_ids_lack_their_domain():
+    fleet_with_a_slow_host("0x01")
+    assert judge("logs")[2] == {"a": "good", "b": "good", "c": "good", "d": "slow"}
+
+
+def test_pairs_on_shared_gpus_give_no_verdict():
+    fleet_with_a_slow_host("0009:01:00")
+    assert "the speed is not judged" in judge("logs", expect=3)[1]["reason"]

@@ -15,7 +15,7 @@ from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding, first_error
 from ringcheck.model.run.fleet import FleetLaunch, Standards
-from ringcheck.model.units import counted, format_size
+from ringcheck.model.units import counted, first_few, format_size
 from ringcheck.report.plain import plain
 from ringcheck.results.dead_logs import dead_log, ending_of
 from ringcheck.results.read import as_file, read_all
@@ -70,6 +70,10 @@ def plan_from_logs(
         )
     for count in (1, 2):
         _add_launches(plan, [entry for entry in tables if len(entry[1].hosts) == count], size)
+    shared = [path for path, table in tables if table.shared_gpu and len(table.hosts) == 2]
+    if shared:  # a slow pair would pass, since its figures are not held against the others'
+        message = f"ranks share a GPU in {first_few(shared)}, so the speed is not judged"
+        plan.findings.append(Finding.of(NOTHING_TESTED, message))
     plan.hosts = sorted({host for _, table in found for host in table.hosts}, key=_natural)
     return plan
 
