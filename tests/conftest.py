@@ -12,6 +12,9 @@ pytest_plugins = ["support.machines"]
 _OUTSIDE = ("NUM_GPUS", "SLURM_", "GITHUB_", "SHARD_INDEX", "TOTAL_SHARDS", "FORCE_COLOR")
 _OUTSIDE += ("RINGCHECK_NOTIFY_", "RINGCHECK_SMTP_")
 _OUTSIDE += ("BENCHMARK_DB_", "API_KEY")
+_OUTSIDE += ("CI_COMMIT_", "CI_MERGE_", "BUILDKITE_", "BUILD_SOURCE", "SYSTEM_PULLREQUEST_")
+_OUTSIDE += ("CIRCLE_", "GIT_COMMIT", "GIT_BRANCH", "BRANCH_NAME", "CHANGE_", "GH_TOKEN")
+_OUTSIDE += ("RINGCHECK_PULL_REQUEST",)
 _LOOPBACK_ONLY = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_btl_tcp_if_include": "lo",

@@ -32,8 +32,9 @@ def _mixed_collectives(side: str, samples: Samples) -> Iterator[str]:
 
 
 def _lacks_footer(launch: Benchmark) -> bool:
-    """OSU's tables and the CSV and JSON of rccl-tests, which do not say how often they ran."""
-    return launch.engine == "osu" or (launch.engine == "rccl-tests" and not launch.timing.iters)
+    """Those of rccl-tests are its CSV and JSON, which do not say how often they ran."""
+    is_rccl_rows = launch.engine == "rccl-tests" and not launch.timing.iters
+    return is_rccl_rows or launch.engine in ("osu", "nvshmem", "rocshmem")
 
 
 def _cut_short(launch: Benchmark, before: Samples) -> Iterator[str]:
