@@ -1,6 +1,9 @@
 """The built-in engine beside nccl-tests, on one GPU and one library.
 
-python benchmarks/engine_gpu.py --nccl-tests DIR   # DIR holds *_perf built with Open MPI
+python benchmarks/engine_gpu.py --nccl-tests DIR [PART...]   # DIR holds *_perf built with Open MPI
+
+The part four_ranks needs NCCL 2.30.3 or newer, and an nccl-tests that gives all the ranks of a
+process the GPU that NCCL_TESTS_DEVICE names. Its own source gives them one GPU after the other.
 """
 
 import argparse
@@ -16,6 +19,7 @@ from engine_runs import RINGCHECK, compare_times, ringcheck_times, timed
 
 from ringcheck.library.find.installed import find_installed
 from ringcheck.model.bench.collectives import COLLECTIVES
+from ringcheck.model.launch.sharing import plan_sharing
 
 EIGHT = [name for name in COLLECTIVES if name != "scatter"]
 LIBRARY = find_installed("nccl")[0]
@@ -27,8 +31,8 @@ ENV = {
 }
 
 
-def peer_times(binary: Path, *flags: str) -> dict[tuple[int, str], list[float]]:
-    output = subprocess.check_output([binary, *flags], env=ENV, text=True)
+def peer_times(command: list[str], env: dict[str, str]) -> dict[tuple[int, str], list[float]]:
+    output = subprocess.check_output(command, env=env, text=True)
     times: dict[tuple[int, str], list[float]] = {}
     for cells in (line.split() for line in output.splitlines() if not line.startswith("#")):
         if len(cells) == 13:
@@ -37,33 +41,38 @@ def peer_times(binary: Path, *flags: str) -> dict[tuple[int, str], list[float]]:
     return times
 
 
-def time_per_call(folder: Path, launches: int) -> None:
-    print("\nall_reduce on one rank, 20 calls per size, 5 cycles")
-    for first, last, factor in (("8", "32K", "16"), ("64M", "1G", "4")):
-        ours = ("--ranks", "1", "--min-bytes", first, "--max-bytes", last, "--step-factor", factor)
-        theirs = ("-b", first, "-e", last, "-f", factor, "-N", "5")
-        compare_times(
-            lambda ours=ours: ringcheck_times(*ours, "--cycles", "5"),
-            lambda theirs=theirs: peer_times(folder / "all_reduce_perf", *theirs),
-            launches,
-        )
+def all_reduce_in_one_process(folder: Path, launches: int, ranks: int, largest: str) -> None:
+    ours = ["--ranks", str(ranks), "--ranks-per-process", str(ranks), "--share-gpu"]
+    theirs = [str(folder / "all_reduce_perf"), "-g", str(ranks), "-b", "8"]
+    env = ENV | plan_sharing("nccl", (2, 30, 3), ranks, one_host=True).defaults
+
+    print(f"\nall_reduce on {ranks} in one process, 8 B to {largest}, start to exit")
+    sweeps = [*RINGCHECK, *ours, "--max-bytes", largest], [*theirs, "-e", largest, "-f", "2"]
+    pairs = [(timed(sweeps[0]), timed(sweeps[1], env)) for _ in range(launches)]
+    own, other = map(median, zip(*pairs, strict=True))
+    print(f"ringcheck {own:.2f} s, peer {other:.2f} s, ratio {own / other:.2f}")
+
+    print("the time of a call, with 20 calls per size and 9 cycles")
+    compare_times(
+        lambda: ringcheck_times(*ours, "--max-bytes", "1G", "--step-factor", "8", "--cycles", "9"),
+        lambda: peer_times([*theirs, "-e", "1G", "-f", "8", "-N", "9"], env),
+        launches,
+    )
 
 
-def eight_collectives(folder: Path, iters: str) -> None:
+def eight_collectives(folder: Path) -> None:
     def launch(name: str) -> list[str]:
-        rank = [str(folder / f"{name}_perf"), "-b", "64", "-e", "64K", "-f", "32", "-n", iters]
+        rank = [str(folder / f"{name}_perf"), "-b", "64", "-e", "64K", "-f", "32", "-n", "20"]
         first, second = (["-n", "1", "env", f"NCCL_HOSTID=host{index}", *rank] for index in (0, 1))
         return ["mpirun", "--allow-run-as-root", "--bind-to", "none", *first, ":", *second]
 
-    sizes = ("--min-bytes", "64", "--max-bytes", "64K", "--step-factor", "32", "--iters", iters)
+    print("\neight collectives on two ranks, 64 B, 2 KiB and 64 KiB, start to exit")
+    sizes = ("--min-bytes", "64", "--max-bytes", "64K", "--step-factor", "32")
     ours = median(
         timed([*RINGCHECK, *EIGHT, "--ranks", "2", "--share-gpu", *sizes]) for _ in range(3)
     )
     theirs = sum(timed(launch(name), ENV) for name in EIGHT)
-    print(
-        f"{iters:>3} calls per size: ringcheck {ours:.1f} s, nccl-tests {theirs:.1f} s, "
-        f"{theirs / ours:.1f} times sooner"
-    )
+    print(f"ringcheck {ours:.1f} s, nccl-tests {theirs:.1f} s, {theirs / ours:.1f} times sooner")
 
 
 def peak_memory_mb(command: list[str]) -> float:
@@ -94,16 +103,21 @@ def host_memory(folder: Path) -> None:
 
 
 def main() -> None:
+    parts = {
+        "one_rank": lambda: all_reduce_in_one_process(given.nccl_tests, given.launches, 1, "8G"),
+        # nccl-tests needs three times that for each rank.
+        "four_ranks": lambda: all_reduce_in_one_process(given.nccl_tests, given.launches, 4, "4G"),
+        "eight_collectives": lambda: eight_collectives(given.nccl_tests),
+        "host_memory": lambda: host_memory(given.nccl_tests),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--nccl-tests", type=Path, required=True, metavar="DIR")
     parser.add_argument("--launches", type=int, default=5)
-    arguments = parser.parse_args()
+    given = parser.parse_args()
     print(LIBRARY)
-    time_per_call(arguments.nccl_tests, arguments.launches)
-    print("\neight collectives on two ranks, 64 B, 2 KiB and 64 KiB, start to exit")
-    for iters in ("5", "20"):
-        eight_collectives(arguments.nccl_tests, iters)
-    host_memory(arguments.nccl_tests)
+    for part in given.parts or parts:
+        parts[part]()
 
 
 if __name__ == "__main__":

@@ -132,7 +132,7 @@ class Trial:
 
     def nccl_tests(self, row: Row) -> str:
         """Stops at the first failure. Every type is summed, and floats get every operation."""
-        flags = ["-g", 1, "-n", 1, "-w", 0, "-b", 8]
+        flags = ["-g", self.options.nccl_tests_gpus, "-n", 1, "-w", 0, "-b", 8]
         flags += ["-e", self.options.max_bytes, "-f", self.options.step_factor]
         runs = [(name, "all", "sum") for name in COLLECTIVES]
         runs += [(name, "float", "all") for name, each in COLLECTIVES.items() if each.reduces]
@@ -173,6 +173,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--nccl", type=absolute, help="a real libnccl.so.2, with nccl.h in ../include")
     add("--nccl-tests", type=absolute, help="a folder of *_perf binaries")
     add("--nccl-tests-ranks", type=int, default=1, help="more than 1 needs Open MPI builds")
+    add("--nccl-tests-gpus", type=int, default=1, help="ranks in each of its processes")
     add("--tool", action="append", choices=TOOLS, dest="tools", help="run only this; repeatable")
     add("--seconds", default="10", help="of search")
     add("--max-bytes", default="1M", help="for bench and nccl-tests")

@@ -17,6 +17,14 @@ WRONG_VALUES = {
     "overrun": "wrote past the end",
 }
 
+# Faults that the last call's output does not show.
+HIDDEN_FAULTS = {
+    "changed_input": "changed its input from",
+    "underrun": "wrote before the start of its output",
+    "first_call": "left element 0 of 1,024 unwritten, in the first call at this size",
+    "timed_call": "left element 0 of 1,024 unwritten, in a timed call",
+}
+
 
 def bench(*args, **options):
     ringcheck("bench", "--out", "run", *args, **options)
@@ -29,7 +37,7 @@ def bench_here(*args, **options):
 
 
 def wrong_counts(benchmark, placement="out_of_place"):
-    return [row[placement]["wrong"] for row in benchmark["rows"]]
+    return [row[placement] and row[placement]["wrong"] for row in benchmark["rows"]]
 
 
 def only_error(result):
@@ -59,6 +67,15 @@ def assert_caught(result, fault):
     assert finding["code"] == "wrong_values"
     assert "first at 4 KiB" in finding["message"]
     assert WRONG_VALUES[fault] in finding["message"]
+
+
+def assert_harm_named(result, words):
+    [benchmark] = result["benchmarks"]
+    assert [count > 0 for count in wrong_counts(benchmark)[:2]] == [False, True]
+    finding = only_error(result)
+    assert (finding["code"], benchmark["verdict"]) == ("wrong_values", "wrong")
+    assert "first at 4 KiB out of place" in finding["message"]
+    assert words in finding["message"]
 
 
 def assert_rank_named(result, code):

@@ -28,6 +28,9 @@ _TELLING: dict[str, _Trait] = {
     "values checked": lambda launch: _YES_NO[launch.checked] if launch.rows else None,
     "iterations": lambda launch: launch.timing.iters,
     "warm-up iterations": lambda launch: launch.timing.warmup_iters,
+    "root": lambda launch: launch.timing.root,
+    "misalignment": lambda launch: launch.timing.misalignment,
+    "buffers": lambda launch: launch.timing.buffers or "plain",
 }
 # Where a launch's files go, and how much it prints there.
 _BOOKKEEPING = ("NCCL_DEBUG_FILE", "NCCL_RAS_ADDR", "NCCL_TOPO_DUMP_FILE", "NCCL_GRAPH_DUMP_FILE")

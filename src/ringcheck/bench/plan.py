@@ -9,10 +9,11 @@ import msgspec
 
 from ringcheck.bench.matrix import Matrix
 from ringcheck.bench.setup import EngineSetup
+from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.machine import Gpu
-from ringcheck.model.units import format_size
+from ringcheck.model.units import counted, format_size
 from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
@@ -27,6 +28,12 @@ class Bench(ABC):
     timeout: float  # for any one row
     options: LaunchOptions
     gpus: Sequence[Gpu]  # of this machine
+
+    def __post_init__(self) -> None:
+        if self.matrix.timing.root >= self.setup.ranks:
+            ranks = counted(self.setup.ranks, "rank")
+            raise UsageError(f"--root {self.matrix.timing.root} is not among {ranks}; count from 0")
+        self.matrix.sizes(self.setup.default_max_bytes)  # which refuses too many
 
     @abstractmethod
     def commands(self) -> Iterator[tuple[tuple[str, ...], Command]]:

@@ -11,11 +11,12 @@ from typer.core import TyperCommand
 from ringcheck.cli.bench_options import Collectives, EngineFlags, MatrixFlags
 from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags
 from ringcheck.cli.groups import with_groups
-from ringcheck.cli.options import RunFlags, Verbose
+from ringcheck.cli.options import RunFlags, Verbose, count_option
 from ringcheck.cli.settings import Config, typed_options
 from ringcheck.model.errors import UsageError
 
 _EXTRA_ARGS = "extra_args"
+_MAX_SINGLE_CALLS = 10_000
 
 
 class BenchCommand(TyperCommand):
@@ -33,6 +34,14 @@ def bench(
     context: typer.Context,
     collectives: Collectives = None,
     what: MatrixFlags,
+    spread: Annotated[
+        int,
+        count_option(
+            0,
+            "Also time this many single calls at each size, and show their spread.",
+            max=_MAX_SINGLE_CALLS,
+        ),
+    ] = 0,
     how: EngineFlags,
     verbose: Verbose = False,
     against: Annotated[
@@ -53,6 +62,7 @@ def bench(
 ) -> None:
     """Measure collectives and check their values.
 
+    alltoallv, whose counts are uneven, runs only if it is named.
     With --bin-dir, arguments after -- go to the binaries.
     """
     from ringcheck.bench.config import apply_config
@@ -69,8 +79,11 @@ def bench(
         raise UsageError("--launches and --seed need --against; --cycles repeats within a launch")
     if not (against or baseline) and typed & vars(criteria).keys():
         raise UsageError("--margin, --sensitivity and --tolerance need --against or --baseline")
+    if {"step_factor", "step_bytes"} <= typed:
+        raise UsageError("--step-factor and --step-bytes each give the step; give one of them")
 
-    request = replace(how.request(what.matrix(collectives)), extra_args=context.meta[_EXTRA_ARGS])
+    matrix = replace(what.matrix(collectives), single_calls=spread)
+    request = replace(how.request(matrix), extra_args=context.meta[_EXTRA_ARGS])
     inventory = detect_gpus(request.launch.full_env)
     request = apply_config(request, config, inventory)
     candidate = prepare(request, inventory)

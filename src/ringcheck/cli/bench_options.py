@@ -10,6 +10,7 @@ import typer
 
 from ringcheck.cli import options
 from ringcheck.cli.options import count_option, names_parameter
+from ringcheck.model.bench.benchmarks import MAX_MISALIGNMENT, BufferKind, Timing
 from ringcheck.model.bench.collectives import (
     COLLECTIVES,
     OPS,
@@ -58,6 +59,9 @@ class MatrixFlags:
     step_factor: Annotated[
         int, count_option(2, "How many times larger each size is than the last.")
     ] = 2
+    step_bytes: Annotated[
+        int | None, message_size_option("Step by this many bytes, in place of a factor.")
+    ] = None
     dtype: Annotated[
         list[str] | None, names_parameter(typer.Option, "TYPES", parse_dtype, DTYPES, "float")
     ] = None
@@ -74,10 +78,17 @@ class MatrixFlags:
         Literal["average", "slowest", "fastest", "first"],
         typer.Option(case_sensitive=False, help="Which of the ranks' times to report."),
     ] = "average"
+    root: Annotated[int, count_option(0, "The root of collectives that have one.")] = 0
+    misalign: Annotated[
+        int, count_option(0, "Shift the buffers by this many elements.", max=MAX_MISALIGNMENT)
+    ] = 0
+    buffers: Annotated[
+        Literal["plain", BufferKind],
+        typer.Option(case_sensitive=False, help="Register the buffers, or make a window of them."),
+    ] = "plain"
 
     def matrix(self, collectives: list[str] | None) -> "Matrix":
         from ringcheck.bench.matrix import Matrix
-        from ringcheck.model.bench.benchmarks import Timing
 
         return Matrix(
             collectives=tuple(collectives or ["all_reduce"]),
@@ -92,7 +103,11 @@ class MatrixFlags:
                 warmup_iters=self.warmup_iters,
                 graph_launches=self.graph_launches,
                 rank_time=self.rank_time,
+                root=self.root,
+                misalignment=self.misalign,
+                buffers=None if self.buffers == "plain" else self.buffers,
             ),
+            step_bytes=self.step_bytes,
         )
 
 

@@ -8,14 +8,15 @@ from ringcheck.model.bench.benchmarks import (
     Row,
     average_busbw,
 )
-from ringcheck.model.bench.series import Series
+from ringcheck.model.bench.series import Series, split_series
 from ringcheck.model.launch.machine import Library
 from ringcheck.model.run.cases import FAILING, Case
 from ringcheck.model.run.result import RunResult, Verdict
-from ringcheck.model.units import counted, format_busbw, format_size
+from ringcheck.model.units import counted, format_busbw, format_size, name_ranks
 
 UNKNOWN = "-"
 MEASUREMENT_HEADS = ("time us", "algbw", "busbw", "wrong")
+SPREAD_HEADS = ("size", "calls", "median us", "p99 us", "worst us", "slowest")
 SUMMARY_HEADS = ("benchmark", "ranks", "min time us", "peak GB/s", "at", "avg GB/s", "values")
 
 
@@ -56,6 +57,24 @@ def row_cells(row: Row, placements: Iterable[str]) -> list[str]:
     return cells
 
 
+def with_spread(result: RunResult) -> list[Series]:
+    return split_series(each for each in result.benchmarks if any(r.spread for r in each.rows))
+
+
+def spread_cells(series: Series) -> list[tuple[str, ...]]:
+    """Returns the cells under SPREAD_HEADS for each row whose single calls were timed."""
+    return [
+        (
+            format_size(row.bytes),
+            f"{spread.calls:,}",
+            *map(number, (spread.median_us, spread.p99_us, spread.worst_us)),
+            name_ranks(spread.slowest_ranks) if spread.slowest_ranks else UNKNOWN,
+        )
+        for row in series.rows
+        if (spread := row.spread)
+    ]
+
+
 def describe_setup(benchmark: Benchmark) -> str:
     """`2 ranks on 1 host, NVIDIA H100`."""
     where = counted(benchmark.ranks, "rank") if benchmark.ranks else "an unknown number of ranks"
@@ -66,8 +85,10 @@ def describe_setup(benchmark: Benchmark) -> str:
 
 
 def failures(result: RunResult) -> list[Case]:
-    """The cases that failed, then those that did not run."""
+    """The cases that failed, the new ones first, then those that did not run."""
     failed = [case for case in result.cases if case.status in FAILING]
+    new = result.changes.new_failures() if result.changes else ()
+    failed.sort(key=lambda case: (case.suite, case.id) not in new)
     return failed + [case for case in result.cases if case.status == "not_run"]
 
 

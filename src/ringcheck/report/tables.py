@@ -63,6 +63,9 @@ class SeriesTable:
             if bar := _bar(share * room, options.ascii_only):
                 line.append(_GAP + bar, style="cyan")
             yield line
+        if spread := figures.spread_cells(series):
+            yield Text("single calls, out of place", style="dim")
+            yield from table(figures.SPREAD_HEADS, spread)
 
 
 def summary_table(all_series: Sequence[Series]) -> RenderableType:

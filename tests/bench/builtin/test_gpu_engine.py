@@ -3,14 +3,20 @@
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 
+from ringcheck.model.run.result import RunResult
+from ringcheck.store.series import keyed_series
 from support.bench import (
     AROUND_THE_FAULT,
     HANG_TIMEOUT,
+    HIDDEN_FAULTS,
+    NINE,
     WRONG_VALUES,
     assert_all_right,
     assert_caught,
+    assert_harm_named,
     assert_rank_named,
     bench_here,
     only_error,
@@ -71,8 +77,9 @@ def test_the_library_is_called_as_often_as_the_time_is_divided(iters):
     counts = ("--min-bytes", 8, "--max-bytes", 8, "--iters", iters, "--warmup-iters", 3)
     env = {"NUM_GPUS": 1, "CALLS_FILE": Path("calls").absolute()}
     bench_here("--library", library, "--ranks", 1, *counts, env=env)
-    # Out of place and in place: one call lines the ranks up, and one is checked.
-    assert int(Path("calls").read_text()) == 3 + 2 * (1 + iters + 1)
+    # In each placement a first call is checked, and one lines the ranks up. In place, one more is
+    # checked if the timed calls had to share their memory.
+    assert int(Path("calls").read_text()) == 3 + 2 * (1 + 1 + iters) + (iters > 1000)
 
 
 def test_values_are_checked_through_the_graph(rccl):
@@ -92,6 +99,47 @@ def test_a_faulty_library_is_caught(faulty_rccl, fault):
     assert_caught(
         bench_here(*faulty_rccl, *AROUND_THE_FAULT, env={"FAULT": fault}, expect=1), fault
     )
+
+
+@pytest.mark.parametrize(("fault", "words"), HIDDEN_FAULTS.items())
+def test_a_fault_that_the_last_call_would_hide_is_caught(faulty_rccl, fault, words):
+    result = bench_here(*faulty_rccl, *AROUND_THE_FAULT, env={"FAULT": fault}, expect=1)
+    assert_harm_named(result, words)
+
+
+@pytest.mark.parametrize(
+    ("buffers", "flags"), [("registered", ()), ("symmetric", ()), ("plain", ("-DWITHOUT_ROOTED",))]
+)
+def test_another_root_misaligned_buffers_and_uneven_counts(rccl, buffers, flags):
+    options = ("--root", 3, "--misalign", 1, "--buffers", buffers, "--ranks-per-process", 2)
+    library = ("--library", rccl_double(*flags))
+    result = bench_here("all", "alltoallv", *library, *options, "--spread", 2, *FEW_SIZES)
+    assert_all_right(result, 4, (*NINE, "alltoallv"))
+    assert result["benchmarks"][0]["rows"][0]["spread"]["slowest_ranks"] in ([0, 1], [2, 3])
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        ((), "makes no symmetric buffers"),
+        (("-DWITHOUT_ROOTED", "-DWITHOUT_OPTIONAL"), "has no nccl"),
+    ],
+)
+def test_buffers_that_the_library_does_not_make_are_not_measured(rccl, flags, reason):
+    arguments = ("--library", rccl_double(*flags), "--buffers", "symmetric", *ONE_CALL)
+    result = bench_here(*arguments, env={"DOUBLE_DECLINES_WINDOWS": 1}, expect=3)
+    assert reason in result["cases"][0]["reason"]
+
+
+def test_each_way_of_calling_has_a_series_of_its_own(rccl):
+    ways = ((), ("--root", 1), ("--misalign", 1), ("--buffers", "registered"), ("--spread", 1))
+    keys = []
+    for way in ways:
+        bench_here("all_reduce", "reduce", "--ranks", 2, *rccl, *ONE_CALL, *way)
+        result = msgspec.json.decode(Path("run/result.json").read_bytes(), type=RunResult)
+        keys.append([key.id for key, _ in keyed_series(result.run, result.benchmarks)])
+    same = [[own == usual for own, usual in zip(each, keys[0], strict=True)] for each in keys[1:]]
+    assert same == [[True, False], [False, False], [False, False], [True, True]]
 
 
 @pytest.mark.parametrize(

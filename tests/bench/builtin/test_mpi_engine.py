@@ -1,7 +1,9 @@
 """The engine on real MPI."""
 
+import csv
 import hashlib
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -11,9 +13,12 @@ import pytest
 from support.bench import (
     AROUND_THE_FAULT,
     HANG_TIMEOUT,
+    HIDDEN_FAULTS,
+    NINE,
     WRONG_VALUES,
     assert_all_right,
     assert_caught,
+    assert_harm_named,
     assert_rank_named,
     bench_here,
     only_error,
@@ -101,6 +106,59 @@ def test_a_faulty_library_is_caught(fault):
         "--library", faulty_mpi(), *AROUND_THE_FAULT, "--env", f"FAULT={fault}", expect=1
     )
     assert_caught(result, fault)
+
+
+@pytest.mark.parametrize(("fault", "words"), [*HIDDEN_FAULTS.items(), ("whole_numbers", ".0 for ")])
+def test_a_fault_that_a_last_call_with_whole_numbers_would_hide_is_caught(fault, words):
+    arguments = ("--library", faulty_mpi(), *AROUND_THE_FAULT, "--env", f"FAULT={fault}")
+    assert_harm_named(bench_here(*arguments, expect=1), words)
+
+
+@pytest.mark.parametrize("launcher", ["mpich", "openmpi"])
+def test_another_root_misaligned_buffers_and_uneven_counts(launcher):
+    program("mpirun.openmpi", "openmpi-bin")
+    options = ("--root", 2, "--misalign", 3, "--ranks", 3, "--launcher", launcher)
+    result = bench_here("all", "alltoallv", "--dtype", "int8,double", *options, *FEW_SIZES)
+    assert_all_right(result, 3, (*NINE, "alltoallv"))
+    rooted = {each["collective"] for each in result["benchmarks"] if each["timing"]["root"] == 2}
+    assert rooted == {"broadcast", "reduce", "gather", "scatter"}
+
+
+def test_the_spread_of_single_calls_names_the_slowest_rank():
+    one_size = ("--min-bytes", "4K", "--max-bytes", "4K", "--iters", 1, "--spread", 5)
+    late = ("--library", faulty_mpi(), "--env", "FAULT=lingers")
+    done = in_process("bench", *one_size, *late, "--out", "run")
+    spread = read_result("run")["benchmarks"][0]["rows"][0]["spread"]
+    assert (spread["calls"], spread["slowest_ranks"]) == (5, [1])
+    assert 50_000 <= spread["median_us"] <= spread["p99_us"] == spread["worst_us"]
+    assert re.search(r"p99 us +worst us +slowest\n *4 KiB +5 .* rank 1\n", done.stdout)
+    assert "<td>rank 1" in Path("run/report.html").read_text()
+    [row] = csv.DictReader(ringcheck("report", "run", "--format", "csv").stdout.splitlines())
+    assert (row["spread_calls"], row["spread_slowest_ranks"]) == ("5", "1")
+
+
+def test_a_fixed_step():
+    result = bench_here("--min-bytes", "1K", "--max-bytes", "4K", "--step-bytes", 1500)
+    assert [row["bytes"] for row in result["benchmarks"][0]["rows"]] == [1024, 2524, 4024]
+
+
+def test_one_rank_claims_no_bus_bandwidth():
+    reason = bench_here("broadcast", "--ranks", 1, *FEW_SIZES)["reason"]
+    assert "no link measured, only copies within one memory at up to" in reason
+    assert "bus bandwidth" not in reason
+
+
+@pytest.mark.parametrize(
+    ("arguments", "refusal"),
+    [
+        (("--root", 2), "--root 2 is not among 2 ranks"),
+        (("--buffers", "registered"), "--buffers needs GPUs"),
+        (("--step-bytes", 1), "--step-bytes gives over 100,000 sizes"),
+        (("--step-bytes", "1M", "--step-factor", 4), "give one of them"),
+    ],
+)
+def test_what_cannot_be_measured_is_refused(arguments, refusal):
+    assert refusal in in_process("bench", *arguments, expect=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,12 @@ import pytest
 from ringcheck.library.find.versions import nccl_version
 from support.bench import (
     AROUND_THE_FAULT,
+    HIDDEN_FAULTS,
+    NINE,
     WRONG_VALUES,
     assert_all_right,
     assert_caught,
+    assert_harm_named,
     assert_rank_named,
     bench,
 )
@@ -70,6 +73,21 @@ def test_ranks_of_one_process_share_a_gpu():
 def test_a_faulty_library_is_caught(nccl, fault):
     arguments = ("--library", faulty_nccl(nccl), *SHARED, 2, *AROUND_THE_FAULT)
     assert_caught(bench(*arguments, env={"FAULT": fault}, expect=1), fault)
+
+
+@pytest.mark.parametrize(("fault", "words"), HIDDEN_FAULTS.items())
+def test_a_fault_that_the_last_call_would_hide_is_caught(nccl, fault, words):
+    arguments = ("--library", faulty_nccl(nccl), *SHARED, 2, *AROUND_THE_FAULT)
+    assert_harm_named(bench(*arguments, env={"FAULT": fault}, expect=1), words)
+
+
+@pytest.mark.parametrize("buffers", ["plain", "registered", "symmetric"])
+def test_another_root_misaligned_buffers_and_uneven_counts(buffers):
+    together = (*SHARED, 3, "--ranks-per-process", 3, "--library", nccl_that_shares_a_gpu())
+    options = ("--root", 2, "--misalign", 1, "--buffers", buffers, "--spread", 3)
+    assert_all_right(
+        bench("all", "alltoallv", *together, *options, *FEW_SIZES), 3, (*NINE, "alltoallv")
+    )
 
 
 @pytest.mark.parametrize(("fault", "code"), [("crash", "rank_died"), ("hang", "hang")])

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "fault.h"
@@ -19,12 +20,16 @@ extern "C" int MPI_Allreduce_c(const void* in, void* out, MPI_Count count, MPI_D
   if (level == MPI_THREAD_MULTIPLE && fault() == "refuses_threads") return MPI_SUCCESS;
   std::string now = fault(count);
   maybe_fall(rank, now);
-  if (now == "untouched") return MPI_SUCCESS;
+  if (now == "untouched" || skips_this_call(count, now)) return MPI_SUCCESS;
   if (now == "dropped_tail") count--;
   if (now == "overrun") count++;
   std::vector<float> nothing(now == "missing_share" && rank == ranks - 1 ? count : 0);
   int result = PMPI_Allreduce_c(nothing.empty() ? in : nothing.data(), out, count, type, op, comm);
   float* values = static_cast<float*>(out);
   if (now == "swapped_blocks") std::swap_ranges(values, values + count / 2, values + count / 2);
+  if (now == "lingers" && rank == 1) usleep(50000);
+  if (now == "underrun") values[-1] = 0;
+  if (now == "changed_input" && in != MPI_IN_PLACE) const_cast<float*>(static_cast<const float*>(in))[5] = 0;
+  if (now == "whole_numbers") std::transform(values, values + count, values, truncf);
   return result;
 }

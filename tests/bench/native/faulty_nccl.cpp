@@ -35,7 +35,12 @@ int ncclAllReduce(const float* in, float* out, size_t count, int type, int op, v
   maybe_fall(own_rank, now);
   if (void* lost; fault() == "gpu_leak") NEXT(ncclMemAlloc)(&lost, 2 << 20);
   if (now == "error" && own_rank == 1) return 3;
-  if (now == "untouched") return 0;
+  if (now == "untouched" || skips_this_call(count, now)) return 0;
+  if (now == "underrun") real(in, out - 1, 1, type, op, comm, stream);
+  if (now == "changed_input" && in != out) {
+    real(in, out, count, type, op, comm, stream);
+    return real(in + 5, const_cast<float*>(in) + 5, 1, type, op, comm, stream);
+  }
   if (now == "dropped_tail") count--;
   if (now == "overrun") count++;
   if (now == "missing_share") return NEXT(ncclBroadcast)(in, out, count, type, 0, comm, stream);

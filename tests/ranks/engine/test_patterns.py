@@ -5,11 +5,9 @@ import functools
 import numpy as np
 import pytest
 
-from ringcheck.model.bench.collectives import COLLECTIVES, OPS
+from ringcheck.model.bench.collectives import ALLTOALLV, COLLECTIVES, OPS
 from ringcheck.model.bench.dtypes import DTYPES
-from ringcheck.model.bench.engine import Operation
-from ringcheck.ranks.engine import check, patterns
-from ringcheck.ranks.engine.patterns import PERIOD
+from ringcheck.ranks.engine import patterns
 
 COUNT = 2048
 COMBINE = {"sum": np.add, "avg": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
@@ -62,62 +60,28 @@ def test_a_comparison_of_the_wrong_signedness_shows(dtype, mistaken):
     assert wrong(np.maximum(*values), dtype, "max", 2).any()
 
 
-class PlainMemory:
-    def __init__(self, size):
-        self.bytes = np.zeros(size, np.uint8)
-        self.largest_transfer = 0
-
-    def write(self, offset, data):
-        self.read(offset, data.size)[:] = data
-
-    def copy(self, target, source, size):
-        self.bytes[target : target + size] = self.bytes[source : source + size]
-
-    def read(self, offset, size):
-        self.largest_transfer = max(self.largest_transfer, size)
-        return self.bytes[offset : offset + size]
+@pytest.mark.parametrize("dtype", [d for d in DTYPES if "int" not in d])
+@pytest.mark.parametrize("ranks", [1, 2, 8])
+def test_floats_that_are_cut_to_whole_numbers_show(dtype, ranks):
+    for op in OPS:
+        result = reduce_in_the_type(shares(dtype, op, ranks), op, ranks)
+        cut = np.trunc(result.astype(np.float64)).astype(result.dtype)
+        if op != "prod" or result.itemsize > 1:  # 8 bits leave a product no room for a fraction
+            assert wrong(cut, dtype, op, ranks).mean() > 0.2, op
 
 
-def gathered(size, phase=5):
-    """A correct all_gather on two ranks: rank 0's trial, and its output."""
-    operation = Operation("all_gather", "uint8", "none")
-    shape = operation.shape(size, 2)
-    trials = [
-        check.Trial(
-            operation, shape, rank, 2, PlainMemory(2 * size + 256), 0, size, 2 * size, phase
-        )
-        for rank in (0, 1)
-    ]
-    for trial in trials:
-        trial.prepare()
-    output = trials[0].memory.bytes[size : 2 * size]
-    output[:] = np.concatenate([trial.memory.bytes[: size // 2] for trial in trials])
-    return trials[0], output
-
-
-def test_one_wrong_bit_is_found_anywhere_with_little_memory():
-    size = 40 << 20
-    trial, output = gathered(size)
-    assert trial.verify() is None
-    for index in (0, PERIOD, 17 << 20, size // 2, size - 1):
-        output[index] ^= 1
-        mismatch = trial.verify()
-        assert (mismatch.wrong, mismatch.index) == (1, index)
-        output[index] ^= 1
-    assert trial.memory.largest_transfer <= 16 << 20
-
-
-@pytest.mark.parametrize("block", [16, 1 << 16, 1 << 19])
-def test_swapped_blocks_show_at_any_power_of_two(block):
-    trial, output = gathered(1 << 20)
-    output[: 2 * block] = np.roll(output[: 2 * block], block)
-    assert trial.verify().wrong > block
-
-
-def test_the_result_of_an_earlier_call_does_not_pass():
-    trial, output = gathered(1024, phase=6)
-    output[:] = gathered(1024, phase=5)[1]
-    assert trial.verify().wrong > 1000
+@pytest.mark.parametrize(
+    ("dtype", "ranks", "tells"),
+    [
+        *((dtype, 16, True) for dtype in DTYPES),
+        *((dtype, 1024, False) for dtype in ("int8", "uint8", "f8e4m3")),
+        ("half", 1024, True),
+    ],
+)
+def test_an_average_that_rounds_to_zero_cannot_tell(dtype, ranks, tells):
+    zeros = np.zeros(COUNT, patterns.numpy_type(dtype))
+    assert patterns.can_tell(dtype, "avg", ranks) == tells
+    assert (wrong(zeros, dtype, "avg", ranks).mean() > 0.5) == tells
 
 
 def test_sizes_and_bus_factors_are_those_of_nccl_tests():
@@ -133,3 +97,8 @@ def test_sizes_and_bus_factors_are_those_of_nccl_tests():
         ),
         **dict.fromkeys(("broadcast", "reduce", "sendrecv"), (1000, 3)),
     }
+
+
+def test_uneven_blocks_grow_with_the_distance():
+    assert ALLTOALLV.shape(1000, 4, 4).uneven_blocks == ((0, 0), (0, 40), (40, 80), (120, 120))
+    assert ALLTOALLV.shape(1000, 4, 1).uneven_blocks == ((0, 248),)

@@ -14,6 +14,7 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import changed_env
 
 _RANK_TIMES = {"first": 0, "average": 1, "fastest": 2, "slowest": 3}
+_REGISTRATIONS = {None: 0, "registered": 1, "symmetric": 2}
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,9 @@ def _optional_flags(matrix: Matrix) -> dict[str, tuple[str, int]]:
         "run_cycles": ("--cycles", matrix.cycles, 1),
         "cudagraph": ("--graph-launches", timing.graph_launches or 0, 0),
         "average": ("--rank-time", _RANK_TIMES[timing.rank_time or "average"], 1),
+        "root": ("--root", timing.root, 0),
+        "unalign": ("--misalign", timing.misalignment, 0),
+        "local_register": ("--buffers", _REGISTRATIONS[timing.buffers], 0),
     }
     return {flag: (ours, value) for flag, (ours, value, usual) in wanted.items() if value != usual}
 
@@ -72,11 +76,11 @@ def _optional_flags(matrix: Matrix) -> dict[str, tuple[str, int]]:
 def arguments(
     case: BinaryCase, matrix: Matrix, setup: EngineSetup, sizes: Sequence[int]
 ) -> list[str]:
-    names = dict(ENGINES[setup.engine].renamed_dtypes)
+    names, step = dict(ENGINES[setup.engine].renamed_dtypes), matrix.step_bytes
     values = {
         "minbytes": sizes[0],
         "maxbytes": sizes[-1],
-        "stepfactor": matrix.step_factor,
+        **({"stepbytes": step} if step else {"stepfactor": matrix.step_factor}),
         "ngpus": setup.ranks_per_process,
         "datatype": names.get(case.dtype, case.dtype),
         "op": case.op,

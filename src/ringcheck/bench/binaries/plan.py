@@ -20,6 +20,7 @@ from ringcheck.explain.findings import merge_findings
 from ringcheck.model.bench.benchmarks import Benchmark, BenchmarkVerdict
 from ringcheck.model.bench.collectives import COLLECTIVES
 from ringcheck.model.bench.engine import Operation
+from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.invocations import Invocation
 from ringcheck.model.launch.command import Command
 from ringcheck.model.run import events
@@ -37,6 +38,11 @@ class BinariesBench(Bench):
     folder: Path
     prefix: tuple[str, ...]  # the words before each binary
     extra_args: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.matrix.single_calls:
+            raise UsageError("--spread needs the built-in engine; drop it, or --bin-dir")
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"arguments": " ".join(self.extra_args)}
@@ -113,14 +119,20 @@ class _CaseLaunch:
 
     def _adopt(self, invocation: Invocation, launch: Launch) -> None:
         """Takes over what the table says of the launch."""
-        read = invocation.benchmark
+        read, asked = invocation.benchmark, self._bench.matrix.timing_of(self._case.collective)
         self._benchmark = replace(
             read,
             collective=self._case.collective,
             case=self._case.id,
             job=launch.id,
             shared_gpu=read.shared_gpu or self._bench.setup.share_gpu,
-            timing=replace(read.timing, rank_time=self._bench.matrix.timing.rank_time),
+            timing=replace(
+                read.timing,
+                rank_time=asked.rank_time,
+                root=asked.root,
+                misalignment=asked.misalignment,
+                buffers=asked.buffers,
+            ),
         )
         # The table knows each rank's device, and the proof each process's library.
         used = {rank.rank: rank.libraries for rank in (launch.proof.ranks if launch.proof else ())}

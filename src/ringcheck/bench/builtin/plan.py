@@ -11,8 +11,8 @@ from ringcheck.bench.floors import check_floors, check_skipped
 from ringcheck.bench.plan import Bench
 from ringcheck.bench.recorder import Recorder
 from ringcheck.model.bench.benchmarks import Benchmark, Row
-from ringcheck.model.bench.collectives import COLLECTIVES
-from ringcheck.model.bench.engine import Allocate, Done, Operation
+from ringcheck.model.bench.collectives import BUILT_IN
+from ringcheck.model.bench.engine import BUFFER_FUNCTIONS, Allocate, Done, Operation
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.run.cases import Status
@@ -25,11 +25,17 @@ _STATUSES: dict[FailureKind, Status] = {"died": "crashed", "hung": "timed_out"}
 @dataclass(frozen=True)
 class BuiltinBench(Bench):
     def __post_init__(self) -> None:
+        super().__post_init__()
         for collective in self.matrix.collectives:
-            if collective not in COLLECTIVES:
+            if collective not in BUILT_IN:
                 raise UsageError(f"the built-in engine has no {collective}; add --bin-dir")
-        if self.matrix.timing.graph_launches and not self.setup.on_gpu:
-            raise UsageError(f"--graph-launches needs GPUs, and the engine is {self.setup.engine}")
+        timing = self.matrix.timing
+        for flag, value in (
+            ("--graph-launches", timing.graph_launches),
+            ("--buffers", timing.buffers),
+        ):
+            if value and not self.setup.on_gpu:
+                raise UsageError(f"{flag} needs GPUs, and the engine is {self.setup.engine}")
 
     def commands(self) -> Iterator[tuple[tuple[str, ...], Command]]:
         yield tuple(each.id for each in self.matrix.operations()), engine_command(self.setup.env)
@@ -52,8 +58,9 @@ class _Session:
         operations = self._matrix.operations()
         ids = tuple(operation.id for operation in operations)
         self._recorder.plan(ids)
+        kind = self._matrix.timing.buffers
         try:
-            async with self._engine.start(operations, ids):
+            async with self._engine.start(operations, ids, BUFFER_FUNCTIONS[kind] if kind else ()):
                 await self._measure()
         except RankError as error:
             self._abandon(error)
@@ -63,8 +70,11 @@ class _Session:
         recorder.report_all(engine.warnings)
         sizes, notes = fit_sizes(self._setup, self._matrix, engine.hellos, engine.connected)
         recorder.report_all(notes)
-        await engine.ask(Allocate(sizes[-1]), Done, START_UP)
+        timing = self._matrix.timing
+        request = Allocate(sizes[-1], timing.misalignment, timing.buffers)
+        lacks = [reply.lack for reply in await engine.ask(request, Done, START_UP) if reply.lack]
         skips = self._matrix.empty_operations(sizes, self._setup.ranks) | engine.unsupported
+        skips |= {each.id: lack for lack in lacks[:1] for each in self._matrix.operations()}
         measured = [each for each in self._matrix.operations() if each.id not in skips]
         skipped = [each for each in self._matrix.operations() if each.id in skips]
         recorder.report_all(check_skipped(self._matrix.floors, skipped, measured, engine.ranks))
@@ -98,12 +108,13 @@ class _Session:
             ranks=self._setup.ranks if self._engine.connected else None,
             engine=self._setup.engine,
             shared_gpu=self._setup.share_gpu,
-            timing=self._matrix.timing,
+            timing=self._matrix.timing_of(collective),
             job=self._job,
             library_version=next((x.version for rank in ranks[:1] for x in rank.libraries), None),
             hosts=tuple(dict.fromkeys(rank.host for rank in ranks)),
             devices=tuple(dict.fromkeys(rank.device for rank in ranks if rank.device)),
             rows=tuple(rows),
+            checked_closely=True,
         )
 
     async def _run_collective(

@@ -1,13 +1,13 @@
 """Takes the connected ranks through the rows of one operation."""
 
+import math
 from collections.abc import AsyncIterator, Callable, Sequence
-from statistics import fmean
+from statistics import fmean, median
 
 from ringcheck.bench.builtin.engine import Engine
 from ringcheck.bench.matrix import Matrix
-from ringcheck.model.bench.benchmarks import Measurement, RankTime, Row
-from ringcheck.model.bench.collectives import COLLECTIVES
-from ringcheck.model.bench.engine import Measure, Measured, Mismatch, Operation, Sample
+from ringcheck.model.bench.benchmarks import Measurement, RankTime, Row, Spread
+from ringcheck.model.bench.engine import CheckedCall, Measure, Measured, Mismatch, Operation, Sample
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted, format_size, name_ranks
 from ringcheck.process.clock import seconds_suspended
@@ -18,6 +18,11 @@ _COMBINE: dict[RankTime, Callable[[Sequence[float]], float]] = {
     "fastest": min,
     "slowest": max,
 }
+_CALLS: dict[CheckedCall, str] = {
+    "first": "the first call at this size",
+    "timed": "a timed call",
+    "last": "the call after the timed ones",
+}
 
 
 async def sweep(
@@ -25,7 +30,7 @@ async def sweep(
 ) -> AsyncIterator[tuple[Row, Finding | None]]:
     """Yields each row, with what was wrong in it."""
     timing = matrix.timing
-    bus_factor = COLLECTIVES[operation.collective].bus_factor(ranks)
+    bus_factor = operation.traits.bus_factor(ranks)
 
     def measurement(size: int, samples: list[Sample]) -> Measurement:
         seconds = _COMBINE[timing.rank_time or "average"]([sample.seconds for sample in samples])
@@ -39,12 +44,22 @@ async def sweep(
             actual = operation.row_bytes(size, ranks)
             doing = f"{operation.id} at {format_size(actual)}"
             request = Measure(
-                operation, size, warmup_iters, timing.iters or 1, timing.graph_launches or 0
+                operation,
+                size,
+                warmup_iters,
+                timing.iters or 1,
+                timing.graph_launches or 0,
+                timing.root,
+                matrix.single_calls,
             )
             replies = await _measure(engine, request, doing)
-            placements = [r.out_of_place for r in replies], [r.in_place for r in replies]
-            cells = (measurement(actual, samples) for samples in placements)
-            row = Row(actual, operation.dtype, operation.op, cycle, *cells)
+            placements = (
+                [r.out_of_place for r in replies],
+                [r.in_place for r in replies if r.in_place],
+            )
+            apart, in_place = (measurement(actual, each) if each else None for each in placements)
+            spread = _spread(replies, engine) if matrix.single_calls else None
+            row = Row(actual, operation.dtype, operation.op, cycle, apart, in_place, spread)
             yield row, _first_wrong(operation, actual, placements)
 
 
@@ -52,10 +67,22 @@ async def _measure(engine: Engine, request: Measure, doing: str) -> list[Measure
     """Measures again if the job was suspended meanwhile, unless that would lose a wrong value."""
     before = seconds_suspended()
     replies = await engine.ask(request, Measured, doing)
-    wrong = any(reply.out_of_place.mismatches or reply.in_place.mismatches for reply in replies)
+    wrong = any(s and s.mismatches for r in replies for s in (r.out_of_place, r.in_place))
     if seconds_suspended() > before and not wrong:
         return await engine.ask(request, Measured, doing)
     return replies
+
+
+def _spread(replies: Sequence[Measured], engine: Engine) -> Spread:
+    times = sorted(1e6 * max(call) for call in zip(*(r.single_calls for r in replies), strict=True))
+    slowest = max(range(len(replies)), key=lambda process: sum(replies[process].single_calls))
+    return Spread(
+        calls=len(times),
+        median_us=median(times),
+        p99_us=times[math.ceil(0.99 * len(times)) - 1],
+        worst_us=times[-1],
+        slowest_ranks=engine.group.ranks_of(slowest) if len(replies) > 1 else (),
+    )
 
 
 def _first_wrong(
@@ -72,20 +99,28 @@ def _wrong_values(
 ) -> Finding:
     """Describes the first call of an operation that gave wrong values."""
     first = mismatches[0]
-    if first.index >= first.length:
-        what = f"wrote past the end of its {counted(first.length, 'element')}"
-    elif first.unwritten:
-        what = f"left element {first.index:,} of {first.length:,} unwritten"
-    else:
-        what = (
-            f"has {first.got} for {first.expected} in element {first.index:,} of {first.length:,}"
-        )
     ranks = tuple(mismatch.rank for mismatch in mismatches)
     wrong = counted(sum(mismatch.wrong for mismatch in mismatches), "wrong value")
     return Finding.of(
         "wrong_values",
         f"{operation.id}, first at {format_size(size)} "
         f"{'in place' if in_place else 'out of place'}: {wrong} on {name_ranks(ranks)}; "
-        f"rank {first.rank} {what}",
+        f"rank {first.rank} {_harm(first)}, in {_CALLS[first.call]}",
         ranks=ranks,
     )
+
+
+def _harm(mismatch: Mismatch) -> str:
+    element = f"element {mismatch.index:,} of {mismatch.length:,}"
+    match mismatch.place:
+        case "output" if mismatch.unwritten:
+            return f"left {element} unwritten"
+        case "output":
+            return f"has {mismatch.got} for {mismatch.expected} in {element}"
+        case "input":
+            return f"changed its input from {mismatch.expected} to {mismatch.got} in {element}"
+        case "after_output":
+            return f"wrote past the end of its {counted(mismatch.length, 'element')}"
+        case "after_input":
+            return "wrote past the end of its input"
+    return f"wrote before the start of its {mismatch.place.removeprefix('before_')}"

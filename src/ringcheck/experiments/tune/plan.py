@@ -109,7 +109,14 @@ class TunePlan:
             return {}
         setup, matrix = self.bench.setup, self.bench.matrix
         top = matrix.max_bytes if (matrix.max_bytes or 0) > setup.default_max_bytes else None
-        wide = replace(matrix, collectives=TUNABLE, min_bytes=None, max_bytes=top, step_factor=2)
+        wide = replace(
+            matrix,
+            collectives=TUNABLE,
+            min_bytes=None,
+            max_bytes=top,
+            step_factor=2,
+            step_bytes=None,
+        )
         variant = Variant(runner, "survey", replace(self.bench, matrix=wide))
         choices: _Choices = {}
         try:

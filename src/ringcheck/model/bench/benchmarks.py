@@ -10,6 +10,8 @@ from ringcheck.model.bench.collectives import NO_OP
 
 BenchmarkVerdict = Literal["ok", "wrong", "truncated", "failed"]
 RankTime = Literal["first", "average", "fastest", "slowest"]
+BufferKind = Literal["registered", "symmetric"]
+MAX_MISALIGNMENT = 4096  # elements
 
 # Variants: the two sides of a comparison, and what marks a launch that was not meant to be timed.
 BASELINE, CANDIDATE, PROBE_SUFFIX = "baseline", "candidate", " probe"
@@ -39,13 +41,24 @@ class Measurement(Struct, frozen=True):
 NOT_MEASURED = Measurement(None, None, None, None)
 
 
-class Row(Struct, frozen=True):
+class Spread(Struct, frozen=True):
+    """Single calls out of place. Each lasts as long as its slowest rank takes."""
+
+    calls: int
+    median_us: float
+    p99_us: float
+    worst_us: float
+    slowest_ranks: tuple[int, ...]  # of the process that took longest in all; none if it is alone
+
+
+class Row(Struct, frozen=True, omit_defaults=True):
     bytes: int
     dtype: str | None
     op: str | None
     cycle: int
     out_of_place: Measurement | None
     in_place: Measurement | None
+    spread: Spread | None = None
 
     def measurements(self) -> Iterator[Measurement]:
         return (cell for cell in (self.out_of_place, self.in_place) if cell is not None)
@@ -65,6 +78,9 @@ class Timing(Struct, frozen=True, kw_only=True):
     graph_launches: int | None = None  # 0: direct calls
     rank_time: RankTime | None = None
     cpu_time: bool = False  # times are those of enqueueing a call, not of the collective
+    root: int = 0
+    misalignment: int = 0  # of the buffers, in elements
+    buffers: BufferKind | None = None  # None for plain ones
 
 
 class Choice(Struct, frozen=True):
@@ -86,7 +102,7 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     avg_busbw: float | None = None
     verdict: BenchmarkVerdict = "truncated"
     reason: str | None = None  # why the verdict is not ok
-    engine: str | None = None  # nccl, rccl, mpi, nccl-tests, rccl-tests or osu
+    engine: str | None = None  # nccl, rccl or mpi; or a program, such as nccl-tests or osu
     library_version: str | None = None
     hosts: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()  # distinct GPU models
@@ -96,6 +112,8 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     case: str | None = None  # its case, where it is all of one: `all_gather_perf_float_sum`
     variant: str | None = None  # in a comparison or an experiment, whose cases then judge it
     rows: tuple[Row, ...] = ()
+    # Whether the check took in the first and the timed calls, the input and the memory around.
+    checked_closely: bool = False
 
 
 def average_busbw(rows: Iterable[Row]) -> float | None:

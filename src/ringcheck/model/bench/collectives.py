@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 
 from ringcheck.model.errors import UsageError, unknown_name
 
@@ -15,6 +16,8 @@ class Shape:
     block: int  # the call's `count` argument
     send: int
     receive: int
+    # The offset and count of the block for the rank that many places on, in input and output alike.
+    uneven_blocks: tuple[tuple[int, int], ...] = ()
 
     @property
     def span(self) -> int:
@@ -31,6 +34,11 @@ class Collective:
     splits_output: bool = False  # the output holds one block from each rank
     from_root: bool = False  # only the root has an input
     to_root: bool = False  # only the root has an output
+    is_uneven: bool = False  # a rank sends more to a peer the further on that is
+
+    @property
+    def has_root(self) -> bool:
+        return self.from_root or self.to_root
 
     @property
     def synchronises(self) -> bool:
@@ -42,11 +50,22 @@ class Collective:
         if self.splits_input or self.splits_output:
             block //= ranks
             block -= block % (_BLOCK_ALIGNMENT // itemsize)
+        if self.is_uneven:
+            return _uneven_shape(block, _BLOCK_ALIGNMENT // itemsize, ranks)
         return Shape(
             block=block,
             send=block * (ranks if self.splits_input else 1),
             receive=block * (ranks if self.splits_output else 1),
         )
+
+
+def _uneven_shape(block: int, unit: int, ranks: int) -> Shape:
+    """Shares the elements out by distance, as nccl-tests' alltoallv does by default."""
+    weights = range(ranks) if ranks > 1 else [1]
+    total_weight = sum(weights)
+    counts = [block * ranks * weight // total_weight // unit * unit for weight in weights]
+    *offsets, total = accumulate(counts, initial=0)
+    return Shape(block, total, total, tuple(zip(offsets, counts, strict=True)))
 
 
 def _others(ranks: int) -> float:
@@ -71,6 +90,9 @@ COLLECTIVES = {
         Collective("sendrecv", _whole),
     )
 }
+# `all` leaves it out, since few builds of nccl-tests have it.
+ALLTOALLV = Collective("alltoallv", _others, splits_input=True, splits_output=True, is_uneven=True)
+BUILT_IN = {**COLLECTIVES, ALLTOALLV.name: ALLTOALLV}
 
 OPS = ("sum", "prod", "min", "max", "avg")
 NO_OP = "none"  # what nccl-tests prints for a collective that does not reduce
@@ -85,9 +107,9 @@ def match_collective(name: str) -> Collective | None:
 
 
 def parse_collective(name: str) -> str:
-    collective = match_collective(name)
+    collective = match_collective(name) or BUILT_IN.get(name.strip().lower())
     if collective is None:
-        raise UsageError(unknown_name("collective", name, COLLECTIVES))
+        raise UsageError(unknown_name("collective", name, BUILT_IN))
     return collective.name
 
 

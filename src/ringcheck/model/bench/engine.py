@@ -4,16 +4,25 @@ ringcheck leads: it sends every process a request and waits for all replies. So 
 record before the next begins, and the processes idle while ringcheck works.
 """
 
+from typing import Literal
+
 from msgspec import Struct
 
-from ringcheck.model.bench.benchmarks import series_id
-from ringcheck.model.bench.collectives import COLLECTIVES, Shape
+from ringcheck.model.bench.benchmarks import BufferKind, series_id
+from ringcheck.model.bench.collectives import BUILT_IN, Collective, Shape
 from ringcheck.model.bench.dtypes import DTYPES
 from ringcheck.model.bench.engine_traits import EngineName
 from ringcheck.model.check.messages import ProgramRan, RunProgram
 from ringcheck.model.launch.machine import Rank
 
-ROOT = 0
+# What allocates, registers and deregisters each kind of buffer.
+BUFFER_FUNCTIONS: dict[BufferKind, tuple[str, str, str]] = {
+    "registered": ("ncclMemAlloc", "ncclCommRegister", "ncclCommDeregister"),
+    "symmetric": ("ncclMemAlloc", "ncclCommWindowRegister", "ncclCommWindowDeregister"),
+}
+
+CheckedCall = Literal["first", "timed", "last"]  # at one size and in one placement
+Place = Literal["output", "input", "before_output", "after_output", "before_input", "after_input"]
 
 
 class Operation(Struct, frozen=True):
@@ -25,8 +34,12 @@ class Operation(Struct, frozen=True):
     def id(self) -> str:
         return series_id(self.collective, self.dtype, self.op)
 
+    @property
+    def traits(self) -> Collective:
+        return BUILT_IN[self.collective]
+
     def shape(self, size: int, ranks: int) -> Shape:
-        return COLLECTIVES[self.collective].shape(size, DTYPES[self.dtype].itemsize, ranks)
+        return self.traits.shape(size, DTYPES[self.dtype].itemsize, ranks)
 
     def row_bytes(self, size: int, ranks: int) -> int:
         """The size that a call really has, after rounding to elements and ranks."""
@@ -68,6 +81,8 @@ class Connected(_Message, frozen=True):
 
 class Allocate(_Message, frozen=True):
     size: int
+    misalignment: int = 0
+    buffers: BufferKind | None = None
 
 
 class Measure(_Message, frozen=True):
@@ -76,15 +91,19 @@ class Measure(_Message, frozen=True):
     warmup_iters: int
     iters: int
     graph_launches: int
+    root: int = 0
+    single_calls: int = 0  # further ones, each timed by itself
 
 
 class Mismatch(Struct, frozen=True):
-    """The first wrong element of one rank's output."""
+    """The first wrong element of the first call that did harm on one rank."""
 
     rank: int
+    call: CheckedCall
+    place: Place
     wrong: int
-    index: int  # from the start of the output; beyond `length` if the call wrote past its end
-    length: int
+    index: int  # from the start of the buffer
+    length: int  # of the buffer
     got: str
     expected: str
     unwritten: bool
@@ -98,7 +117,8 @@ class Sample(Struct, frozen=True):
 
 class Measured(_Message, frozen=True):
     out_of_place: Sample
-    in_place: Sample
+    in_place: Sample | None
+    single_calls: tuple[float, ...] = ()  # in seconds
 
 
 class Finish(_Message, frozen=True):
@@ -106,7 +126,7 @@ class Finish(_Message, frozen=True):
 
 
 class Done(_Message, frozen=True):
-    pass
+    lack: str | None = None  # why the library cannot do what was asked for
 
 
 class Working(_Message, frozen=True):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -51,8 +52,11 @@ class Series:
     @property
     def peak(self) -> tuple[float | None, int]:
         """The highest bandwidth of either placement, as in the verdict's line, and its size."""
+        placements = 1 if self.benchmark.ranks == 1 else 2  # alone and in place, nothing moves
         figures = (
-            (self.bandwidth_of(cell), row.bytes) for row in self.rows for cell in row.measurements()
+            (self.bandwidth_of(cell), row.bytes)
+            for row in self.rows
+            for cell in islice(row.measurements(), placements)
         )
         return max(figures, key=lambda figure: figure[0] or 0, default=(None, self.rows[0].bytes))
 

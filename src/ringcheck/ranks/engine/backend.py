@@ -1,23 +1,14 @@
 """What the measurements need from a library."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any, Protocol
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple, Protocol
 
 from ringcheck.model.bench import engine
+from ringcheck.model.bench.benchmarks import BufferKind
 from ringcheck.model.bench.collectives import Shape
-
-Array = NDArray[Any]
-Bytes = NDArray[np.uint8]
-
-# A library call with its arguments in place. It returns an error code, or nothing.
-Call = Callable[[], int | None]
-
-MAX_READ_BYTES = 16 << 20
+from ringcheck.ranks.engine.calls import Call
+from ringcheck.ranks.engine.segments import Inspector
 
 
 class EngineError(Exception):
@@ -26,52 +17,60 @@ class EngineError(Exception):
     step: int | None = None  # of the program that was running
 
 
-class Memory(Protocol):
-    """The memory of one rank's buffers. Offsets and sizes are in bytes."""
-
-    def write(self, offset: int, data: Bytes) -> None: ...
-
-    def copy(self, target: int, source: int, size: int) -> None: ...
-
-    def read(self, offset: int, size: int) -> Bytes:
-        """At most `MAX_READ_BYTES`, valid until the next read."""
+class LackError(Exception):
+    """The library cannot do what was asked for, which is no fault of it."""
 
 
-@dataclass(frozen=True)
-class Buffers:
-    """Where one rank's input and output lie in its memory."""
+class Work(NamedTuple):
+    """One collective, but for the place of its buffers."""
+
+    operation: engine.Operation
+    shape: Shape
+    root: int
+    in_place: bool
+
+
+class Buffers(NamedTuple):
+    """The addresses of one rank's input and output."""
 
     input: int
     output: int
 
 
+class Allocation(NamedTuple):
+    address: int
+    inspector: Inspector
+
+
 class Backend(Protocol):
     ranks: Sequence[int]  # of this process
-    rotates_buffers: bool  # whether timed calls move through memory, to keep caches cold
     # Collectives that, in place, have no defined result; that leave it at the buffer's start.
     in_place_undefined: Container[str]
     in_place_from_start: Container[str]
+    has_own_barrier: bool  # and not one that is made of a collective, which settings may rule out
 
     def describe(self) -> engine.Loaded: ...
 
     def connect(self, unique_id: bytes | None) -> engine.Connected: ...
 
-    def allocate(self, size: int) -> Sequence[Memory]:
-        """One memory for each of `ranks`."""
+    def allocate(self, size: int, kind: BufferKind | None) -> Sequence[Allocation]:
+        """Returns one for each of `ranks`, or raises `LackError`."""
 
-    def bind(
-        self, operation: engine.Operation, shape: Shape, buffers: Sequence[Buffers], in_place: bool
-    ) -> list[Call]:
-        """The calls that make up one collective on all of `ranks`."""
+    def max_windows(self, size: int) -> int:
+        """Returns how many places in memory the timed calls of this size may take in turn."""
 
-    def issue(self, calls: Iterable[Call]) -> None: ...
+    def bind(self, work: Work, buffers: Sequence[Buffers]) -> list[Call]:
+        """Returns the calls that make up one collective on all of `ranks`."""
 
-    def wait(self) -> None:
-        """Returns when all that was issued or written has completed."""
+    def completion(self) -> list[Call]:
+        """Returns the calls that wait for all that was issued or written."""
 
-    def capture(self, calls: Iterable[Call]) -> AbstractContextManager[list[Call]]:
+    def while_waiting(self) -> None:
+        """Raises if what is in flight has failed."""
+
+    def capture(self, calls: Sequence[Call]) -> AbstractContextManager[list[Call]]:
         """Records the calls as a graph, and gives the calls that replay it."""
 
-    def barrier(self) -> None: ...
+    def barrier(self) -> list[Call]: ...
 
     def close(self) -> None: ...

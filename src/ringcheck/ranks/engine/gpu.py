@@ -1,21 +1,26 @@
 """NCCL or RCCL on device memory."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import CDLL, byref, c_int, c_void_p
 from dataclasses import dataclass
 from functools import partial
 
 from ringcheck.model.bench import engine
-from ringcheck.model.bench.collectives import COLLECTIVES, Shape
+from ringcheck.model.bench.benchmarks import BufferKind
+from ringcheck.model.bench.collectives import Shape
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.machine import Rank
 from ringcheck.model.launch.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
-from ringcheck.ranks.engine.backend import Backend, Buffers, Call, EngineError, Memory
+from ringcheck.ranks.engine.backend import Allocation, Backend, Buffers, EngineError, Work
+from ringcheck.ranks.engine.calls import Call, CallList
 from ringcheck.ranks.engine.identity import identify
+from ringcheck.ranks.engine.kernels import KernelInspector
 from ringcheck.ranks.engine.nccl import IN_PROGRESS, Endpoint, Nccl, UniqueId
+from ringcheck.ranks.engine.patterns import can_tell
+from ringcheck.ranks.engine.registration import Registration
 from ringcheck.ranks.engine.runtime import (
     CAPTURE_THREAD_LOCAL,
     NOT_READY,
@@ -24,6 +29,7 @@ from ringcheck.ranks.engine.runtime import (
     Hip,
     Runtime,
 )
+from ringcheck.ranks.engine.segments import Inspector
 
 _Version = tuple[int, int, int]
 
@@ -33,20 +39,21 @@ class _Vendor:
     title: str
     runtime: Callable[[CDLL], Runtime]
     fp8_since: _Version | None  # None: the encoding depends on the GPU, so we cannot check it
+    compiles_ptx: bool
 
 
 _VENDORS = {
-    "nccl": _Vendor("NCCL", Cuda, fp8_since=(2, 24, 0)),
-    "rccl": _Vendor("RCCL", Hip, fp8_since=None),
+    "nccl": _Vendor("NCCL", Cuda, fp8_since=(2, 24, 0), compiles_ptx=True),
+    "rccl": _Vendor("RCCL", Hip, fp8_since=None, compiles_ptx=False),
 }
 _FP8_REDUCTION_CAPABILITY = 9
-_POLLS_BETWEEN_YIELDS = 16
-_POLLS_BETWEEN_ERROR_CHECKS = 1000
-_BARRIER = engine.Operation("all_reduce", "float", "sum")  # which even cut-down builds have
+_MAX_WINDOWS = 1000
+# Of floats, which even cut-down builds have.
+_BARRIER = Work(engine.Operation("all_reduce", "float", "sum"), Shape(1, 1, 1), 0, in_place=True)
 
 
 class GpuBackend(Backend):
-    rotates_buffers = True
+    has_own_barrier = False
     in_place_undefined = ("alltoall", "sendrecv")
     in_place_from_start = ()
 
@@ -65,9 +72,9 @@ class GpuBackend(Backend):
             self.runtime = self._vendor.runtime(self.nccl.library)
             self.devices = self._open_devices()
             self._libraries = libraries.result()
-        self._query = self.runtime.function("query_stream")
         self.endpoints: list[Endpoint] = []
-        self._barrier: list[Call] = []
+        self._waits: dict[int, CallList] = {}  # by stream
+        self._registration: Registration | None = None
 
     def describe(self) -> engine.Loaded:
         ranks = tuple(
@@ -98,57 +105,52 @@ class GpuBackend(Backend):
         if status := self.nccl.library.ncclGroupEnd():
             raise self.nccl.error("ncclCommInitRank", status)
         self.nccl.forget_warnings()
-        calls = []
         for rank, device, communicator in zip(self.ranks, self.devices, communicators, strict=True):
             self.endpoints.append(Endpoint(rank, ranks, communicator.value or 0, device.stream))
-            calls += self.nccl.bind(_BARRIER, 1, device.scratch, device.scratch, self.endpoints[-1])
-        if len(self.ranks) < ranks:
-            self._barrier = self.nccl.grouped(calls)
         self.nccl.call("ncclCommCount", communicators[0], byref(count := c_int()))
         return engine.Connected(count.value, min(device.free_bytes() for device in self.devices))
 
-    def allocate(self, size: int) -> Sequence[Memory]:
-        for device in self.devices:
-            device.allocate(size)
-        return self.devices
+    def allocate(self, size: int, kind: BufferKind | None) -> Sequence[Allocation]:
+        if kind:
+            self._registration = Registration(self.nccl, kind, self.devices, self.endpoints)
+            addresses = self._registration.allocate(size)
+        else:
+            addresses = [device.allocate(size) for device in self.devices]
+        return list(map(Allocation, addresses, map(self._inspector, self.devices)))
 
-    def bind(
-        self, operation: engine.Operation, shape: Shape, buffers: Sequence[Buffers], in_place: bool
-    ) -> list[Call]:
-        calls = []
-        for device, endpoint, at in zip(self.devices, self.endpoints, buffers, strict=True):
-            source, target = device.base + at.input, device.base + at.output
-            calls += self.nccl.bind(operation, shape.block, source, target, endpoint)
-        return self.nccl.grouped(calls)
+    def max_windows(self, size: int) -> int:
+        return _MAX_WINDOWS
 
-    def issue(self, calls: Iterable[Call]) -> None:
-        for call in calls:
-            if status := call():
-                raise self.nccl.error(getattr(call, "func", call).__name__, status)
+    def bind(self, work: Work, buffers: Sequence[Buffers]) -> list[Call]:
+        each_rank = map(partial(self.nccl.bind, work), buffers, self.endpoints)
+        return self.nccl.grouped([call for calls in each_rank for call in calls])
 
-    def wait(self) -> None:
-        for device in self.devices:
-            self.wait_for(device.stream)
+    def completion(self) -> list[Call]:
+        """Polls, since a blocking wait would never learn that a peer has failed."""
+        query = self.runtime.for_lists("query_stream", NOT_READY)
+        return [query(device.stream) for device in self.devices]
+
+    def while_waiting(self) -> None:
+        os.sched_yield()
+        status = c_int()
+        for endpoint in self.endpoints:
+            self.nccl.call("ncclCommGetAsyncError", c_void_p(endpoint.communicator), byref(status))
+            if status.value not in (0, IN_PROGRESS):
+                raise self.nccl.error("a call in flight", status.value)
 
     def wait_for(self, stream: int) -> None:
-        """Polls, since a blocking wait would never learn that a peer has failed."""
-        query, polls = partial(self._query, c_void_p.from_param(stream)), 0
-        while (status := query()) == NOT_READY:
-            polls += 1
-            if polls % _POLLS_BETWEEN_YIELDS == 0:  # a yield takes longer than a poll
-                os.sched_yield()
-            if polls % _POLLS_BETWEEN_ERROR_CHECKS == 0:
-                self._raise_asynchronous_error()
-        if status:
-            self.runtime.check("a kernel", status)
+        if stream not in self._waits:
+            query = self.runtime.for_lists("query_stream", NOT_READY)
+            self._waits[stream] = CallList([query(stream)])
+        self._waits[stream].run(self.while_waiting)
 
     @contextmanager
-    def capture(self, calls: Iterable[Call]) -> Iterator[list[Call]]:
+    def capture(self, calls: Sequence[Call]) -> Iterator[list[Call]]:
         runtime = self.runtime
         for device in self.devices:
             device.select()
             runtime.call("begin_capture", device.stream, CAPTURE_THREAD_LOCAL)
-        self.issue(calls)
+        CallList(calls).run()
         graphs = [c_void_p() for _ in self.devices]
         for device, graph in zip(self.devices, graphs, strict=True):
             device.select()
@@ -158,20 +160,29 @@ class GpuBackend(Backend):
         for device, graph in zip(self.devices, graphs, strict=True):
             device.select()
             instances.append(runtime.get("instantiate", graph, 0))
-            replay += [device.select] if len(self.devices) > 1 else []
-            replay.append(partial(runtime.call, "launch_graph", instances[-1], device.stream))
+            replay += [device.selection] if len(self.devices) > 1 else []
+            replay.append(runtime.for_lists("launch_graph")(instances[-1], device.stream))
         yield replay
         for instance, graph in zip(instances, graphs, strict=True):
             runtime.call("destroy_instance", instance)
             runtime.call("destroy_graph", graph)
 
-    def barrier(self) -> None:
-        self.issue(self._barrier)
-        self.wait()
+    def barrier(self) -> list[Call]:
+        if len(self.ranks) == self._load.ranks:
+            return []
+        return self.bind(_BARRIER, [Buffers(each.scratch, each.scratch) for each in self.devices])
 
     def close(self) -> None:
+        if self._registration:
+            self._registration.end()
         for endpoint in self.endpoints:
             self.nccl.call("ncclCommDestroy", c_void_p(endpoint.communicator))
+
+    def _inspector(self, device: Device) -> Inspector:
+        if self._vendor.compiles_ptx:
+            with suppress(EngineError):  # a container may lack the driver's compiler
+                return KernelInspector(self.runtime, device)
+        return Inspector(device)
 
     def _open_devices(self) -> list[Device]:
         count = self.runtime.get("device_count", kind=c_int)
@@ -196,20 +207,19 @@ class GpuBackend(Backend):
             os.environ[HOST_ID_VARIABLE] = f"{HOST_ID_PREFIX}{self.ranks[0]}"
 
     def _lack(self, operation: engine.Operation) -> str | None:
-        if not operation.dtype.startswith("f8"):
-            return None
+        dtype, ranks = operation.dtype, self._load.ranks
+        if dtype.startswith("f8") and (lack := self._lack_of_fp8(operation)):
+            return lack
+        if not can_tell(dtype, operation.op, ranks):
+            return f"an average of {ranks:,} {dtype} values rounds to 0, so it cannot be checked"
+        return None
+
+    def _lack_of_fp8(self, operation: engine.Operation) -> str | None:
         if self._vendor.fp8_since is None:
             return f"the encoding of {self._vendor.title}'s 8-bit floats depends on the GPU"
         if self.nccl.version < self._vendor.fp8_since:
             return f"{self.nccl.title} has no 8-bit floats"
         too_old = any((d.capability or 0) < _FP8_REDUCTION_CAPABILITY for d in self.devices)
-        if too_old and COLLECTIVES[operation.collective].reduces:
+        if too_old and operation.traits.reduces:
             return "reducing 8-bit floats needs an sm_90 GPU or newer"
         return None
-
-    def _raise_asynchronous_error(self) -> None:
-        status = c_int()
-        for endpoint in self.endpoints:
-            self.nccl.call("ncclCommGetAsyncError", c_void_p(endpoint.communicator), byref(status))
-            if status.value not in (0, IN_PROGRESS):
-                raise self.nccl.error("a call in flight", status.value)

@@ -1,165 +1,153 @@
-"""Times and checks a collective at one size, in the steps that nccl-tests takes."""
+"""Times a collective at one size as nccl-tests does, and checks its first and its timed calls."""
 
 import gc
-import time
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, cycle, islice, repeat
 
 from ringcheck.model.bench import engine
-from ringcheck.model.bench.collectives import COLLECTIVES, Shape
-from ringcheck.model.bench.dtypes import DTYPES
-from ringcheck.ranks.engine.backend import Backend, Buffers, Call, Memory
-from ringcheck.ranks.engine.check import GUARD_BYTES, Trial
+from ringcheck.ranks.engine.arena import Arena, Window, size_of
+from ringcheck.ranks.engine.backend import Backend, Work
+from ringcheck.ranks.engine.calls import Call, CallList, Clock
+from ringcheck.ranks.engine.tracker import Tracker
+from ringcheck.ranks.engine.trial import Trial
 
-_ALIGNMENT = 2 << 20  # of the second buffer, as if it were an allocation of its own
-_MAX_WINDOWS = 1000
-_MAX_LISTED_CALLS = 100_000
+_Rounds = Sequence[list[Call]]  # the calls of one collective each, to be made in turn
+
+_MAX_LISTED_CALLS = 10_000
+_MAX_CHECKED_WINDOWS = 32
 _PHASE_STEP = 7919
 
 
-class Tracker:
-    """How far the main thread has come, for the thread that tells ringcheck."""
-
-    def __init__(self) -> None:
-        self.step = 0
-        self.doing = "starting"
-
-    def mark(self, doing: str) -> None:
-        self.step += 1
-        self.doing = doing
-
-
 class Meter:
-    def __init__(self, backend: Backend, ranks: int, tracker: Tracker) -> None:
-        self._backend = backend
-        self._ranks = ranks
-        self._tracker = tracker
-        self._memories: Sequence[Memory] = ()
-        self._capacity = 0
-        self._second_buffer = 0
+    def __init__(
+        self, backend: Backend, ranks: int, tracker: Tracker, request: engine.Allocate
+    ) -> None:
+        tracker.mark("allocating buffers")
+        self._backend, self._ranks, self._tracker = backend, ranks, tracker
+        self._arena = Arena(backend, request)
+        self._completion = backend.completion()
+        self._barrier = CallList([*backend.barrier(), *self._completion])
         self._phase = 0
-
-    def allocate(self, size: int) -> None:
-        self._tracker.mark("allocating buffers")
-        self._capacity = size
-        self._second_buffer = -(-(size + GUARD_BYTES) // _ALIGNMENT) * _ALIGNMENT
-        self._memories = self._backend.allocate(2 * self._second_buffer)
         gc.freeze()  # keeps collections short
 
     def measure(self, request: engine.Measure) -> engine.Measured:
-        shape = request.operation.shape(request.size, self._ranks)
-        windows = self._windows(request.operation, shape, False, request.warmup_iters)
-        self._run(_repeated(windows, request.warmup_iters))
-        return engine.Measured(
-            self._sample(request, shape, False), self._sample(request, shape, True)
-        )
-
-    def _sample(self, request: engine.Measure, shape: Shape, in_place: bool) -> engine.Sample:
         operation = request.operation
-        windows = self._windows(operation, shape, in_place, request.iters)
-        timed_calls = _repeated(windows, request.iters)
-        trials = self._trials(operation, shape, in_place)
+        apart = Work(operation, operation.shape(request.size, self._ranks), request.root, False)
+        out_of_place = self._sample(apart, request, request.warmup_iters)
+        single_calls = self._time_each(apart, request.single_calls)
+        if apart.shape.uneven_blocks:  # which cannot be exchanged in place
+            return engine.Measured(out_of_place, None, single_calls)
+        in_place = self._sample(apart._replace(in_place=True), request, 0)
+        return engine.Measured(out_of_place, in_place, single_calls)
 
-        self._tracker.mark("filling its buffers")
-        for trial in trials:
-            replace(trial, phase=trial.phase + 1).write_input()
-        self._backend.wait()
-        self._run(_repeated(windows, 1))  # in the timed loop's own way, which warms that too
-        seconds = self._time(timed_calls, request)
-        if in_place and operation.collective in self._backend.in_place_undefined:
-            return engine.Sample(seconds, checked=False)
+    def _sample(self, work: Work, request: engine.Measure, warmup_iters: int) -> engine.Sample:
+        backend, graphs = self._backend, request.graph_launches
+        windows = self._arena.windows(work, request.iters)
+        rounds = [backend.bind(work, window) for window in windows]
+        checked = not (work.in_place and work.operation.collective in backend.in_place_undefined)
+        found: dict[int, engine.Mismatch] = {}  # the first of each rank
 
-        self._tracker.mark("filling its buffers")
-        for trial in trials:
-            trial.prepare()
-        self._backend.wait()
-        with self._as_graph_if(request.graph_launches > 0, windows[0]) as calls:
-            self._run(calls)
-        self._tracker.mark("checking values")
-        return engine.Sample(seconds, True, tuple(filter(None, (t.verify() for t in trials))))
+        def verify(trials: Sequence[Trial], call: engine.CheckedCall) -> None:
+            self._tracker.mark("checking values")
+            for rank, trial in zip(backend.ranks, trials, strict=True):
+                if checked and rank not in found and (mismatch := trial.verify(call)):
+                    found[rank] = mismatch
 
-    def _time(self, timed_calls: Iterable[Call], request: engine.Measure) -> float:
-        """The time of one call: all calls back to back, up to the end of the last."""
-        graphs = request.graph_launches
-        with self._as_graph_if(graphs > 0, timed_calls) as calls:
-            if graphs:
-                calls = chain.from_iterable(repeat(calls, graphs))
-            # Otherwise the call just made has lined the ranks up, with no other collective's help.
-            if graphs or not COLLECTIVES[request.operation.collective].synchronises:
+        trials = self._prepare(work, windows[:1])
+        self._run(self._lists(rounds, 1))
+        verify(trials, "first")
+        self._run(self._lists(rounds, warmup_iters))
+        seconds, trials = self._time(work, windows, rounds, request)
+        if work.in_place and request.iters * max(graphs, 1) > len(windows):
+            # The timed calls took each other's results for input, so one more call is checked.
+            trials = self._prepare(work, windows[:1])
+            with self._as_graph_if(graphs > 0, rounds[:1], 1) as last:
+                self._run(self._lists(last, 1))
+            verify(trials, "last")
+        else:
+            verify(trials, "timed")
+        return engine.Sample(seconds, checked, tuple(found.values()))
+
+    def _time(
+        self, work: Work, windows: Sequence[Window], rounds: _Rounds, request: engine.Measure
+    ) -> tuple[float, list[Trial]]:
+        """Returns the time of one call: of all calls back to back, up to the end of the last."""
+        backend, graphs, clock = self._backend, request.graph_launches, Clock(2)
+        # The same collective lines the ranks up, and must not write the timed calls' output.
+        spare = self._arena.spare_window(work)
+        line_up = self._lists([backend.bind(work, spare)] if spare else rounds, 1)
+        is_lined_up = work.operation.traits.synchronises and not backend.has_own_barrier
+        with self._as_graph_if(graphs > 0, rounds, request.iters) as timed:
+            timed_lists = self._lists(timed, graphs or request.iters, clock)
+            if not spare:
+                self._run(line_up)
+            trials = self._prepare(work, windows)
+            if spare:
+                self._run(line_up)
+            if graphs or not is_lined_up:
                 self._tracker.mark("waiting at a barrier")
-                self._backend.barrier()
-            began = time.perf_counter()
-            self._run(calls)
-            return (time.perf_counter() - began) / request.iters / max(graphs, 1)
+                self._barrier.run(backend.while_waiting)
+            self._run(timed_lists)
+        return clock.intervals()[0] / request.iters / max(graphs, 1), trials
 
-    def _run(self, calls: Iterable[Call]) -> None:
-        self._tracker.mark("calling the library")
-        self._backend.issue(calls)
-        self._tracker.mark("waiting for its calls to complete")
-        self._backend.wait()
+    def _time_each(self, work: Work, calls: int) -> tuple[float, ...]:
+        """Returns the times of calls that each follow a barrier, and are each waited for."""
+        backend, clock = self._backend, Clock(2 * calls)
+        rounds = cycle(backend.bind(work, window) for window in self._arena.windows(work, calls))
+        line_up = [*backend.barrier(), *self._completion]
+        for number in range(calls):
+            timed = [clock.read(2 * number), *next(rounds), *self._completion]
+            self._run([CallList([*line_up, *timed, clock.read(2 * number + 1)])])
+        return tuple(clock.intervals())
 
-    def _as_graph_if(
-        self, wanted: bool, calls: Iterable[Call]
-    ) -> AbstractContextManager[Iterable[Call]]:
-        return self._backend.capture(calls) if wanted else nullcontext(calls)
-
-    def _windows(
-        self, operation: engine.Operation, shape: Shape, in_place: bool, iters: int
-    ) -> list[list[Call]]:
-        """The calls of each iteration, which works one buffer's length further on in memory."""
-        span = shape.span * DTYPES[operation.dtype].itemsize
-        fitting = self._capacity // span if span and self._backend.rotates_buffers else 1
-        first = [self._buffers(operation, shape, rank, in_place) for rank in self._backend.ranks]
-        return [
-            self._backend.bind(
-                operation,
-                shape,
-                [Buffers(b.input + shift, b.output + shift) for b in first],
-                in_place,
-            )
-            for shift in (window * span for window in range(min(iters, fitting, _MAX_WINDOWS)))
-        ]
-
-    def _buffers(
-        self, operation: engine.Operation, shape: Shape, rank: int, in_place: bool
-    ) -> Buffers:
-        base = self._second_buffer
-        if not in_place:
-            return Buffers(0, base)
-        own_block = base + rank * shape.block * DTYPES[operation.dtype].itemsize
-        from_start = operation.collective in self._backend.in_place_from_start
-        return Buffers(
-            input=own_block if shape.send < shape.receive else base,
-            output=own_block if shape.receive < shape.send and not from_start else base,
-        )
-
-    def _trials(self, operation: engine.Operation, shape: Shape, in_place: bool) -> list[Trial]:
+    def _prepare(self, work: Work, windows: Sequence[Window]) -> list[Trial]:
+        self._tracker.mark("filling its buffers")
         self._phase += _PHASE_STEP
-        base, itemsize = self._second_buffer, DTYPES[operation.dtype].itemsize
-        guard = base + (shape.span if in_place else shape.receive) * itemsize
         trials = []
-        for rank, memory in zip(self._backend.ranks, self._memories, strict=True):
-            at = self._buffers(operation, shape, rank, in_place)
-            trials.append(
-                Trial(
-                    operation,
-                    shape,
-                    rank,
-                    self._ranks,
-                    memory,
-                    at.input,
-                    at.output,
-                    guard,
-                    self._phase,
-                )
-            )
+        for rank, (_, inspector), *own in zip(
+            self._backend.ranks, self._arena.allocations, *windows, strict=True
+        ):
+            affordable = inspector.max_checked_bytes // max(size_of(work), 1)
+            checked = max(min(affordable, _MAX_CHECKED_WINDOWS), 1)
+            trials.append(Trial(work, rank, self._ranks, inspector, own, checked, self._phase))
+            trials[-1].prepare()
+        CallList(self._completion).run(self._backend.while_waiting)
         return trials
 
+    def _lists(self, rounds: _Rounds, count: int, clock: Clock | None = None) -> Iterator[CallList]:
+        """Returns `count` rounds and the wait for them, as one list unless they are very many."""
+        start, stop = ([clock.read(0)], [clock.read(1)]) if clock else ([], [])
+        most = max(_MAX_LISTED_CALLS // sum(map(len, rounds)), 1) * len(rounds)
+        full_lists, rest = divmod(count, most)
+        end = [*_in_turn(rounds, rest), *self._completion, *stop]
+        if not full_lists:
+            return iter([CallList([*start, *end])])
+        full = CallList(_in_turn(rounds, most))
+        return chain([CallList(start)], repeat(full, full_lists), [CallList(end)])
 
-def _repeated(windows: list[list[Call]], iters: int) -> Iterable[Call]:
-    """Listed ahead where memory allows, which saves the timed loop up to 0.4 us per call."""
-    calls = chain.from_iterable(islice(cycle(windows), iters))
-    count = iters * len(windows[0]) if windows else 0
-    return list(calls) if count <= _MAX_LISTED_CALLS else calls
+    def _run(self, lists: Iterable[CallList]) -> None:
+        tracker = self._tracker
+        tracker.mark("calling the library")
+        waiting = tracker.step + 1
+
+        def while_waiting() -> None:
+            tracker.mark("waiting for its calls to complete", waiting)
+            self._backend.while_waiting()
+
+        for calls in lists:
+            calls.run(while_waiting)
+        tracker.mark("between calls", waiting + 1)
+
+    @contextmanager
+    def _as_graph_if(self, wanted: bool, rounds: _Rounds, count: int) -> Iterator[_Rounds]:
+        """Gives the rounds as they are, or one that replays `count` of them."""
+        if wanted:
+            with self._backend.capture(_in_turn(rounds, count)) as replay:
+                yield [replay]
+        else:
+            yield rounds
+
+
+def _in_turn(rounds: _Rounds, count: int) -> list[Call]:
+    return list(chain.from_iterable(islice(cycle(rounds), count)))

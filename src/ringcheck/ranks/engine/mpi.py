@@ -1,24 +1,27 @@
-"""MPI on host memory, through mpi4py."""
+"""MPI on host memory. mpi4py finds and starts it, and knows its handles."""
 
 import ctypes
 import mmap
 import os
 import re
-from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from functools import cache
+from typing import NoReturn
 
 import numpy as np
 import psutil
 from mpi4py import MPI
 
 from ringcheck.model.bench import engine
+from ringcheck.model.bench.benchmarks import BufferKind
 from ringcheck.model.bench.collectives import NO_OP, Shape
 from ringcheck.model.bench.dtypes import DTYPES
-from ringcheck.model.bench.engine import ROOT
 from ringcheck.model.launch.machine import Rank
-from ringcheck.ranks.engine.backend import Backend, Buffers, Bytes, Call, EngineError, Memory
+from ringcheck.ranks.engine.backend import Allocation, Backend, Buffers, EngineError, Work
+from ringcheck.ranks.engine.calls import Call, CFunction
 from ringcheck.ranks.engine.identity import Function, identify
+from ringcheck.ranks.engine.patterns import Array
+from ringcheck.ranks.engine.segments import Bytes, Inspector
 
 _TYPES = {
     "int8": MPI.INT8_T,
@@ -42,26 +45,35 @@ _FUNCTIONS = {
     "gather": "Gather",
     "scatter": "Scatter",
     "sendrecv": "Sendrecv",
+    "alltoallv": "Alltoallv",
 }
+_HAS_LARGE_COUNTS = MPI.VERSION >= 4
+_MAX_INT = 2**31 - 1
+_IN_PLACE = int(MPI.IN_PLACE)
+_COPY = CFunction.of(_LIBRARIES[0].memcpy, None)
+_MAX_WINDOWS, _MAX_ROTATED_BYTES = 32, 4096
+STATUS_BYTES = 256  # more than any MPI's
 
 
 class HostMemory:
     def __init__(self, size: int) -> None:
-        self.bytes = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
-        self.bytes.fill(0)  # takes the page faults before any clock runs
+        self._bytes = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
+        self._bytes.fill(0)  # takes the page faults before any clock runs
+        self.address: int = self._bytes.ctypes.data
 
-    def write(self, offset: int, data: Bytes) -> None:
-        self.bytes[offset : offset + data.size] = data
+    def write(self, address: int, data: Bytes) -> None:
+        self.read(address, data.size)[:] = data
 
     def copy(self, target: int, source: int, size: int) -> None:
         self.write(target, self.read(source, size))
 
-    def read(self, offset: int, size: int) -> Bytes:
-        return self.bytes[offset : offset + size]
+    def read(self, address: int, size: int) -> Bytes:
+        offset = address - self.address
+        return self._bytes[offset : offset + size]
 
 
 class MpiBackend(Backend):
-    rotates_buffers = False  # as in the OSU benchmarks, whose figures MPI's users know
+    has_own_barrier = True
     in_place_undefined = ()
     in_place_from_start = ("reduce_scatter",)
 
@@ -70,6 +82,8 @@ class MpiBackend(Backend):
         self._world = MPI.COMM_WORLD
         self.ranks = load.own_ranks
         self._rank = load.own_ranks[0]
+        self._status = ctypes.create_string_buffer(STATUS_BYTES)
+        self._uneven: tuple[Shape, list[Array]] | None = None
 
     def describe(self) -> engine.Loaded:
         unsupported = {
@@ -78,8 +92,7 @@ class MpiBackend(Backend):
             if (lack := _lack(operation))
         }
         names = dict.fromkeys(_FUNCTIONS[o.collective] for o in self._load.operations)
-        # mpi4py prefers the large-count functions of MPI 4.
-        symbols = [f"MPI_{name}_c" if MPI.VERSION >= 4 else f"MPI_{name}" for name in names]
+        symbols = list(map(_symbol, names))
         present = [symbol for symbol in self._load.functions if _library_with(symbol)]
         libraries = identify(map(bound_function, (*symbols, *present)), _library_version())
         rank = Rank(rank=self._rank, host=self._load.node, pid=os.getpid(), libraries=libraries)
@@ -90,61 +103,75 @@ class MpiBackend(Backend):
             raise EngineError(f"MPI calls it rank {self._world.rank}, unlike the launcher")
         return engine.Connected(self._world.size, psutil.virtual_memory().available)
 
-    def allocate(self, size: int) -> Sequence[Memory]:
-        self._memory = HostMemory(size)
-        return [self._memory]
+    def allocate(self, size: int, kind: BufferKind | None) -> Sequence[Allocation]:
+        memory = HostMemory(size)
+        return [Allocation(memory.address, Inspector(memory))]
 
-    def bind(
-        self, operation: engine.Operation, shape: Shape, buffers: Sequence[Buffers], in_place: bool
-    ) -> list[Call]:
-        def message(offset: int, count: int) -> tuple[Bytes, int, MPI.Datatype]:
-            data = self._memory.read(offset, count * DTYPES[operation.dtype].itemsize)
-            return data, shape.block, _TYPES[operation.dtype]
+    def max_windows(self, size: int) -> int:
+        """One, as in the OSU benchmarks, unless all are too small for a cache to tell."""
+        return _MAX_WINDOWS if size <= _MAX_ROTATED_BYTES else 1
 
-        send = message(buffers[0].input, shape.send)
-        receive = message(buffers[0].output, shape.receive)
-        op = () if operation.op == NO_OP else (_OPS[operation.op],)
-        function = getattr(self._world, _FUNCTIONS[operation.collective])
-        at_root = self._rank == ROOT
+    def bind(self, work: Work, buffers: Sequence[Buffers]) -> list[Call]:
+        largest = work.shape.span if work.shape.uneven_blocks else work.shape.block
+        if largest > _MAX_INT and not _HAS_LARGE_COUNTS:
+            raise EngineError("this MPI cannot count beyond 2^31 elements; lower --max-bytes")
+        return self._bind(work, *buffers[0])
+
+    def _bind(self, work: Work, input: int, output: int) -> list[Call]:
+        operation, shape, root, in_place = work
+        function, world = _for_lists(_symbol(_FUNCTIONS[operation.collective])), self._world.handle
+        at_root = self._rank == root
+        block = (shape.block, _TYPES[operation.dtype].handle)
+        op = _OPS[operation.op].handle if operation.traits.reduces else 0
+        # Of a collective with a root, only the root can work in place.
+        is_in_place = in_place and (at_root or not operation.traits.has_root)
+        source = _IN_PLACE if is_in_place else input
         match operation.collective:
-            case "sendrecv":
-                return [self._bind_sendrecv(send, receive, in_place)]
-            case "broadcast" if at_root and not in_place:  # MPI's broadcast has one buffer
-                return [partial(function, send, ROOT), partial(np.copyto, receive[0], send[0])]
-            case "broadcast":
-                return [partial(function, receive, ROOT)]
+            case "all_reduce" | "reduce_scatter":
+                return [function(source, output, *block, op, world)]
+            case "all_gather" | "alltoall":
+                return [function(source, *block, output, *block, world)]
+            case "reduce":
+                return [function(source, output if at_root else 0, *block, op, root, world)]
+            case "gather":
+                return [function(source, *block, output if at_root else 0, *block, root, world)]
             case "scatter":
-                target = MPI.IN_PLACE if in_place and at_root else receive
-                return [partial(function, send if at_root else None, target, ROOT)]
-            case "reduce" | "gather":
-                source = MPI.IN_PLACE if in_place and at_root else send
-                return [partial(function, source, receive if at_root else None, *op, ROOT)]
-            case "reduce_scatter" if in_place:
-                return [partial(function, MPI.IN_PLACE, send, *op)]
-            case _:
-                return [partial(function, MPI.IN_PLACE if in_place else send, receive, *op)]
-
-    def _bind_sendrecv(self, send: Any, receive: Any, in_place: bool) -> Call:
-        to, source = ((self._rank + step) % self._load.ranks for step in (1, -1))
+                target = _IN_PLACE if is_in_place else output
+                return [function(input if at_root else 0, *block, target, *block, root, world)]
+            case "broadcast" if at_root and not in_place:  # MPI's broadcast has one buffer
+                size = shape.block * DTYPES[operation.dtype].itemsize
+                return [function(input, *block, root, world), _COPY(output, input, size)]
+            case "broadcast":
+                return [function(output, *block, root, world)]
+            case "alltoallv":
+                sends, receives = self._uneven_blocks(shape)
+                return [function(input, *sends, block[1], output, *receives, block[1], world)]
+        to, sender = ((self._rank + step) % self._load.ranks for step in (1, -1))
+        last = (sender, 0, world, ctypes.addressof(self._status))
         if in_place:
-            return partial(self._world.Sendrecv_replace, receive, to, 0, source, 0)
-        return partial(self._world.Sendrecv, send, to, 0, receive, source, 0)
+            return [_for_lists(_symbol("Sendrecv_replace"))(output, *block, to, 0, *last)]
+        return [function(input, *block, to, 0, output, *block, *last)]
 
-    def issue(self, calls: Iterable[Call]) -> None:
-        try:
-            for call in calls:
-                call()
-        except MPI.Exception as error:
-            raise EngineError(" ".join(str(error).split())) from None
+    def _uneven_blocks(self, shape: Shape) -> list[tuple[int, int]]:
+        """Returns the addresses of the counts and offsets by peer, to send and to receive."""
+        if self._uneven is None or self._uneven[0] != shape:  # they must outlive the calls
+            ahead = np.arange(self._load.ranks) - self._rank
+            blocks = np.array(shape.uneven_blocks, np.int64 if _HAS_LARGE_COUNTS else np.intc)
+            self._uneven = shape, [blocks[distances].T.copy() for distances in (ahead, -ahead)]
+        return [(counts.ctypes.data, offsets.ctypes.data) for offsets, counts in self._uneven[1]]
 
-    def wait(self) -> None:
+    def completion(self) -> list[Call]:
         """Blocking calls have completed when they return."""
+        return []
 
-    def capture(self, calls: Iterable[Call]) -> NoReturn:
+    def while_waiting(self) -> None:
+        """No call is ever busy."""
+
+    def capture(self, calls: Sequence[Call]) -> NoReturn:
         raise EngineError("MPI has no graphs")
 
-    def barrier(self) -> None:
-        self._world.Barrier()
+    def barrier(self) -> list[Call]:
+        return [_for_lists("MPI_Barrier")(self._world.handle)]
 
     def close(self) -> None:
         MPI.Finalize()
@@ -154,6 +181,19 @@ def _lack(operation: engine.Operation) -> str | None:
     if operation.dtype not in _TYPES:
         return f"{operation.dtype} type"
     return None if operation.op in (*_OPS, NO_OP) else f"{operation.op} operation"
+
+
+def mpi_error(function: str, status: int) -> EngineError:
+    return EngineError(f"{function} failed: {' '.join(MPI.Get_error_string(status).split())}")
+
+
+def _symbol(name: str) -> str:
+    return f"MPI_{name}_c" if _HAS_LARGE_COUNTS else f"MPI_{name}"
+
+
+@cache
+def _for_lists(symbol: str) -> CFunction:
+    return CFunction.of(bound_function(symbol), mpi_error)
 
 
 def bound_function(symbol: str) -> Function:

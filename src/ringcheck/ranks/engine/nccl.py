@@ -1,15 +1,13 @@
 """NCCL's interface, which RCCL shares."""
 
 import ctypes
-from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import byref, c_char_p, c_int
 from dataclasses import dataclass
-from functools import lru_cache, partial
 
-from ringcheck.model.bench.collectives import COLLECTIVES
 from ringcheck.model.bench.dtypes import DTYPES
-from ringcheck.model.bench.engine import ROOT, Operation
 from ringcheck.model.bench.engine_traits import OLDEST_NCCL
-from ringcheck.ranks.engine.backend import Call, EngineError
+from ringcheck.ranks.engine.backend import Buffers, EngineError, Work
+from ringcheck.ranks.engine.calls import Call, CFunction
 from ringcheck.ranks.engine.identity import Function
 
 TYPES = {
@@ -29,6 +27,9 @@ TYPES = {
 OPS = {"sum": 0, "prod": 1, "max": 2, "min": 3, "avg": 4}
 IN_PROGRESS = 7
 UNIQUE_ID_BYTES = 128
+WINDOW_SYMMETRIC = 1
+
+_Block = tuple[int, int, int]  # the peer, and the offset and count in elements
 
 # The first name that the library has is used. With none, the collective is made of sends.
 SYMBOLS = {
@@ -41,6 +42,7 @@ SYMBOLS = {
     "gather": ("ncclGather",),
     "scatter": ("ncclScatter",),
     "sendrecv": (),
+    "alltoallv": (),
 }
 _REQUIRED = (
     *("ncclGetVersion", "ncclGetUniqueId", "ncclGetErrorString", "ncclGroupStart", "ncclGroupEnd"),
@@ -73,6 +75,7 @@ class Nccl:
         if lacking := [symbol for symbol in _REQUIRED if not hasattr(self.library, symbol)]:
             raise EngineError(f"{path} is not {title}: it lacks {lacking[0]}")
         self._harmless = ""
+        self._listed: dict[str, CFunction] = {}
         code = c_int()
         self.call("ncclGetVersion", byref(code))
         major, rest = divmod(code.value, 10000 if code.value >= 10000 else 1000)
@@ -102,32 +105,32 @@ class Nccl:
     def grouped(self, calls: list[Call]) -> list[Call]:
         if len(calls) == 1:
             return calls
-        return [self.library.ncclGroupStart, *calls, self.library.ncclGroupEnd]
+        return [self._for_lists("ncclGroupStart")(), *calls, self._for_lists("ncclGroupEnd")()]
 
-    def bind(
-        self, operation: Operation, count: int, source: int, target: int, endpoint: Endpoint
-    ) -> list[Call]:
-        """One rank's calls. Their arguments are converted here, outside the timed loop."""
-        function = self.function(operation.collective)
-        counted = (c_size_t.from_param(count), TYPES[operation.dtype])
-        last = (_pointer(endpoint.communicator), _pointer(endpoint.stream))
-        if function is not self.library.ncclSend:
-            collective = COLLECTIVES[operation.collective]
+    def bind(self, work: Work, at: Buffers, endpoint: Endpoint) -> list[Call]:
+        """Returns one rank's calls."""
+        operation, collective = work.operation, work.operation.traits
+        dtype, last = TYPES[operation.dtype], (endpoint.communicator, endpoint.stream)
+        function = self._for_lists(self.function(operation.collective).__name__)
+        if function.name != "ncclSend":
             op = [OPS[operation.op]] if collective.reduces else []
-            root = [ROOT] if collective.from_root or collective.to_root else []
-            return [
-                partial(function, _pointer(source), _pointer(target), *counted, *op, *root, *last)
-            ]
-        block = count * DTYPES[operation.dtype].itemsize
-        sends, receives = _peers(operation.collective, endpoint)
+            root = [work.root] if collective.has_root else []
+            return [function(*at, work.shape.block, dtype, *op, *root, *last)]
+        itemsize = DTYPES[operation.dtype].itemsize
+        sends, receives = _transfers(work, endpoint)
         return [
-            partial(transfer, _pointer(base + place * block), *counted, peer, *last)
-            for transfer, base, peers in (
-                (function, source, sends),
-                (self.library.ncclRecv, target, receives),
+            transfer(start + offset * itemsize, count, dtype, peer, *last)
+            for transfer, start, blocks in (
+                (function, at.input, sends),
+                (self._for_lists("ncclRecv"), at.output, receives),
             )
-            for place, peer in enumerate(peers)
+            for peer, offset, count in blocks
         ]
+
+    def _for_lists(self, symbol: str) -> CFunction:
+        if symbol not in self._listed:
+            self._listed[symbol] = CFunction.of(getattr(self.library, symbol), self.error)
+        return self._listed[symbol]
 
     def _text(self, symbol: str, argument: int | None) -> str:
         if not hasattr(self.library, symbol):
@@ -137,19 +140,16 @@ class Nccl:
         return " ".join((function(argument) or b"").decode(errors="replace").split())
 
 
-def _peers(name: str, endpoint: Endpoint) -> tuple[list[int], list[int]]:
-    """To whom a rank sends its blocks, and from whom it receives them, in block order."""
-    rank, ranks = endpoint.rank, endpoint.ranks
-    everyone = list(range(ranks))
-    as_root = everyone if rank == ROOT else []
+def _transfers(work: Work, endpoint: Endpoint) -> tuple[list[_Block], list[_Block]]:
+    """Returns the blocks that a rank sends, and those that it receives."""
+    rank, ranks, block = endpoint.rank, endpoint.ranks, work.shape.block
+    if uneven := [(distance, at) for distance, at in enumerate(work.shape.uneven_blocks) if at[1]]:
+        sends = [((rank + distance) % ranks, *at) for distance, at in uneven]
+        return sends, [((rank - distance) % ranks, *at) for distance, at in uneven]
+    everyone = [(peer, peer * block, block) for peer in range(ranks)]
+    as_root, root = everyone if rank == work.root else [], [(work.root, 0, block)]
     return {
-        "alltoall": (everyone, everyone),
-        "gather": ([ROOT], as_root),
-        "scatter": (as_root, [ROOT]),
-        "sendrecv": ([(rank + 1) % ranks], [(rank - 1) % ranks]),
-    }[name]
-
-
-@lru_cache(maxsize=4096)  # fewer objects for the timed loop to pull into the cache
-def _pointer(address: int) -> object:
-    return c_void_p.from_param(address)
+        "gather": (root, as_root),
+        "scatter": (as_root, root),
+        "sendrecv": ([((rank + 1) % ranks, 0, block)], [((rank - 1) % ranks, 0, block)]),
+    }.get(work.operation.collective, (everyone, everyone))

@@ -1,8 +1,9 @@
 """The data that ranks send, and what they must receive.
 
-A rank's data is a random tile of its own, repeated. The tile's length is a prime, so a block that
-lands in the wrong place cannot line up with it, and a buffer of any size needs one tile of memory.
-Reductions use whole numbers so small that every order of operations gives the exact result.
+Data is a random tile, repeated. The tile's length is a prime, so a block that lands in the wrong
+place cannot line up with it, and a buffer of any size needs one tile of memory. Reductions use
+whole numbers so small that every order of operations gives the exact result. Floats are such
+numbers times a power of two, which makes fractions of them and keeps them exact.
 """
 
 import functools
@@ -12,16 +13,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ringcheck.model.bench.dtypes import DTYPES
-from ringcheck.ranks.engine.backend import Array
+
+Array = NDArray[Any]
 
 PERIOD = 65521
 
 _COMMON = 1 << 32  # the seed of what all ranks draw alike; no rank has this number
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pattern:
     """Elements as unsigned bit patterns. Two periods are kept, so any window is a slice."""
 
@@ -56,10 +59,10 @@ def _home_of(type_name: str) -> Any:
     return ml_dtypes
 
 
-@functools.lru_cache(maxsize=64)
-def payload(dtype: str, rank: int) -> Pattern:
-    """What a rank sends where nothing is reduced: any bits must arrive unchanged."""
-    return Pattern(_as_tile(_random(rank).astype(f"u{DTYPES[dtype].itemsize}")))
+@functools.lru_cache(maxsize=2)
+def payload(dtype: str) -> Pattern:
+    """What ranks send where nothing is reduced: any bits must arrive unchanged."""
+    return Pattern(_as_tile(_random(_COMMON).astype(f"u{DTYPES[dtype].itemsize}")))
 
 
 @functools.lru_cache(maxsize=16)
@@ -72,6 +75,14 @@ def share(dtype: str, op: str, rank: int, ranks: int) -> Pattern:
 @functools.lru_cache(maxsize=2)
 def reduced(dtype: str, op: str, ranks: int) -> Pattern:
     return _Reduction(dtype, op, ranks).result()
+
+
+def can_tell(dtype: str, op: str, ranks: int) -> bool:
+    """Returns whether zeros are mostly wrong. An average of many small numbers rounds to 0."""
+    if op != "avg" or DTYPES[dtype].itemsize > 2:
+        return True
+    right = reduced(dtype, op, ranks)
+    return bool(right.differs(np.zeros(PERIOD, right.bits.dtype), 0).mean() > 0.5)
 
 
 class _Reduction:
@@ -91,6 +102,9 @@ class _Reduction:
         self._contributors = min(ranks, self._limit // 2)
         if op == "avg" and self._is_float:  # few enough that a lost share outweighs the rounding
             self._contributors = min(ranks, max(1, math.isqrt(self._limit) // 2 - 2))
+        # Floats reach up to about 4. The shares of an average are such that it is near 1.
+        reach = 1 << (ranks - 1).bit_length() if op == "avg" else 4
+        self._scale = min(reach / self._limit, 1.0)
         self._common = _draws(_COMMON)
         self._signs = 1 if self._is_unsigned else 1 - 2 * (self._common >> 60 & 1)
 
@@ -106,7 +120,11 @@ class _Reduction:
             "min": self._near_minimum,
             "max": lambda turn, draws: -self._near_minimum(turn, draws),
         }
-        return make[self._op](turn, _draws(rank))
+        whole = make[self._op](turn, _draws(rank))
+        if not self._is_float:
+            return whole
+        scaled = whole * self._scale
+        return np.where(turn == 0, scaled, whole) if self._op == "prod" else scaled
 
     def result(self) -> Pattern:
         combine = {"prod": np.multiply, "min": np.minimum, "max": np.maximum}.get(self._op, np.add)

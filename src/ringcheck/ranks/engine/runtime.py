@@ -4,13 +4,14 @@ NCCL links CUDA's runtime statically and its wheels bring none, but the driver i
 """
 
 import ctypes
-from collections.abc import Callable
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
 import numpy as np
 
-from ringcheck.ranks.engine.backend import MAX_READ_BYTES, Bytes, EngineError
+from ringcheck.ranks.engine.backend import EngineError
+from ringcheck.ranks.engine.calls import Call, CallList, CFunction
+from ringcheck.ranks.engine.segments import MAX_READ_BYTES, Bytes
 
 NOT_READY = 600
 STREAM_NON_BLOCKING = 1
@@ -58,6 +59,13 @@ FUNCTIONS: dict[str, tuple[str, str, tuple[Any, ...]]] = {
     "launch_graph": ("cuGraphLaunch", "hipGraphLaunch", (c_void_p, c_void_p)),
     "destroy_instance": ("cuGraphExecDestroy", "hipGraphExecDestroy", (c_void_p,)),
     "destroy_graph": ("cuGraphDestroy", "hipGraphDestroy", (c_void_p,)),
+    "load_module": ("cuModuleLoadData", "hipModuleLoadData", (_OUT, c_char_p)),
+    "find_kernel": ("cuModuleGetFunction", "hipModuleGetFunction", (_OUT, c_void_p, c_char_p)),
+    "launch_kernel": (
+        "cuLaunchKernel",
+        "hipModuleLaunchKernel",
+        (c_void_p, *[c_uint] * 7, c_void_p, _OUT, _OUT),
+    ),
 }
 
 
@@ -68,16 +76,22 @@ class Runtime:
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
+        self._functions: dict[str, Any] = {}
         self.call("init", 0)
 
     def function(self, name: str) -> Any:
+        if name in self._functions:
+            return self._functions[name]
         symbol = str(FUNCTIONS[name][self._column])
         try:
             function = getattr(self._library, symbol)
         except AttributeError:
             raise EngineError(f"the GPU runtime lacks {symbol}; it may be too old") from None
         function.argtypes = FUNCTIONS[name][2]
-        return function
+        return self._functions.setdefault(name, function)
+
+    def for_lists(self, name: str, busy_status: int = 0) -> CFunction:
+        return CFunction.of(self.function(name), self.error, busy_status)
 
     def call(self, name: str, *arguments: object) -> None:
         function = self.function(name)
@@ -91,10 +105,13 @@ class Runtime:
 
     def check(self, symbol: str, status: int) -> None:
         if status:
-            raise EngineError(f"{symbol} failed: {self._error_text(status)} (error {status})")
+            raise self.error(symbol, status)
 
-    def selector(self, device: int) -> Callable[[], None]:
-        """A function that makes the device the current one."""
+    def error(self, symbol: str, status: int) -> EngineError:
+        return EngineError(f"{symbol} failed: {self._error_text(status)} (error {status})")
+
+    def selection(self, device: int) -> Call:
+        """Returns the call that makes the device the current one."""
         raise NotImplementedError
 
     def capability(self, device: int) -> int | None:
@@ -114,10 +131,10 @@ class Cuda(Runtime):
         except OSError as error:
             raise EngineError(f"cannot load NVIDIA's driver: {error}") from None
 
-    def selector(self, device: int) -> Callable[[], None]:
+    def selection(self, device: int) -> Call:
         context = c_void_p()  # the primary one, which NCCL's runtime uses too
         self._call_own("cuDevicePrimaryCtxRetain", byref(context), device)
-        return lambda: self._call_own("cuCtxSetCurrent", context)
+        return CFunction.of(self._library.cuCtxSetCurrent, self.error)(context.value or 0)
 
     def capability(self, device: int) -> int:
         major = c_int()
@@ -138,8 +155,8 @@ class Hip(Runtime):
 
     _column = 1
 
-    def selector(self, device: int) -> Callable[[], None]:
-        return lambda: self.check("hipSetDevice", self._library.hipSetDevice(device))
+    def selection(self, device: int) -> Call:
+        return CFunction.of(self._library.hipSetDevice, self.error)(device)
 
     def _error_text(self, status: int) -> str:
         self._library.hipGetErrorString.restype = c_char_p
@@ -152,36 +169,36 @@ class Device:
     def __init__(self, runtime: Runtime, ordinal: int) -> None:
         self._runtime = runtime
         self._handle = runtime.get("device", ordinal, kind=c_int)
-        self.select = runtime.selector(self._handle)
+        self.selection = runtime.selection(self._handle)
+        self.select = CallList([self.selection]).run
         self.select()
         self.name, self.bus_id = self._text("name"), self._text("bus_id")
         self.capability = runtime.capability(self._handle)
         self.stream = runtime.get("create_stream", STREAM_NON_BLOCKING)
         self.scratch = runtime.get("allocate", 256)  # for the barrier
-        self.base = 0
-        pinned = runtime.get("allocate_pinned", MAX_READ_BYTES, 0)
+        self._pinned = runtime.get("allocate_pinned", MAX_READ_BYTES, 0)
         self._staging = np.ctypeslib.as_array(
-            (ctypes.c_uint8 * MAX_READ_BYTES).from_address(pinned)
+            (ctypes.c_uint8 * MAX_READ_BYTES).from_address(self._pinned)
         )
 
     def free_bytes(self) -> int:
         self.select()
         return self._runtime.get("memory_info", byref(c_size_t()), kind=c_size_t)
 
-    def allocate(self, size: int) -> None:
+    def allocate(self, size: int) -> int:
         self.select()
-        self.base = self._runtime.get("allocate", size)
+        return self._runtime.get("allocate", size)
 
-    def write(self, offset: int, data: Bytes) -> None:
+    def write(self, address: int, data: Bytes) -> None:
         self._staging[: data.size] = data
-        self._transfer("upload", self.base + offset, self._staging.ctypes.data, data.size)
+        self._transfer("upload", address, self._pinned, data.size)
         self._runtime.call("synchronize", self.stream)
 
     def copy(self, target: int, source: int, size: int) -> None:
-        self._transfer("copy", self.base + target, self.base + source, size)
+        self._transfer("copy", target, source, size)
 
-    def read(self, offset: int, size: int) -> Bytes:
-        self._transfer("download", self._staging.ctypes.data, self.base + offset, size)
+    def read(self, address: int, size: int) -> Bytes:
+        self._transfer("download", self._pinned, address, size)
         self._runtime.call("synchronize", self.stream)
         return self._staging[:size]
 

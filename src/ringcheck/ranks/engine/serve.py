@@ -8,16 +8,22 @@ import tempfile
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from ringcheck.model.bench import engine
 from ringcheck.model.bench.engine_traits import ENGINES
-from ringcheck.model.check.messages import RunProgram
-from ringcheck.ranks.engine.backend import Backend, EngineError
-from ringcheck.ranks.engine.measure import Meter, Tracker
+from ringcheck.model.check.messages import ProgramRan, RunProgram
+from ringcheck.ranks.engine.backend import Backend, EngineError, LackError
+from ringcheck.ranks.engine.measure import Meter
+from ringcheck.ranks.engine.tracker import Tracker
 from ringcheck.ranks.link import Link
+
+if TYPE_CHECKING:
+    from ringcheck.ranks.engine.checking.interpreter import Interpreter
 
 _WATCH_SECONDS = 0.2
 _RUNTIMES = ("CUDA", "HIP", "ROCR")
@@ -43,18 +49,9 @@ def serve() -> None:
         tracker.mark("loading the library")
         backend = _open_backend(load)
         reply(backend.describe())
-        meter = Meter(backend, load.ranks, tracker)
-        interpreter = None
+        server = _Server(load, backend, tracker, lambda: reply(engine.Working()))
         while not isinstance(request := requests.get(), engine.Finish):
-            if isinstance(request, RunProgram):
-                from ringcheck.ranks.engine.checking.setup import open_interpreter
-
-                interpreter = interpreter or open_interpreter(
-                    load, backend, request.functions or (), tracker, lambda: reply(engine.Working())
-                )
-                reply(interpreter.run(request))
-            else:
-                reply(_answer(request, backend, meter, tracker))
+            reply(server.answer(request))
         tracker.mark("shutting the library down")
         backend.close()
         reply(engine.Done())
@@ -87,18 +84,41 @@ def _open_backend(load: engine.Load) -> Backend:
     return GpuBackend(load)
 
 
-def _answer(
-    request: engine.Request, backend: Backend, meter: Meter, tracker: Tracker
-) -> engine.Reply:
-    match request:
-        case engine.Connect(unique_id):
-            tracker.mark("creating the communicator")
-            return backend.connect(unique_id)
-        case engine.Allocate(size):
-            meter.allocate(size)
-        case engine.Measure():
-            return meter.measure(request)
-    return engine.Done()
+class _Server:
+    def __init__(
+        self, load: engine.Load, backend: Backend, tracker: Tracker, show_life: Callable[[], None]
+    ) -> None:
+        self._load, self._backend = load, backend
+        self._tracker, self._show_life = tracker, show_life
+        self._interpreter: Interpreter | None = None
+
+    def answer(self, request: engine.Request) -> engine.Reply:
+        match request:
+            case engine.Connect(unique_id):
+                self._tracker.mark("creating the communicator")
+                return self._backend.connect(unique_id)
+            case engine.Allocate():
+                return self._allocate(request)
+            case engine.Measure():
+                return self._meter.measure(request)
+            case RunProgram():
+                return self._run_program(request)
+        return engine.Done()
+
+    def _allocate(self, request: engine.Allocate) -> engine.Done:
+        try:
+            self._meter = Meter(self._backend, self._load.ranks, self._tracker, request)
+        except LackError as error:
+            return engine.Done(lack=str(error))
+        return engine.Done()
+
+    def _run_program(self, request: RunProgram) -> ProgramRan:
+        from ringcheck.ranks.engine.checking.setup import open_interpreter
+
+        self._interpreter = self._interpreter or open_interpreter(
+            self._load, self._backend, request.functions or (), self._tracker, self._show_life
+        )
+        return self._interpreter.run(request)
 
 
 def _listen(link: Link, requests: "queue.SimpleQueue[engine.Request]", tracker: Tracker) -> None:

@@ -19,7 +19,7 @@ _CONSTANTS = {
     **{name: nccl.OPS[op] for op, name in dialect.REDUCTIONS.items()},
     "NULL": 0,
     "NCCL_SPLIT_NOCOLOR": -1,
-    "NCCL_WIN_COLL_SYMMETRIC": 1,
+    "NCCL_WIN_COLL_SYMMETRIC": nccl.WINDOW_SYMMETRIC,
     "ncclScalarHostImmediate": 1,
 }
 _MIN_RESERVED_BYTES = 4 << 20

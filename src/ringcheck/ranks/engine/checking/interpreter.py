@@ -15,7 +15,7 @@ from ringcheck.ranks.engine.backend import EngineError
 from ringcheck.ranks.engine.checking import memory
 from ringcheck.ranks.engine.checking.rank import ScriptedRank
 from ringcheck.ranks.engine.checking.usage import heap_is_visible, measure_usage
-from ringcheck.ranks.engine.measure import Tracker
+from ringcheck.ranks.engine.tracker import Tracker
 
 _REPORT_SECONDS = 0.2
 _ROLES = get_args(Role)

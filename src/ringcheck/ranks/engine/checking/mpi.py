@@ -14,10 +14,9 @@ from ringcheck.programs.script import WORLD, Reference, call
 from ringcheck.ranks.engine.backend import EngineError
 from ringcheck.ranks.engine.checking.rank import ScriptedRank
 from ringcheck.ranks.engine.identity import Function
-from ringcheck.ranks.engine.mpi import bound_function
+from ringcheck.ranks.engine.mpi import STATUS_BYTES, bound_function, mpi_error
 
 _LIBC = ctypes.CDLL(None)
-_STATUS_BYTES = 256  # more than any MPI's
 
 _function = functools.cache(bound_function)
 
@@ -31,14 +30,14 @@ class MpiRank(ScriptedRank):
         handles = {name: getattr(MPI, attribute).handle for name, attribute in names.items()}
         special = {"MPI_IN_PLACE": int(MPI.IN_PLACE), "MPI_UNDEFINED": MPI.UNDEFINED}
         super().__init__(number, handles | special)
-        self.variables["status"] = ctypes.create_string_buffer(_STATUS_BYTES)
+        self.variables["status"] = ctypes.create_string_buffer(STATUS_BYTES)
         self._reused, self._reused_size = 0, 0
 
     def function(self, name: str) -> Function:
         return _function(name)
 
     def error(self, function: str, status: int) -> EngineError:
-        return EngineError(f"{function} failed: {' '.join(MPI.Get_error_string(status).split())}")
+        return mpi_error(function, status)
 
     def select(self) -> None:
         """There is no device."""

@@ -10,7 +10,7 @@ from ringcheck.ranks.engine.checking.gpu import GpuRank
 from ringcheck.ranks.engine.checking.interpreter import Interpreter
 from ringcheck.ranks.engine.checking.rank import ScriptedRank
 from ringcheck.ranks.engine.gpu import GpuBackend
-from ringcheck.ranks.engine.measure import Tracker
+from ringcheck.ranks.engine.tracker import Tracker
 
 
 def open_interpreter(
