@@ -1,7 +1,8 @@
 """`ringcheck compare`."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand
@@ -11,6 +12,11 @@ from ringcheck.cli.compare_options import CriteriaFlags
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import Verbose
 from ringcheck.cli.settings import Config
+
+if TYPE_CHECKING:
+    from ringcheck.model.run.result import Verdict
+    from ringcheck.results.sides import SideSources
+    from ringcheck.runner.runner import Runner
 
 _SIDES = ("--baseline", "--candidate")
 
@@ -48,29 +54,83 @@ def compare(
     allow_empty: options.AllowEmpty = False,
     config: Config = None,
 ) -> None:
-    """Judge stored launches of a candidate against those of a baseline."""
-    from ringcheck.analysis.comparison import compare_sides
+    """Judge a candidate's stored benchmarks or tests against those of a baseline."""
     from ringcheck.model.bench.benchmarks import BASELINE, CANDIDATE
-    from ringcheck.model.run.events import FORMAT
-    from ringcheck.model.run.verdict import exit_status
-    from ringcheck.report.comparison import comparison_lines
-    from ringcheck.report.terminal import print_lines, verdict_line
-    from ringcheck.results.sides import load_side, refuse_to_replace
+    from ringcheck.results.changes import holds_only_tests
+    from ringcheck.results.sides import read_side, refuse_to_replace
 
-    sides = load_side(BASELINE, baseline), load_side(CANDIDATE, candidate)
-    comparison = compare_sides(*sides, criteria.resolve())
+    sides = read_side(BASELINE, baseline), read_side(CANDIDATE, candidate)
     if out is not None:
+        refuse_to_replace(out.expanduser(), [*baseline, *candidate])
+    flags = options.RunFlags(out=out, as_json=as_json, allow_empty=allow_empty)
+    if holds_only_tests(sides[0]):
+        _compare_tests(*sides, flags, verbose)
+    _compare_times(sides, criteria, flags, verbose)
+
+
+def _compare_times(
+    sources: Sequence["SideSources"],
+    criteria: CriteriaFlags,
+    flags: options.RunFlags,
+    verbose: bool,
+) -> NoReturn:
+    from ringcheck.analysis.comparison import compare_sides
+    from ringcheck.report.comparison import comparison_lines
+    from ringcheck.results.sides import gather_launches
+
+    baseline, candidate = map(gather_launches, sources)
+    comparison = compare_sides(baseline, candidate, criteria.resolve())
+    if flags.out is not None:
         from ringcheck.cli.execute import execute
         from ringcheck.experiments.record import comparison_plan
 
-        refuse_to_replace(out.expanduser(), [*baseline, *candidate])
-        flags = options.RunFlags(out=out, as_json=as_json, allow_empty=allow_empty)
-        execute(comparison_plan(sides, comparison), flags)
+        execute(comparison_plan((baseline, candidate), comparison), flags)
     lines = comparison_lines(comparison, verbose=verbose)
-    print_lines([*lines, verdict_line(comparison.verdict, comparison.reason)], stderr=as_json)
-    if as_json:
-        from ringcheck.report.json import print_json
+    _end(lines, comparison.verdict, comparison.reason, flags, comparisons=[comparison])
 
-        document = {"format": FORMAT, "verdict": comparison.verdict, "reason": comparison.reason}
-        print_json({**document, "comparisons": [comparison]})
-    raise typer.Exit(exit_status(comparison.verdict, allow_empty=allow_empty))
+
+def _compare_tests(
+    baseline: "SideSources", candidate: "SideSources", flags: options.RunFlags, verbose: bool
+) -> NoReturn:
+    from ringcheck.cli.execute import execute, run_info
+    from ringcheck.model.run.events import RunEnded
+    from ringcheck.model.run.ledger import Ledger
+    from ringcheck.report.changes import change_lines
+    from ringcheck.report.tables import finding_lines
+    from ringcheck.report.terminal import print_lines
+    from ringcheck.results.changes import compare_tests, gather_tests
+    from ringcheck.runner.plan import Description, RecordingPlan
+
+    tested = gather_tests(candidate)
+    outcome = compare_tests(gather_tests(baseline), tested)
+    subject = tested.runs[0].result.run if tested.runs else None
+    description = Description("compare", gpus=subject.machine.gpus if subject else ())
+    ledger = Ledger(run_info(description))
+    for event in (*outcome, RunEnded(at=0)):
+        ledger.add(event)
+    result = ledger.result()
+    lines = list(change_lines(result.changes, verbose=verbose)) if result.changes else []
+
+    async def record(runner: "Runner") -> None:
+        print_lines(lines, stderr=flags.as_json)
+        for event in outcome:
+            runner.emit(event)
+
+    if flags.out is not None:
+        execute(RecordingPlan(description, record), flags, subject=subject)
+    shown = [*lines, *map(finding_lines, result.findings)]
+    _end(shown, result.verdict, result.reason, flags, comparisons=[], changes=result.changes)
+
+
+def _end(
+    lines: Iterable[Any], verdict: "Verdict", reason: str, flags: options.RunFlags, **more: object
+) -> NoReturn:
+    from ringcheck.model.run.events import FORMAT
+    from ringcheck.model.run.verdict import exit_status
+    from ringcheck.report.json import print_json
+    from ringcheck.report.terminal import print_lines, verdict_line
+
+    print_lines([*lines, verdict_line(verdict, reason)], stderr=flags.as_json)
+    if flags.as_json:
+        print_json({"format": FORMAT, "verdict": verdict, "reason": reason, **more})
+    raise typer.Exit(exit_status(verdict, allow_empty=flags.allow_empty))

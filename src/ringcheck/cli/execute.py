@@ -68,18 +68,22 @@ def execute(
     *views: Callable[[Display], Listener],
     run_id: str | None = None,
     parent: Path = DEFAULT_PARENT,
+    subject: events.RunInfo | None = None,
 ) -> NoReturn:
     """Runs the plan, or with `--dry-run` shows it, and exits with the status of its verdict.
 
     Each of `views` makes a listener that shows this command's results while it runs. Without
-    `--out`, the run directory is made in `parent`.
+    `--out`, the run directory is made in `parent`. A run that only judges another, its `subject`,
+    records that one's commit, branch and profile.
     """
     info = run_info(plan.describe(), run_id)
     if flags.dry_run:
         _show_preview(plan, info, flags)
     senders = make_senders(flags.publish)
-    commit, branch = find_checkout(flags.commit, flags.branch)
-    info = replace(info, commit=commit, branch=branch)
+    tested = subject or find_checkout(flags.commit, flags.branch)
+    info = replace(
+        info, commit=tested.commit, branch=tested.branch, profile=(subject or info).profile
+    )
     if info.command in _TEST_COMMANDS:
         plan = GatedPlan(plan, _date_failures)
     directory = RunDirectory(flags.out.expanduser() if flags.out else parent / info.id)
@@ -141,8 +145,8 @@ def _show_preview(plan: Plan, info: events.RunInfo, flags: RunFlags) -> NoReturn
         listed = {"format": FORMAT, "tests": [{"suite": s, "id": id} for s, id in tests or ()]}
         print_json(listed | ({"plan": preview.lines} if preview.lines else {}))
     else:
-        lines = [*preview.lines, *(plain(f"{suite}\t{id}") for suite, id in tests or ())]
-        make_console().file.writelines(f"{line}\n" for line in lines)
+        lines = [*preview.lines, *(f"{suite}\t{id}" for suite, id in tests or ())]
+        make_console().file.writelines(plain(f"{line}\n") for line in lines)
     raise typer.Exit(exit_status(preview.verdict, signal=signal, allow_empty=flags.allow_empty))
 
 

@@ -21,7 +21,7 @@ def publish(
     to: PublishFlags,
     config: Config = None,
 ) -> None:
-    """Send a finished run to chat, mail, a results server or GitHub Actions."""
+    """Send a finished run to chat, mail, a results server, a pull request or GitHub Actions."""
     if run is None:
         _send_queue(to)
         return

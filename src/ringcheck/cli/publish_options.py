@@ -56,6 +56,14 @@ def _address(text: str) -> str:
     return text
 
 
+def _pull_request(text: str) -> str:
+    """An empty value is what CI gives outside a pull request. It turns the option off."""
+    text = text.strip()
+    if not re.fullmatch(r"|auto|([\w./-]*#)?[1-9][0-9]{0,8}", text, re.ASCII):
+        raise typer.BadParameter("give a number, OWNER/REPO#NUMBER or auto")
+    return text
+
+
 @dataclass(frozen=True, kw_only=True)
 class PublishFlags:
     results_url: Annotated[
@@ -83,6 +91,14 @@ class PublishFlags:
             callback=_addresses,
             envvar="RINGCHECK_NOTIFY_EMAIL",
             help="Mail the result and its report. Repeatable.",
+        ),
+    ] = None
+    pull_request: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|auto",
+            parser=_pull_request,
+            help="Keep a comment on this pull request up to date, with $GITHUB_TOKEN.",
         ),
     ] = None
     notify_on: Annotated[

@@ -14,7 +14,7 @@ from ringcheck.model.errors import DeliveryError, UsageError
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.store.results_api import KEY_VARIABLE
 from ringcheck.model.units import counted
-from ringcheck.publish.delivery import PASSWORD_VARIABLE, Sender
+from ringcheck.publish.delivery import PASSWORD_VARIABLE, TOKEN_VARIABLES, Sender
 from ringcheck.publish.github import in_actions
 from ringcheck.report.plain import plain
 from ringcheck.report.terminal import print_lines, warning_line
@@ -22,7 +22,9 @@ from ringcheck.report.terminal import print_lines, warning_line
 if TYPE_CHECKING:
     from ringcheck.publish.results_api import ResultsApi
 
-NOWHERE = "nowhere to send it; give --notify-webhook, --notify-email or --results-url"
+NOWHERE = (
+    "nowhere to send it; give --notify-webhook, --notify-email, --pull-request or --results-url"
+)
 
 _FALLBACK_VARIABLE = "BENCHMARK_DB_FALLBACK_URL"
 
@@ -32,7 +34,12 @@ def make_senders(flags: PublishFlags) -> list[Sender]:
 
     A sender's module is imported only if it is asked for.
     """
-    places = (flags.results_url, *(flags.notify_webhook or ()), *(flags.notify_email or ()))
+    places = (
+        flags.results_url,
+        flags.pull_request,
+        *(flags.notify_webhook or ()),
+        *(flags.notify_email or ()),
+    )
     if flags.require_delivery and not any(places):  # as when CI withholds a secret
         raise UsageError(f"--require-delivery: {NOWHERE}")
     senders: list[Sender] = []
@@ -44,13 +51,16 @@ def make_senders(flags: PublishFlags) -> list[Sender]:
         from ringcheck.publish.results_upload import ResultsUploader
 
         senders.append(ResultsUploader(api))
+    if flags.pull_request:
+        senders.append(_commenter(flags.pull_request, flags))
     return senders + _notifiers(flags)
 
 
 def secret_variables(flags: PublishFlags) -> list[str]:
     """The senders' credentials, which a test that prints its environment would put on record."""
     of_uploads = [RESULTS_VARIABLE, _FALLBACK_VARIABLE, KEY_VARIABLE] if flags.results_url else []
-    return [WEBHOOK_VARIABLE, PASSWORD_VARIABLE, *of_uploads]
+    of_comments = TOKEN_VARIABLES if flags.pull_request else ()
+    return [WEBHOOK_VARIABLE, PASSWORD_VARIABLE, *of_uploads, *of_comments]
 
 
 def results_api(flags: PublishFlags) -> "ResultsApi | None":
@@ -58,12 +68,23 @@ def results_api(flags: PublishFlags) -> "ResultsApi | None":
         return None
     from ringcheck.publish.results_api import ResultsApi
 
-    try:
-        fallback = url(os.environ.get(_FALLBACK_VARIABLE, ""))
-    except typer.BadParameter as error:
-        raise UsageError(f"${_FALLBACK_VARIABLE}: {error.message}") from None
-    urls = tuple(dict.fromkeys(filter(None, (flags.results_url, fallback))))
+    urls = tuple(dict.fromkeys(filter(None, (flags.results_url, _url_in(_FALLBACK_VARIABLE)))))
     return ResultsApi(urls, os.environ.get(KEY_VARIABLE, "").strip() or None)
+
+
+def _url_in(variable: str) -> str:
+    try:
+        return url(os.environ.get(variable, ""))
+    except typer.BadParameter as error:
+        raise UsageError(f"${variable}: {error.message}") from None
+
+
+def _commenter(name: str, flags: PublishFlags) -> Sender:
+    from ringcheck.publish.pull_request import make_commenter
+
+    api = _url_in("GITHUB_API_URL")
+    commenter = make_commenter(name, api, only_failures=flags.notify_on == "failure")
+    return commenter or (lambda _result, _directory: "there is no pull request to comment on")
 
 
 def _notifiers(flags: PublishFlags) -> list[Sender]:

@@ -49,7 +49,9 @@ def _teams_message(lines: Digest, verdict: Verdict) -> dict[str, Any]:
         "body": [
             paragraph(lines.title, "None", size="Large", weight="Bolder", color=colour),
             paragraph(lines.reason, "Small"),
+            *(paragraph(text, "Small") for text in lines.origins),
             *(paragraph(text, "Small", fontType="Monospace") for text in lines.problems),
+            *(paragraph(text, "Small", fontType="Monospace") for text in lines.advice),
             *(paragraph(text, "Small", size="Small", isSubtle=True) for text in lines.facts),
         ],
         "actions": link if lines.link else [],
@@ -63,9 +65,12 @@ def _slack_message(lines: Digest) -> dict[str, Any]:
         escaped = html.escape("\n".join(paragraphs), quote=False)
         return {"type": "plain_text", "text": escaped[:limit], "emoji": False}
 
+    sections = [[lines.reason, *lines.origins], lines.problems, lines.advice]
+    if not lines.origins:
+        sections = [[lines.reason, *lines.problems]]
     blocks: list[dict[str, Any]] = [
         {"type": "header", "text": text(lines.title, limit=150)},
-        {"type": "section", "text": text(lines.reason, *lines.problems)},
+        *({"type": "section", "text": text(*section)} for section in sections if section),
         {"type": "context", "elements": [text(fact) for fact in lines.facts]},
     ]
     if lines.link:

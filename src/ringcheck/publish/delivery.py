@@ -14,6 +14,7 @@ Sender = Callable[["RunResult", Path | None], str | None]
 MailTls = Literal["verified", "unverified", "none"]
 
 PASSWORD_VARIABLE = "RINGCHECK_SMTP_PASSWORD"
+TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
 
 _MAX_QUOTED = 300
 _MIN_SECRET_LENGTH = 6

@@ -150,7 +150,14 @@ def _compose(
     if not report:
         where = path.absolute() if path else "`ringcheck report`"
         notes.append(one_line(f"The report is too large to attach; see {where}"))
-    paragraphs = ([lines.title, lines.reason], lines.problems, lines.facts, notes)
+    paragraphs = (
+        [lines.title, lines.reason],
+        lines.origins,
+        lines.problems,
+        lines.advice,
+        lines.facts,
+        notes,
+    )
     message.set_content("\n\n".join("\n".join(each) for each in paragraphs if each) + "\n")
     if report:
         message.add_attachment(report, "text", "html", filename="report.html")

@@ -12,6 +12,7 @@ from ringcheck.model.units import counted, first_few
 from ringcheck.report.bisect import bisect_commands
 from ringcheck.report.plain import one_line
 
+BISECT_ADVICE = "To find the commit, set BUILD to your build command, and run:"
 CHANGE_HEADS = ("change", "test", "suite", "detail")
 
 _STYLES: dict[ChangeKind, str] = {
@@ -99,7 +100,7 @@ def change_lines(changes: TestChanges, *, verbose: bool = False) -> Iterator[Tex
 
 def bisect_lines(commands: Sequence[str]) -> Iterator[Text]:
     if commands:
-        yield Text("to find the commit, set BUILD to your build command and run:", "bold")
+        yield Text(BISECT_ADVICE, "bold")
         yield from (Text(f"  {command}") for command in commands)
 
 

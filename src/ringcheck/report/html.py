@@ -11,7 +11,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from ringcheck.model.bench.series import split_series
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
-from ringcheck.report import check, comparison, figures, fleet, tuning
+from ringcheck.report import changes, check, comparison, figures, fleet, tuning
 from ringcheck.report.figures import verdict_word
 from ringcheck.report.page import curves, failures, rings, timeline, topology
 from ringcheck.report.page.assets import asset, chart_library, inlined
@@ -31,6 +31,7 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
         "Coverage": ("coverage", result.check),
         "Hosts": ("hosts", result.fleet and heat_map(result.fleet)),
         "Tuning": ("tuning", result.tuning),
+        "Changes": ("changes", result.changes),
         "Failures": ("failures", failures.shown_failures(result, logs)),
         **(cases if is_experiment else {}),  # its cases say what each variant did
         "Comparison": ("comparisons", result.comparisons),
@@ -86,6 +87,7 @@ def page_templates() -> jinja2.Environment:
         counted=counted, json=_json, ranks=name_ranks, seconds=format_seconds, verdict=verdict_word
     )
     templates.globals.update(
+        changing=changes,
         checks=check,
         comparing=comparison,
         curves=curves,

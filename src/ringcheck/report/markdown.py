@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ringcheck.model.bench.comparison import format_change
 from ringcheck.model.bench.series import split_series
-from ringcheck.model.run.cases import PASSING
+from ringcheck.model.run.cases import Case
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import format_size, name_ranks
-from ringcheck.report import check, fleet, tuning
+from ringcheck.report import changes, check, fleet, tuning
 from ringcheck.report.comparison import curve_title, difference_lines
 from ringcheck.report.figures import (
     SUMMARY_HEADS,
@@ -28,6 +28,7 @@ _SPECIAL = re.compile(r"[\\`*~\[\]<>|&#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 
 
 def render_markdown(result: RunResult) -> bytes:
+    checkout = changes.describe_checkout(result.run.commit, result.run.branch)
     lines = [
         f"# ringcheck {_escape(result.run.command)}: {verdict_word(result.verdict)}",
         "",
@@ -35,19 +36,20 @@ def render_markdown(result: RunResult) -> bytes:
         "",
         f"Run {_escape(result.run.id)} on {_escape(result.run.machine.hostname)}: "
         + _escape(result.run.command_line),
+        *(("", f"Commit: {_escape(checkout)}") if checkout else ()),
         *(("", f"[The CI run]({link})") if (link := result.run.web_link) else ()),
         *_table(
             "Findings",
             ("severity", "code", "finding", "what to try"),
             ((f.severity, f.code, f.message, f.advice) for f in result.findings),
         ),
+        *_changes(result),
         *_table(
             "Cases that did not pass",
             ("suite", "case", "status", "reason"),
             (
                 (case.suite, case.id, case.status, case.reason)
-                for case in sorted(result.cases, key=lambda case: case.status == "skipped")
-                if case.status not in PASSING
+                for case in (*failures(result), *_excused(result))
             ),
         ),
         *_outputs(result),
@@ -67,6 +69,20 @@ def render_markdown(result: RunResult) -> bytes:
         ),
     ]
     return "\n".join([*lines, ""]).encode()
+
+
+def _changes(result: RunResult) -> Iterator[str]:
+    if found := result.changes:
+        yield from ("", "## Changes", "", f"Against {_escape(found.baseline)}: {found.summary}.")
+        rows = map(changes.change_cells, changes.in_order(found))
+        yield from _table(None, changes.CHANGE_HEADS, rows)
+        if commands := changes.how_to_bisect(found):
+            yield from ("", changes.BISECT_ADVICE, "", *(f"    {line}" for line in commands))
+
+
+def _excused(result: RunResult) -> Iterator[Case]:
+    for status in ("known_failure", "skipped"):
+        yield from (case for case in result.cases if case.status == status)
 
 
 def _outputs(result: RunResult) -> Iterator[str]:

@@ -9,6 +9,7 @@ from rich.console import Console, RenderableType
 from ringcheck.model.bench.series import split_series
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
+from ringcheck.report.changes import change_lines
 from ringcheck.report.console import closing_lines
 from ringcheck.report.figures import failures
 from ringcheck.report.suites import MAX_IN_FULL, MAX_NAMED, case_text
@@ -31,6 +32,8 @@ def result_lines(result: RunResult, directory: Path = Path()) -> Iterator[Render
         yield case_text(case, logs.get(case.job or 0), in_full=index < MAX_IN_FULL)
     if more := len(failed[MAX_NAMED:]):
         yield f"and {counted(more, 'more case')} in the other formats"
+    if result.changes and result.run.command == "compare":
+        yield from change_lines(result.changes)
     yield from closing_lines(result, None)
 
 

@@ -1,23 +1,28 @@
 """Merges several runs into one. Nothing is dropped, and a shard that is missing fails the whole."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from ringcheck.model.run.cases import Case
+from ringcheck.model.run.changes import TestChange, TestChanges, TestKey
 from ringcheck.model.run.events import RunInfo
 from ringcheck.model.run.findings import Finding, worst_first
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.run.verdict import judge_merged
 from ringcheck.results.read import StoredRun
 
+_Test = TypeVar("_Test", Case, TestChange)
+
 _MAX_NAMED = 20
 
 
 def merge(parts: Sequence[StoredRun], command_line: str) -> RunResult:
     """The result of them all. Of one part that is no shard, that is its own result."""
-    gaps = list(_shard_findings(parts))
+    gaps = list(shard_findings(parts))
     parts = sorted(parts, key=lambda part: part.result.run.shard)
     if len(parts) == 1 and not gaps:
         return parts[0].result
@@ -32,7 +37,7 @@ def _label(part: StoredRun) -> str:
     return f"shard {index}/{count}" if count > 1 else part.name
 
 
-def _shard_findings(parts: Sequence[StoredRun]) -> Iterator[Finding]:
+def shard_findings(parts: Sequence[StoredRun]) -> Iterator[Finding]:
     seen: dict[tuple[str, int], Counter[int]] = {}
     for part in parts:
         index, count = part.result.run.shard
@@ -58,7 +63,7 @@ def _work(run: RunInfo) -> str:
             return profile
         case {"programs": [_, *_] as programs}:
             return ", ".join(sorted(Path(str(program[-1])).name for program in programs))
-    return run.command
+    return run.profile or run.command
 
 
 def _info(parts: Sequence[StoredRun], command_line: str) -> RunInfo:
@@ -72,18 +77,42 @@ def _info(parts: Sequence[StoredRun], command_line: str) -> RunInfo:
         command_line=command_line,
         started=min((run.started for run in runs), key=lambda started: started.timestamp()),
         machine=replace(first.machine, hostname=hosts),
+        commit=_shared(run.commit for run in runs),
+        branch=_shared(run.branch for run in runs),
+        profile=_shared(run.profile for run in runs),
         environment={
             name: value
             for name, value in first.environment.items()
             if all(run.environment.get(name) == value for run in runs)
         },
         settings={
+            **_settings_of_shards(runs),
             "merged": [
                 f"{_label(part)}: {run.id} on {run.machine.hostname}, {part.result.verdict}"
                 for part, run in zip(parts, runs, strict=True)
-            ]
+            ],
         },
     )
+
+
+def _shared(values: Iterable[str | None]) -> str | None:
+    first, *others = set(values)
+    return None if others else first
+
+
+def _settings_of_shards(runs: Sequence[RunInfo]) -> dict[str, Any]:
+    """Shards of one piece of work have the settings of the first, so that it can be rerun."""
+    kinds = {(_work(run), run.shard[1]) for run in runs}
+    if len(kinds) > 1 or runs[0].shard[1] == 1:
+        return {}
+    return {name: value for name, value in runs[0].settings.items() if name != "shard"}
+
+
+def _changes(parts: Sequence[RunResult]) -> TestChanges | None:
+    known = [part.changes for part in parts if part.changes]
+    baseline = "; ".join(dict.fromkeys(changes.baseline for changes in known))
+    tests = tuple(test for changes in known for test in changes.tests)
+    return TestChanges(baseline=baseline, tests=tests) if known else None
 
 
 def _joined(parts: Sequence[StoredRun], info: RunInfo) -> RunResult:
@@ -94,6 +123,10 @@ def _joined(parts: Sequence[StoredRun], info: RunInfo) -> RunResult:
         jobs = max([jobs, *(job.id for job in moved[-1].jobs)])
         workers = max([workers, *(job.worker for job in moved[-1].jobs)])
     times = Counter((case.suite, case.id) for result in moved for case in result.cases)
+    repeated = {key for key, count in times.items() if count > 1}
+    moved = [
+        _told_apart(each, repeated, part.name) for part, each in zip(parts, moved, strict=True)
+    ]
     return replace(
         moved[0],
         run=info,
@@ -104,18 +137,28 @@ def _joined(parts: Sequence[StoredRun], info: RunInfo) -> RunResult:
         check=None,
         variants=(),
         seconds=max((result.seconds for result in moved if result.seconds), default=None),
-        cases=tuple(
-            case
-            if times[case.suite, case.id] == 1
-            else replace(case, suite=f"{case.suite} ({part.name})")
-            for part, result in zip(parts, moved, strict=True)
-            for case in result.cases
-        ),
+        cases=tuple(each for result in moved for each in result.cases),
+        changes=_changes(moved),
         benchmarks=tuple(each for result in moved for each in result.benchmarks),
         findings=tuple(each for result in moved for each in result.findings),
         comparisons=tuple(each for result in moved for each in result.comparisons),
         jobs=tuple(each for result in moved for each in result.jobs),
     )
+
+
+def _told_apart(result: RunResult, repeated: Collection[TestKey], name: str) -> RunResult:
+    """Puts the run's name after the suite of each test that another run has too."""
+
+    def renamed(tests: Iterable[_Test]) -> tuple[_Test, ...]:
+        return tuple(
+            replace(test, suite=f"{test.suite} ({name})")
+            if (test.suite, test.id) in repeated
+            else test
+            for test in tests
+        )
+
+    changes = result.changes and replace(result.changes, tests=renamed(result.changes.tests))
+    return replace(result, cases=renamed(result.cases), changes=changes)
 
 
 def _moved(part: StoredRun, jobs: int, workers: int) -> RunResult:

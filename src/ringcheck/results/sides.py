@@ -47,18 +47,38 @@ def compare(
     return compare_sides(load_side(BASELINE, baseline), load_side(CANDIDATE, candidate), criteria)
 
 
+@dataclass(frozen=True)
+class SideSources:
+    """What the names of one side stand for."""
+
+    name: str
+    texts: list[str]
+    variants: list[tuple[StoredRun, str]]  # those named as `RUN@VARIANT`
+    found: list[StoredRun | ExplainedFile]  # all the others
+
+
 def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
-    """All launches that the names stand for. `RUN@VARIANT` picks one variant of a run."""
+    return gather_launches(read_side(name, paths))
+
+
+def read_side(name: str, paths: _Path | Iterable[_Path]) -> SideSources:
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     texts = list(dict.fromkeys(os.fspath(path) for path in listed))
-    launches, others = _Launches(), []
+    variants, others = [], []
     for text in texts:
         source, variant = _split_variant(text)
         if source and variant is not None and isinstance(run := read(source), StoredRun):
-            launches.add_run(run, variant)
+            variants.append((run, variant))
         else:
             others.append(text)
-    found = read_all(others, run_logs="none")
+    return SideSources(name, texts, variants, read_all(others, run_logs="none"))
+
+
+def gather_launches(sources: SideSources) -> Side:
+    name, texts, found = sources.name, sources.texts, sources.found
+    launches = _Launches()
+    for run, variant in sources.variants:
+        launches.add_run(run, variant)
     endings = {ending_of(e.path) for e in found if isinstance(e, ExplainedFile) and e.benchmarks}
     for each in sorted(found, key=lambda each: each.path.endswith(_TABLE_COPIES)):
         if isinstance(each, StoredRun):
@@ -73,7 +93,8 @@ def load_side(name: str, paths: _Path | Iterable[_Path]) -> Side:
         )
         raise UsageError(
             f"the {name} has no benchmark in {', '.join(texts) or 'no path'}{why}; "
-            "give run directories, or the output of nccl-tests, rccl-tests or OSU"
+            "give run directories, or the output of nccl-tests, rccl-tests, OSU, IMB, NVSHMEM or "
+            "rocSHMEM"
         )
     return launches.side(name)
 

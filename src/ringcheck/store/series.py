@@ -56,6 +56,8 @@ def figures_by_size(series: Series) -> dict[int, tuple[float, float | None]]:
     cells: dict[int, list[Measurement]] = {}
     for row in series.rows:
         cell = next(row.measurements(), None)
+        if cell and cell.time_us is None and cell.algbw:  # OSU's bandwidth tables
+            cell = replace(cell, time_us=row.bytes / cell.algbw / 1e3)
         if 0 < row.bytes <= MAX_BYTES and cell and 1e-6 < (cell.time_us or 0) < 1e15:
             cells.setdefault(row.bytes, []).append(cell)
     figures = {}

@@ -42,7 +42,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
 
     @property
     def is_merged(self) -> bool:
-        """Whether `report` made it of several runs, whose own settings it does not keep."""
+        """Whether `report` made it of several runs."""
         return "merged" in self.settings
 
     @property
