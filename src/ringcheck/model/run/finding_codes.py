@@ -160,6 +160,10 @@ CODES = {
         "No PyTorch test has a name that was asked for.",
         "replace the list with --test, or with torch.test in ringcheck.yaml",
     ),
+    "too_few_tests": _error(
+        "Fewer tests ran than --min-tests asks for.",
+        "look at what was skipped, and at what --dry-run lists",
+    ),
     "expectation_failed": _error("A variant of an experiment is not as its file expects."),
     "tuner_not_applied": _error(
         "The tuner plugin did not use the file.",
