@@ -20,15 +20,21 @@ def _load(context: typer.Context, path: Path | None) -> Path | None:
     path = None if context.resilient_parsing else path or _default_file()
     if path is None:
         return None
-    from ringcheck.formats import therock
+    from ringcheck.formats import rccl_ci, therock
     from ringcheck.formats.fields import convert, path_from
-    from ringcheck.formats.yaml_file import read_yaml
+    from ringcheck.formats.yaml_file import read_with_repeats
 
     path = path_from(Path(), str(path))
     if path.is_fifo():  # floors and profiles are read from it again, and would be missing
         raise UsageError(f"{path} is a pipe; save the settings in a file")
-    document = read_yaml(path)
+    document, repeats = read_with_repeats(path)
     command = context.command.name or ""
+    if rccl_ci.is_test_runner(document) or rccl_ci.is_categories(document):
+        if command != "test":
+            raise UsageError(f"{path} describes RCCL's tests; give it to 'ringcheck test'")
+        return path  # it has suites, and no options
+    if repeats:
+        raise UsageError(repeats[0])
     if command == "bench" and therock.is_rccl_json(document):
         settings = therock.bench_options(document, path, os.environ)
         context.default_map = option_defaults(context, path, settings)

@@ -24,7 +24,7 @@ def _repeatable(metavar: str, help: str, *names: str) -> Any:
 _FrameworkFlags: Any = make_dataclass(
     "FrameworkFlags",
     [
-        (name, Annotated[list[Path] | None, _repeatable(row.metavar, row.help)], None)
+        (name, Annotated[list[str] | None, _repeatable(row.metavar, row.help)], None)
         for name, row in FRAMEWORKS.items()
     ],
 )
@@ -33,7 +33,10 @@ _FrameworkFlags: Any = make_dataclass(
 @dataclass(frozen=True, kw_only=True)
 class SuiteFlags:
     profile: Annotated[
-        str | None, typer.Argument(metavar="PROFILE", help="A profile of the settings file.")
+        str | None,
+        typer.Argument(
+            metavar="PROFILE", help="A profile of --config, or a suite or label of RCCL's file."
+        ),
     ] = None
     build_dir: Annotated[
         str, typer.Argument(metavar="BUILD_DIR", help="Where the profile's executables are.")
@@ -41,10 +44,23 @@ class SuiteFlags:
     frameworks: _FrameworkFlags
     python: suites_options.Python = None
     filters: Annotated[
-        list[str] | None, _repeatable("GLOB", "Run only tests with such a name.", "--filter")
+        list[str] | None,
+        _repeatable(
+            "GLOB", "Run only tests with such a name, or as in gtest's A:B:-C.", "--filter"
+        ),
     ] = None
     excludes: Annotated[
         list[str] | None, _repeatable("GLOB", "Leave out tests with such a name.", "--exclude")
+    ] = None
+    labels: Annotated[
+        list[str] | None, _repeatable("REGEX", "Run only tests with such a label.", "--label", "-L")
+    ] = None
+    excluded_labels: Annotated[
+        list[str] | None,
+        _repeatable("REGEX", "Leave out tests with such a label.", "--label-exclude", "-LE"),
+    ] = None
+    system: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A system of RCCL's test_runner file.")
     ] = None
     workers: Annotated[
         int | None,
@@ -71,6 +87,11 @@ class SuiteFlags:
     ] = None
     timeout: Annotated[float | None, suites_options.timeout_option("600")] = None
     retries: suites_options.Retries = 0
+    order: suites_options.OrderOption = None
+    batch: suites_options.BatchOption = None
+    repeat: suites_options.Repeat = None
+    wrapper: suites_options.Wrapper = None
+    investigate: suites_options.Investigate = 5
     known_failures: suites_options.KnownFailures = None
     seed: Annotated[
         int | None,
@@ -103,7 +124,7 @@ class SuiteFlags:
 
 @with_groups
 def run_suites(context: typer.Context, flags: SuiteFlags) -> None:
-    """Run gtest, Catch2, CTest and pytest suites in balanced batches."""
+    """Run gtest, Catch2, CTest and pytest suites, or plain programs."""
     from ringcheck.process.child import warm_up
 
     warm_up()  # during the slow import
@@ -126,6 +147,10 @@ def _options(flags: SuiteFlags, typed: set[str]) -> "TestOptions":
         "timeout": flags.timeout,
         "gpus": flags.gpus,
         "ranks": parse_ranks(flags.ranks),
+        "order": flags.order,
+        "batch": flags.batch,
+        "repeat": flags.repeat,
+        "wrapper": flags.wrapper,
     }
     # Suites on the command line replace those of the settings.
     named = typed & {"profile", *FRAMEWORKS} or {"profile", *FRAMEWORKS}
@@ -134,12 +159,16 @@ def _options(flags: SuiteFlags, typed: set[str]) -> "TestOptions":
         config=_file(flags.config),
         profile=flags.profile if "profile" in named else None,
         build_dir=flags.build_dir,
+        names_build_dir="build_dir" in typed,
         programs=tuple(
-            (framework, str(path.expanduser()))
-            for framework, paths in vars(flags.frameworks).items()
+            (framework, text)
+            for framework, texts in vars(flags.frameworks).items()
             if framework in named
-            for path in paths or ()
+            for text in texts or ()
         ),
+        labels=tuple(flags.labels or ()),
+        excluded_labels=tuple(flags.excluded_labels or ()),
+        system=flags.system,
         python=flags.python and program_path(flags.python),
         known_failures=_file(flags.known_failures),
         flags=Limits(**{name: value for name, value in limits.items() if name in typed}),
@@ -154,6 +183,7 @@ def _options(flags: SuiteFlags, typed: set[str]) -> "TestOptions":
         workers=flags.workers,
         jobs_per_gpu=flags.jobs_per_gpu,
         retries=flags.retries,
+        investigate=flags.investigate,
         shard=flags.shard,
         grace=flags.grace,
         filters=tuple(flags.filters or ()),

@@ -8,9 +8,11 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ringcheck.model.errors import UsageError, unknown_name
+from ringcheck.model.run.batching import MAX_REPEATS, Batching, Order
 from ringcheck.model.run.findings import Finding
 
 MAX_RANKS = 4096
+INHERIT_GPUS = "inherit"  # as `gpus`, it leaves the variables that choose GPUs alone
 
 _Text = Annotated[str, Meta(min_length=1)]
 
@@ -47,6 +49,16 @@ class SuiteEntry(Struct, frozen=True, forbid_unknown_fields=True):
     timeout: Annotated[float, Meta(gt=0, lt=1e9)] | None = None
     python: _Text | None = None
     known_failures: tuple[KnownFailure, ...] = ()
+    cwd: _Text | None = None
+    nodes: Annotated[int, Meta(ge=1, le=MAX_RANKS)] | None = None
+    launcher_args: tuple[str, ...] = ()
+    rerun_env: dict[str, str] = {}
+    order: Order | None = None
+    batch: Batching | None = None
+    repeat: Annotated[int, Meta(ge=1, le=MAX_REPEATS)] | None = None
+    wrapper: str | None = None
+    optional: bool = False
+    skip: _Text | None = None
 
 
 class _Profile(Struct, forbid_unknown_fields=True):
@@ -84,10 +96,12 @@ def read_profile(path: Path, name: str) -> dict[str, SuiteEntry]:
 def read_known_failures(path: Path) -> tuple[KnownFailure, ...]:
     """Reads our own form, or that of RCCL's known_failures.json."""
     from ringcheck.formats.fields import convert
-    from ringcheck.formats.yaml_file import read_yaml
+    from ringcheck.formats.yaml_file import read_with_repeats
 
-    document = read_yaml(path)
+    document, repeats = read_with_repeats(path)
     if "tests" not in document:
+        if repeats:
+            raise UsageError(repeats[0])
         return convert(document, _KnownFailures, path).known_failures
     remarks_aside = {key: value for key, value in document.items() if not key.startswith("_")}
     rccl = convert(remarks_aside, _RcclKnownFailures, path)

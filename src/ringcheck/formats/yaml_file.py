@@ -31,6 +31,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
     Every scalar stays text, so `no`, `1.10`, `010` and `1:30` keep their meaning.
     """
+    document, repeats = read_with_repeats(path)
+    if repeats:
+        raise UsageError(repeats[0])
+    return document
+
+
+def read_with_repeats(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """For other tools' files, in which the last of a repeated key wins. Each gets a message."""
     text = _INVISIBLE.sub("", _PASTED_SPACE.sub(" ", read_text(path)))
     is_json = path.suffix.lower() == ".json"
     if is_json:
@@ -42,12 +50,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise UsageError(_syntax_error(error, text, path, is_json)) from None
     except yaml.YAMLError:
         raise UsageError(f"{path} holds a control character; remove it") from None
-    document = None if node is None else _Builder(path).build(node, depth=0)
+    builder = _Builder(path)
+    document = None if node is None else builder.build(node, depth=0)
     if not isinstance(document, dict | None):
         raise UsageError(f"{path}: expected 'key: value' lines at the top level")
     if is_json and not document:  # a failed download must not pass on defaults
         raise UsageError(f"{path} is empty; write or fetch it again")
-    return document or {}
+    return document or {}, list(dict.fromkeys(builder.repeats))
 
 
 def _blank_comment(match: re.Match[str]) -> str:
@@ -97,6 +106,7 @@ class _Builder:
     """Refuses what is valid YAML, but hardly what was meant."""
 
     def __init__(self, path: Path) -> None:
+        self.repeats: list[str] = []
         self._path = path
         self._values = 0
         self._characters = 0
@@ -133,7 +143,8 @@ class _Builder:
                 raise self._error(key, "a key must be text; put quotes around brackets and braces")
             name = self._text(key) if depth else self._text(key).strip().lower()
             if name in own:
-                raise self._error(key, f"the key {key.value!r} stands twice; remove one")
+                problem = f"the key {key.value!r} stands twice; remove one"
+                self.repeats.append(str(self._error(key, problem)))
             value = self.build(value_node, depth + 1)
             if node.flow_style and value is None and not value_node.value:  # {A: x,y} sets A to x
                 cure = "put quotes around a value with commas, and a space after each colon"

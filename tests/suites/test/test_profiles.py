@@ -5,7 +5,15 @@ from pathlib import Path
 import pytest
 
 from support.copies import FRESH, library
-from support.frameworks import Run, catch2_binary, cmake_project, gtest_binary, listed, refusal
+from support.frameworks import (
+    Run,
+    catch2_binary,
+    cmake_project,
+    gtest_binary,
+    journal,
+    listed,
+    refusal,
+)
 
 # In the form of rocRoller's test-profiles.yaml.
 THREE_FRAMEWORKS = """
@@ -166,3 +174,36 @@ def test_a_dry_run_of_a_missing_executable_fails_and_keeps_the_log(build, monkey
     run = Run("--gtest", "absent", "--dry-run", expect=1)
     assert "cannot list the tests of absent" in run.stderr
     assert list(Path().glob("ringcheck-*/logs/*.log"))
+
+
+def test_a_profile_takes_gtest_s_filter(build):
+    write_suite("include: ['Shared.*:Many/*-*.Two:Many/*/?']")
+    assert listed("p") == ["Shared.One", "Many/Fine.Passes/10", "Many/Fine.Passes/11"]
+
+
+def test_labels_narrow_ctest_and_what_a_profile_excludes_stays_out():
+    labels = {"a": "gpu;quick", "b": "gpu;slow", "c": "gpu;broken", "d": "cpu;quick"}
+    cmake_project(
+        "".join(
+            f"add_test(NAME {name} COMMAND true)\n"
+            f'set_property(TEST {name} PROPERTY LABELS "{own}")\n'
+            for name, own in labels.items()
+        )
+    )
+    entry = "{executable: ctest, framework: ctest, exclude: [[-LE, broken]]}"
+    Path("ringcheck.yaml").write_text(f"profiles: {{p: {{tests: [{entry}]}}}}")
+
+    assert listed("--ctest", "build", "-L", "gpu", "--label", "qui") == ["a"]
+    assert listed("--ctest", "build", "-LE", "slow", "--label-exclude", "cpu") == ["a", "c"]
+    assert listed("p", "-LE", "slow") == ["a", "d"]
+    assert "matches no test" in refusal("--ctest", "build", "-L", "none")
+    assert "labels choose among CTest's tests" in refusal("--gtest", gtest_binary(), "-L", "gpu")
+
+
+def test_a_suite_s_order_and_repeats_lose_to_the_command_line(build):
+    write_suite("include: ['Many/*/1?'], order: declared, batch: test, repeat: 2, cwd: test")
+    Run("p", "-j", 1)
+    assert len({line.split()[0] for line in journal()}) == len(journal()) == 4
+    Run("p", "--repeat", 1, "--batch", "suite", out="two")
+    (pid, first), second = (line.split() for line in journal()[4:])
+    assert [first, *second] == ["10", pid, "11"]

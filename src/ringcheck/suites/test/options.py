@@ -6,23 +6,30 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, to_builtins
+from msgspec.structs import asdict, replace
 
-from ringcheck.formats.profiles import MAX_RANKS
+from ringcheck.formats.profiles import INHERIT_GPUS, MAX_RANKS
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import is_recordable
+from ringcheck.model.run.batching import Batching, Order
 from ringcheck.runner.options import LaunchSettings
 from ringcheck.runner.slots import WORKER_CAPS
 
 
 class Limits(Struct, frozen=True):
+    """What both a flag and a suite of a profile can state."""
+
     timeout: float | None = None
     gpus: str | None = None
     ranks: tuple[int, ...] = ()
+    order: Order | None = None
+    batch: Batching | None = None
+    repeat: int | None = None
+    wrapper: str | None = None
 
     def over(self, weaker: "Limits") -> "Limits":
-        return Limits(
-            self.timeout or weaker.timeout, self.gpus or weaker.gpus, self.ranks or weaker.ranks
-        )
+        stated = {name: value for name, value in asdict(self).items() if value not in (None, ())}
+        return replace(weaker, **stated)
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -32,7 +39,11 @@ class Request(Struct, frozen=True, kw_only=True):
     config: str | None = None
     profile: str | None = None
     build_dir: str = "build"
-    programs: tuple[tuple[str, str], ...] = ()  # framework and path, from flags
+    names_build_dir: bool = False  # it then wins over what RCCL's file says
+    programs: tuple[tuple[str, str], ...] = ()  # each framework's flag, and its value
+    labels: tuple[str, ...] = ()
+    excluded_labels: tuple[str, ...] = ()
+    system: str | None = None
     python: str | None = None
     known_failures: str | None = None
     flags: Limits = Limits()  # these win over a profile's
@@ -56,6 +67,7 @@ class TestOptions(Settings, frozen=True, kw_only=True):
     filters: tuple[str, ...] = ()
     excludes: tuple[str, ...] = ()
     worker_caps: tuple[str, ...] = ()
+    investigate: int = 0
     replay: Path | None = None
     rerun_failed: Path | None = None
     explicit: frozenset[str] = frozenset()  # the options that win over those of a repeated run
@@ -77,7 +89,9 @@ def parse_ranks(text: str | None) -> tuple[int, ...]:
     return tuple(dict.fromkeys(counts))
 
 
-def parse_gpus(text: str, available: int, place: str) -> int:
+def parse_gpus(text: str, available: int, place: str) -> int | None:
+    if text.strip().lower() == INHERIT_GPUS:
+        return None
     count = max(available, 1) if text.strip().lower() == "all" else _count(text)
     if count is None:
         raise UsageError(f"{place}: {text!r} is neither a number of GPUs nor 'all'")

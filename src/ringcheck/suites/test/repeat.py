@@ -45,10 +45,13 @@ class EarlierRun:
             kept += ("library", "inject")
         request = now.request
         if now.explicit.isdisjoint(("profile", *FRAMEWORKS)):
+            if not now.explicit.isdisjoint(("labels", "excluded_labels")):
+                raise UsageError("a repeated run keeps its labels; narrow it with --filter")
             request = replace(
                 before.request,
                 flags=request.flags.over(before.request.flags),
                 python=request.python or before.request.python,
+                system=request.system or before.request.system,
                 known_failures=request.known_failures or before.request.known_failures,
             )
         replaced = {*now.explicit, *_ruled_out(now)}
