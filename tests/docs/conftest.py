@@ -193,7 +193,18 @@ def library_page():
 
 @pytest.fixture
 def migrating_page(monkeypatch):
-    unit_tests("build/unit")
+    unit_tests("build/unit", "build/debug/test/unit")
+    runner = {
+        "build_configuration": {"install_flags": ["--debug"]},
+        "test_configurations": {"unit": {"binary": "unit", "tests": [{"name": "all"}]}},
+        "test_suites": [{"name": "Unit tests", "config": "unit"}],
+    }
+    write("configs/ci-precheckin.json", json.dumps(runner))
+    category = {"test_patterns": ["*"], "labels": ["quick", "full"]}
+    write("test_categories.yaml", json.dumps({"test_categories": {"all": category}}))
+    write("known_failures.json", json.dumps({"tests": {"test_known": "slow"}}))
+    write("python/tests/test_other.py", PASSES.replace("test_it", "test_known"))
+    nccl_tests("work/third_party/nccl-tests/build")
     write("test-profiles.yaml", json.dumps({"profiles": profile("precheckin")}))
     write("site/rocshmem4py.py", "")
     write("python/tests/test_smoke.py", PASSES)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from ringcheck.model.errors import UsageError
 from support.cli import in_process
 from support.frameworks import Run, gtest_binary, journal, refusal
 from support.ranks import mpi_gtest
