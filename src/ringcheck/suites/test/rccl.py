@@ -13,7 +13,7 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import looks_secret
 from ringcheck.model.launch.machine import Gpu
-from ringcheck.model.launch.placement import place
+from ringcheck.model.launch.placement import Host, place
 from ringcheck.model.run.findings import Finding
 from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.plan import Description, Preview
@@ -79,7 +79,12 @@ def launch_of_ranks(
         launch = replace(launch, launcher=_launcher_of(found.flavour if found else "openmpi").name)
         if rccl.prefers_allocation:
             return launch
-    return replace(launch, hosts=read_hostfile(rccl.hostfile)) if rccl.hostfile else launch
+    listed = read_hostfile(rccl.hostfile) if rccl.hostfile else ()
+    return replace(launch, hosts=_without_slots(listed))  # each entry says how many ranks fit
+
+
+def _without_slots(hosts: Sequence[Host]) -> tuple[Host, ...]:
+    return tuple(Host(host.name) for host in hosts)
 
 
 @dataclass(frozen=True)
@@ -119,7 +124,8 @@ class RcclPlan:
         elif suite.ranks > 1:  # it is skipped, so no launcher has been looked for
             args = (*suite.launcher_args, *self.launch.launcher_args)
             usual = replace(_launcher_of("openmpi"), program="mpirun", args=args)
-            commands = usual.wrap(command, place(suite.ranks))
+            hosts = _without_slots(self.launch.target_hosts()[: suite.nodes])
+            commands = usual.wrap(command, place(suite.ranks, hosts))
         else:
             commands = (command,)
         return " & ".join(map(_with_values, commands))
