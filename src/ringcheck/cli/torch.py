@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
 from ringcheck.cli import options, suites_options
 from ringcheck.cli.groups import with_groups
-from ringcheck.cli.settings import Config
+from ringcheck.cli.settings import Config, typed_options
 from ringcheck.model.errors import DeliveryError, UsageError
 from ringcheck.publish.github import set_output
 from ringcheck.report.plain import plain
-from ringcheck.suites.programs import choose_python
+from ringcheck.suites.programs import program_path
+
+if TYPE_CHECKING:
+    from ringcheck.suites.torch.options import TorchOptions
 
 _DISCOVERY_FORMAT = 1
 
@@ -28,12 +31,33 @@ class TorchFlags:
         bool, typer.Option("--discover-only", help="Print the library's folders, and stop.")
     ] = False
     test_scope: Annotated[
-        Literal["smoke", "all", "builtin"],
-        typer.Option(case_sensitive=False, help="Some or all of PyTorch's tests, or ringcheck's."),
-    ] = "smoke"
+        Literal["smoke", "all", "builtin"] | None,
+        typer.Option(
+            case_sensitive=False,
+            help="Some or all of PyTorch's tests, or ringcheck's.  [default: smoke]",
+        ),
+    ] = None
+    file: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A file in place of test_c10d_nccl.py. Repeatable."),
+    ] = None
     test: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="A test to run, in place of the scope's. Repeatable."),
+    ] = None
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A test, class or pattern to leave out. Repeatable."),
+    ] = None
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Run part I of N, counted from 1.")
+    ] = None
+    rerun_failed: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="Run only what failed or did not run in that run."),
+    ] = None
+    min_tests: Annotated[
+        int | None, options.count_option(0, "Fail if fewer tests run. Skipped ones do not count.")
     ] = None
     python: suites_options.Python = None
     pytorch_src: Annotated[
@@ -70,36 +94,64 @@ class TorchFlags:
 
 
 @with_groups
-def run_torch(flags: TorchFlags) -> None:
-    """Run PyTorch's c10d tests on a build of NCCL or RCCL, and prove that it was the one used."""
+def run_torch(context: typer.Context, flags: TorchFlags) -> None:
+    """Run PyTorch's distributed tests on a build of NCCL or RCCL, and prove that it was used."""
     from ringcheck.cli.execute import execute
     from ringcheck.report.suites import SuitesView
     from ringcheck.report.torch_summary import render_summary, start_log
-    from ringcheck.suites.torch.plan import TorchOptions, make_plan
+    from ringcheck.suites.torch.plan import make_plan
 
     if flags.discover_only:
         _discover_only(_library(flags), flags.run.as_json)
     log = None if flags.run.dry_run else start_log(flags.results_log.expanduser())
-    launch = options.LaunchFlags(library=_library(flags), inject=flags.inject, env=flags.env)
+    plan = make_plan(_options(flags, typed_options(context)), suites_options.say, _set_outputs)
+    if log is None:
+        execute(plan, flags.run)
+    execute(plan, flags.run, log.attach, SuitesView("PyTorch c10d tests", render_summary).attach)
+
+
+def _options(flags: TorchFlags, typed: set[str]) -> "TorchOptions":
+    """`typed` names the flags that the command line gave, rather than the settings file."""
+    from ringcheck.suites.torch.options import TorchOptions, as_rerun
+
     chosen = TorchOptions(
-        scope=flags.test_scope,
-        names=options.parse_names(flags.test or (), str, ["all"]),
-        python=choose_python(flags.python),
-        launch=launch.resolve(),
-        sources=flags.pytorch_src,
-        mirror=flags.pytorch_repo,
+        test_scope=flags.test_scope,
+        file=tuple(flags.file or ()),
+        python=flags.python and program_path(flags.python),
+        library=_absolute(_library(flags)),
+        inject=flags.inject,
+        env={**options.parse_env(flags.env)},
+        pytorch_src=_absolute(flags.pytorch_src),
         ranks=flags.ranks,
         share_gpu=flags.share_gpu,
         gpus=flags.gpus,
         timeout=flags.timeout,
+        known_failures=_absolute(flags.known_failures),
+        names=_names(flags.test),
+        excludes=_names(flags.exclude),
+        shard=flags.shard,
+        min_tests=flags.min_tests,
+        mirror=flags.pytorch_repo,
         retries=flags.retries,
-        known_failures=flags.known_failures and flags.known_failures.expanduser(),
         dry_run=flags.run.dry_run,
     )
-    plan = make_plan(chosen, suites_options.say, _set_outputs)
-    if log is None:
-        execute(plan, flags.run)
-    execute(plan, flags.run, log.attach, SuitesView("PyTorch c10d tests", render_summary).attach)
+    if flags.rerun_failed is None:
+        return chosen
+    return as_rerun(
+        chosen, flags.rerun_failed, typed | ({"library"} if "artifact_dir" in typed else set())
+    )
+
+
+def _names(words: list[str] | None) -> tuple[str, ...]:
+    """They may come between commas, but pytest's parameters in brackets may have those too."""
+    split = (
+        [word] if "[" in word else options.parse_names([word], str, ["all"]) for word in words or ()
+    )
+    return tuple(dict.fromkeys(name for names in split for name in names))
+
+
+def _absolute(path: Path | None) -> str | None:
+    return str(path.expanduser().absolute()) if path else None
 
 
 def _library(flags: TorchFlags) -> Path | None:
@@ -125,7 +177,6 @@ def _discover_only(library: Path | None, as_json: bool) -> NoReturn:
 
 
 def _set_outputs(folders: dict[str, str]) -> None:
-
     try:
         for name, folder in folders.items():
             set_output(name, folder)

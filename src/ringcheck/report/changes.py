@@ -110,7 +110,9 @@ def _origin(failure: TestChange) -> str:
         return f"last passed in {good.run}, and then failed at the same commit"
     since = f"failing since {_place(bad)}" if bad and failure.kind == "old_failure" else ""
     if good:
-        return ", ".join(filter(None, (since, f"last passed at {_place(good)}")))
+        return ", ".join(
+            filter(None, (since, f"last passed {'at' if good.commit else 'in'} {_place(good)}"))
+        )
     if failure.kind == "new_failure":
         return f"{_words(failure.before)} before" if failure.before else "a new test"
     return f"{since} or earlier" if since else f"{_words(failure.before or 'failed')} before"

@@ -7,6 +7,7 @@ from pathlib import Path
 from ringcheck.model.run.cases import FAILING_THE_RUN, PASSING, Case
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.run.verdict import tally
+from ringcheck.report.changes import describe_checkout, failure_origins
 from ringcheck.report.figures import libraries_used, verdict_word
 from ringcheck.report.joined_log import JoinedLog
 from ringcheck.report.junit import render_junit
@@ -35,6 +36,9 @@ def render_summary(result: RunResult) -> str:
     lines = [f"{label + ':':<10}{value}" for label, value in _facts(result) if value]
     cases = sorted(result.cases, key=lambda case: case.id)
     failures = [case for case in cases if case.status in FAILING_THE_RUN]
+    new = result.changes.new_failures() if result.changes else ()
+    failures.sort(key=lambda case: (case.suite, case.id) not in new)
+    with_file = len(result.run.settings.get("files", ())) > 1
     reasons = Counter(
         f"{case.status.replace('_', ' ')}: {case.reason or 'no reason given'}"
         for case in cases
@@ -42,9 +46,10 @@ def render_summary(result: RunResult) -> str:
     )
     sections = {
         "Findings": [f"{finding.severity}: {finding.message}" for finding in result.findings],
-        "Failed": list(_failures(failures)),
+        "Changes": failure_origins(result.changes) if result.changes else [],
+        "Failed": list(_failures(failures, with_file)),
         "Not tested": [f"{count} {reason}" for reason, count in reasons.most_common()],
-        "Passed": [_timed(case) for case in cases if case.status in PASSING],
+        "Passed": [_timed(case, with_file) for case in cases if case.status in PASSING],
     }
     for title, entries in sections.items():
         lines += ["", f"{title}:", *(f"  {entry}" for entry in entries)] if entries else []
@@ -54,7 +59,10 @@ def render_summary(result: RunResult) -> str:
 def _facts(result: RunResult) -> Iterator[tuple[str, str | None]]:
     run = result.run
     yield "Status", f"{verdict_word(result.verdict)}: {result.reason}"
-    yield "Scope", ", ".join(filter(None, map(run.settings.get, ("scope", "ranks"))))
+    shard = "shard {}/{}".format(*run.shard) if run.shard[1] > 1 else None
+    yield "Scope", ", ".join(filter(None, (*map(run.settings.get, ("scope", "ranks")), shard)))
+    yield "Files", ", ".join(run.settings.get("files", ()))
+    yield "Commit", describe_checkout(run.commit, run.branch)
     yield "Date", f"{run.started:%Y-%m-%d %H:%M:%S} UTC"
     yield "PyTorch", run.settings.get("torch", "unknown")
     yield "Sources", run.settings.get("sources")
@@ -74,14 +82,16 @@ def _facts(result: RunResult) -> Iterator[tuple[str, str | None]]:
     yield "CI run", run.link
 
 
-def _failures(cases: Sequence[Case]) -> Iterator[str]:
+def _failures(cases: Sequence[Case], with_file: bool) -> Iterator[str]:
     for case in cases:
-        yield _timed(case)
+        yield _timed(case, with_file)
         lines = (case.reason or "").strip().splitlines()
         yield from (f"    {line}" for line in lines[:_MAX_ERROR_LINES])
 
 
-def _timed(case: Case) -> str:
+def _timed(case: Case, with_file: bool) -> str:
     notes = [] if case.status in ("passed", "failed") else [case.status.replace("_", " ")]
     notes += [] if case.seconds is None else [f"{case.seconds:.2f} s"]
-    return (case.id.partition("::")[2] or case.id) + (f" ({', '.join(notes)})" if notes else "")
+    name = case.id.partition("::")[2]
+    name = f"{case.suite}: {name}" if name and with_file else name or case.id
+    return name + (f" ({', '.join(notes)})" if notes else "")

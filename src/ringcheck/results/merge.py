@@ -63,6 +63,8 @@ def _work(run: RunInfo) -> str:
             return profile
         case {"programs": [_, *_] as programs}:
             return ", ".join(sorted(Path(str(program[-1])).name for program in programs))
+    if isinstance(files := run.settings.get("files"), list):
+        return f"{run.profile} of {', '.join(sorted(map(str, files)))}"
     return run.profile or run.command
 
 

@@ -1,11 +1,12 @@
-"""The options and the plan of `ringcheck torch`."""
+"""The plan of `ringcheck torch`."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ringcheck.formats.profiles import read_known_failures
 from ringcheck.host.gpus.inventory import detect_gpus
@@ -14,45 +15,35 @@ from ringcheck.library.inject.injection import PYTHON_STARTUP, Injection, prepar
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.machine import Gpu
 from ringcheck.model.run.findings import Finding
+from ringcheck.model.units import counted
 from ringcheck.runner.options import LaunchOptions
-from ringcheck.runner.plan import Description, Plan, RecordingPlan
+from ringcheck.runner.plan import Description, Plan, Preview, RecordingPlan
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Slots
 from ringcheck.suites.frameworks.base import Framework
 from ringcheck.suites.plan import SuitesPlan
+from ringcheck.suites.programs import choose_python
+from ringcheck.suites.selection import Shard, parse_shard
 from ringcheck.suites.suite import Suite, Test
+from ringcheck.suites.torch.files import TEST_FOLDER, find_files
 from ringcheck.suites.torch.install import Install, discover, find_install
 from ringcheck.suites.torch.layout import builtin_env
-from ringcheck.suites.torch.names import defined_functions, resolve
-from ringcheck.suites.torch.scopes import BUILTIN_FILE, SCOPES, SUITE_FOLDER, ScopeName
+from ringcheck.suites.torch.names import ByName, defined_functions
+from ringcheck.suites.torch.options import Failed, TorchOptions
+from ringcheck.suites.torch.scopes import BUILTIN_FILE, SCOPES, SUITE_FOLDER
 from ringcheck.suites.torch.sources import TEST_FILE, find_sources
 
 # These make PyTorch's tests believe that they run in Meta's CI, where a skip counts as a pass.
 _SKIPS_AS_PASSES = ("SANDCASTLE", "TW_JOB_USER")
-
-
-@dataclass(frozen=True, kw_only=True)
-class TorchOptions:
-    scope: ScopeName
-    names: Sequence[str]
-    python: str
-    launch: LaunchOptions  # the library and the variables; the tests start their own ranks
-    sources: Path | None = None
-    mirror: str | None = None
-    ranks: int | None = None
-    share_gpu: bool = False
-    gpus: int | None = None  # for each test; None for all
-    timeout: float | None = None
-    retries: int = 0
-    known_failures: Path | None = None
-    dry_run: bool = False  # then a failed set-up has no run to be recorded in
+_DID_NOT_RUN = ("skipped", "not_run")
 
 
 @dataclass(frozen=True)
 class TorchPlan(SuitesPlan):
     """Resolves the names of tests, and gives them a folder of their own to work in."""
 
-    names: Sequence[str] = ()  # empty for every test
+    selection: ByName = field(default_factory=ByName)
+    min_tests: int = 0
     findings: Sequence[Finding] = ()  # of the set-up
 
     async def select(self, runner: Runner) -> dict[Framework, list[Test]]:
@@ -63,12 +54,25 @@ class TorchPlan(SuitesPlan):
         env = {"MIOPEN_USER_DB_PATH": str(folder / "miopen")}
         suites = [replace(suite, cwd=folder, env={**env, **suite.env}) for suite in self.suites]
         runner.report(*self.findings)
-        selected = await SuitesPlan.select(replace(self, suites=suites), runner)
-        for framework, tests in selected.items() if self.names else ():
-            functions = defined_functions(framework.suite.path)
-            selected[framework], unknown = resolve(self.names, tests, functions)
-            runner.report(*unknown)
-        return selected
+        selection = replace(self.selection, report=runner.report)
+        return await SuitesPlan.select(replace(self, suites=suites, selection=selection), runner)
+
+    async def preview(self, runner: Runner) -> Preview:
+        preview = await super().preview(runner)
+        if (count := len(preview.tests or ())) >= self.min_tests:
+            return preview
+        runner.report(self._too_few(count, "would run"))
+        return replace(preview, verdict="failed")
+
+    async def run(self, runner: Runner) -> None:
+        await super().run(runner)
+        count = sum(case.status not in _DID_NOT_RUN for case in runner.ledger.result().cases)
+        if count < self.min_tests:
+            runner.report(self._too_few(count, "ran"))
+
+    def _too_few(self, count: int, verb: str) -> Finding:
+        message = f"{counted(count, 'test')} {verb}, but --min-tests asks for {self.min_tests:,}"
+        return Finding.of("too_few_tests", message)
 
 
 def make_plan(
@@ -78,7 +82,12 @@ def make_plan(
 
     `announce` is given the library's folders as soon as they are known.
     """
-    launch, facts = options.launch, dict[str, str](scope=options.scope)
+    launch, shard = options.launch_options(), parse_shard(options.shard, os.environ)
+    facts: dict[str, Any] = {
+        "scope": options.scope,
+        "shard": str(shard),
+        "setup": options.for_record(),
+    }
     inventory = detect_gpus(launch.full_env)
     description = Description("torch", facts, inventory.gpus, launch.env)
     try:
@@ -88,7 +97,7 @@ def make_plan(
             facts["library"] = str(library)
             if not options.dry_run:
                 announce(folders)
-        plan = _prepare(options, description, facts, say)
+        plan = _prepare(options, launch, shard, description, facts, say)
         counts_gpus = not (options.gpus or options.ranks or options.share_gpu)
         return replace(plan, findings=[*inventory.findings(whole=counts_gpus), *plan.findings])
     except (UsageError, OSError) as error:
@@ -103,44 +112,46 @@ async def _refuse(reason: str, runner: Runner) -> NoReturn:
 
 def _prepare(
     options: TorchOptions,
+    launch: LaunchOptions,
+    shard: Shard,
     description: Description,
-    facts: dict[str, str],
+    facts: dict[str, Any],
     say: Callable[[str], None],
 ) -> TorchPlan:
     """Returns the plan. Adds to `facts` as it learns them, so that a failure has them too."""
-    launch, gpus = options.launch, description.gpus
+    python, gpus = choose_python(options.python), description.gpus
     scope, builtin = SCOPES[options.scope], options.scope == "builtin"
-    if not builtin and (options.ranks or options.share_gpu):
-        raise UsageError("PyTorch's tests place their own ranks; add --test-scope builtin")
-    if options.gpus and options.gpus > len(gpus):
-        raise UsageError(f"--gpus is {options.gpus}, but this machine shows {len(gpus)}; lower it")
-    known = read_known_failures(options.known_failures) if options.known_failures else ()
+    _check(options, len(gpus))
+    known = read_known_failures(Path(options.known_failures)) if options.known_failures else ()
     full_env = launch.full_env
-    install = find_install(options.python, scope.modules, full_env)
+    install = find_install(python, scope.modules, full_env)
     facts["torch"] = install.version
     injection = None
     if library := launch.library:
-        injection = prepare_injection(library, launch.inject, full_env, pythons=[options.python])
+        injection = prepare_injection(library, launch.inject, full_env, pythons=[python])
     findings = _notes_on(install, gpus, injection)
     gpus = gpus if install.cuda or install.hip else ()
     each = options.gpus or len(gpus) if gpus else 0
     unset = dict.fromkeys(name for name in _SKIPS_AS_PASSES if name in full_env)
     env = {**unset, **launch.env, **_python_env(install, full_env)}
     if builtin:
-        root, path = SUITE_FOLDER, BUILTIN_FILE
+        root, files = SUITE_FOLDER, {BUILTIN_FILE.stem: BUILTIN_FILE}
         layout, facts["ranks"] = builtin_env(
             options.ranks, each, options.share_gpu, injection, full_env
         )
         env |= layout
     else:
-        sources = find_sources(install, options.sources, options.mirror, say)
-        root, path = sources.folder, sources.folder / TEST_FILE
-        facts["sources"] = sources.label
+        folder = Path(options.pytorch_src) if options.pytorch_src else None
+        needed = TEST_FOLDER if options.file else TEST_FILE
+        sources = find_sources(install, folder, options.mirror, say, needed)
+        root, facts["sources"] = sources.folder, sources.label
+        files = find_files(root, options.file or [str(TEST_FILE)])
+        facts["files"] = list(files)
         findings += sources.findings
     suite = Suite(
-        name=path.stem,
+        name="",
         framework="pytest",
-        path=path,
+        path=root,
         cwd=root,
         place=f"--test-scope {options.scope}",
         exclude=scope.exclude,
@@ -148,19 +159,59 @@ def _prepare(
         env=env,
         gpus=each or None,
         timeout=options.timeout or scope.timeout,
-        program=options.python,
+        program=python,
         known_failures=known,
     )
     return TorchPlan(
         description,
-        [suite],
+        [replace(suite, name=name, path=path) for name, path in _needed(files, options).items()],
         Slots(len(gpus) // each if each else 1, gpus, jobs_per_gpu=1),
         retries=options.retries,
         injection=injection,
-        names=options.names or scope.names,
+        selection=_selection(options, files.values(), shard),
+        min_tests=options.min_tests or 0,
         findings=findings,
         one_batch=builtin,
     )
+
+
+def _check(options: TorchOptions, gpus: int) -> None:
+    if options.scope != "builtin" and (options.ranks or options.share_gpu):
+        raise UsageError("PyTorch's tests place their own ranks; add --test-scope builtin")
+    if options.scope == "builtin" and options.file:
+        raise UsageError("give --file or --test-scope builtin, not both")
+    if options.gpus and options.gpus > gpus:
+        raise UsageError(f"--gpus is {options.gpus}, but this machine shows {gpus}; lower it")
+
+
+def _needed(files: Mapping[str, Path], options: TorchOptions) -> Mapping[str, Path]:
+    """A rerun lists only the files that had failures."""
+    if options.failed is None:
+        return files
+    if absent := options.failed.keys() - files.keys():
+        raise UsageError(
+            f"that run has failures in {min(absent)}, which is not among the files given; "
+            "name it too, or give neither --file nor --test-scope"
+        )
+    return {name: path for name, path in files.items() if name in options.failed}
+
+
+def _selection(options: TorchOptions, files: Iterable[Path], shard: Shard) -> ByName:
+    scope = SCOPES[options.scope]
+    # A file that could not be listed or imported has no failures by name, so the scope chooses again.
+    by_scope = not options.names and (options.failed is None or _hid_tests(options.failed))
+    return ByName(
+        excludes=options.excludes,
+        only=options.failed,
+        shard=shard,
+        names=scope.names if by_scope else options.names,
+        optional=scope.optional_names if by_scope else (),
+        functions=defined_functions(files),
+    )
+
+
+def _hid_tests(failed: Failed) -> bool:
+    return any(ids is None or any("::" not in id for id in ids) for ids in failed.values())
 
 
 def _python_env(install: Install, env: Mapping[str, str]) -> dict[str, str]:

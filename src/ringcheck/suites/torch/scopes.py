@@ -12,10 +12,8 @@ SUITE_FOLDER = Path(__file__).parents[2] / "ranks" / "torch_suite"
 BUILTIN_FILE = SUITE_FOLDER / "c10d_builtin.py"
 
 _SMOKE = (
-    "test_all_reduce_coalesced_nccl",
-    "test_all_reduce_coalesced_manager_nccl",
+    "test_allreduce_coalesced",
     "test_allgather_base",
-    "test_all_gather_into_tensor_coalesced_manager_nccl",
     "test_broadcast_coalesced_nccl",
     "test_broadcast_subgroup",
     "test_reduce_scatter_base_k",
@@ -35,6 +33,13 @@ _SMOKE = (
     "test_batch_send_recv_subgroup",
     "test_collectives",
 )
+# PyTorch has dropped the first three, and older versions lack the last.
+_SMOKE_WHERE_PRESENT = (
+    "test_all_reduce_coalesced_nccl",
+    "test_all_reduce_coalesced_manager_nccl",
+    "test_all_gather_into_tensor_coalesced_manager_nccl",
+    "test_coalesced_manager_op_integrity",
+)
 _UPSTREAM_IMPORTS = ("pytest", "expecttest", "numpy")
 
 
@@ -43,12 +48,13 @@ class Scope:
     timeout: float
     modules: tuple[str, ...]  # that its tests import, apart from torch
     names: tuple[str, ...] = ()  # empty for every test
+    optional_names: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ("-p", "ringcheck_torch")  # for pytest
 
 
 SCOPES: Mapping[ScopeName, Scope] = {
-    "smoke": Scope(60, _UPSTREAM_IMPORTS, names=_SMOKE),
+    "smoke": Scope(60, _UPSTREAM_IMPORTS, names=_SMOKE, optional_names=_SMOKE_WHERE_PRESENT),
     "all": Scope(600, _UPSTREAM_IMPORTS, exclude=("*::NCCLTraceTestDumpOnTimeout*",)),
     # It lies in site-packages, below folders whose settings are somebody else's.
     "builtin": Scope(120, ("pytest",), arguments=("-c", os.devnull, "--noconftest")),

@@ -56,7 +56,11 @@ class _Way:
 
 
 def find_sources(
-    install: Install, folder: Path | None, mirror: str | None, say: Callable[[str], None]
+    install: Install,
+    folder: Path | None,
+    mirror: str | None,
+    say: Callable[[str], None],
+    needed: Path = TEST_FILE,
 ) -> Sources:
     name = re.sub(r"[^\w.+-]", "_", f"{install.version}-{(install.git_version or '')[:12]}")
     folder = (folder or ringcheck_home() / "pytorch" / name).expanduser().absolute()
@@ -67,9 +71,9 @@ def find_sources(
     else:
         urls = [_url(mirror)] if mirror else [ROCM_FORK, UPSTREAM] if install.hip else [UPSTREAM]
         sources = _kept_by_us(install, folder, urls, say)
-    if not (folder / TEST_FILE).is_file():
+    if not (folder / needed).exists():
         raise UsageError(
-            f"{folder} has no {TEST_FILE}; give --pytorch-src a PyTorch tree or an empty folder"
+            f"{folder} has no {needed}; give --pytorch-src a PyTorch tree or an empty folder"
         )
     return sources
 
