@@ -34,6 +34,7 @@ def bench(
     context: typer.Context,
     collectives: Collectives = None,
     what: MatrixFlags,
+    root: Annotated[int, count_option(0, "The root of collectives that have one.")] = 0,
     spread: Annotated[
         int,
         count_option(
@@ -82,7 +83,7 @@ def bench(
     if {"step_factor", "step_bytes"} <= typed:
         raise UsageError("--step-factor and --step-bytes each give the step; give one of them")
 
-    matrix = replace(what.matrix(collectives), single_calls=spread)
+    matrix = replace(what.matrix(collectives, root), single_calls=spread)
     request = replace(how.request(matrix), extra_args=context.meta[_EXTRA_ARGS])
     inventory = detect_gpus(request.launch.full_env)
     request = apply_config(request, config, inventory)

@@ -78,7 +78,6 @@ class MatrixFlags:
         Literal["average", "slowest", "fastest", "first"],
         typer.Option(case_sensitive=False, help="Which of the ranks' times to report."),
     ] = "average"
-    root: Annotated[int, count_option(0, "The root of collectives that have one.")] = 0
     misalign: Annotated[
         int, count_option(0, "Shift the buffers by this many elements.", max=MAX_MISALIGNMENT)
     ] = 0
@@ -87,7 +86,7 @@ class MatrixFlags:
         typer.Option(case_sensitive=False, help="Register the buffers, or make a window of them."),
     ] = "plain"
 
-    def matrix(self, collectives: list[str] | None) -> "Matrix":
+    def matrix(self, collectives: list[str] | None, root: int = 0) -> "Matrix":
         from ringcheck.bench.matrix import Matrix
 
         return Matrix(
@@ -103,7 +102,7 @@ class MatrixFlags:
                 warmup_iters=self.warmup_iters,
                 graph_launches=self.graph_launches,
                 rank_time=self.rank_time,
-                root=self.root,
+                root=root,
                 misalignment=self.misalign,
                 buffers=None if self.buffers == "plain" else self.buffers,
             ),

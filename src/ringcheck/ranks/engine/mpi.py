@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import re
+import time
 from collections.abc import Sequence
 from functools import cache
 from typing import NoReturn
@@ -18,7 +19,7 @@ from ringcheck.model.bench.collectives import NO_OP, Shape
 from ringcheck.model.bench.dtypes import DTYPES
 from ringcheck.model.launch.machine import Rank
 from ringcheck.ranks.engine.backend import Allocation, Backend, Buffers, EngineError, Work
-from ringcheck.ranks.engine.calls import Call, CFunction
+from ringcheck.ranks.engine.calls import Call, CallList, CFunction
 from ringcheck.ranks.engine.identity import Function, identify
 from ringcheck.ranks.engine.patterns import Array
 from ringcheck.ranks.engine.segments import Bytes, Inspector
@@ -52,6 +53,7 @@ _MAX_INT = 2**31 - 1
 _IN_PLACE = int(MPI.IN_PLACE)
 _COPY = CFunction.of(_LIBRARIES[0].memcpy, None)
 _MAX_WINDOWS, _MAX_ROTATED_BYTES = 32, 4096
+_FIRST_MESSAGES, _MAX_FIRST_SECONDS = 256, 0.05
 STATUS_BYTES = 256  # more than any MPI's
 
 
@@ -105,7 +107,22 @@ class MpiBackend(Backend):
 
     def allocate(self, size: int, kind: BufferKind | None) -> Sequence[Allocation]:
         memory = HostMemory(size)
+        self._use_the_queues()
         return [Allocation(memory.address, Inspector(memory))]
+
+    def _use_the_queues(self) -> None:
+        """An MPI's first messages each fault in a page of its queues, which takes ten times longer.
+
+        These go past any wrapper, and carry the word to stop if they are slow.
+        """
+        deadline, is_late = time.monotonic() + _MAX_FIRST_SECONDS, ctypes.c_int()
+        how = (1, MPI.INT.handle, MPI.MAX.handle, self._world.handle)
+        agree = CallList([_for_lists("PMPI_Allreduce")(_IN_PLACE, ctypes.addressof(is_late), *how)])
+        for _ in range(_FIRST_MESSAGES):
+            is_late.value = time.monotonic() > deadline
+            agree.run()
+            if is_late.value:
+                return
 
     def max_windows(self, size: int) -> int:
         """One, as in the OSU benchmarks, unless all are too small for a cache to tell."""
