@@ -1,5 +1,6 @@
 // A gtest program whose tests sleep. $WORKLOAD names a file: the seconds of set-up in each
-// process, then a name and seconds for each test. A test of the suite Flood prints 1 GB.
+// process, then a name and seconds for each test. A test of the suite Flood prints 1 GB, and one
+// with negative seconds crashes.
 #include <gtest/gtest.h>
 
 #include <chrono>
@@ -18,7 +19,7 @@ struct Device : testing::Environment {
 
 struct Sleeper : testing::Test {
   explicit Sleeper(double seconds) : seconds(seconds) {}
-  void TestBody() override { sleep_for(seconds); }
+  void TestBody() override { seconds < 0 ? std::abort() : sleep_for(seconds); }
   double seconds;
 };
 
