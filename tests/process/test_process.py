@@ -57,6 +57,19 @@ def test_problems_are_put_in_words(command, problem):
     assert capture(command).problem == problem
 
 
+def test_a_warden_serves_the_next_command_and_is_replaced_if_it_was_killed():
+    def warden():
+        return int(capture(shell("echo $PPID")).stdout)
+
+    first = warden()
+    assert capture(Command(("no-such-program",))).problem
+    assert capture(shell("sleep 300 & exit 3")).status == 3
+    assert warden() == first
+    os.kill(first, signal.SIGKILL)
+    wait_until(lambda: not is_alive(first))
+    assert warden() != first
+
+
 def test_what_a_command_leaves_behind_ends_with_it():
     with subprocess.Popen(["sleep", "300"]) as bystander:
         assert capture(shell(FAMILY)).status == 0

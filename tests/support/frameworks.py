@@ -75,6 +75,10 @@ def quirky_binary(age="system"):
     return gtest_binary(age, "quirks", [FIXTURES / "gtest_quirks.cc"])
 
 
+def order_binary(age="system"):
+    return gtest_binary(age, "order", [FIXTURES / "gtest_order.cc"], "-g")
+
+
 def catch2_binary(age="system", source=FIXTURES / "catch2_faults.cc"):
     libraries = ("-lCatch2Main", "-lCatch2") if age == "new" else ("-lCatch2WithMain",)
     flags = _flags(age, "catch2/catch.hpp", "catch2")
@@ -96,12 +100,14 @@ def cmake_project(tests):
 
 
 class Run:
-    """`ringcheck test` in this process, which is quicker than a new one."""
+    """`ringcheck test` in this process, which is quicker than a new one.
 
-    def __init__(self, *args, expect=0, out="run"):
-        done = CliRunner().invoke(
-            app, ["test", *map(str, args), "--out", out], catch_exceptions=False
-        )
+    Failures do not run again unless a test asks for that, since most would only take longer.
+    """
+
+    def __init__(self, *args, expect=0, out="run", investigate=False):
+        flags = [*map(str, args), "--out", out, *([] if investigate else ["--investigate=0"])]
+        done = CliRunner().invoke(app, ["test", *flags], catch_exceptions=False)
         assert done.exit_code == expect, done.output
         self.stdout, self.stderr = done.stdout, done.stderr
         if "--dry-run" not in args:

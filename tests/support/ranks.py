@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+from support.build import compiled
 from support.frameworks import gtest_binary
 from support.needs import ROOT, missing, program
 
@@ -23,11 +24,18 @@ def mpi_flags(mpi):
     return ("--python", python)
 
 
-def mpi_gtest(mpi):
+def _link_flags(mpi):
     compiler = program(f"mpicxx.{mpi}", f"lib{mpi}-dev")
     flags = shlex.split(subprocess.check_output([compiler, "-show"], text=True))[1:]
-    flags = [flag for flag in flags if flag.startswith(("-I", "-L", "-l"))]
-    return gtest_binary("system", f"{mpi}_tests", [FIXTURES / "mpi_faults.cc"], *flags)
+    return [flag for flag in flags if flag.startswith(("-I", "-L", "-l"))]
+
+
+def mpi_gtest(mpi):
+    return gtest_binary("system", f"{mpi}_tests", [FIXTURES / "mpi_faults.cc"], *_link_flags(mpi))
+
+
+def plain_mpi_program(mpi):
+    return compiled("plain", [FIXTURES / "plain_mpi.cc"], "-g", *_link_flags(mpi))
 
 
 def write_tests(path, text):

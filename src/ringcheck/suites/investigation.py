@@ -30,7 +30,7 @@ from ringcheck.suites.following.output import Excerpt
 from ringcheck.suites.following.watch import Results
 from ringcheck.suites.suite import Outcome
 from ringcheck.suites.waiting import all_of
-from ringcheck.suites.wrapper import StackReader, parse_wrapper, prints_stack
+from ringcheck.suites.wrapper import StackReader, prints_stack, unattended
 
 _MIN_SECONDS = 60.0
 _SHARE_OF_RUN = 0.5
@@ -150,8 +150,7 @@ class Investigation:
         if not self._may_have_stack(failure):
             return
         reader = StackReader()
-        gdb = parse_wrapper("gdb")[1:]
-        await self._try(failure, ids, reader.take_line, wrapper=(str(self._gdb), *gdb))
+        await self._try(failure, ids, reader.take_line, wrapper=unattended(str(self._gdb)))
         if reader.lines:
             stack = "\n".join(["--- its stack, from another run under gdb ---", *reader.lines])
             failure.tally.amend(failure.id, output=stack)

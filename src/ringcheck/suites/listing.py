@@ -73,8 +73,7 @@ class _Listings:
             )
             await record_whole_suite(case, self._runner)
             return {}
-        if framework.lists_all:
-            tests = framework.select_by_globs(tests, suite.include, suite.exclude)
+        tests = framework.choose(tests)
         if suite.parts:
             parts = [part for test in tests if (part := framework.part_of(test.id))]
             if len(parts) < len(tests):
@@ -86,7 +85,7 @@ class _Listings:
         """Suites that select from the same program in the same setting share one listing."""
         suite = framework.suite
         key: object = framework
-        if framework.lists_all:
+        if framework.shares_listing:
             launch = (suite.ranks, suite.nodes, suite.gpus, suite.launcher_args)
             key = (suite.framework, suite.path, suite.args, suite.cwd, launch, *suite.env.items())
         if key not in self._shared:

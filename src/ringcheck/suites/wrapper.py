@@ -12,9 +12,6 @@ Wrapper = tuple[str, ...]  # a program and its arguments; empty for none
 
 _GDB_SCRIPT = str(Path(__file__).parents[1] / "ranks" / "crash.gdb")
 _DEBUGGERS = ("gdb", "rocgdb", "cuda-gdb")
-# With `env` between them, the program may be a script that ends by executing the real one.
-_UNATTENDED = ("-q", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-x", _GDB_SCRIPT)
-_UNATTENDED_END = ("--args", "env")
 # Left to themselves, these exit with the program's status whatever they have found.
 _ERROR_STATUS_FLAGS = {
     "valgrind": ("--error-exitcode=99",),
@@ -31,10 +28,19 @@ def parse_wrapper(text: str, base: Path = Path()) -> Wrapper:
     name, *args = split_command(text, "--wrapper")
     program, tool = program_path(name, base), Path(name).name
     if tool in _DEBUGGERS and {"--args", "-args"}.isdisjoint(args):
-        return program, *args, *_UNATTENDED, *_UNATTENDED_END
+        return unattended(program, *args)
     if not any(arg.startswith("--error-exitcode") for arg in args):
         return program, *_ERROR_STATUS_FLAGS.get(tool, ()), *args
     return program, *args
+
+
+def unattended(debugger: str, *args: str) -> Wrapper:
+    """Returns the wrapper that runs a program to its end, and prints the stack of a crash."""
+    return (
+        *(debugger, *args, "-q", "-nx", "-batch", "-iex", "set debuginfod enabled off"),
+        *("-x", _GDB_SCRIPT, "-ex", "quit 126"),  # reached only if the script fails
+        *("--args", "env"),  # so that the program may be a script, such as a shim of pyenv
+    )
 
 
 def wrapped(command: Command, wrapper: Wrapper) -> Command:

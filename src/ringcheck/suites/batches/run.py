@@ -15,6 +15,7 @@ from ringcheck.process.clock import awake_time
 from ringcheck.runner.job import Job, Launch
 from ringcheck.runner.runner import Runner
 from ringcheck.suites.batches.backlog import Batch
+from ringcheck.suites.following.output import Excerpt
 from ringcheck.suites.following.watch import Results, Watch
 from ringcheck.suites.frameworks.base import Follower
 from ringcheck.suites.suite import Outcome, for_worker
@@ -57,6 +58,7 @@ class BatchRun:
         self._follower: Follower | None = None
         self._doubted: set[Status] = set()  # ends that an earlier test may have caused
         self._postponed: set[str] = set()
+        self._all_output = Excerpt()  # under a wrapper, which may speak during a test that passes
         self._early = bytearray()  # output that comes before the job has its number
 
     async def run(self) -> Results:
@@ -114,10 +116,17 @@ class BatchRun:
             self._shared.launches.append(launch)
 
     def _report_fault(self, message: str, launch: Launch, quote: str = "") -> None:
-        if self._tally.suite.wrapper and len(self._ids) == 1:  # a checker's verdict on that test
-            self._watch.results.settle(self._ids[0], Outcome("failed", message, output=quote))
+        advice = None
+        if wrapper := self._tally.suite.wrapper:  # a checker gives its verdict at the exit
+            message = f"under {Path(wrapper[0]).name}, {message}"
+            if len(self._ids) == 1:
+                failure = Outcome("failed", message, output=self._all_output.text())
+                self._watch.results.settle(self._ids[0], failure)
+            else:
+                advice = "read the log, or give --batch test to have the verdict for each test"
         evidence = Evidence(str(launch.log_path), text=quote or None)
-        self._shared.runner.report(Finding.of("fault_outside_tests", message, evidence=evidence))
+        finding = Finding.of("fault_outside_tests", message, advice=advice, evidence=evidence)
+        self._shared.runner.report(finding)
 
     def _note_pace(self, began: float) -> None:
         outcomes, clock = self._watch.results.outcomes, self._watch.clock
@@ -170,6 +179,8 @@ class BatchRun:
         (self._follower.feed if self._job and self._follower else self._early.extend)(chunk)
 
     def _echo(self, chunk: bytes) -> None:
+        if self._tally.suite.wrapper:
+            self._all_output.add(chunk)
         if self._shared.echo is not None:
             self._shared.echo(self._tag, chunk)
 

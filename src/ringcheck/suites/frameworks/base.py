@@ -67,7 +67,7 @@ class Framework(ABC):
     in_python: ClassVar[bool] = False  # its tests are sources for the user's Python, not built
     reports_tests: ClassVar[bool] = True  # it says what ran, and has more than an exit status
     wraps_rerun: ClassVar[bool] = True  # `rerun` starts the tests' own process, not a runner
-    lists_all: ClassVar[bool] = False  # patterns apply to its list, so suites can share one
+    shares_listing: ClassVar[bool] = False  # one list serves all suites of a program; see `choose`
     # Where `include` and `exclude` are lists of arguments rather than patterns: an example.
     selector_arguments: ClassVar[str | None] = None
     # For a rank that cannot wait by itself: a pattern for the output after which it is held.
@@ -95,7 +95,11 @@ class Framework(ABC):
 
     @abstractmethod
     async def list_tests(self, ask: Ask) -> list[Test]:
-        """Returns the tests that `include` and `exclude` leave; every test if it `lists_all`."""
+        """Returns the tests that the suite's `include` and `exclude` leave."""
+
+    def choose(self, listed: list[Test]) -> list[Test]:
+        """Where suites share a listing, applies `include` and `exclude` in `list_tests`' stead."""
+        return listed
 
     @abstractmethod
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,6 +25,7 @@ _STEERING = (
     *("TESTBRIDGE_TEST_ONLY", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST"),
 )
 _DISABLED = re.compile(r"(^|[./])DISABLED_")
+_OFF = Outcome("skipped", "disabled")
 _RESULT = re.compile(r"(.+?)(?:, where .*)? \((\d+) ms\)")
 _SUITE_BANNER = re.compile(r"\d+ tests? from (.+?)(?:, where .*)?(?<!total\))")
 _MESSAGE = r": {}\n((?:(?!\[ ).+\n?){{0,8}})"
@@ -38,8 +39,10 @@ _STATUSES: dict[bytes, Status] = {b"OK": "passed", b"FAILED": "failed", b"SKIPPE
 class Gtest(Framework):
     letter = "G"
     runs_on_ranks = True
-    lists_all = True
+    shares_listing = True
     hold_after = r"\[(       OK |  FAILED  |  SKIPPED )\] .* \(\d+ ms\)\n"
+
+    _enabled_count = 0
 
     async def list_tests(self, ask: Ask) -> list[Test]:
         answer = await ask(lambda folder: self._command("--gtest_list_tests", _report_flag(folder)))
@@ -48,18 +51,19 @@ class Gtest(Framework):
         except FileNotFoundError:
             raise ListingError("it wrote no list of tests, as gtest 1.8.1 or later would") from None
         run_disabled = "--gtest_also_run_disabled_tests" in self.suite.args
-        disabled = None if run_disabled else Outcome("skipped", "disabled")
+        disabled = None if run_disabled else _OFF
         return [Test(id, disabled if _DISABLED.search(id) else None) for id in ids]
 
-    def select_by_globs(
-        self, tests: Sequence[Test], include: Iterable[str], exclude: Iterable[str]
-    ) -> list[Test]:
-        unwanted = (pattern for item in exclude for pattern in item.split(":"))
-        return super().select_by_globs(tests, include, unwanted)
+    def choose(self, listed: list[Test]) -> list[Test]:
+        self._enabled_count = sum(test.outcome != _OFF for test in listed)
+        exclude = (pattern for item in self.suite.exclude for pattern in item.split(":"))
+        return self.select_by_globs(listed, self.suite.include, exclude)
 
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
         flags = folder / _FLAGS  # a long filter does not fit on a command line
-        flags.write_text(_filter_flag(ids) + "\n", encoding="utf-8")
+        # A program may act on its filter, so a whole suite runs as it would by hand, with none.
+        is_whole = len(ids) == self._enabled_count
+        flags.write_text("" if is_whole else _filter_flag(ids) + "\n", encoding="utf-8")
         return self._command(
             f"--gtest_flagfile={flags}",
             *self._order_flags(seed),
