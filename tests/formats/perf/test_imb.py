@@ -143,6 +143,14 @@ def test_a_run_without_a_table_is_no_pass():
     assert explain(skipped).verdict == "failed"
 
 
+def test_a_misspelt_benchmark_is_no_pass():
+    file = explain(run("Invalid benchmark name alreduce\n", PINGPONG))
+    assert (file.verdict, file.findings[0].message) == (
+        "failed",
+        "it has no benchmark named alreduce",
+    )
+
+
 def test_several_jobs_of_one_rank_are_noticed():
     assert "separate_jobs" in codes(explain(2 * run(table(ranks=1))), "error")
     assert codes(explain(2 * run()), "error") == []

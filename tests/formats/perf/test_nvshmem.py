@@ -61,6 +61,9 @@ REDUCTIONS = {
         f"count type redop scope {FIGURES}",
         "8 int32 sum b 2.000000 2.000 2.000",
     ),
+    "3.1 machine": OLD_PES
+    + machine("device_reduction", "int32-sum-b", "latency 2.000000 -us")
+    + AVERAGE,
     "machine": PES + machine("device_reduction", "int32-sum-b", "latency 2.000000 -us"),
 }
 # Until 3.2, a gigabyte was 2^30 bytes.
@@ -165,7 +168,8 @@ def test_a_later_launch_without_a_table_is_no_pass(later):
 
 def test_a_lone_pe_is_noticed_but_not_guessed():
     assert "single_rank" in codes(explain(pe(0) + alltoall("block", busbw="0.000")))
-    assert explain(pe(0) + alltoall("block")).benchmarks[0].ranks is None
+    for some in pe(0), pe(0) + pe(6):
+        assert explain(some + alltoall("block")).benchmarks[0].ranks is None
 
 
 def test_the_other_tests_of_nvshmem_are_no_benchmarks():

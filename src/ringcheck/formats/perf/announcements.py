@@ -178,6 +178,7 @@ _LINES: tuple[tuple[str, str, Handler], ...] = (
     ("in-place", r"^\W*(?:out-of-place|in-place)|\s\sin-place|out-of-place\s", _placements),
     ("busbw", r"\b(?:size\s+count|bytes\s+N)\s+type\s.*", _header),
     ("size(B)", r"size\(B\)\s+type\s", _nvshmem),
+    ("&&&& PERF", "&&&& PERF", _nvshmem),
     ("bounds", rf"Out\s+of\s+bounds\s+values\s*:\s*({_N})\s*(OK|FAILED)?", _check),
     ("bandwidth", r"Avg\s+bus\s+bandwidth\s*:\s*([^\s`]+)\s*(FAILED)?", _average),
     ("Reducing", rf"Reducing\s+maxBytes\s+to\s+({_N})", _reduced),

@@ -119,6 +119,11 @@ class ImbReader(PlainTableReader):
         if self._drafts:
             self._drafts[-1].mismatch = self._drafts[-1].mismatch or line
 
+    def _unknown_name(self, match: re.Match[str], line: Line) -> None:
+        """It goes on without that benchmark, or with all the others, and exits with 0."""
+        if self._run:
+            self._begin(line, "imb", None).fail(f"it has no benchmark named {match[1]}", line)
+
     def _footer(self, _match: re.Match[str], _line: Line) -> None:
         self._end_run(finalized=True)
 
@@ -207,6 +212,7 @@ _LINES: tuple[tuple[str, re.Pattern[str], _Handler], ...] = tuple(
         ("repetitions", r"(?:Group )?(?:#?bytes )?#?repetitions (?:t[_[]|Mb).*", ImbReader._header),
         (",sample #", rf"\bError .*,size = ({_N}),sample #", ImbReader._mismatch),
         ("!!!", r"Benchmark unsuccessful|BENCHMARKS? FAILED", ImbReader._unsuccessful),
+        ("Invalid", r"Invalid benchmark name (\S{1,60})", ImbReader._unknown_name),
         ("MPI_Finalize", "All processes entering MPI_Finalize", ImbReader._footer),
     )
 )

@@ -31,6 +31,7 @@ _BOXED_HEADER = re.compile(r"(?:size \([Bb]ytes\)|threads per block) (\w+ (?:us|
 _PERF_LINE = re.compile(
     rf"&&&& PERF (\w+?)___(.+?)___size__({_N})___\w+ (\S+) [+-](us|GB\S*|MMPS)$"
 )
+_MAY_BE_TITLE = re.compile(r"(?:^|#)\s*[A-Za-z]\w*$|[A-Za-z]\s*\|$")
 _TYPE_AND_OP = re.compile(r"(\d+-bit|[a-z]\w*)(?:-(\w+))?")
 _SCOPES = {"t": "thread", "w": "warp", "g": "warpgroup", "b": "block"}
 _LABELS = ("type", "redop", "scope")
@@ -73,7 +74,8 @@ class NvshmemReader(PlainTableReader):
     def __init__(self, path: str = "") -> None:
         super().__init__(path)
         self._launch = _Launch()
-        self._above = self._title = ""  # the last two lines; a title has no mark of its own
+        self._above = ""  # the last line that may be a title, which has no mark of its own
+        self._title = ""  # of the open table
         self._unit = ""
         self._empty_table: Line | None = None
 
@@ -93,7 +95,8 @@ class NvshmemReader(PlainTableReader):
         elif "&&&& PERF" in text and self._launch.drafts:
             self._drafts[-1].cannot_read(line)
         else:
-            self._above = self._above if text.endswith("--+") else text
+            if _MAY_BE_TITLE.search(line.text or ""):
+                self._above = text
             return False
         return True
 
@@ -110,7 +113,7 @@ class NvshmemReader(PlainTableReader):
             later = max(launch.announcements - len(launch.devices), 0)
             launch.announcements -= later
             self._end_launch()
-            self._launch = _Launch(launch.options, launch.start, later)
+            self._launch = _Launch(launch.options if later else None, launch.start, later)
         self._launch.devices[pe] = device
 
     def _take_plain_header(self, header: re.Match[str], line: Line) -> None:
@@ -139,7 +142,7 @@ class NvshmemReader(PlainTableReader):
 
     def _open(self, columns: list[str], header: re.Match[str], line: Line) -> None:
         self._open_table(columns, header.string[: header.start()], line)
-        self._empty_table = line
+        self._empty_table, self._above = line, ""
         if not self._launch.drafts:  # so that a first row which is damaged has its benchmark
             self._launch.drafts.append(self._begin(line, "nvshmem", None))
 
@@ -246,9 +249,9 @@ def _measurement(job: str, size: int, unit: str, cells: dict[str, str]) -> Measu
 
 
 def _rank_count(launch: _Launch, draft: Draft) -> int | None:
-    """A log may hold only PE 0's lines, so it takes a bus bandwidth of 0 to show a lone PE."""
-    if (count := max(launch.devices, default=0) + 1) > 1:
-        return count
+    """A log may hold only some PEs' lines, so it takes a bus bandwidth of 0 to show a lone PE."""
+    if len(launch.devices) == max(launch.devices, default=0) + 1 > 1:
+        return len(launch.devices)
     cells = [cell for row in draft.rows for cell in row.measurements()]
     is_alone = any(cell.busbw == 0 and (cell.algbw or 0) > 0.01 for cell in cells)
     return 1 if is_alone else None

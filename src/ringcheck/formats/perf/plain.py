@@ -16,7 +16,7 @@ GB_PER_GIB = 2**30 / 1e9
 
 _MAX_CHARACTERS = 1000
 _MAX_LINES_BETWEEN_ROWS = 10_000
-_ANY_HEADER = re.compile(r"\(us\)|\[usec\]|busbw|\(GB(?:/sec)?\)|\(MB/s\)")
+_ANY_HEADER = re.compile(r"\(us\)|\[usec\]|busbw|\(GB(?:/sec)?\)|\(MB/s\)|size \([Bb]ytes\)")
 
 
 class PlainTableReader(ABC):
