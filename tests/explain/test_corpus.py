@@ -3,6 +3,7 @@ import csv
 import pytest
 
 from ringcheck import read_files
+from support.jobs import cause_of, jobs_of
 from support.needs import corpus
 
 WORST_FIRST = ("wrong", "failed", "truncated", "ok")
@@ -45,7 +46,16 @@ def test_every_table_gives_its_expected_answers():
         ("public/smi", {"unknown"}),
         (
             "recorded",
-            {"debug-log", "graph", "junit", "log", "nccl-tests", "ras", "topology", "unknown"},
+            {
+                "debug-log",
+                "flight-recorder",
+                "graph",
+                "junit",
+                "log",
+                "nccl-tests",
+                "ras",
+                "topology",
+            },
         ),
     ],
 )
@@ -58,37 +68,37 @@ def test_every_file_is_recognised(folder, kinds):
     assert [path for path in damaged if "cut_off" not in path] == []
 
 
-def test_of_the_recorded_files_only_flight_recorder_dumps_are_unknown():
-    """They are pickles, which no reader takes, so they give no verdict."""
-    files = read_files(corpus("recorded"))
-    unknown = {file.path: file.verdict for file in files if not file.is_recognised}
-    dumps = corpus("recorded/jobs").glob("*/nccl_trace_rank_*")
-    assert unknown == {str(dump): "no_verdict" for dump in dumps}
+@pytest.mark.parametrize("files", ["*", "*.log", "job.log"])
+@pytest.mark.parametrize(
+    ("job", "code", "rank"),
+    [
+        ("absent", "rank_absent", 2),
+        ("absent_debug", "rank_absent", 3),
+        ("crash", "exception", 1),
+        ("diverged", "rank_absent", 2),
+    ],
+)
+def test_a_recorded_job_names_its_guilty_rank_with_and_without_dumps(job, code, rank, files):
+    cause = cause_of(*corpus(f"recorded/jobs/{job}").glob(files))
+    assert (cause.code, cause.ranks) == (code, (rank,))
 
 
 @pytest.mark.parametrize(
-    ("job", "codes"),
-    [
-        ("absent", ["collective_timeout"]),
-        ("absent_debug", ["collective_timeout"]),
-        ("crash", ["peer_lost"]),
-        ("diverged", ["peer_lost", "collective_timeout"]),
-    ],
+    ("files", "rank"),
+    [("absent/*rank*", 2), ("diverged/*rank*", 2), ("absent_debug/nccl.*", 3)],
 )
-def test_the_log_of_a_hung_or_crashed_job_shows_its_symptoms(job, codes):
-    (log,) = read_files(corpus(f"recorded/jobs/{job}/job.log"))
-    assert [finding.code for finding in log.findings] == codes
+def test_dumps_or_debug_logs_alone_name_the_guilty_rank(files, rank):
+    assert cause_of(*corpus("recorded/jobs").glob(files)).ranks == (rank,)
+
+
+def test_the_reports_of_one_folder_are_told_apart():
+    jobs = jobs_of(corpus("reports"))
+    assert sum(len(job.files) == 1 for job in jobs) >= 20  # four show no sign of a whole launch
 
 
 def test_the_log_of_each_hung_or_crashed_job_shows_a_failure():
     logs = read_files(*corpus("recorded/jobs").glob("*/job.log"))
     assert {file.verdict for file in logs} == {"failed"}
-
-
-def test_the_debug_logs_of_a_hung_job_show_only_its_setup():
-    logs = read_files(*corpus("recorded/jobs/absent_debug").glob("nccl.*.log"))
-    shown = [(file.kind, [finding.code for finding in file.findings]) for file in logs]
-    assert shown == [("debug-log", ["socket_transport"])] * 4
 
 
 def test_the_weak_fallback_log_gives_its_authors_summary():

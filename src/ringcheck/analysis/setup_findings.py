@@ -80,6 +80,7 @@ def ras_findings(report: RasReport, path: str) -> Iterator[Finding]:
             f"{who}{where}: {what}{detail}",
             advice=advice,
             ranks=problem.ranks,
+            hosts=problem.hosts,
             evidence=Evidence(path, problem.line, problem.text),
         )
     if not report.complete:

@@ -18,27 +18,31 @@ def explain(
     allow_empty: options.AllowEmpty = False,
 ) -> None:
     """Read logs, tables and XML that you already have, and say what they show."""
+    from ringcheck.explain.jobs import JobReader, files_of
     from ringcheck.model.explain.explained import FORMAT
-    from ringcheck.model.run.verdict import exit_status, judge_files
-    from ringcheck.report.explain import file_lines
+    from ringcheck.model.run.verdict import exit_status, judge_jobs
+    from ringcheck.report.explain_jobs import jobs_lines
     from ringcheck.report.json import print_json
-    from ringcheck.report.terminal import make_console, verdict_line
+    from ringcheck.report.terminal import print_lines, verdict_line
     from ringcheck.results.find import find_sources
     from ringcheck.results.read import explained, read_each
 
-    sources, console = find_sources(paths, run_logs="all"), make_console()
+    reader = JobReader()
     refusals: list[str] = []
-    files = []
-    for file in explained(read_each(sources, refusals)):
-        files.append(file)
-        for line in () if as_json else file_lines(file, alone=len(sources) == 1, verbose=verbose):
-            console.print(line)
+    sources = find_sources(paths, run_logs="all")
+    files = list(explained(read_each(sources, refusals, reader.read_file)))
+    jobs = reader.jobs(files)
 
-    verdict, reason = judge_files(files, unreadable=len(refusals), setup_passes=True)
-    if as_json and (files or not refusals):
-        print_json({"format": FORMAT, "verdict": verdict, "files": files})
+    verdict, reason = judge_jobs(jobs, unreadable=len(refusals))
+    if not as_json:
+        print_lines(jobs_lines(jobs, verbose=verbose))
+    elif files or not refusals:
+        listed = [{"files": [file.path for file in job.files], "cause": job.cause} for job in jobs]
+        print_json(
+            {"format": FORMAT, "verdict": verdict, "files": files_of(jobs, files), "jobs": listed}
+        )
     if refusals:
         raise UsageError("\nringcheck: ".join(refusals))
     if not as_json:
-        console.print(verdict_line(verdict, reason))
+        print_lines([verdict_line(verdict, reason)])
     raise typer.Exit(exit_status(verdict, allow_empty=allow_empty))

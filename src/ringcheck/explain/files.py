@@ -1,20 +1,25 @@
 """Recognises a file by its content, and has its reader read it."""
 
+import io
 import json
 import os
 import re
 import sys
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import msgspec
 from msgspec.structs import replace
 
+from ringcheck.analysis.jobs.clues import Clues
+from ringcheck.explain.dumps import explain_dump, pickled_dump
 from ringcheck.explain.findings import damage_finding
 from ringcheck.explain.logs import explain_log
 from ringcheck.explain.readers import DOCUMENT_READERS, DocumentReader
+from ringcheck.formats.jobs.flight_recorder import is_json_dump, read_json_dump, read_pickled_dump
 from ringcheck.formats.prefixes import without_prefixes
 from ringcheck.formats.stream import StreamLimitError, TextStream
 from ringcheck.model.errors import UsageError
@@ -41,14 +46,21 @@ class _Document(NamedTuple):
     fenced: bool  # in Markdown
 
 
-def read_file(name: str) -> ExplainedFile | RunResult:
-    """Returns what the file shows, or the run if it holds a copy of a result.json."""
-    shown = os.fsencode(name).decode(errors="replace")
+def shown_name(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
+
+
+def read_file(name: str, clues: Clues | None = None) -> ExplainedFile | RunResult:
+    """Returns what the file shows, or the run if it holds a copy of a result.json.
+
+    What it says of its job goes into `clues`, if they are wanted.
+    """
+    shown = shown_name(name)
     try:
         if name == STANDARD_INPUT:
-            return _read(sys.stdin.buffer, shown)
+            return _read(sys.stdin.buffer, shown, clues)
         with Path(name).open("rb") as file:
-            return _read(file, shown)
+            return _read(file, shown, clues)
     except OSError as error:
         raise UsageError(f"cannot read {shown}: {error.strerror}") from None
     except StreamLimitError:
@@ -57,19 +69,35 @@ def read_file(name: str) -> ExplainedFile | RunResult:
         raise UsageError(f"{shown}: {error}") from None
 
 
-def _read(file: IO[bytes], path: str) -> ExplainedFile | RunResult:
+def _read(source: IO[bytes], path: str, clues: Clues | None) -> ExplainedFile | RunResult:
+    file: io.BufferedReader = io.BufferedReader(cast(Any, source))  # to look ahead, even in a pipe
+    try:
+        return _read_buffered(file, path, clues)
+    finally:
+        file.detach()
+
+
+def _read_buffered(
+    file: io.BufferedReader, path: str, clues: Clues | None
+) -> ExplainedFile | RunResult:
+    if (pickled := pickled_dump(file, MAX_DOCUMENT_BYTES)) is not None:
+        return explain_dump(path, partial(read_pickled_dump, pickled), clues)
     stream = TextStream(file, path)
     rest = iter(stream)
     # A first block may be as short as an XML declaration, if the next line has no end.
     head = [block for block in (next(rest, None), next(rest, None)) if block]
     blocks = chain(head, rest)
     start = "".join(block.text for block in head)[:_HEAD]
-    if document := _recognise(start):
+    if is_json_dump(start):
+        found: ExplainedFile | RunResult = explain_dump(
+            path, partial(read_json_dump, _whole(blocks)), clues
+        )
+    elif document := _recognise(start):
         found = _read_document(path, _whole(blocks), document)
     elif (bare := without_prefixes(start)) != start and (document := _recognise(bare)):
         found = _read_document(path, without_prefixes(_whole(blocks)), document)
     else:
-        found = explain_log(path, blocks)
+        found = explain_log(path, blocks, clues)
     if stream.damage and isinstance(found, ExplainedFile):
         finding = damage_finding(stream.damage, Evidence(path))
         return replace(found, findings=(finding, *found.findings))

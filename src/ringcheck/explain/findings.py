@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from ringcheck.analysis.rules import RULES, Depth
+from msgspec.structs import replace
+
 from ringcheck.analysis.run_findings import FIRST_CODES, run_findings
 from ringcheck.model.explain.invocations import Invocation
 from ringcheck.model.run.findings import Evidence, Finding, worst_first
@@ -13,9 +14,9 @@ MAX_PER_CODE = 20
 # These hold for a file as a whole, however many benchmarks it has.
 _ONCE = ("separate_jobs", "single_rank", "not_checked", "shared_gpu", "cpu_time", "sizes_reduced")
 # These only say that something went wrong, so they yield to a finding that says what.
-_VAGUE = ("program_failed", "init_unfinished")
+VAGUE_CODES = ("program_failed", "init_unfinished")
 # Symptoms send the reader to look for a rank, so they yield to a finding that names it.
-_SYMPTOMS = {rule.code for rule in RULES if rule.depth is Depth.SYMPTOM}
+_SYMPTOMS = ("peer_lost", "connect_failed", "collective_timeout", "rank_absent")
 
 
 def merge_findings(
@@ -31,14 +32,18 @@ def merge_findings(
     of_tables = [f for each in invocations for f in run_findings(each, path) if admit(f)]
     others = list(filter(admit, found))
     if any(map(_is_witnessed_death, others)):
-        others = [finding for finding in others if finding.code not in _SYMPTOMS]
-    diagnosed = any(f.severity == "error" and f.code not in _VAGUE for f in others)
+        others = [
+            finding if _is_witnessed_death(finding) else _beside_a_death(finding)
+            for finding in others
+            if finding.code not in _SYMPTOMS
+        ]
+    diagnosed = any(f.severity == "error" and f.code not in VAGUE_CODES for f in others)
     first = [finding for finding in of_tables if finding.code in FIRST_CODES]
     last = [
         f for f in of_tables if f not in first and not (diagnosed and f.code == "program_failed")
     ]
     if diagnosed or first:
-        others = [finding for finding in others if finding.code not in _VAGUE]
+        others = [finding for finding in others if finding.code not in VAGUE_CODES]
     told = {(finding.code, finding.evidence) for finding in others}
     last = [finding for finding in last if (finding.code, finding.evidence) not in told]
     notes = [
@@ -57,6 +62,11 @@ def _is_witnessed_death(finding: Finding) -> bool:
     """A death that is only read in a log may be the end of a rank that met a symptom."""
     read = finding.evidence and finding.evidence.line
     return finding.code == "rank_died" and bool(finding.ranks) and not read
+
+
+def _beside_a_death(finding: Finding) -> Finding:
+    """The launcher's word on the same death adds its signal, and is no second error."""
+    return replace(finding, severity="note") if finding.code == "rank_died" else finding
 
 
 def damage_finding(what: str, evidence: Evidence) -> Finding:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 
 from ringcheck.analysis.diagnosis import Diagnosis
+from ringcheck.analysis.jobs.clues import Clues
 from ringcheck.analysis.setup_findings import debug_findings, fallback_finding, ras_findings
+from ringcheck.explain.clues import ClueReader
 from ringcheck.explain.findings import merge_findings
 from ringcheck.explain.readers import LOG_READERS
 from ringcheck.formats.debug_log import DebugLogReader
@@ -13,15 +15,20 @@ from ringcheck.model.explain.lines import Block
 from ringcheck.model.run.findings import Evidence
 
 
-def explain_log(path: str, blocks: Iterable[Block]) -> ExplainedFile:
+def explain_log(path: str, blocks: Iterable[Block], clues: Clues | None = None) -> ExplainedFile:
+    """Fills in `clues` too, if they are wanted."""
     tables = [make(path) for make in LOG_READERS]
-    debug, ras, diagnosis = DebugLogReader(), RasTextReader(), Diagnosis()
+    debug, ras = DebugLogReader(), RasTextReader()
+    diagnosis = clues.messages if clues else Diagnosis()
+    job = ClueReader(clues) if clues else None
     for block in blocks:
         for reader in tables:
             reader.feed_block(block)
         debug.feed_block(block)
         ras.feed_block(block)
         diagnosis.feed_block(path, block)
+        if job:
+            job.feed_block(block)
     invocations = [run for reader in tables for run in reader.finish()]
     invocations.sort(key=lambda run: run.start.number or 0)
     log, communicators = debug.finish()
@@ -30,6 +37,10 @@ def explain_log(path: str, blocks: Iterable[Block]) -> ExplainedFile:
     passed = bool(invocations) and all(
         run.benchmark.verdict == "ok" and run.has_footer for run in invocations
     )
+    if job and clues:
+        job.finish()
+        rows = (line for run in invocations for line in run.row_lines)
+        clues.last_row = max(rows, default=0) if passed else None
     found = diagnosis.findings(passed=passed)
     found += [finding for report in reports for finding in ras_findings(report, path)]
     fallen = next((each for each in communicators if each.fallback), None)

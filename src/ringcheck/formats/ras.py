@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ringcheck.formats.prefixes import split_prefix
 from ringcheck.model.explain.lines import Block, Line
@@ -25,6 +26,14 @@ _SUBJECTS: tuple[tuple[re.Pattern[str], RasTrouble], ...] = (
 )
 
 
+class _Member(NamedTuple):
+    rank: int | None
+    pid: str | None
+    host: str | None
+    progress: int
+    line: Line
+
+
 @dataclass
 class _Problem:
     kind: RasTrouble
@@ -33,7 +42,7 @@ class _Problem:
     detail: str
     progress: int = 0  # of the ranks that are being listed
     furthest: int = 0
-    members: list[tuple[int | None, str | None, int, Line]] = field(default_factory=list)
+    members: list[_Member] = field(default_factory=list)
 
     def read(self, text: str, line: Line) -> None:
         if progress := _PROGRESS.search(text):
@@ -41,17 +50,22 @@ class _Problem:
             self.furthest = max(self.furthest, self.progress)
         rank, process = _RANK.match(text), _PROCESS.search(text)
         if rank or process:
-            where = f"process {process[1]} on {process[2]}" if process else None
-            self.members.append((int(rank[1]) if rank else None, where, self.progress, line))
+            pid, host = process.groups() if process else (None, None)
+            self.members.append(
+                _Member(int(rank[1]) if rank else None, pid, host, self.progress, line)
+            )
 
     def result(self) -> RasProblem:
-        members = [m for m in self.members if self.kind != "behind" or m[2] < self.furthest]
-        line = members[0][3] if members else self.line
+        members = [m for m in self.members if self.kind != "behind" or m.progress < self.furthest]
+        line = members[0].line if members else self.line
         return RasProblem(
             kind=self.kind,
             communicator=self.communicator,
-            ranks=tuple(rank for rank, *_ in members if rank is not None),
-            processes=tuple(dict.fromkeys(where for _, where, *_ in members if where)),
+            ranks=tuple(each.rank for each in members if each.rank is not None),
+            processes=tuple(
+                dict.fromkeys(f"process {m.pid} on {m.host}" for m in members if m.pid)
+            ),
+            hosts=tuple(dict.fromkeys(each.host for each in members if each.host)),
             detail=self.detail,
             line=line.number,
             text=line.text,

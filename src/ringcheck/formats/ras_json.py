@@ -82,6 +82,7 @@ def _problems(communicator: _JsonCommunicator) -> list[RasProblem]:
             ranks=tuple(rank.rank for rank in ranks),
             processes=tuple(f"process {rank.pid} on {rank.host}" for rank in ranks if rank.pid),
             detail=detail,
+            hosts=tuple(dict.fromkeys(rank.host for rank in ranks if rank.host)),
         )
         for (kind, detail), ranks in found.items()
     ]

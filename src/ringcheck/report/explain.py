@@ -1,4 +1,4 @@
-"""What `explain` prints."""
+"""What `explain` prints of a single file."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,18 +17,16 @@ from ringcheck.model.units import counted, format_busbw, format_size
 from ringcheck.report.explain_topology import describe_search, graph_lines, topology_tree
 from ringcheck.report.figures import describe_setup, number
 from ringcheck.report.plain import plain
-from ringcheck.report.tables import SeriesTable, finding_lines
+from ringcheck.report.tables import SeriesTable
 
-_MAX_SHOWN = 12  # of any list, unless verbose
+MAX_SHOWN = 12  # of any list, unless verbose
 
 
 def file_lines(file: ExplainedFile, *, alone: bool, verbose: bool) -> Iterator[RenderableType]:
     """What the file shows. One that is explained `alone` also gets its table, if it has one."""
     kind = file.kind if file.is_recognised else "not recognised"
     yield Text.assemble((plain(file.path), "bold"), ("  " + kind, "dim"))
-    if not (file.is_recognised or file.findings):
-        return
-    limit = None if verbose else _MAX_SHOWN
+    limit = None if verbose else MAX_SHOWN
     if lines := [*_fact_lines(file, limit)]:
         yield Text("\n".join(f"  {plain(line)}" for line in lines))
     if file.topology:
@@ -38,10 +36,6 @@ def file_lines(file: ExplainedFile, *, alone: bool, verbose: bool) -> Iterator[R
         for series in all_series if verbose or len(all_series) == 1 else ():
             yield ""
             yield SeriesTable(series)
-    if file.findings:
-        yield Text("\n").join([Text(), *map(finding_lines, file.findings[:limit])])
-        yield from _more(file.findings, limit, "", "finding")
-    yield ""
 
 
 def _fact_lines(file: ExplainedFile, limit: int | None) -> Iterator[str]:

@@ -12,7 +12,7 @@ from ringcheck.model.run.result import Verdict
 from ringcheck.model.run.verdict import judge_file
 
 FORMAT = 1  # of `explain --json`. A new field keeps the format.
-UNKNOWN_KIND = "unknown"
+UNKNOWN_KIND, RUN_KIND, DUMP_KIND = "unknown", "run", "flight-recorder"
 
 
 class ExplainedFile(Struct, frozen=True, kw_only=True):
@@ -36,4 +36,5 @@ class ExplainedFile(Struct, frozen=True, kw_only=True):
     @property
     def verdict(self) -> Verdict:
         shows_setup = bool(self.debug_log or self.ras or self.topology or self.graphs)
+        shows_setup |= self.kind == DUMP_KIND
         return judge_file(self.cases, self.benchmarks, self.findings, shows_setup=shows_setup)

@@ -17,6 +17,7 @@ class RasProblem(Struct, frozen=True, kw_only=True):
     detail: str | None = None
     line: int | None = None
     text: str | None = None  # of that line
+    hosts: tuple[str, ...] = ()  # of the processes; the library gives addresses
 
 
 class RasReport(Struct, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ringcheck.model.run.finding_codes import CODES, Severity
+from ringcheck.model.units import first_few, name_ranks
 
 
 class Evidence(Struct, frozen=True):
@@ -72,3 +73,9 @@ def first_error(findings: Iterable[Finding]) -> str | None:
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     """Sorts by severity, and otherwise keeps the order."""
     return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
+
+
+def name_culprits(ranks: Iterable[int], hosts: Iterable[str]) -> str:
+    """`rank 2 on n1`, or as much of that as is known."""
+    numbers = list(ranks)
+    return " on ".join(filter(None, (name_ranks(numbers) if numbers else "", first_few(hosts))))

@@ -11,7 +11,7 @@ from ringcheck.model.launch.command import signal_name
 from ringcheck.model.run.cases import FAILING_THE_RUN, PASSING, Case
 from ringcheck.model.run.events import RunEnded
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
-from ringcheck.model.run.findings import Finding, first_error
+from ringcheck.model.run.findings import Finding, first_error, name_culprits
 from ringcheck.model.run.result import RunResult, Verdict
 from ringcheck.model.units import counted
 
@@ -35,6 +35,13 @@ class JudgedFile(Protocol):
     def benchmarks(self) -> Sequence[Benchmark]: ...
     @property
     def verdict(self) -> Verdict: ...
+
+
+class JudgedJob(Protocol):
+    @property
+    def files(self) -> Sequence[JudgedFile]: ...
+    @property
+    def cause(self) -> Finding | None: ...
 
 
 def judge_run(result: RunResult, end: RunEnded | None) -> Ruling:
@@ -133,6 +140,20 @@ def judge_files(
             f"nothing was tested: no test or benchmark shows in {counted(known, 'file')}",
         )
     return "no_verdict", "nothing ran" if known else "nothing was recognised"
+
+
+def judge_jobs(jobs: Sequence[JudgedJob], *, unreadable: int = 0) -> Ruling:
+    """Judges the files of the jobs, but gives the first job's cause as the reason."""
+    files = [file for job in jobs for file in job.files]
+    verdict, reason = judge_files(files, unreadable=unreadable, setup_passes=True)
+    causes = [(job.files[0].path, job.cause) for job in jobs if job.cause]
+    if verdict != "failed" or not causes:
+        return verdict, reason
+    path, cause = causes[0]
+    path = cause.evidence.path if cause.evidence else path
+    among = f"{len(causes):,} of {counted(len(jobs), 'job')}; first {path}: " if jobs[1:] else ""
+    culprits = name_culprits(cause.ranks, cause.hosts)
+    return verdict, among + cause.message + (f" (at fault: {culprits})" if culprits else "")
 
 
 def findings_with_verdict(result: RunResult) -> tuple[Finding, ...]:

@@ -1,0 +1,1 @@
+"""Compares the ranks of a job, to find its cause of failure and who is at fault."""

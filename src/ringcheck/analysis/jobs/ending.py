@@ -1,0 +1,68 @@
+"""A warning that no rule knows is no pass, unless the work is seen to go on to its end."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ringcheck.analysis.diagnosis import Diagnosed
+from ringcheck.analysis.jobs.blame import Attribution
+from ringcheck.analysis.jobs.clues import Clues
+from ringcheck.analysis.rules.hit import Hit
+from ringcheck.model.explain.processes import Who
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Finding
+
+UNKNOWN_WARNING = "library_warning"
+
+_LAST_LINES = 3  # a log whose warning is among these ends with it
+_WHOLE_LOG = "if the job did end well, explain this log together with the output that shows it"
+
+
+def unsurvived_warning(
+    clues: Sequence[Clues], messages: Sequence[Diagnosed], attribution: Attribution
+) -> Finding | None:
+    """An error if the work stopped at such a warning, and a denial of a pass if it may have."""
+    by_path = {each.path: each for each in clues}
+    unended = [
+        (message, by_path[path], hit)
+        for message in messages
+        if message.finding.code == UNKNOWN_WARNING
+        for path, hit in message.lines
+        if not _went_on(by_path[path], hit, attribution.printer(path, hit), clues)
+    ]
+    for message, own, hit in unended:
+        if _stopped_at(own, hit):
+            return replace(attribution.finding(message), severity="error")
+    if not unended:
+        return None
+    _, own, hit = unended[0]
+    warning = hit.finding(own.path)
+    message_text = f"{warning.message}; nothing shows that the work went on to its end"
+    return Finding.of(NOTHING_TESTED, message_text, advice=_WHOLE_LOG, evidence=warning.evidence)
+
+
+def has_ended(clues: Sequence[Clues]) -> bool:
+    """Whether the job as a whole shows its end. One rank's debug log speaks only for itself."""
+    ranks = [each for each in clues if each.processes.seats]
+    return any(map(_ends_job, clues)) or (bool(ranks) and all(r.processes.end for r in ranks))
+
+
+def _ends_job(clues: Clues) -> bool:
+    return clues.last_row is not None or bool(clues.processes.end and not clues.processes.seats)
+
+
+def _went_on(own: Clues, hit: Hit, printer: Who, clues: Sequence[Clues]) -> bool:
+    if max(own.processes.end or 0, own.last_row or 0) > hit.number:
+        return True
+    # A warning after a table is of the same launch if that process is one of the table's.
+    if own.last_row is not None:
+        listed = {who.pid for who in own.processes.sightings if who.bus}
+        return not listed or printer.pid is None or printer.pid in listed
+    return any(_ends_job(each) for each in clues if each is not own)
+
+
+def _stopped_at(own: Clues, hit: Hit) -> bool:
+    found = own.processes
+    passed_up = (found.last_return or 0) > hit.number
+    unfinished = not found.initialised.issuperset(found.seats)
+    return passed_up or unfinished or found.last_line - hit.number < _LAST_LINES

@@ -1,0 +1,192 @@
+"""Follows who waits for whom, across groups, to the ranks that wait for nobody."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from ringcheck.analysis.jobs.groups import Group, Progress
+from ringcheck.analysis.jobs.mismatches import at_code
+from ringcheck.model.explain.progress import Step
+from ringcheck.model.run.findings import Evidence, Finding
+from ringcheck.model.units import counted, name_ranks
+
+_ITS_STACK = (
+    "see what it did after its last call: read its own output, or take its stack with `py-spy "
+    "dump`; if that work is merely slow, raise the timeout"
+)
+_ONE_ORDER = "make all ranks use their groups in the same order, and skip no call"
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Ranks that are in one call, and what the other members of their group are doing."""
+
+    group: Group
+    number: int | None  # None for a send or a receive
+    waiters: tuple[int, ...]
+    step: Step | None
+    behind: frozenset[int]  # known not to have made the call
+    unknown: frozenset[int] | None  # nothing shows where they are; None if any rank may belong
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.group.standings[self.waiters[0]].evidence
+
+    def __str__(self) -> str:
+        if self.number is None:
+            return "a send or receive" + at_code(self.step)
+        call = f" ({self.step.call}{at_code(self.step)})" if self.step else ""
+        return self.group.describe(self.number) + call
+
+    def who_waits(self) -> str:
+        return f"{name_ranks(self.waiters)} {'waits' if len(self.waiters) == 1 else 'wait'}"
+
+
+def find_waits(progress: Progress) -> list[Wait]:
+    return [
+        wait
+        for group in progress.groups
+        for wait in (*_collective_waits(group, progress), *_transfer_waits(group, progress))
+    ]
+
+
+def _collective_waits(group: Group, progress: Progress) -> Iterator[Wait]:
+    stuck = group.stuck
+    members = set(group.members or group.standings)
+    absent = members - set(group.standings)
+    for number in sorted(set(stuck.values())):
+        waiters = tuple(sorted(rank for rank, own in stuck.items() if own == number))
+        behind = {
+            rank
+            for rank, each in group.standings.items()
+            if each.entered is not None and each.entered < number and each.stuck != number
+        }
+        step = next(filter(None, (group.step(rank, number) for rank in waiters)), None)
+        if step and not step.call.name:  # the watchdog does not say with whom
+            yield Wait(group, None, waiters, step, frozenset(), None)
+            continue
+        yield Wait(
+            group,
+            number,
+            waiters,
+            step,
+            frozenset(behind | (absent & progress.recorded)),
+            frozenset(absent - progress.recorded) if group.members else None,
+        )
+
+
+def _transfer_waits(group: Group, progress: Progress) -> Iterator[Wait]:
+    members = group.members or ()
+    for rank, standing in group.standings.items():
+        for transfer in standing.transfers[:8]:
+            if transfer.peer >= len(members):
+                continue
+            peer = members[transfer.peer]
+            theirs = group.standings[peer].transfers if peer in group.standings else ()
+            is_met = any(
+                each.sends != transfer.sends and members[each.peer : each.peer + 1] == (rank,)
+                for each in theirs
+            )
+            awaited = frozenset(() if is_met else (peer,))
+            known = awaited & progress.recorded
+            yield Wait(group, None, (rank,), transfer.step, known, awaited - known)
+
+
+def absences(progress: Progress, waits: list[Wait], waiting: set[int]) -> Iterator[Finding]:
+    """The ranks that are known to be behind, and that do not wait for others themselves."""
+    named: set[int] = set()
+    for wait in waits:
+        idle = sorted(wait.behind - waiting - named)
+        if not idle:
+            continue
+        named.update(idle)
+        own = wait.group.standings.get(idle[0])
+        steps = [s for _, each in progress.standings_of(idle[0]) for s in each.steps.values()]
+        last = max(steps, key=lambda step: step.turn or 0, default=None)
+        place = f"; its last call was{at_code(last)}" if at_code(last) and len(idle) == 1 else ""
+        yield Finding.of(
+            "rank_absent",
+            f"{name_ranks(idle)} never entered {wait}, in which {wait.who_waits()}"
+            + place
+            + held_up(waiting - set(wait.waiters)),
+            advice=_ITS_STACK,
+            ranks=idle,
+            evidence=own.evidence if own else wait.evidence,
+        )
+
+
+def held_up(ranks: set[int]) -> str:
+    verb = "waits" if len(ranks) == 1 else "wait"
+    return f"; {counted(len(ranks), 'more rank')} {verb} elsewhere" if ranks else ""
+
+
+def deadlock(progress: Progress, waits: list[Wait]) -> Finding | None:
+    """A circle of waits. At fault are the ranks that use their groups in an unusual order."""
+    first = _first_waits(waits)
+    blockers = {wait: _blockers(wait, first) for wait in dict.fromkeys(first.values())}
+    try:
+        graph = {wait: {first[rank] for rank in ranks} for wait, ranks in blockers.items()}
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        circle: list[Wait] = error.args[1][1:]
+    else:
+        return None
+    orders = _orders(progress)
+    votes = {
+        (wait, other): _vote(orders, wait, other)
+        for wait in circle
+        for other in graph[wait].intersection(circle)
+    }
+    odd = {r for w in circle for r in blockers[w] if votes.get((w, first[r]), 0) > 0}
+    places = "; ".join(f"{wait.who_waits()} in {wait}" for wait in circle[:4])
+    how = f"{name_ranks(odd)} skipped a call or changed the order, so that " if odd else ""
+    return Finding.of(
+        "deadlock",
+        f"{how}ranks wait for each other: {places}",
+        advice=_ONE_ORDER,
+        ranks=sorted(odd),
+        evidence=first[min(odd)].evidence if odd else circle[0].evidence,
+    )
+
+
+def _first_waits(waits: list[Wait]) -> dict[int, Wait]:
+    """A rank can queue calls in several groups, and the later ones then wait for the first."""
+
+    def turn(pair: tuple[int, Wait]) -> int:
+        step = pair[1].group.step(pair[0], pair[1].number) or pair[1].step
+        return step.turn or 0 if step else 0
+
+    pairs = [(rank, wait) for wait in waits for rank in wait.waiters]
+    return dict(sorted(pairs, key=turn, reverse=True))
+
+
+def _blockers(wait: Wait, first: dict[int, Wait]) -> set[int]:
+    ranks = {*wait.behind, *(wait.unknown or ()), *wait.waiters}
+    return {rank for rank in ranks if first.get(rank, wait) is not wait}
+
+
+_Order = dict[tuple[str | None, int | None], int]  # a rank's turns, by role and number
+
+
+def _orders(progress: Progress) -> list[_Order]:
+    orders: dict[int, _Order] = {}
+    for group in progress.groups:
+        for rank, standing in group.standings.items():
+            orders.setdefault(rank, {}).update(
+                ((standing.role, number), step.turn)
+                for number, step in standing.steps.items()
+                if step.turn is not None
+            )
+    return list(orders.values())
+
+
+def _vote(orders: list[_Order], one: Wait, other: Wait) -> int:
+    """How many more ranks make a call like `one` before one like `other` than the other way."""
+    keys = [(wait.group.standings[wait.waiters[0]].role, wait.number) for wait in (one, other)]
+    firsts = Counter(
+        min(made, key=order.__getitem__)
+        for order in orders
+        if (made := [key for key in keys if key in order])
+    )
+    return firsts[keys[0]] - firsts[keys[1]]

@@ -1,0 +1,126 @@
+"""Reads files, sorts them into jobs, and gives each job one diagnosis."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
+
+from msgspec.structs import replace
+
+from ringcheck.analysis.jobs.cause import diagnose_job
+from ringcheck.analysis.jobs.clues import Clues
+from ringcheck.analysis.jobs.grouping import group_files
+from ringcheck.analysis.run_findings import FIRST_CODES
+from ringcheck.analysis.setup_findings import ras_findings
+from ringcheck.explain.files import read_file, shown_name
+from ringcheck.explain.findings import VAGUE_CODES
+from ringcheck.formats.jobs.printers import is_in_own_folder, who_printed
+from ringcheck.model.explain.explained import RUN_KIND, ExplainedFile
+from ringcheck.model.explain.jobs import ExplainedJob
+from ringcheck.model.run.findings import Finding, worst_first
+from ringcheck.model.run.result import RunResult
+
+_RUN_FILES = ("events.jsonl", "result.json")  # these stand for their whole directory
+
+
+class JobReader:
+    """Remembers what each file that it reads says of its job."""
+
+    def __init__(self) -> None:
+        self._clues: dict[str, Clues] = {}
+
+    def read_file(self, name: str) -> ExplainedFile | RunResult:
+        clues = Clues(shown_name(name))
+        self._clues[clues.path] = clues
+        return read_file(name, clues)
+
+    def jobs(self, files: Sequence[ExplainedFile]) -> list[ExplainedJob]:
+        """In the order of their first files. Each file is in one job."""
+        turns = {file.path: turn for turn, file in enumerate(files)}
+        by_path = {file.path: file for file in files}
+        runs = _runs(files)
+        in_runs = {file.path for each in runs for file in each}
+        loose = [(f, self._clues_of(f)) for f in files if f.path not in in_runs]
+        jobs = [ExplainedJob(tuple(each), _unique(_findings_of(each))) for each in runs]
+        for paths in group_files(loose, _folder_of):
+            jobs.append(
+                self._explain([by_path[path] for path in sorted(paths, key=turns.__getitem__)])
+            )
+        return sorted(jobs, key=lambda job: turns[job.files[0].path])
+
+    def _clues_of(self, file: ExplainedFile) -> Clues:
+        return self._clues.get(file.path) or Clues(file.path)
+
+    def _explain(self, files: list[ExplainedFile]) -> ExplainedJob:
+        failed = any(file.verdict == "failed" for file in files)
+        files = list(map(_without_witnesses, files)) if failed else files
+        own = list(_findings_of(files))
+        found = diagnose_job(
+            [self._clues_of(file) for file in files],
+            who_printed,
+            failed=failed,
+            statuses=[each for f in files for ras in f.ras for each in ras_findings(ras, f.path)],
+        )
+        codes = {finding.code for finding in own}
+        found[1:] = [
+            each for each in found[1:] if each.code in codes or each.code not in VAGUE_CODES
+        ]
+        first = [finding for finding in own if finding.code in FIRST_CODES]
+        findings = _unique(worst_first(first + found + own))
+        return ExplainedJob(tuple(_with_diagnosis(files, findings)), findings)
+
+
+def files_of(jobs: Iterable[ExplainedJob], order: Sequence[ExplainedFile]) -> list[ExplainedFile]:
+    """The files of the jobs, in the order of the same files before their diagnosis."""
+    diagnosed = {file.path: file for job in jobs for file in job.files}
+    return [diagnosed[file.path] for file in order]
+
+
+def _runs(files: Sequence[ExplainedFile]) -> list[list[ExplainedFile]]:
+    """Each run with the files in its directory. It has made its own diagnosis."""
+    runs = {file.path: [file] for file in files if file.kind == RUN_KIND}
+    folders = {PurePath(path).parent: path for path in runs if PurePath(path).name in _RUN_FILES}
+    for file in files if folders else ():
+        run = next((folders[up] for up in PurePath(file.path).parents if up in folders), None)
+        if run and file.path not in runs:
+            runs[run].append(file)
+    return list(runs.values())
+
+
+def _without_witnesses(file: ExplainedFile) -> ExplainedFile:
+    """Where one rank fails to initialise, so do all the others."""
+    findings = (replace(f, ranks=()) if f.code == "init_unfinished" else f for f in file.findings)
+    return replace(file, findings=tuple(findings))
+
+
+def _folder_of(path: str) -> PurePath:
+    return PurePath(path).parent.parent if is_in_own_folder(path) else PurePath(path).parent
+
+
+def _findings_of(files: Iterable[ExplainedFile]) -> Iterator[Finding]:
+    return (finding for file in files for finding in file.findings)
+
+
+def _unique(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Each rank's file may say the same."""
+    first: dict[tuple[str, str], Finding] = {}
+    for finding in findings:
+        first.setdefault((finding.code, finding.message), finding)
+    return tuple(first.values())
+
+
+def _with_diagnosis(
+    files: Sequence[ExplainedFile], findings: Sequence[Finding]
+) -> Iterator[ExplainedFile]:
+    """Each finding of the job goes to the file that shows it, in place of that file's own."""
+    paths = {file.path for file in files}
+    fallback = next((file for file in files if file.is_recognised), files[0]).path
+    shown: defaultdict[str, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        path = finding.evidence.path if finding.evidence else None
+        shown[path if path in paths else fallback].append(finding)
+    for file in files:
+        new = shown[file.path]
+        told = {(finding.code, finding.evidence) for finding in new}
+        kept = [each for each in file.findings if (each.code, each.evidence) not in told]
+        kind = file.kind if file.is_recognised or not new else "log"
+        yield replace(file, kind=kind, findings=tuple(worst_first(new + kept)))

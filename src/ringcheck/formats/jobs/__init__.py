@@ -1,0 +1,1 @@
+"""Readers of what the ranks and launchers of a job say about themselves."""

@@ -1,0 +1,101 @@
+"""Reads who the processes are from the debug lines of NCCL and RCCL."""
+
+import re
+
+from ringcheck.formats.jobs.printers import who_printed
+from ringcheck.model.explain.lines import Block, Line, places_of
+from ringcheck.model.explain.processes import Processes, Seat, Statement, Trait, Who
+from ringcheck.model.run.findings import Evidence
+
+MAX_FACTS = 50_000  # of each kind in one file
+
+_MAX_CHARACTERS = 2000
+_N = r"\d{1,9}"
+# Ranks that differ in one of these plan different transfers.
+_SHARED_SETTINGS = "ALGO|PROTO|BUFFSIZE|NTHREADS|(?:MIN|MAX)_(?:NCHANNELS|CTAS)|IB_DISABLE|NET"
+# Each message's last group is named, so that `lastgroup` tells which one matched.
+_MESSAGE = re.compile(
+    "|".join(
+        (
+            rf"(?:\[Rank \d+\] )?(?:nccl\w+ )?comm (?P<handle>\S+) rank (?P<rank>{_N}) n[rR]anks "
+            rf"(?P<size>{_N}) cudaDev (?P<device>{_N})(?P<communicator>.*(?:START|COMPLETE))",
+            r"[NR]CCL version ?:? ?(?P<version>\d+\.\d+\.\d+)",
+            r"(?:Bootstrap|NET/Socket|NET/IB) ?: Using (?P<devices>.*)",
+            r"Using network (?!plugin)(?P<network>\S+)",
+            rf"(?P<name>NCCL_(?:{_SHARED_SETTINGS})) set by environment to (?P<setting>.*)",
+            r"(?P<passed_up>\S+:\d+ (?:\(\w+\) )?-> [1-6]\b)",
+        )
+    )
+)
+_ADDRESS = re.compile(r"[\w.-]{1,64}:([\da-f.:]{3,45})(?:%[\w.-]{1,64})?<\d+>")
+_IB_PORT = re.compile(r"\[\d+\](?:=\{)?[\w.-]{1,64}:\d+/")
+
+
+class LibraryLines:
+    """Adds to `processes` what each block says."""
+
+    def __init__(self, path: str, processes: Processes) -> None:
+        self._path = path
+        self._found = processes
+        self._printers: dict[str, Who] = {}
+
+    def feed_block(self, block: Block) -> None:
+        wanted = set(filter(_MESSAGE.match, block.distinct_messages))
+        for at in places_of(wanted, block.messages):
+            match = _MESSAGE.match(block.messages[at], 0, _MAX_CHARACTERS)
+            if match is None:
+                continue
+            number = block.first + at
+            if match.lastgroup == "passed_up":
+                self._found.last_return = number
+            elif match.lastgroup == "communicator" and "Destroy COMPLETE" in match[0]:
+                self._found.end = number
+            elif len(self._found.sightings) < MAX_FACTS:
+                self._read(match, self._printer(block.heads[at]), number, block.lines[at])
+
+    def _printer(self, head: str) -> Who:
+        if head not in self._printers:
+            if len(self._printers) >= 4096:
+                self._printers.clear()
+            self._printers[head] = who = who_printed(head + " ")
+            self._found.sightings[who._replace(device=None)] = None
+        return self._printers[head]
+
+    def _read(self, match: re.Match[str], who: Who, number: int, line: str) -> None:
+        def state(trait: Trait, value: str, name: str = "") -> None:
+            statement = Statement(trait, name, value, who._replace(device=None))
+            if statement not in found.statements and len(found.statements) < MAX_FACTS:
+                found.statements[statement] = self._evidence(number, line)
+
+        found = self._found
+        match match.lastgroup:
+            case "communicator" if "- Init " in match[0] and len(found.seats) < MAX_FACTS:
+                seat = _seat(match, who)
+                found.seats.setdefault(seat, self._evidence(number, line))
+                if match[0].endswith("COMPLETE"):
+                    found.initialised.add(seat)
+                found.end = None  # what was destroyed before was not the last communicator
+            case "version":
+                state("version", match["version"])
+            case "network":
+                state("network", match["network"])
+            case "setting":
+                state("setting", match["setting"].strip().rstrip("."), match["name"])
+            case "devices":
+                found.addresses |= dict.fromkeys(_ADDRESS.findall(match["devices"]), who)
+                if ports := _IB_PORT.findall(match["devices"]):
+                    state("network devices", str(len(ports)))
+
+    def _evidence(self, number: int, line: str) -> Evidence:
+        return Line.quoting(number, line).evidence(self._path)
+
+
+def _seat(match: re.Match[str], who: Who) -> Seat:
+    rest = match["communicator"]
+    bus = re.search(r"busId ([\da-f]+)", rest)
+    # A split has no id of its own; its colour and its turn tell it from its siblings.
+    name = re.search(r"(?<=commId )\w+|(?:(?:split|child)Count \d+ )?color -?\d+", rest)
+    who = who._replace(device=int(match["device"]), bus=bus[1] if bus else None)
+    return Seat(
+        who, match["handle"], name[0] if name else None, int(match["rank"]), int(match["size"])
+    )
