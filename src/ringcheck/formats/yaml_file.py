@@ -1,5 +1,6 @@
 """Reads a file in YAML or JSON as text, lists and mappings, and names the line that is wrong."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
 _JSON_STRING_OR_COMMENT = re.compile(
     r"""("(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|\#[^\n]*)|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.S
 )
+# JSON writes an emoji as two escapes, which YAML does not join.
+_SURROGATE_PAIR = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _NO_TEXT = re.compile("[\0\ud800-\udfff]")  # only an escape gives these
 
 
@@ -43,6 +46,9 @@ def read_with_repeats(path: Path) -> tuple[dict[str, Any], list[str]]:
     is_json = path.suffix.lower() == ".json"
     if is_json:
         text = _JSON_STRING_OR_COMMENT.sub(_blank_comment, text).replace("\t", " ")
+        text = _SURROGATE_PAIR.sub(
+            lambda pair: json.loads(f'"{pair[1]}"') if pair[1] else pair[0], text
+        )
     try:
         _refuse_large(text, path)
         node = yaml.compose(text, Loader=_LOADER)

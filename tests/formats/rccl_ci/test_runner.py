@@ -190,7 +190,7 @@ def test_suites_are_chosen_by_name_pattern_or_label(runner, choice, expected):
 
 
 def test_an_unknown_key_warns_once_and_a_remark_does_not(runner):
-    parent = {"_comment": "", "tests": [{"name": "t", "timout": 5}]}
+    parent = {"_comment": "\N{ROCKET}", "tests": [{"name": "t", "timout": 5}]}
     _, warnings = runner({"p": parent, "c": {"extends": "p"}})
     place = "ci.json: test_configurations.p.tests[0]"
     assert warnings == [f"{place}: unknown key 'timout'; did you mean 'timeout'?"]

@@ -125,7 +125,10 @@ def test_a_dry_run_needs_no_build_and_shows_no_secret():
     assert "hunter2" not in dry.stdout
     assert " mpirun -n 8 " in launched
     assert " --map-by numa " in launched
-    assert "cannot list the tests of S/t" in dry.stderr
+    assert "/test/unit: it does not exist" in dry.stderr
+    other = Run(*arguments, "--dry-run", "--launcher", "local")
+    assert "numa" not in other.stdout
+    assert "mpi_args: they are ignored" in other.stderr
 
 
 def test_a_dry_run_lists_the_tests_of_what_is_built_and_its_command_runs_them():

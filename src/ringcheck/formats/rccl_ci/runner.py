@@ -36,7 +36,7 @@ def translate_test_runner(source: Source, choice: Choice) -> Translation:
     file = source.read(source.document, File)
     every = list(read_entries(source, file))
     site = Site(source, file, every, choice)
-    translator = _Translator(source, file, site, choice.system)
+    translator = _Translator(source, file, site, choice)
     entries, arguments = {}, {}
     system = ("--system", choice.system) if choice.system else ()
     for entry in _choose(source, every, choice):
@@ -84,8 +84,9 @@ def _is_meant(entry: Entry, patterns: str) -> bool:
 
 
 class _Translator:
-    def __init__(self, source: Source, file: File, site: Site, system: str | None) -> None:
-        self._source, self._site = source, site
+    def __init__(self, source: Source, file: File, site: Site, choice: Choice) -> None:
+        self._source, self._site, system = source, site, choice.system
+        self._launcher_is_mpirun = choice.launcher_is_mpirun
         by_system = file.mpi_args if isinstance(file.mpi_args, dict) else {}
         systems = [*file.system_env_variables, *by_system]
         if system and systems and system not in systems:
@@ -149,6 +150,9 @@ class _Translator:
         site = self._site
         levels = (self._base_mpi_args, *(level.mpi_args for level in entry.levels))
         text = " ".join(map(_joined, (*levels, site.env.get("RCCL_TEST_MPI_ARGS"))))
+        if text.strip() and not self._launcher_is_mpirun:
+            self._source.warn("mpi_args", "they are ignored, since the launcher is not mpirun")
+            text = ""
         defaults = {} if _joined(self._base_mpi_args).strip() else dict(_DEFAULT_TRANSPORTS)
         if site.mpi and is_folder(site.mpi / "bin"):
             defaults["PATH"] = f"{site.mpi / 'bin'}:{site.env.get('PATH', os.defpath)}"

@@ -50,7 +50,8 @@ class Site:
         build_type = _build_type(source, file, entries, self.workdir / "build")
         self.env["RCCL_BUILD_TYPE"] = build_type
         self.rocm = self.path(paths.rocm_path or "${ROCM_PATH:-/opt/rocm}")
-        self.mpi = self.path(paths.mpi_path) if expand(paths.mpi_path or "", self.env) else None
+        mpi = expand(paths.mpi_path or "", self.env)  # often just ${MPI_PATH}
+        self.mpi = self.path(mpi) if mpi and not _REFERENCE.search(mpi) else None
         custom = self.env.get("RCCL_LIB_PATH") or self.env.get("RCCL_BUILD_DIR")
         usual = self.path(custom) if custom else self.workdir / "build" / build_type
         self.build = choice.build_dir or usual

@@ -56,6 +56,7 @@ class Choice:
     labels: Labels = Labels()
     system: str | None = None
     build_dir: Path | None = None
+    launcher_is_mpirun: bool = True
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ class Source:
         return convert(kept, kind, self.path, key)
 
     def warn(self, key: str, problem: str) -> None:
-        self.warnings.append(self.place(key, problem))
+        if (warning := self.place(key, problem)) not in self.warnings[-1:]:
+            self.warnings.append(warning)
 
     def error(self, key: str, problem: str) -> UsageError:
         return UsageError(self.place(key, problem))

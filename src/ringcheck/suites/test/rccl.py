@@ -1,6 +1,7 @@
 """Runs the suites of one of RCCL's files, and previews them where nothing has been built."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,18 +26,19 @@ from ringcheck.suites.test.options import Request
 from ringcheck.suites.wrapper import wrapped
 
 
-def translate(request: Request, env: Mapping[str, str], gpus: Sequence[Gpu]) -> Translation | None:
+def translate(request: Request, launch: LaunchOptions, gpus: Sequence[Gpu]) -> Translation | None:
     """Returns None unless the configuration is one of RCCL's files."""
     folder = Path(request.folder)
     source = Source.of(folder / request.config) if request.config else Source(folder, {})
     path, document = source.path, source.document
     choice = Choice(
         folder=folder,
-        env=env,
+        env=launch.full_env,
         gpus=tuple(gpus),
         name=request.profile,
         labels=Labels(request.labels, request.excluded_labels),
         system=request.system,
+        launcher_is_mpirun=launch.launcher is None or launch.flavour is not None,
         build_dir=folder / Path(request.build_dir).expanduser()
         if request.names_build_dir
         else None,
@@ -111,8 +113,15 @@ class RcclPlan:
             listed = await self.plan.preview(nested)
 
         unlisted = (await runner.run_nested(list_tests, "preview")).cases
-        notes = [f"warning: {warning}" for warning in self.warnings]
-        notes += [*(case.reason or case.id for case in unlisted), *listed.notes]
+        paths = {suite.name: suite.path for suite in self.suites}
+        # Hundreds of entries may share one binary.
+        reasons = dict.fromkeys(
+            f"cannot list the tests of {paths[case.suite]}: it does not exist"
+            if case.suite in paths and not os.path.lexists(paths[case.suite])
+            else case.reason or case.id
+            for case in unlisted
+        )
+        notes = [*reasons, *listed.notes, *(f"warning: {warning}" for warning in self.warnings)]
         lines = [f"{suite.name}\t$ {self._command_line(suite)}" for suite in self.suites]
         return Preview(lines, listed.tests, notes)
 
