@@ -93,7 +93,7 @@ def test_dumps_or_debug_logs_alone_name_the_guilty_rank(files, rank):
 
 def test_the_reports_of_one_folder_are_told_apart():
     jobs = jobs_of(corpus("reports"))
-    assert sum(len(job.files) == 1 for job in jobs) >= 20  # four show no sign of a whole launch
+    assert sum(len(job.files) == 1 for job in jobs) >= 20  # the rest show no whole launch
 
 
 def test_the_log_of_each_hung_or_crashed_job_shows_a_failure():

@@ -22,7 +22,7 @@ class _Part:
     """Files that are taken to be of one job, and what they show of it."""
 
     paths: set[str]
-    results: set[str] = field(default_factory=set)  # the files with benchmarks
+    results: set[str] = field(default_factory=set)  # the files with benchmarks or tests
     launchers: set[str] = field(default_factory=set)  # those with the last words of a launcher
     agents: set[str] = field(default_factory=set)  # or of one host's torchrun
     links: set[Hashable] = field(default_factory=set)  # a file that shares one belongs here
@@ -30,6 +30,7 @@ class _Part:
     seats: dict[Hashable, _Process] = field(default_factory=dict)  # each has room for one process
     ranks: set[int] = field(default_factory=set)
     mixed: set[int] = field(default_factory=set)  # the ranks that share a file with others
+    spans: set[str] = field(default_factory=set)  # the files with lines of several hosts
     dumped: set[int] = field(default_factory=set)
     hosts: set[str] = field(default_factory=set)
     communicators: set[str] = field(default_factory=set)
@@ -80,7 +81,7 @@ def group_files(
 def _part(file: ExplainedFile, clues: Clues) -> _Part:
     found, part = clues.processes, _Part({file.path})
     own = {file.path}
-    part.results = set(own) if file.benchmarks else set()
+    part.results = set(own) if file.benchmarks or file.cases else set()
     part.launchers = set(own) if found.launchers else set()
     part.agents = set(own) if found.agents else set()
     for who in (*found.sightings, *found.stopped):
@@ -91,6 +92,7 @@ def _part(file: ExplainedFile, clues: Clues) -> _Part:
             part.processes.add((host, who.pid))
             if who.rank is not None:
                 part.seats[who.rank] = host, who.pid
+    part.spans = set(own) if len(part.hosts) > 1 else set()
     part.mixed = set(part.ranks) if len(part.ranks) > 1 else set()
     for seat in found.seats:
         if seat.communicator and seat.communicator.startswith("0x") and seat.who.pid:
@@ -199,4 +201,5 @@ def _fit(one: _Part, other: _Part) -> bool:
 def _excludes(job: _Part, rest: _Part) -> bool:
     is_pytorch = bool(rest.dumped or rest.mixed)
     is_foreign = bool(rest.processes) and rest.processes.isdisjoint(job.processes)
-    return (bool(job.results) and is_pytorch) or (job.lists_all_processes and is_foreign)
+    is_whole = job.lists_all_processes or bool(job.spans and len(rest.processes) > 1)
+    return (bool(job.results) and is_pytorch) or (is_whole and is_foreign)
