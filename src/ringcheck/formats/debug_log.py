@@ -179,7 +179,10 @@ class DebugLogReader:
             for thread in dict.fromkeys(threads.values())
         }
         self._names.torn |= any(_is_torn(head, thread) for thread, head in shortest.items())
-        lines = Counter(filter(None, map(threads.get, block.heads)))
+        names = {each[0].name for each in sightings.values() if each and not each[0].glued}
+        # Counting every line is slow, and only a new name needs it.
+        counted = heads if all(name in self._names for name in names) else block.heads
+        lines = Counter(filter(None, map(threads.get, counted)))
         seen: Counter[Sighting] = Counter()
         for thread, sighting in sightings.items():
             if sighting:
