@@ -114,3 +114,16 @@ def test_an_old_queue_is_found_and_sent_once():
     assert uploader.send_queue() == 1
     assert uploader(sent[0], Path()) == "already uploaded"
     assert [result.run.id for result in sent] == ["run-0"]
+
+
+def test_an_old_history_that_cannot_be_written_is_read_in_a_copy(monkeypatch):
+    def connect(path, **options):  # root could write to a file of any mode
+        place = f"file:{path}?mode=ro" if path == HISTORY.path else path
+        return real(place, uri=True, **options)
+
+    restore(HISTORY, 1)
+    before, real = HISTORY.path.read_bytes(), sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    assert [(run.id, run.commit) for run in list_runs(limit=1)] == [("run-2", None)]
+    assert [test.id for test in find_flaky_tests(9)] == ["Ring.Wraps"]
+    assert HISTORY.path.read_bytes() == before

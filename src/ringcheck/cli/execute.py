@@ -4,8 +4,8 @@ import asyncio
 import shlex
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timezone
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ringcheck.cli.options import RunFlags
 from ringcheck.cli.publish_options import without_url
 from ringcheck.cli.senders import deliver, make_senders, secret_variables
-from ringcheck.host.checkout import find_checkout, target_branch
+from ringcheck.host.checkout import find_checkout
 from ringcheck.host.machine import describe_machine
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import (
@@ -85,7 +85,7 @@ def execute(
         info, commit=tested.commit, branch=tested.branch, profile=(subject or info).profile
     )
     if info.command in _TEST_COMMANDS:
-        plan = GatedPlan(plan, _date_failures)
+        plan = GatedPlan(plan, partial(_look_up_failures, flags))
     directory = RunDirectory(flags.out.expanduser() if flags.out else parent / info.id)
     errors: list[Exception] = []  # they wait until the result has been stored, shown and sent
 
@@ -124,15 +124,10 @@ def execute(
     raise typer.Exit(status)
 
 
-def _date_failures(result: RunResult) -> list[events.Event]:
-    from ringcheck.store.database import StoreError
-    from ringcheck.store.failures import date_failures
+def _look_up_failures(flags: RunFlags, result: RunResult) -> list[events.Event]:
+    from ringcheck.cli.earlier_failures import look_up_failures  # slow to import
 
-    run = result.run
-    with suppress(StoreError):  # storing the run warns of it
-        if changes := date_failures(run, result.cases, target_branch() or run.branch):
-            return [events.TestsCompared(changes=changes)]
-    return []
+    return look_up_failures(result, flags.publish)
 
 
 def _show_preview(plan: Plan, info: events.RunInfo, flags: RunFlags) -> NoReturn:

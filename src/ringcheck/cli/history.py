@@ -124,7 +124,8 @@ def show_test(
         str, typer.Argument(metavar="TEST", help="A test's name, a part of it, or a pattern.")
     ],
     branch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Look only at runs of this branch.")
+        str | None,
+        typer.Option(metavar="NAME", parser=options.git_name, help="Look only at this branch."),
     ] = None,
     last: Last = 50,
     as_json: options.Json = False,

@@ -64,7 +64,7 @@ Env = Annotated[
 ]
 
 
-def _git_name(text: str) -> str:
+def git_name(text: str) -> str:
     """An empty value, as of a variable that is not set, counts as none."""
     text = text.strip()
     if text.startswith("-") or " " in text or not text.isprintable() or len(text) > _MAX_GIT_NAME:
@@ -74,7 +74,7 @@ def _git_name(text: str) -> str:
 
 def _git_option(metavar: str, what: str) -> Any:
     help = f"The {what} under test, for the record.  [default: the CI's, or git's]"
-    return typer.Option(metavar=metavar, parser=_git_name, help=help)
+    return typer.Option(metavar=metavar, parser=git_name, help=help)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,10 +8,12 @@ from urllib.parse import urlsplit
 import msgspec
 
 from ringcheck.model.errors import DeliveryError
+from ringcheck.model.run.changes import TestChanges
 from ringcheck.model.run.result import RunResult
-from ringcheck.model.store.history import Baseline, BaselineQuery
+from ringcheck.model.store.history import Baseline, BaselineQuery, DatedFailures, FailureQuery
 from ringcheck.model.store.results_api import (
     BASELINES_PATH,
+    FAILURES_PATH,
     RESULTS_PATH,
     RUNS_PATH,
     SERVER_NAME,
@@ -89,6 +91,15 @@ class ResultsApi:
             if len(baselines) != len(queries):
                 raise DeliveryError(f"{host_of(url)} did not answer for every series")
             return baselines
+
+        return self._with_fallback(ask)
+
+    def date_failures(self, query: FailureQuery) -> TestChanges | None:
+        """None if the server has no earlier run to go by. Only a ringcheck server answers."""
+
+        def ask(url: str) -> TestChanges | None:
+            answer = self._request("POST", url, FAILURES_PATH, json=msgspec.json.encode(query))
+            return _decode(answer, DatedFailures, url).changes
 
         return self._with_fallback(ask)
 

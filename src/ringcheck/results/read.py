@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ringcheck.explain.files import read_file
+from ringcheck.explain.jobs import JobReader, files_of
 from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.run.findings import Finding
@@ -92,7 +93,9 @@ def read_all(names: Sequence[str], run_logs: RunLogs = "named") -> list[StoredRu
 def read_files(*paths: str | os.PathLike[str]) -> list[ExplainedFile]:
     """What each file at or below `paths` shows. Raises UsageError for one that cannot be read."""
     sources = find_sources((os.fspath(path) for path in paths), run_logs="all")
-    return list(explained(map(read, sources)))
+    reader = JobReader()
+    files = list(explained(read(source, reader.read_file) for source in sources))
+    return files_of(reader.jobs(files), files)
 
 
 def explained(found: Iterable[StoredRun | ExplainedFile]) -> Iterator[ExplainedFile]:

@@ -1,4 +1,4 @@
-"""The JSON API: TheRock's results, whole runs, and baselines for each size."""
+"""The JSON API: TheRock's results, whole runs, baselines for each size and the age of failures."""
 
 import re
 from typing import Annotated, Any
@@ -8,9 +8,16 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from ringcheck.model.run import events
 from ringcheck.model.run.result import RunResult, Verdict
-from ringcheck.model.store.history import Baseline, BaselineQuery, RunEntry
+from ringcheck.model.store.history import (
+    Baseline,
+    BaselineQuery,
+    DatedFailures,
+    FailureQuery,
+    RunEntry,
+)
 from ringcheck.model.store.results_api import (
     BASELINES_PATH,
+    FAILURES_PATH,
     RESULTS_PATH,
     RUNS_PATH,
     SERVER_NAME,
@@ -19,6 +26,7 @@ from ringcheck.model.store.results_api import (
 )
 from ringcheck.server.bodies import answer, decode, describe, make_schemas, with_body
 from ringcheck.store.baselines import find_baselines
+from ringcheck.store.failures import date_failures
 from ringcheck.store.plausibility import fault_of_payload, fault_of_run
 from ringcheck.store.runs import Stored, list_runs, load_stored_run, store_run
 from ringcheck.store.scores import contradicted_run, list_scores, store_payload
@@ -37,7 +45,15 @@ class RunsPage(msgspec.Struct):
 
 _Queries = Annotated[list[BaselineQuery], msgspec.Meta(max_length=10_000)]
 _SCHEMAS, COMPONENTS = make_schemas(
-    Payload, Receipt, ResultsPage, RunResult, RunsPage, _Queries, list[Baseline]
+    Payload,
+    Receipt,
+    ResultsPage,
+    RunResult,
+    RunsPage,
+    _Queries,
+    list[Baseline],
+    FailureQuery,
+    DatedFailures,
 )
 _RUN_ID = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
 
@@ -100,6 +116,25 @@ async def look_up_baselines(request: Request) -> Response:
     return await with_body(request, lambda body: answer(find_baselines(decode(body, _Queries))))
 
 
+@reads.post(
+    FAILURES_PATH, openapi_extra=describe(_SCHEMAS, takes=FailureQuery, gives=DatedFailures)
+)
+async def look_up_failures(request: Request) -> Response:
+    """Which of a run's failures are new, and where each last passed. It stores nothing."""
+    return await with_body(request, _date_failures)
+
+
+def _date_failures(body: bytes) -> Response:
+    query = decode(body, FailureQuery)
+    _check_start(query.run)
+    return answer(DatedFailures(date_failures(query.run, query.cases, query.branch)))
+
+
+def _check_start(run: events.RunInfo) -> None:
+    if run.started.tzinfo is None or not 1970 <= run.started.year < 9999:
+        raise HTTPException(422, "Expected a time since 1970 with its zone - at `$.run.started`")
+
+
 def _store_results(body: bytes) -> Response:
     payload = decode(body, Payload)
     if fault := fault_of_payload(payload):
@@ -116,9 +151,7 @@ def _store_run(body: bytes) -> Response:
         raise HTTPException(422, "This server needs an upgrade to read the run - at `$.format`")
     if not _RUN_ID.fullmatch(result.run.id):
         raise HTTPException(422, "Expected up to 100 letters, digits or `._+-` - at `$.run.id`")
-    started = result.run.started
-    if started.tzinfo is None or not 1970 <= started.year < 9999:
-        raise HTTPException(422, "Expected a time since 1970 with its zone - at `$.run.started`")
+    _check_start(result.run)
     if fault := fault_of_run(result):
         raise HTTPException(422, fault)
     stored = store_run(result)

@@ -8,8 +8,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ringcheck.model.bench.benchmarks import Benchmark, Timing
-from ringcheck.model.run.cases import Status
-from ringcheck.model.run.changes import TestChange
+from ringcheck.model.run.cases import Case, Status
+from ringcheck.model.run.changes import TestChange, TestChanges
+from ringcheck.model.run.events import RunInfo
 from ringcheck.model.run.result import Verdict
 from ringcheck.model.units import counted
 
@@ -126,6 +127,16 @@ class TestTimeline(Struct, frozen=True, kw_only=True):
     id: str
     results: tuple[TestResult, ...]  # oldest first
     failure: TestChange | None  # where it began, if the newest result is one
+
+
+class FailureQuery(Struct, frozen=True, kw_only=True):
+    run: RunInfo
+    cases: tuple[Case, ...]  # those that failed
+    branch: str | None  # whose earlier runs count
+
+
+class DatedFailures(Struct, frozen=True):
+    changes: TestChanges | None
 
 
 class BaselineQuery(Struct, frozen=True, kw_only=True):

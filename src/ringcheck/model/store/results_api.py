@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 RESULTS_PATH = "/api/v1/rock-ci-results"
 RUNS_PATH = "/api/v1/runs"
 BASELINES_PATH = "/api/v1/baselines"
+FAILURES_PATH = "/api/v1/failures"
 SERVER_NAME = "ringcheck"
 KEY_VARIABLE = "API_KEY"
 

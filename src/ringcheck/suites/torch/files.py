@@ -21,9 +21,9 @@ def _find(root: Path, name: str) -> Path:
     """Returns the path from the root. PyTorch's own run_test.py leaves `.py` out, too."""
     file = Path(name if name.endswith(".py") else f"{name}.py").expanduser()
     for base in (root / _DISTRIBUTED, root / TEST_FOLDER, root, Path.cwd()):
-        path = Path(os.path.normpath(base / file))
-        if os.path.isfile(path) and path.is_relative_to(root):  # noqa: PTH113 (never raises)
-            return path.relative_to(root)
+        inside = Path(os.path.relpath(base / file, root))
+        if inside.parts[0] != os.pardir and os.path.isfile(root / inside):  # noqa: PTH113 (never raises)
+            return inside
     known = [_suite_name(p.relative_to(root)) for p in (root / _DISTRIBUTED).rglob("test_*.py")]
     nearest = ", ".join(get_close_matches(name.removesuffix(".py"), known, cutoff=0)) or "none"
     raise UsageError(f"--file: {root} has no test file {name}; the nearest are: {nearest}")

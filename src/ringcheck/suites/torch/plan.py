@@ -198,7 +198,7 @@ def _needed(files: Mapping[str, Path], options: TorchOptions) -> Mapping[str, Pa
 
 def _selection(options: TorchOptions, files: Iterable[Path], shard: Shard) -> ByName:
     scope = SCOPES[options.scope]
-    # A file that could not be listed or imported has no failures by name, so the scope chooses again.
+    # A file that could not be imported has no failures by name, so the scope chooses again.
     by_scope = not options.names and (options.failed is None or _hid_tests(options.failed))
     return ByName(
         excludes=options.excludes,
