@@ -133,7 +133,7 @@ RULES = (
         "the PCIe slot of a GPU does not pass atomic operations, which RCCL's kernels need",
         "move that GPU to a slot that is wired to the CPU, not to the chipset; in a virtual "
         "machine, let the root port complete atomics",
-        rf"{BUS}|",
+        rf"^(?:.*?{BUS})?",
         leads_to=("gpu_call_failed", "call_failed", "no_gpu", "too_few_gpus", "no_pcie_atomics"),
     ),
     _root(

@@ -10,16 +10,17 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import compress
 from string import ascii_letters
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
 from ringcheck.analysis.rules import RULES
 from ringcheck.analysis.rules.hit import Hit
 from ringcheck.analysis.rules.rule import Rule
 from ringcheck.analysis.rules.sequels import Sequels
-from ringcheck.model.explain.lines import Block, shape_of
+from ringcheck.model.explain.lines import Block, places_of, shape_of
 
-_MAX_LINES_PER_SHAPE = 10_000  # in one file; enough for a line from each rank of a large job
-_MAX_SHAPES = 50_000  # whose lines are counted
+_MAX_REPEATS = 10_000  # of one message in a file; enough for a line from each rank of a large job
+_MAX_INFO_REPEATS = 1000  # such a message holds a host's address, or few ranks print it
+_MAX_MESSAGES = 50_000  # whose repeats are counted
 _MAX_CHARACTERS = 2000  # of a line that are looked at
 _MAX_QUOTED = 200
 _LETTERS_ONLY = bytes(byte if chr(byte) in ascii_letters else ord(" ") for byte in range(256))
@@ -37,47 +38,74 @@ class Matcher:
 
     def __init__(self) -> None:
         self._sequels = Sequels()
-        self._seen: Counter[bytes] = Counter()
-        self._floods: set[bytes] = set()
+        self._seen: Counter[bytes | str] = Counter()
 
     def hits(self, block: Block) -> list[Hit]:
         """At most one for each line, in the order of the lines."""
-        found = dict(self._at_info(block)) | dict(self._in_other_lines(block))
+        found = dict(self._in_info_lines(block)) | dict(self._in_other_lines(block))
         for at, start, text in self._sequels.find(block):
             signs = _signs_among(shape_of(text[:_MAX_CHARACTERS]))
             if known := _first_match(signs, [text], 0):
                 line = block.lines[at][:_MAX_CHARACTERS]
                 found[at] = Hit(known.rule, known.groups, block.first + at, line, start)
+        if len(self._seen) > _MAX_MESSAGES:
+            self._seen = Counter(dict(self._seen.most_common(_MAX_MESSAGES // 10)))
         return [found[at] for at in sorted(found)]
 
     def _in_other_lines(self, block: Block) -> Iterator[tuple[int, Hit]]:
-        shapes = block.distinct_shapes - self._floods
+        shapes = b"\n".join(block.distinct_shapes)
         candidates: defaultdict[bytes, list[_Sign]] = defaultdict(list)
-        for sign in _signs_among(block.vocabulary):
-            for shape in [shape for shape in shapes if sign.shape in shape]:
-                candidates[shape].append(sign)
-        wanted = map(candidates.__contains__, block.shapes if candidates else ())
-        for at, shape in compress(zip(block.others, block.shapes, strict=False), wanted):
-            self._count(shape)
+        # Repeats are counted from a sign on, which leaves out the name of the host.
+        messages: dict[bytes, set[bytes]] = {}
+        for wanted, signs in _by_shape(_signs_among(block.vocabulary)).items():
+            for shape, start in _lines_with(wanted, shapes, b"\n"):
+                if self._seen[shape[start:]] < _MAX_REPEATS:
+                    candidates[shape] += signs
+                    messages.setdefault(shape, set()).add(shape[start:])
+        for signs in candidates.values():
+            signs.sort()
+        chosen = map(candidates.__contains__, block.shapes if candidates else ())
+        for at, shape in compress(zip(block.others, block.shapes, strict=False), chosen):
+            for message in messages[shape]:
+                self._seen[message] += 1
             if hit := _first_match(candidates[shape], block.lines, at, block.first):
                 yield at, hit
 
-    def _count(self, shape: bytes) -> None:
-        if len(self._seen) >= _MAX_SHAPES:
-            self._seen.clear()
-        self._seen[shape] += 1
-        if self._seen[shape] >= _MAX_LINES_PER_SHAPE:
-            self._floods.add(shape)
+    def _in_info_lines(self, block: Block) -> Iterator[tuple[int, Hit]]:
+        messages = "\n".join(block.distinct_messages)
+        candidates: dict[str, _Sign] = {}
+        for sign in _info_signs() if messages else ():
+            for message, _ in _lines_with(sign.text, messages, "\n"):
+                if self._wants(sign, message) and _first_match([sign], [message], 0):
+                    candidates.setdefault(message, sign)
+        for at in places_of(candidates, block.messages):
+            sign = candidates[message := block.messages[at]]
+            if self._wants(sign, message):
+                self._seen.update((message, sign.text))
+                if hit := _first_match([sign], block.lines, at, block.first):
+                    yield at, hit
 
-    def _at_info(self, block: Block) -> Iterator[tuple[int, Hit]]:
-        if not block.info_heads:
-            return
-        for sign in _info_signs():
-            if self._seen[sign.shape] < _MAX_LINES_PER_SHAPE:
-                for at in block.any_with(sign.text):
-                    self._seen[sign.shape] += 1
-                    if hit := _first_match([sign], block.lines, at, block.first):
-                        yield at, hit
+    def _wants(self, sign: _Sign, message: str) -> bool:
+        """One line is enough for a rule that only tells others that it was met."""
+        if RULES[sign.turn].message:
+            return self._seen[message] < _MAX_INFO_REPEATS
+        return not self._seen[sign.text]
+
+
+def _lines_with(wanted: AnyStr, text: AnyStr, line_break: AnyStr) -> Iterator[tuple[AnyStr, int]]:
+    """Each line that holds `wanted`, and where."""
+    end = 0
+    while (at := text.find(wanted, end)) >= 0:
+        start, end = text.rfind(line_break, 0, at) + 1, text.find(line_break, at)
+        end = len(text) if end < 0 else end
+        yield text[start:end], at - start
+
+
+def _by_shape(signs: Iterable[_Sign]) -> dict[bytes, list[_Sign]]:
+    grouped = defaultdict(list)
+    for sign in signs:
+        grouped[sign.shape].append(sign)
+    return grouped
 
 
 def _first_match(signs: Iterable[_Sign], lines: list[str], at: int, first: int = 0) -> Hit | None:
@@ -128,4 +156,4 @@ def _signs_by_word() -> dict[bytes, list[_Sign]]:
 @cache
 def _info_signs() -> list[_Sign]:
     signs = (sign for each in _signs_by_word().values() for sign in each)
-    return sorted((sign for sign in signs if RULES[sign.turn].at_info), reverse=True)
+    return sorted(sign for sign in signs if RULES[sign.turn].at_info)
