@@ -64,7 +64,7 @@ class Source:
         for before in text.split("%s")[:-1]:
             for cut in range(6, len(sign)):
                 rest = sign[cut:].removesuffix(" failed")
-                if before.endswith(sign[:cut]) and rest in self._words:
+                if before.endswith(sign[:cut]) and f"\n{rest}" in self._words:
                     return True
         return False
 

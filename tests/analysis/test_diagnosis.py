@@ -2,8 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from ringcheck.analysis.diagnosis import Diagnosis
 from ringcheck.explain.diagnose import diagnose
-from support.logs import codes, debug, explain, table, warning
+from ringcheck.model.explain.lines import Block
+from support.logs import codes, debug, diagnosed, explain, table, warning
 
 PEER_LOST = warning("socketProgress: Connection closed by remote peer node2<41240>")
 COMPLETION = "NET/IB: Got completion from peer 10.0.0.2<1> with status={} opcode=0 len=0"
@@ -115,6 +117,50 @@ def test_what_a_passing_run_survived_is_a_warning():
     assert brief(found_in(PEER_LOST, passed=True)) == [("peer_lost", "warning")]
     assert explain(table() + PEER_LOST).verdict == "passed"
     assert codes(explain(table() + dict(EXAMPLES)["no_algorithm"]), "error") == ["no_algorithm"]
+
+
+def test_the_kernels_reason_comes_before_what_the_program_made_of_it():
+    xid = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.\n"
+    first, second = diagnosed("WARN nvmlDeviceGetHandleByIndex(3) failed: Unknown Error\n", xid)
+    assert (first.path, first.finding.code) == ("1.log", "gpu_fault")
+    assert second.finding.code == "gpu_query_failed"
+
+
+def test_a_death_comes_before_the_retries_that_went_unanswered():
+    findings = found_in(warning(COMPLETION.format(12)) + "srun: error: n2: task 5: Killed\n")
+    assert [finding.code for finding in findings] == ["rank_died", "ib_no_connectivity"]
+
+
+def test_a_clue_counts_only_for_the_failure_that_would_come_first():
+    clue = debug("NET/Socket : Using [0]eth0:10.0.0.1<0> [1]docker0:172.17.0.1<0>")
+    refused = warning("Connect to 172.17.0.1<1> failed : Connection refused")
+    assert diagnosed(clue) == []
+    first = diagnosed(clue, refused)[0]
+    assert (first.finding.code, first.inferred) == ("wrong_interface", True)
+    assert brief(found_in(clue + refused, passed=True)) == [("connect_failed", "warning")]
+    told = [each.finding.code for each in diagnosed(clue + refused, "RAISES KeyError: 1\n")]
+    assert told == ["exception", "connect_failed"]
+
+
+def test_a_clue_explains_what_another_reader_found():
+    (first,) = diagnosed("ACSCtl: SrcValid+ ReqRedir+\n", beside=["truncated"])
+    assert (first.finding.code, first.finding.severity) == ("pcie_blocked", "error")
+
+
+def test_each_printer_keeps_one_line_however_often_another_repeats():
+    lines = [f"[rank0]: 03:04:{n % 60:02}.{n} CUDA out of memory\n" for n in range(5000)]
+    (found,) = diagnosed("".join(lines) + "[rank7]: CUDA out of memory\n")
+    assert [hit.number for _, hit in found.lines] == [1, 5001]
+
+
+def test_absorbing_files_is_like_feeding_them():
+    texts = [line + "\n" for _, line in EXAMPLES]
+    joined = Diagnosis()
+    for number, text in enumerate(texts):
+        alone = Diagnosis()
+        alone.feed_block(f"{number}.log", Block(1, text))
+        joined.absorb(alone)
+    assert joined.findings() == [each.finding for each in diagnosed(*texts)]
 
 
 def test_a_missing_log_hides_nothing():

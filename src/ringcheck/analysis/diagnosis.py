@@ -1,7 +1,7 @@
 """Gathers the known messages of logs, and puts the likely root cause first."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, get_args
 
@@ -73,8 +73,12 @@ class Diagnosis:
         """Root cause first. Where the work `passed`, what it survived is only a warning."""
         return [each.finding for each in self.ranked(passed=passed)]
 
-    def ranked(self, *, passed: bool = False) -> list[Diagnosed]:
-        """The findings, each with the lines behind it."""
+    def ranked(self, *, passed: bool = False, beside: Collection[str] = ()) -> list[Diagnosed]:
+        """The findings, each with the lines behind it.
+
+        `beside` are the codes of what else is known of the job, such as a table that stops short.
+        Where the logs say no more than that it ended, a clue may explain one of those.
+        """
         known = self._messages.values()
         messages = [each for each in known if not any(_silences(other, each) for other in known)]
         messages.sort(key=lambda each: (each.rule.depth, each.place))
@@ -87,7 +91,7 @@ class Diagnosis:
         errors = [message for message, severity in severities.items() if severity == "error"]
         if warning := _warning_behind(errors, told):
             severities[warning] = "error"
-        clue = _clue_to(errors[0], messages) if errors and not passed else None
+        clue = None if passed else _deepest_clue(_unexplained(errors, beside), messages)
         if clue:
             severities.pop(clue, None)
             severities = {clue: "error", **severities}
@@ -162,8 +166,22 @@ def _may_follow_from(error: _Message, warning: _Message) -> bool:
     return error.rule.depth >= Depth.SYMPTOM and (later or error.rule.depth is Depth.EXIT)
 
 
-def _clue_to(error: _Message, messages: Iterable[_Message]) -> _Message | None:
-    return next((each for each in messages if error.is_among(each.rule.leads_to)), None)
+def _unexplained(errors: list[_Message], beside: Collection[str]) -> set[str]:
+    """The codes and families whose cause would be the cause of the whole failure."""
+    if not errors:
+        return set(beside)
+    lead = errors[0].rule
+    return {lead.code, lead.family, *(beside if lead.depth is Depth.EXIT else ())}
+
+
+def _deepest_clue(effects: set[str], messages: list[_Message]) -> _Message | None:
+    """The first message that leads to one of `effects`, or the one that leads to it in turn."""
+    clues = [each for each in messages if effects.intersection(each.rule.leads_to)]
+    if not clues:
+        return None
+    clue = min(clues, key=lambda each: each.place)
+    others = [each for each in messages if each is not clue]
+    return _deepest_clue({clue.rule.family}, others) or clue
 
 
 def _lines_like(told: _Message, messages: list[_Message]) -> tuple[tuple[str, Hit], ...]:

@@ -13,6 +13,7 @@ import pytest
 from ringcheck.analysis.rules import RULES, Depth, deaths
 from ringcheck.analysis.rules.matching import Matcher
 from ringcheck.model.explain.lines import Block
+from ringcheck.model.run.finding_codes import CODES
 from support.logs import diagnosed, spelt_out
 
 EXAMPLES = [
@@ -54,7 +55,7 @@ def test_a_message_uses_only_groups_that_its_pattern_has():
 
 
 def test_rules_refer_only_to_codes_and_families_that_exist():
-    known = {name for rule in RULES for name in (rule.code, rule.family)}
+    known = {*CODES, *(rule.family for rule in RULES)}
     for rule in RULES:
         assert {*rule.leads_to, *rule.follows, *rule.unless} <= known, rule
 

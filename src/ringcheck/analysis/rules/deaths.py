@@ -82,8 +82,8 @@ _REPORTS = (
     ),
     _Report(
         ("srun: error",),
-        rf"{HOST}: tasks (?P<tasks>[\d,-]+): <signal>",
-        "each of the ranks {tasks} on {host}",
+        rf"{HOST}: tasks (?P<ranks>[\d,-]+): <signal>",
+        "each of the ranks {ranks} on {host}",
         lists_all=True,
     ),
     _Report(
@@ -104,6 +104,18 @@ _REPORTS = (
     ),
     _Report(("exits with return code",), r"return code = -<signal>", "a rank", Blame.HOST),
     _Report(("died, exit code",), rf"pid {PID} died, exit code: -<signal>", "process {pid}"),
+    _Report(("died with <Signals",), r"Signals\.<signal>", "a rank", Blame.HOST),
+    _Report(
+        ("Forcefully terminating all other",),
+        rf"PID {PID} terminated with code -<signal>",
+        "process {pid}",
+    ),
+    _Report(  # a wrapper script passed on how its program had ended
+        ("Process name: [[",),
+        rf"\],{RANK}\]\n.*Exit code: +(?=1\d\d)<signal>",
+        "rank {rank}",
+        below=1,
+    ),
     _Report(
         ("died from signal",),
         rf"{HOST}: rank {RANK} died from signal <signal>",
@@ -118,8 +130,8 @@ _REPORTS = (
     ),
     # These do not say that the process was a rank.
     _Report(
-        ("Caught signal", "] Signal: ", "Fatal Python error"),
-        r"(?:Caught signal|\] Signal:|Python error:) <signal>",
+        ("Caught signal", "] Signal: ", "Fatal Python error", "received at time"),
+        r"(?:Caught signal|\] Signal:|Python error:|\*\*\*) <signal>",
         "a process",
         Blame.RANK,
         code="program_failed",

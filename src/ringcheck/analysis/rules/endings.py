@@ -4,7 +4,7 @@ from functools import partial
 
 from ringcheck.analysis.rules.patterns import NO_MONITOR, RANK, shell_report, shell_signs
 from ringcheck.analysis.rules.rule import Blame, Depth, Rule
-from ringcheck.analysis.rules.sequels import RAISED_MARK
+from ringcheck.analysis.rules.sequels import RAISED_MARK, SURVIVED, TRACEBACK
 
 _exit = partial(Rule, depth=Depth.EXIT, fatal=True)
 _call_failed = partial(
@@ -49,7 +49,13 @@ _RELAYS = (
         "DistBackendError",
     ),
     *("initialization failed", "failed to start", "exited unexpectedly", "died unexpectedly"),
-    *("communicator was aborted", "worker died"),
+    *(
+        "communicator was aborted",
+        "worker died",
+        "TrainingFailedError",
+        "DistNetworkError",
+        "DistStoreError",
+    ),
 )
 
 RULES = (
@@ -113,7 +119,14 @@ RULES = (
             *("APPLICATION TERMINATED WITH", "Job step aborted", "srun: error: Node failure"),
             *("srun: Force Terminated", "has lost communication with a remote daemon"),
             *("PBS: job killed", "exits with return code", "ssh exited with exit code"),
-            *("died, exit code", "died from signal", "MPICH ERROR", "Local abort before MPI_INIT"),
+            *(
+                "died, exit code",
+                "died from signal",
+                "MPICH ERROR",
+                "Forcefully terminating all other",
+                "Worker exit type: SYSTEM_ERROR",
+                "Local abort before MPI_INIT",
+            ),
         )
     ),
     _ended_early(shell_signs(_SIGNALS), pattern=shell_report("|".join(_SIGNALS))),
@@ -146,9 +159,11 @@ RULES = (
     ),
     _exit(
         "program_failed",
-        ("Traceback (most recent call last)",),
+        (TRACEBACK,),
         "a Python program raised an exception",
         "read the last line of the traceback",
+        rf"\A(?!{SURVIVED})",
+        above=1,
         fatal=False,
         family="traceback",
         unless=("exception",),

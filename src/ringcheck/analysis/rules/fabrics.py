@@ -138,6 +138,14 @@ RULES = (
         family="ib_completion",
     ),
     _ucx(
+        ("dest_addr",),
+        "UCX cannot connect to a peer at {peer}: {why}",
+        "if that address is not on the hosts' common network, as Docker's 172.17.0.1 is not, name "
+        "the right interface in UCX_NET_DEVICES",
+        r"UCX +ERROR +connect\(.*dest_addr=(?P<peer>\S+):\d+\) failed: (?P<why>.+)",
+        depth=Depth.LINK,
+    ),
+    _ucx(
         ("Destination is unreachable", "Endpoint timeout"),
         "UCX cannot reach a peer",
         "if the peer was alive, set UCX_NET_DEVICES to a device on a network that all hosts share",

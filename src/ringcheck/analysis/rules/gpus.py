@@ -128,6 +128,7 @@ RULES = (
         "CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer shows which kernel; suspect the hardware only "
         "if it is always the same GPU",
         r"illegal|(?i:cuda).*misaligned",
+        depth=Depth.FAULT,
         family="illegal_access",
     ),
     _fault(
@@ -158,6 +159,31 @@ RULES = (
         "leave more GPU memory free for it, or lower NCCL_MAX_NCHANNELS or NCCL_BUFFSIZE",
         blames=Blame.RANK,
         follows=("gpu_call_failed", "gpu_fault"),  # it is printed after any failure of the call
+    ),
+    _of_host(
+        "gpu_call_failed",
+        ("include/alloc.h",),
+        "NCCL could not allocate memory through cuMem: {what}",
+        "set NCCL_CUMEM_HOST_ENABLE=0, and if that is not enough NCCL_CUMEM_ENABLE=0; WSL, virtual "
+        "GPUs and containers without NUMA support lack these calls",
+        r"Cuda failure \d+ '(?P<what>unknown error|invalid argument|operation not [a-z]+)",
+        depth=Depth.FAULT,
+    ),
+    _of_host(
+        "gpu_call_failed",
+        ("failure 'operation not supported'",),
+        "this GPU or its driver does not support a call that the library makes",
+        "update the driver; a virtual GPU needs unified memory turned on in its profile",
+        depth=Depth.FAULT,
+    ),
+    _of_host(
+        "driver_mismatch",
+        nccl("Failed to find CUDA library", "PFN functions not found", "CUDA missing symbol"),
+        "NCCL cannot use the driver's library: {what}",
+        "check that libcuda.so is the driver's and is on the loader's path, or set NCCL_CUDA_PATH",
+        QUOTE,
+        depth=Depth.CLUE,
+        leads_to=("call_failed", "gpu_call_failed"),
     ),
     _of_host(
         "gpu_query_failed",

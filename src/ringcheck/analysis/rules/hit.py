@@ -3,11 +3,14 @@
 import os
 import re
 from dataclasses import dataclass
+from itertools import chain
 
 from ringcheck.analysis.rules.rule import Rule
 from ringcheck.model.explain.lines import Line
 from ringcheck.model.run.finding_codes import Severity
 from ringcheck.model.run.findings import Finding
+
+_MAX_IN_RANGE = 1024  # srun writes the ranks of one host as `8-15`
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -22,7 +25,11 @@ class Hit:
     def ranks(self) -> tuple[int, ...]:
         """The ranks that the text names as at fault."""
         named = " ".join(self.groups.get(name, "") for name in ("rank", "rank2", "ranks"))
-        return tuple(sorted(map(int, re.findall(r"\d{1,9}", named))))
+        ranks = (
+            range(int(first), int(last or first) + 1)[:_MAX_IN_RANGE]
+            for first, last in re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", named)
+        )
+        return tuple(sorted(chain.from_iterable(ranks)))
 
     @property
     def hosts(self) -> tuple[str, ...]:

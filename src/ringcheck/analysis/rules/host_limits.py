@@ -18,7 +18,7 @@ RULES = (
         "too_many_files",
         (
             *("Too many open files", "received 0 items of ancdata", "max open files limit"),
-            *("system limit exceeded on number of", *nccl("UDS: Socket creation error : 24")),
+            *("system limit exceeded on number of", "UDS: Socket creation error : 24"),
         ),
         "a process has too many open files",
         "raise `ulimit -n` where the ranks run (in Docker, --ulimit nofile=1048576), and destroy "

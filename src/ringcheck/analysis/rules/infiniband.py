@@ -14,7 +14,7 @@ _completion = partial(
 )
 
 _VERBS = (*nccl("Call to ibv_"), "ibv_reg_mr", "ibv_create_cq", "ibv_create_qp", "ibv_create_srq")
-_CALL = r"(?P<call>ibv_\w+)"
+_CALL = r"(?P<call>(?:ibv|mlx5dv)_\w+)"
 _MEMLOCK = (
     "raise `ulimit -l` to unlimited where the ranks run: in Docker with --ulimit memlock=-1, "
     "under Slurm with LimitMEMLOCK=infinity for slurmd"
@@ -23,7 +23,10 @@ _GID = (
     "set NCCL_IB_GID_INDEX (or NVSHMEM_IB_GID_INDEX) to the RoCE v2 entry with an IPv4 address in "
     "`show_gids`, often 3"
 )
-_PEERMEM = "load nvidia-peermem or use DMA-BUF; NCCL_NET_GDR_LEVEL=LOC runs without GPUDirect RDMA"
+_PEERMEM = (
+    "load nvidia-peermem or use DMA-BUF (on ROCm, NCCL_DMABUF_ENABLE=1); NCCL_NET_GDR_LEVEL=LOC "
+    "runs without GPUDirect RDMA"
+)
 _PORT = "check that port with ibstat and mlxlink, and its cable; NCCL_IB_HCA can leave it out"
 
 
@@ -137,11 +140,15 @@ RULES = (
     ),
     _of_host(
         "no_rdma",
-        (*nccl("Unable to open device", "Failed to open libibverbs"), "ibv_open_device failed"),
+        (
+            *nccl("Unable to open device", "Failed to open libibverbs", "dlvsym failed on"),
+            *nccl("lib wrapper not initialized", "Unable to query device", "Unable to query port"),
+            "ibv_open_device failed",
+        ),
         "the RDMA devices cannot be opened",
         "install rdma-core, and pass /dev/infiniband into the container; without them, traffic "
         "uses TCP",
-        "NET/IB|ibv",
+        r"NET/IB|NET/MLX5|ibv|mlx5dv|WARN lib wrapper",
         depth=Depth.HARMLESS,
         leads_to=("no_network",),
     ),
@@ -155,10 +162,11 @@ RULES = (
         leads_to=("no_network",),
     ),
     _setup(
-        _VERBS,
+        (*_VERBS, *nccl("NET/MLX5: Call to", "mlx5dv_create_qp failed")),
         "the RDMA call {call} failed: {why}",
         "check the card with ibv_devinfo and dmesg, and that rdma-core fits its driver",
-        _CALL + r"(?:\(\))? failed with (?:error |errno )?(?:\d+ )?(?P<why>[^,']+)",
+        _CALL
+        + r"(?:\(\))? failed (?:with|to create QP:) (?:error |errno )?(?:\d+ )?(?P<why>[^,']+)",
     ),
     _setup(
         ("non-zero status",),
@@ -229,7 +237,7 @@ RULES = (
         "gpudirect_failed",
         (
             *nccl("Peermem is not supported", "requires DMABUF support"),
-            *nccl("gdr_pin_buffer", "GDRCOPY failure", "gdr_map"),
+            *nccl("GDRCOPY lib wrapper", "gdr_pin_buffer", "GDRCOPY failure", "gdr_map"),
         ),
         "a network card or GDRCopy cannot reach GPU memory: {what}",
         "load nvidia-peermem, and gdrdrv for GDRCopy, and pass /dev/gdrdrv into the container",

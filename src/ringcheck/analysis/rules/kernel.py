@@ -16,7 +16,10 @@ _NO_TRANSLATION = (
     "NCCL_P2P_DISABLE=1 and NCCL_NET_GDR_LEVEL=LOC avoid such transfers"
 )
 # What blocked transfers between PCIe devices look like to a program.
-_BLOCKED = ("collective_timeout", "ib_completion_error", "p2p_failed", "time_limit")
+_BLOCKED = (
+    *("collective_timeout", "ib_completion_error", "p2p_failed", "time_limit", "truncated"),
+    "wrong_values",
+)
 
 
 def _xid(numbers: str) -> str:
@@ -141,6 +144,7 @@ RULES = (
         ("IO_PAGE_FAULT", "DMAR: [DMA"),
         "the IOMMU blocked a device's direct access to memory",
         _NO_TRANSLATION,
+        r"^(?!.*\b(?:[xe]hci|ahci|nvme|snd_hda|iwlwifi|ast|r8169)[\w-]* \w{4}:)",
     ),
     _clue(
         "pcie_blocked",

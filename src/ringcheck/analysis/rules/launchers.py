@@ -111,6 +111,15 @@ RULES = (
         depth=Depth.FAULT,
         fatal=False,
     ),
+    Rule(
+        "no_pmi",
+        ("collective timeout seq", "Cannot establish direct connection", "Cannot send message"),
+        "Slurm's PMIx could not exchange the ranks' addresses between the hosts",
+        "check that every rank started, as a container that is still loading has not, and that "
+        "the hosts' slurmstepd reach each other; SLURM_PMIX_TIMEOUT sets the wait",
+        "mpi/pmix",
+        depth=Depth.LINK,
+    ),
     _no_pmi(
         ("PMIX ERROR",),
         "the PMIx of the launcher and that of the ranks do not work together: {what}",
@@ -122,7 +131,11 @@ RULES = (
     ),
     Rule(
         "mpi_unreachable",
-        ("Open MPI failed to TCP connect", "Open MPI detected an inbound MPI TCP connection"),
+        (
+            "Open MPI failed to TCP connect",
+            "mca_btl_tcp_endpoint_complete_connect",
+            "Open MPI detected an inbound MPI TCP connection",
+        ),
         "Open MPI tried to reach a peer through an interface that does not lead there",
         _ONE_NETWORK.format("btl"),
         depth=Depth.LINK,

@@ -18,6 +18,10 @@ _RANKS = r"(?P<ranks>\d[\d, ]*)"
 # c10d logs a failed attempt as a warning and tries again. Only an exception ends the work.
 _RAISED = r"(?:Error|what\(\)): .*"
 _ADDRESS = r"\((?P<peer>[^,)]+), (?P<port>\d+)\)"
+_REACH = (
+    "check that the first host's launcher is running, that MASTER_ADDR is an address of that host "
+    "which the others can reach, and that no firewall blocks the port"
+)
 _OTHER_PORT = (
     "end the job that holds the port (`ss -ltnp` names it), or choose another with --master-port "
     "or --rdzv-endpoint"
@@ -37,8 +41,28 @@ RULES = (
         ("Address already in use", "address already in use"),
         "a port that the job needs is in use by another process",
         _OTHER_PORT,
-        r"Python raised |(?:Runtime|Network)Error: |NCCL WARN",
+        r"Python raised |(?:Runtime|Network)Error: ",
         blames=Blame.HOST,
+    ),
+    Rule(
+        "port_in_use",
+        ("Stop_waiting response is expected", "value returned from ping"),
+        "another program answered at the port of the rendezvous",
+        _OTHER_PORT,
+        _RAISED,
+    ),
+    Rule(
+        "unknown_host",
+        ("raised socket.gaierror", "host not found"),
+        "a host's name cannot be resolved",
+        "give MASTER_ADDR or --rdzv-endpoint an address, or add every host to /etc/hosts",
+        "Python raised ",
+    ),
+    _rendezvous(
+        ("connect() timed out", "RuntimeError: Connection refused", "RuntimeError: No route to"),
+        "a rank could not reach the rendezvous",
+        _REACH,
+        "Python raised ",
     ),
     Rule(
         "unknown_host",
@@ -52,8 +76,7 @@ RULES = (
     _rendezvous(
         ("client socket has timed out", "client socket has failed to connect to any"),
         "a rank could not reach the rendezvous at {peer}:{port}",
-        "check that the first host's launcher is running, that MASTER_ADDR is an address of that "
-        "host which the others can reach, and that no firewall blocks the port",
+        _REACH,
         _RAISED + _ADDRESS,
     ),
     _rendezvous(
@@ -169,6 +192,13 @@ RULES = (
         ("are the lagging ranks",),
         "no collective was entered by these ranks: {ranks}",
         pattern=rf"\[{_RANKS}\] are the lagging",
+    ),
+    _absent(
+        ("retrieving ncclUniqueId from",),
+        "rank {rank} never reached the first collective, so the others got no communicator",
+        # The message counts within the group, which is the world only if the prefix agrees.
+        pattern=r"^(?!.*\[rank(\d+)\].*\[(?!\1\])\d+\] is setting)(?!.*default_pg/[1-9])"
+        r".*from \[(?P<rank>0)\].*(?:Socket Timeout|wait timeout)",
     ),
     Rule(
         "out_of_memory",

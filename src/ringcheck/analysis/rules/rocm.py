@@ -67,6 +67,14 @@ RULES = (
         "set HSA_ENABLE_IPC_MODE_LEGACY to 0 or 1, to match the AMD driver's IPC mode; the "
         "kernel's own amdgpu needs 0, and amdgpu-dkms supports both",
     ),
+    _of_rank(
+        "ipc_failed",
+        ("invalid device pointer", "hipErrorInvalidDevicePointer"),
+        "a rank could not open the memory handle of another GPU (HIP: invalid device pointer)",
+        "match HSA_ENABLE_IPC_MODE_LEGACY to the driver, and check that the GPUs have a large BAR; "
+        "NCCL_P2P_DISABLE=1 runs without P2P",
+        "HIP failure",
+    ),
     Rule(
         "bad_environment",
         ("HSA_NO_SCRATCH_RECLAIM",),
@@ -91,6 +99,13 @@ RULES = (
         "an AMD GPU hung or was reset",
         "read amdgpu's messages in dmesg, and update the driver and its firmware",
         fatal=True,
+    ),
+    _of_rank(
+        "out_of_memory",
+        ("at RocSHMEM", "memory_allocator.cpp", "hip_allocator.hpp"),
+        "the GPU has no room for rocSHMEM's symmetric heap",
+        "lower ROCSHMEM_HEAP_SIZE, and look for other processes on the GPU",
+        "out of memory",
     ),
     _of_rank(
         "out_of_memory",

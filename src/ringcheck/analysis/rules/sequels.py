@@ -12,7 +12,12 @@ from ringcheck.model.explain.lines import INFO_MARK, WARN_MARK, Block
 RAISED_MARK = " Python raised "
 LAST_ERROR_MARK = f" Last error{WARN_MARK}"  # NCCL keeps the text of its last warning
 
-_TRACEBACK = "Traceback (most recent call last)"
+TRACEBACK = "Traceback (most recent call last)"
+# Matches the line above and the header of a traceback that its program logs and goes on from.
+SURVIVED = (
+    r"(?:.*(?:Exception ignored|--- Logging error).*\n.*|"
+    r"(?:.*\n)?.*(?:\bWARNING\b|\bW\d{4} ).*)Traceback \(most"
+)
 _FRAME = re.compile(r' {2,}(?:\| +)?File "')
 _LAST_ERROR = "Last error:"
 _TEST_FAILURE = "Test NCCL failure"
@@ -38,7 +43,7 @@ _INLINE_LAST_ERROR = re.compile(
 class Sequel(NamedTuple):
     at: int  # the line's index in its block
     start: int  # of the text in the line
-    text: str  # with its mark
+    text: str  # as rules see it
 
 
 @dataclass
@@ -71,14 +76,15 @@ class Sequels:
         yield from self._last_errors(block)
 
     def _exceptions(self, block: Block) -> Iterator[Sequel]:
-        headers = block.others_with(_TRACEBACK) if self._tracebacks_left > 0 else []
+        headers = block.others_with(TRACEBACK) if self._tracebacks_left > 0 else []
         self._tracebacks_left -= len(headers)
+        headers = [at for at in headers if not _was_survived(block.lines[max(0, at - 1) : at + 1])]
         awaited = self._tracebacks
         for header, end in zip([-1, *headers], [*headers, len(block.lines)], strict=True):
             if header >= 0:
                 awaited.count += 1
                 awaited.lines_left = _MAX_TRACEBACK_LINES
-                awaited.expect_prefix(block.lines[header].partition(_TRACEBACK)[0])
+                awaited.expect_prefix(block.lines[header].partition(TRACEBACK)[0])
             for at in range(header + 1, end):
                 if not awaited.count:
                     break
@@ -95,7 +101,7 @@ class Sequels:
         for start in awaited.starts(line):
             if match := re.match(_EXCEPTION, line[start:]):
                 awaited.count -= 1
-                return Sequel(at, start, RAISED_MARK + match[1])
+                return Sequel(at, start, line[:start] + RAISED_MARK + match[1])
         awaited.lines_left -= 1
         if not awaited.lines_left:
             awaited.count = 0
@@ -119,6 +125,10 @@ class Sequels:
                     yield from _warning_after(prefix, at + 1, block.lines[at + 1])
             elif "nccl" in line.lower() and (match := _INLINE_LAST_ERROR.search(line)) and match[1]:
                 yield Sequel(at, match.start(1), LAST_ERROR_MARK + match[1])
+
+
+def _was_survived(lines: list[str]) -> bool:
+    return bool(re.match(SURVIVED, "\n".join(line[:_MAX_PREFIX] for line in lines)))
 
 
 def _follows_nccl(above: list[str]) -> bool:

@@ -112,7 +112,7 @@ RULES = (
         "NCCL could not allocate or import cuMem host memory: {what}",
         _WITHOUT_CUMEM,
         r"(?:transport/shm\.cc|shmutils\.cc):\d+ NCCL WARN Cuda failure[ \d]*"
-        r"'(?P<what>invalid argument|operation not [a-z]+)",
+        r"'(?P<what>invalid argument|operation not [a-z]+|peer access[^']*)",
     ),
     _of_host(
         "p2p_failed",

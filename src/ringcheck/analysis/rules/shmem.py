@@ -5,8 +5,9 @@ from functools import partial
 from ringcheck.analysis.rules.rule import Blame, Depth, Rule
 
 _failed = partial(Rule, "shmem_failed")
+_of_rocshmem = partial(_failed, fatal=True)
 # NVSHMEM tries each transport and goes on, which does no harm within one host.
-_skipped = partial(Rule, depth=Depth.CLUE, blames=Blame.HOST, leads_to=("shmem_failed",))
+_skipped = partial(Rule, depth=Depth.CLUE, blames=Blame.HOST, leads_to=("shmem_failed", "no_ibgda"))
 
 RULES = (
     _skipped(
@@ -18,10 +19,21 @@ RULES = (
     ),
     _skipped(
         "gpudirect_failed",
-        ("cudaHostRegister with IoMemory failed", "GPU cannot map UAR"),
+        (
+            "cudaHostRegister with IoMemory failed",
+            "GPU cannot map UAR",
+            "ibgda_nic_mem_gpu_map failed",
+        ),
         "the GPU may not map the network card's doorbell, which NVSHMEM's IBGDA transport needs",
         'load the nvidia module with NVreg_RegistryDwords="PeerMappingOverride=1;", or install '
         "GDRCopy and set NVSHMEM_IBGDA_NIC_HANDLER=cpu",
+    ),
+    _skipped(
+        "gpudirect_failed",
+        ("cannot allocate buffer on the specified memory type",),
+        "NVSHMEM skipped {device}, which cannot use GPU memory for its queues",
+        "load nvidia-peermem, or use the open kernel modules, which have DMA-BUF",
+        r"device (?P<device>\S+) cannot",
     ),
     _skipped(
         "no_rdma",
@@ -51,6 +63,9 @@ RULES = (
         "run with NVSHMEM_DEBUG=INFO, which says why; IBGDA needs mlx5 cards, nvidia-peermem or "
         "DMA-BUF, and PeerMappingOverride=1 or GDRCopy",
         r"transport: (?P<name>\w+)",
+        family="no_ibgda",
+        # Kernels that were written for that transport run all the same.
+        leads_to=("shmem_failed", "illegal_access", "crash", "rank_died", "gpu_call_failed"),
     ),
     Rule(
         "missing_library",
@@ -106,6 +121,28 @@ RULES = (
         follows=("shmem_failed",),
     ),
     _failed(
+        ("ncclsocket_socket.cpp", "bootstrap_uid.cpp"),
+        "the PEs could not reach each other to start NVSHMEM",
+        "set NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME to the interface that all hosts share",
+        r"socket\w+Connect\b|[Nn]o (?:usable |socket )?(?:listening )?interface",
+        depth=Depth.FAULT,
+    ),
+    _failed(
+        ("allgather of",),
+        "NVSHMEM's PEs could not exchange their data: {what}",
+        "look for the PE that failed first",
+        r"non-zero status: \d+ (?P<what>allgather of .*)",
+        depth=Depth.LINK,
+    ),
+    Rule(
+        "invalid_usage",
+        ("This test requires exactly two processes",),
+        "the test needs two PEs, and did not see two",
+        "start two ranks; if you did, each ran alone: set NVSHMEM_BOOTSTRAP or "
+        "NVSHMEM_BOOTSTRAP_PMI to what the launcher offers",
+        depth=Depth.FAULT,
+    ),
+    _failed(
         ("is not accessible, exiting", "Unable to initialize any transports"),
         "NVSHMEM has no transport that reaches a peer's GPU",
         "between hosts it needs RDMA with nvidia-peermem or DMA-BUF, and within one P2P; "
@@ -151,5 +188,38 @@ RULES = (
         "use an Open MPI and a UCX that are built for the GPU, with --mca pml ucx --mca osc ucx",
         depth=Depth.FAULT,
         fatal=True,
+    ),
+    _of_rocshmem(
+        ("requested but GDA backend cannot run", "requested but an invalid device is selected"),
+        "rocSHMEM's GDA backend found no active network card of the provider that was asked for",
+        "check ibstat, and set ROCSHMEM_GDA_PROVIDER to the make of the card, or unset "
+        "ROCSHMEM_BACKEND",
+        blames=Blame.HOST,
+    ),
+    _of_rocshmem(
+        ("requested but IPC backend cannot run", "IPC Backend selected but", "ipcImpl.shm_size"),
+        "rocSHMEM's IPC backend works within one host, but the PEs are on several",
+        "use the GDA or the RO backend (ROCSHMEM_BACKEND), or run on one host",
+    ),
+    _of_rocshmem(
+        (
+            "requested but RO backend cannot run",
+            "Could not initialize the MPI library",
+            "Could not initialize MPI library",
+        ),
+        "rocSHMEM cannot load the MPI library",
+        "add the folder of libmpi.so to LD_LIBRARY_PATH on every host",
+        blames=Blame.HOST,
+    ),
+    _of_rocshmem(
+        ("No backend could be selected", "No Backend could be initialized"),
+        "none of rocSHMEM's backends can run here",
+        "between hosts it needs a supported network card (GDA) or an MPI (RO)",
+    ),
+    Rule(
+        "invalid_usage",
+        ("rocSHMEM not initialized", "Unsupported configuration to initialize rocSHMEM"),
+        "rocSHMEM was called before it, or the MPI under it, had been initialised",
+        "call MPI_Init and rocshmem_init first",
     ),
 )

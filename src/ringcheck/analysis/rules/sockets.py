@@ -9,13 +9,14 @@ _clue = partial(Rule, depth=Depth.CLUE, blames=Blame.HOST, at_info=True)
 
 _CONNECT = nccl(
     *("socketStartConnect", "socketPollConnect", "ncclOsSocketPollConnect", "Connect to"),
-    *("ncclOsSocketStartConnect", "connect to"),
+    *("ncclOsSocketStartConnect", "connect to", "Call to connect"),
 )
 _OF_LIBRARY = r"(?: NCCL WARN |\[FATAL ERROR\]|socket\w+Connect\b|Net : )"
 _TO_PEER = rf"{_OF_LIBRARY}.*?(?<= to ){PEER}"
 _USING = nccl("NET/Socket : Using", "Bootstrap : Using", "Bootstrap: Using")
 _VIRTUAL = (
-    r"(?:veth|docker|br-|virbr|cni|flannel|cali|lxc|lxd|tun|tailscale|wg|usb|enx|vmnet|kube-)"
+    r"(?:lo(?=:)|veth|docker|br-|virbr|cni|flannel|cali|lxc|lxd|tun|ip6tnl|tailscale|wg|usb|enx|"
+    r"vmnet|kube-|nodelocaldns)"
 )
 _SHARED = "set NCCL_SOCKET_IFNAME to the interface of a network that all hosts share"
 _LISTED = "set NCCL_SOCKET_IFNAME to an interface that `ip link` lists on every host"
@@ -43,9 +44,17 @@ RULES = (
     _clue(
         "wrong_interface",
         _USING,
-        "NCCL chose the virtual interface {name}, which other hosts cannot reach",
+        "NCCL chose the local or virtual interface {name}, which other hosts cannot reach",
         _SHARED,
         rf"Using.*?[ \]](?P<name>{_VIRTUAL}[\w.-]*):",
+        leads_to=("connect_failed",),
+    ),
+    _clue(
+        "wrong_interface",
+        _USING,
+        "NCCL chose {name}, whose address {address} other hosts cannot reach",
+        _SHARED + "; start a container with --network=host",
+        r"Using.*?[ \]](?P<name>[\w.-]+):(?:\w+:)?(?P<address>(?:169\.254|172\.17\.0)\.[\d.]+)<",
         leads_to=("connect_failed",),
     ),
     _clue("wrong_interface", _USING, "", "", family="interface_found"),
@@ -70,17 +79,37 @@ RULES = (
     ),
     Rule(
         "unknown_host",
-        nccl("error encountered when getting address info", "Invalid NCCL_COMM_ID"),
+        nccl("error encountered when getting address info", "Invalid NCCL_COMM_ID", "pair found"),
         "the address in NCCL_COMM_ID cannot be used: {what}",
         "write it as HOST:PORT, with a name that every host can resolve",
         QUOTE,
+    ),
+    Rule(
+        "ranks_disagree",
+        nccl("socketFinalizeAccept"),
+        "a peer opened another kind of connection than this rank expected, as when hosts use "
+        "different networks or versions",
+        "check that `Using network` and the version are the same on all hosts, and pass NCCL_* "
+        "settings to every one (mpirun -x)",
+        "wrong type",
+        depth=Depth.FAULT,
+    ),
+    Rule(
+        "port_in_use",
+        nccl("Call to bind failed"),
+        "a port that NCCL needs is in use by another process",
+        "end the older job, or choose another port in NCCL_COMM_ID",
+        "Address already in use",
+        depth=Depth.CLUE,  # every rank of a host tries the port of the status service (RAS)
+        blames=Blame.HOST,
+        leads_to=("call_failed",),
     ),
     Rule(
         "connect_failed",
         nccl("socketFinalizeAccept"),
         "a rank accepted a connection that was not from a rank of its job",
         "look for a port scanner, an older job, or a host with another version of NCCL",
-        "wrong (?:magic|type)",
+        "wrong magic",
         depth=Depth.CLUE,
         leads_to=("call_failed", "peer_lost", "collective_timeout"),
     ),
@@ -116,7 +145,7 @@ RULES = (
         _CONNECT,
         "a rank cannot connect to a peer",
         f"if the peer was alive, {_SHARED}, and check firewalls",
-        rf"socket\w+Connect\b|{LIBRARY_SAYS}(?:ncclOs|(?:Net : )?Connect to)",
+        rf"socket\w+Connect\b|{LIBRARY_SAYS}(?:ncclOs|(?:Net : )?Connect to|Call to connect)",
         depth=Depth.SYMPTOM,
     ),
     Rule(

@@ -31,11 +31,26 @@ OF_TOOLS = (
         r"(?=CUDA unknown))|\] cuda failed with )(?P<what>.+)",
     ),
     _fault(
+        "shmem_failed",
+        ("at RocSHMEM",),
+        "a call in rocSHMEM failed: {what}",
+        "check rocminfo where the ranks run; AMD_LOG_LEVEL=3 shows the calls that led to it",
+        r"Error: (?P<what>.+) at RocSHMEM::",
+    ),
+    _fault(
+        "shmem_failed",
+        ("rocshmem", "rocSHMEM"),
+        "rocSHMEM failed: {what}",
+        "run with ROCSHMEM_DEBUG_LEVEL=info; the first such line is nearest to the cause",
+        r"(?:^|[ :\]])E(?:(?P<rank>\d{4})|-001) (?P<what>.+) \w+@\S+:\d+$",
+        blames=Blame.NAMED,
+    ),
+    _fault(
         "gpu_call_failed",
-        ("error: '", "Error: hip"),
+        ("error: '",),
         "a HIP call failed: {what}",
         "check rocminfo where the ranks run; AMD_LOG_LEVEL=3 shows the calls that led to it",
-        r"(?:error: '|Error: (?=hip))(?P<what>[^']+?)'? ?\(\d+\) at (?:RocSHMEM::)?\S+:\d+",
+        r"error: '(?P<what>[^']+)'\(\d+\) at \S+:\d+",
     ),
     _fault(
         "shmem_failed",
@@ -55,7 +70,7 @@ OF_TOOLS = (
     ),
     _fault(
         "shmem_failed",
-        ("ROCSHMEM_ERROR", "rocSHMEM error", "rocSHMEM Error", "Unrecoverable error: MPI Failure"),
+        ("ROCSHMEM_ERROR: ", "Unrecoverable error: MPI Failure"),
         "rocSHMEM failed: {what}",
         "check that its backend fits the host's network, and that MPI and UCX are built with ROCm",
         r"(?:_ERROR|[Ee]rror): (?P<what>.+)",

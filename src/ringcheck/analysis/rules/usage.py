@@ -42,7 +42,12 @@ RULES = (
     ),
     Rule(
         "size_mismatch",
-        nccl("message truncated", "Message truncated", "collective mismatch error"),
+        nccl(
+            "message truncated",
+            "Message truncated",
+            "collective mismatch error",
+            "posted incorrect receive info",
+        ),
         "ranks disagree on the size of a message",
         "make every rank call the same collectives with the same counts and NCCL_* settings",
         LIBRARY_SAYS,
@@ -99,7 +104,10 @@ RULES = (
         depth=Depth.FAULT,
     ),
     _misuse(
-        nccl("all captured by the same graph", "can be CUDA graph captured", "captured in a graph"),
+        (
+            *nccl("captured by the same graph", "be CUDA graph captured", "captured in a graph"),
+            "to use an invalidated stream",
+        ),
         "a CUDA graph was captured in a way that the library refuses: {what}",
         "capture all streams and communicators of a group in one graph, or none of them",
     ),
@@ -127,10 +135,35 @@ RULES = (
             ),
             *("does not match type given", "ncclPutSignal", "ncclWaitSignal:", "ncclSignal:"),
             *("is invalid (must be", "is not within valid range", "Deregister: Could not find"),
+            *("Already suspended", "Not in suspended state", "memory manager is disabled"),
+            *("with split_share communicators", "Cannot create worldGinBarrier"),
+            *("The provided lsaRank", "needs to be valid", "has a NULL user pointer"),
+            *("VA represented by", "from child comm netName", "does not match the parent"),
             *("mixing different streams", "Too many async operations", "Too many aggregated"),
             *("Trying to launch too many", "User requested GIN", "is not a member of the LSA team"),
         ),
         "the library refused a call: {what}",
         "correct the call's arguments; NCCL_DEBUG=INFO with NCCL_DEBUG_SUBSYS=COLL prints them",
+    ),
+    Rule(
+        "internal_check",
+        nccl(
+            *("pass NULL socket", "wrong socket state", "unexpected socket state", "is not ready"),
+            *("socket is invalid", "invalid socket", "response for opId", "List loop at"),
+            *("Inactive op has", "incomplete proxy op chain", "out of bounds [", "Unknown pattern"),
+            *("reqSize is", "respSize is", "Intrusive address map", "unknown desc type"),
+            *("descriptor is not a", "Failed to determine", "has bugs", "Group creation failed"),
+            *("unable to allocate requests", "unable to allocate subtasks", "ready == 0"),
+            *("Sender expected a", "Receiver expected a", "Unknown completion", "invalid IPC"),
+            *("could not find mr", "Unknown command", "ran out of channel space", "in shadow pool"),
+            *("PXN should not use", "in unknown state", "non-existent virtual device"),
+            *("Proxy append", "Mismatched response size", "Attempting to dequeue"),
+        ),
+        "a check inside the library failed: {what}",
+        "load one version of the library and its plugins on every host; if they do, try a newer "
+        "one, and report this with a log of NCCL_DEBUG=INFO",
+        QUOTE,
+        depth=Depth.FAULT,
+        follows=("peer_lost", "collective_timeout", "connect_failed"),  # an abort trips them
     ),
 )

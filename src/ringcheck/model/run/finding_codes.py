@@ -134,6 +134,7 @@ CODES = {
     "gpu_call_failed": _error("A call of the GPU's runtime failed."),
     "size_mismatch": _error("Ranks disagree on the size of a message."),
     "ranks_disagree": _error("Ranks disagree on their numbers, their model or their buffers."),
+    "internal_check": _error("A check inside the library failed."),
     "library_error": _error("Any other `[FATAL ERROR]` of RCCL."),
     "peer_lost": _error("A peer went away, which is a symptom of its failure."),
     "connect_failed": _error("A rank cannot connect to a peer, which may have failed."),
