@@ -10,7 +10,13 @@ import msgspec
 from ringcheck.model.errors import DeliveryError
 from ringcheck.model.run.changes import TestChanges
 from ringcheck.model.run.result import RunResult
-from ringcheck.model.store.history import Baseline, BaselineQuery, DatedFailures, FailureQuery
+from ringcheck.model.store.history import (
+    Baseline,
+    BaselineQuery,
+    DatedFailures,
+    FailureQuery,
+    RunEntry,
+)
 from ringcheck.model.store.results_api import (
     BASELINES_PATH,
     FAILURES_PATH,
@@ -59,6 +65,10 @@ class _Page(msgspec.Struct):
     results: list[_KnownResult]
 
 
+class _Runs(msgspec.Struct):
+    runs: list[RunEntry]
+
+
 @dataclass(frozen=True)
 class ResultsApi:
     urls: tuple[str, ...] = field(repr=False)  # the first, and its fallback
@@ -98,6 +108,8 @@ class ResultsApi:
         """None if the server has no earlier run to go by. Only a ringcheck server answers."""
 
         def ask(url: str) -> TestChanges | None:
+            # Another server fails on this, before it has been sent anything of the run.
+            _decode(self._request("GET", url, RUNS_PATH, params={"limit": 1}), _Runs, url)
             answer = self._request("POST", url, FAILURES_PATH, json=msgspec.json.encode(query))
             return _decode(answer, DatedFailures, url).changes
 
