@@ -162,6 +162,14 @@ class CheckAdvanced(_Event, frozen=True, tag="check_advanced"):
     check: CheckSummary
 
 
+class LaunchesAdvanced(_Event, frozen=True, tag="launches_advanced"):
+    """Progress of a plan whose cases say little of how far it has come."""
+
+    done: int
+    planned: int | None = None  # None where time or the results end it
+    seconds_left: float | None = None  # at most
+
+
 class RunEnded(_Event, frozen=True, tag="run_ended"):
     at: float
     signal: int | None = None  # what interrupted it
@@ -185,5 +193,6 @@ Event = (
     | TuningFound
     | VariantProbed
     | CheckAdvanced
+    | LaunchesAdvanced
     | RunEnded
 )
