@@ -303,6 +303,10 @@ CODES = {
         "The baseline rests on few runs.",
         "if the last good build fails too, run that three times without --baseline",
     ),
+    "separate_launches": _note(
+        "The sides of a comparison could not take turns while both were running. "
+        "A warning if starting them together failed."
+    ),
     "resume": _note("An interrupted experiment can be resumed, or was."),
     "strobelight_shim": _note("ringcheck stood in for a module that the PyTorch wheel lacks."),
     "not_all_listed": _note("A list reached its [limit](explain.md#limits)."),
