@@ -76,14 +76,14 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path, is_json: b
     problem = error.problem or ""
     if "nesting depth" in problem:  # libyaml's own limit, met as it looks ahead
         cure = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
+    elif re.match(r" *\t", line):
+        cure = "indent with spaces, not tabs"
     elif _PASTED_MARK.search(line):
         cure = "type its quotes and dashes again as plain ones"
     elif line.startswith(("```", "---")):
         cure = "the file must be one document, with nothing around it"
     elif is_json:
         cure = "check the commas, quotes and brackets up to there"
-    elif re.match(r" *\t", line):
-        cure = "indent with spaces, not tabs"
     elif "alias" in f"{error.context} {problem}":
         cure = "put quotes around a value that begins with '*'"
     else:

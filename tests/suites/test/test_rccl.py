@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from support.cli import in_process
+from support.cli import in_process, read_result, ringcheck
+from support.copies import FRESH, STALE, install, library, linked_caller
+from support.slurm import slurm_cluster
 from support.frameworks import Run, gtest_binary, journal, refusal
 from support.ranks import mpi_gtest
 
@@ -208,3 +210,29 @@ def test_flags_and_commands_that_do_not_go_with_the_file_are_refused():
     assert "--gtest does not go with" in refusal(*arguments, "--gtest", "unit")
     assert "--system is for" in refusal("--gtest", "unit", "--system", "ib")
     assert "give it to 'ringcheck test'" in in_process("bench", *arguments, expect=2).stderr
+
+
+def test_in_an_allocation_ranks_start_through_mpirun_and_a_single_one_stays_here():
+    build(mpi=mpi_gtest("mpich"))  # Open MPI sees that this cluster's nodes are one machine
+    gtest = {"binary": "mpi", "test_filter": "Innocent.A", "num_ranks": 2}
+    arguments = config(
+        {"name": "two nodes", "num_nodes": 2, "mpi_args": "-genv UT_MODE 1", **gtest},
+        {"name": "one node", **gtest},
+        script("alone", ":"),
+    )
+    with slurm_cluster(2) as cluster:
+        ringcheck("test", *arguments, "--out", "run", **cluster.inside("--nodes", 2))
+
+    jobs = [job for job in read_result("run")["jobs"] if job["cases"]]
+    hosts = [[rank["host"] for rank in job["ranks"]] for job in jobs]
+    assert (hosts[0], len(set(hosts[1])), hosts[2]) == (["n1", "n2"], 1, [])
+
+
+def test_the_library_under_test_wins_over_the_file_s_build():
+    build(unit=linked_caller(library(STALE)))
+    install(library(STALE), f"build/release/{library(STALE).name}")
+    arguments = config({"name": "t", "is_gtest": False})
+
+    run = Run(*arguments, "--library", library(FRESH), "-v")
+
+    assert (run.statuses, str(FRESH) in run.stdout) == ({"S/t": "passed"}, True)

@@ -10,6 +10,7 @@ from ringcheck.formats.hostfile import read_hostfile
 from ringcheck.formats.rccl_ci.source import Choice, Labels, Source, Translation
 from ringcheck.host.mpi import MpiFlavour, guess_mpiexec
 from ringcheck.launch.launchers import Launcher, all_launchers
+from ringcheck.library.find.linking import read_linking
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import looks_secret
@@ -77,12 +78,20 @@ def launch_of_ranks(
     if launch.hosts or launch.launcher or not (rccl.uses_mpirun and on_ranks):
         return None
     if launch.allocation():
-        found = guess_mpiexec(on_ranks[0].full_env, None)
-        launch = replace(launch, launcher=_launcher_of(found.flavour if found else "openmpi").name)
+        launch = replace(launch, launcher=_launcher_of(_mpi_of(on_ranks)).name)
         if rccl.prefers_allocation:
             return launch
     listed = read_hostfile(rccl.hostfile) if rccl.hostfile else ()
     return replace(launch, hosts=_without_slots(listed))  # each entry says how many ranks fit
+
+
+def _mpi_of(suites: Sequence[Suite]) -> MpiFlavour:
+    """Returns the MPI that their programs link, else the one on their PATH."""
+    for suite in {suite.path: suite for suite in suites if not suite.skip}.values():
+        if (linking := read_linking(suite.path, suite.full_env)) and linking.mpi:
+            return linking.mpi
+    found = guess_mpiexec(suites[0].full_env, None)
+    return found.flavour if found else "openmpi"
 
 
 def _without_slots(hosts: Sequence[Host]) -> tuple[Host, ...]:
