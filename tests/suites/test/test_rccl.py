@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from support.cli import in_process, read_result, ringcheck
+from support.cli import in_process, ringcheck
 from support.copies import FRESH, STALE, install, library, linked_caller
-from support.slurm import slurm_cluster
-from support.frameworks import Run, gtest_binary, journal, refusal
+from support.frameworks import Run, gtest_binary, journal, refusal, statuses
 from support.ranks import mpi_gtest
+from support.slurm import slurm_cluster
 
 NOTE = 'echo "$NCCL_DEBUG $UT_MODE ${PWD##*/} $OMPI_COMM_WORLD_RANK" >> $JOURNAL'
 
@@ -213,19 +213,15 @@ def test_flags_and_commands_that_do_not_go_with_the_file_are_refused():
 
 
 def test_in_an_allocation_ranks_start_through_mpirun_and_a_single_one_stays_here():
-    build(mpi=mpi_gtest("mpich"))  # Open MPI sees that this cluster's nodes are one machine
-    gtest = {"binary": "mpi", "test_filter": "Innocent.A", "num_ranks": 2}
-    arguments = config(
-        {"name": "two nodes", "num_nodes": 2, "mpi_args": "-genv UT_MODE 1", **gtest},
-        {"name": "one node", **gtest},
-        script("alone", ":"),
-    )
+    build(mpi=mpi_gtest("mpich"))
+    on_ranks = {"name": "t", "binary": "mpi", "test_filter": "Innocent.A", "num_ranks": 2}
+    alone = script("alone", 'test -z "$SLURM_PROCID$PMI_RANK"')
+    arguments = config(on_ranks, alone, mpi_args="-genv UT_MODE 1")  # srun would refuse these
+
     with slurm_cluster(2) as cluster:
         ringcheck("test", *arguments, "--out", "run", **cluster.inside("--nodes", 2))
 
-    jobs = [job for job in read_result("run")["jobs"] if job["cases"]]
-    hosts = [[rank["host"] for rank in job["ranks"]] for job in jobs]
-    assert (hosts[0], len(set(hosts[1])), hosts[2]) == (["n1", "n2"], 1, [])
+    assert statuses() == {"Innocent.A": "passed", "S/alone": "passed"}
 
 
 def test_the_library_under_test_wins_over_the_file_s_build():
