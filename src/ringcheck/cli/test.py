@@ -132,8 +132,12 @@ def run_suites(context: typer.Context, flags: SuiteFlags) -> None:
     from ringcheck.report.suites import SuitesView
     from ringcheck.suites.test.plan import make_plan
 
+    chosen = _options(flags, typed_options(context))
+    if context.obj:  # `bisect` takes the work, to run it on each build
+        context.obj(chosen)
+        return
     view = SuitesView()
-    plan = make_plan(_options(flags, typed_options(context)), view.echo if flags.verbose else None)
+    plan = make_plan(chosen, view.echo if flags.verbose else None)
     execute(plan, flags.run, view.attach)
 
 
