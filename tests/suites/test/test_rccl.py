@@ -89,7 +89,7 @@ def test_a_failure_runs_again_with_the_variables_for_that_and_can_be_repeated():
     failing = script("bad", f"{NOTE}; test -e mended", env_variables={"OWN": "1"})
     arguments = config(script("fine", ":"), failing, rerun_env_variables={"NCCL_DEBUG": "INFO"})
 
-    run = Run(*arguments, expect=1)
+    run = Run(*arguments, "--investigate", 1, expect=1)
 
     assert [line.split()[0] for line in journal()] == ["WARN", "INFO"]
     Path("build/release/test/mended").touch()
@@ -106,7 +106,7 @@ def test_ranks_get_the_launcher_arguments_and_the_rank_at_fault_is_named():
         num_ranks=2,
     )
 
-    run = Run(*arguments, "--launcher", "openmpi", "--investigate", 0, expect=1)
+    run = Run(*arguments, "--launcher", "openmpi", expect=1)
 
     assert list(run.statuses.values()) == ["passed", "failed", "passed"]
     assert "rank 1" in run.cases["Guilty.FailsAfter"]["reason"]
@@ -158,7 +158,7 @@ def test_pytest_entries_are_excused_by_the_names_of_rccl_s_known_failures():
     entry = {"name": "t", "test_filter": "not unwanted", "python_bin": sys.executable}
     arguments = config(entry, is_pytest=True, test_dir="py")
 
-    run = Run(*arguments, "--known-failures", "known_failures.json", "--investigate", 0, expect=1)
+    run = Run(*arguments, "--known-failures", "known_failures.json", expect=1)
 
     assert {id.removeprefix("test_it.py::"): end for id, end in run.statuses.items()} == {
         "test_bare": "known_failure",
