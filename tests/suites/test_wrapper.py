@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ringcheck.suites.wrapper import parse_wrapper
-from support.frameworks import Run, catch2_binary, cmake_project, journal, order_binary
+from support.frameworks import Run, catch2_binary, cmake_project, journal, order_binary, refusal
 from support.needs import program
 from support.ranks import plain_mpi_program
 
@@ -47,10 +47,13 @@ def test_it_goes_around_each_rank():
 
 
 @pytest.mark.parametrize("binary", [order_binary, catch2_binary])
-@pytest.mark.parametrize("wrapper", ["true", "./absent"])
-def test_a_wrapper_that_runs_nothing_passes_nothing(binary, wrapper):
+def test_a_wrapper_that_runs_nothing_passes_nothing(binary):
     flag = "--gtest" if binary is order_binary else "--catch2"
-    assert "passed" not in Run(flag, binary(), "--wrapper", wrapper, expect=1).statuses.values()
+    assert "passed" not in Run(flag, binary(), "--wrapper=true", expect=1).statuses.values()
+
+
+def test_a_wrapper_that_is_not_there_is_refused():
+    assert "there is no wrapper" in refusal("--command=true", "--wrapper=./absent")
 
 
 def test_valgrind_s_verdict_goes_to_a_test_that_has_its_process_to_itself():

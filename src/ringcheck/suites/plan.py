@@ -29,10 +29,11 @@ from ringcheck.suites.evidence import (
 from ringcheck.suites.following.watch import Results
 from ringcheck.suites.frameworks.base import Framework
 from ringcheck.suites.frameworks.table import framework_named
-from ringcheck.suites.investigation import Investigation
+from ringcheck.suites.investigation.causes import Investigation
 from ringcheck.suites.listing import list_suites
 from ringcheck.suites.selection import Selection
 from ringcheck.suites.suite import Outcome, Suite, Test
+from ringcheck.suites.wrapper import require_wrapper
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ class SuitesPlan:
         return {f: self._with_needs(f.suite, _gather(f.suite, chosen)) for f in listed}
 
     async def run(self, runner: Runner) -> None:
+        for suite in self.suites:
+            require_wrapper(suite)
         selected = await self.select(runner)
         paces = RememberedPaces(runner, [framework.suite for framework in selected])
         tallies = [

@@ -1,12 +1,15 @@
 """A debugger or a checker around the tests' own process, such as gdb or valgrind."""
 
 import re
+import shutil
 import signal
 from dataclasses import replace
 from pathlib import Path
 
+from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
 from ringcheck.suites.programs import program_path, split_command
+from ringcheck.suites.suite import Suite
 
 Wrapper = tuple[str, ...]  # a program and its arguments; empty for none
 
@@ -41,6 +44,14 @@ def unattended(debugger: str, *args: str) -> Wrapper:
         *("-x", _GDB_SCRIPT, "-ex", "quit 126"),  # reached only if the script fails
         *("--args", "env"),  # so that the program may be a script, such as a shim of pyenv
     )
+
+
+def require_wrapper(suite: Suite) -> None:
+    """Refuses a wrapper that is not there, which would otherwise fail every test."""
+    if not suite.wrapper or suite.skip or (suite.team and suite.team.remote):
+        return
+    if not shutil.which(suite.wrapper[0], path=suite.full_env.get("PATH")):
+        raise UsageError(f"there is no wrapper {suite.wrapper[0]}; install it, or give its path")
 
 
 def wrapped(command: Command, wrapper: Wrapper) -> Command:

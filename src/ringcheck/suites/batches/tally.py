@@ -20,7 +20,7 @@ from ringcheck.suites.following.watch import Results
 from ringcheck.suites.frameworks.base import Framework
 from ringcheck.suites.known_failures import KnownFailures
 from ringcheck.suites.suite import GONE, Outcome, Test
-from ringcheck.suites.wrapper import wrapped
+from ringcheck.suites.rerun import rerun_line
 
 # Each batch goes on record with all its tests. Where processes keep ending early, a batch gets only
 # a few times the tests that one has been running, or the record would grow with their square.
@@ -72,6 +72,15 @@ class Tally:
     @cached_property
     def declared_places(self) -> dict[str, int]:
         return {id: place for place, id in enumerate(self.tests)}
+
+    @cached_property
+    def groups(self) -> dict[str, list[str]]:
+        """The tests that can run, by the fixture class or file that they belong to."""
+        groups: dict[str, list[str]] = defaultdict(list)
+        for id, test in self.tests.items():
+            if test.outcome is None and (group := self.framework.group_of(id)):
+                groups[group].append(id)
+        return groups
 
     @property
     def max_batch(self) -> int:
@@ -188,22 +197,8 @@ class Tally:
     def excuses(self, id: str) -> bool:
         return self._known_failure(id) is not None
 
-    def rerun_line(self, id: str, together: Sequence[str] = (), seed: int = 1) -> str:
-        """Returns the line that runs a test alone, or else `together` in the order of that seed."""
-        injection = self._runner.injection
-        if self.suite.invocation:
-            named = (f"--library={injection.path}",) if injection else ()
-            filters = (f"--filter={each}" for each in together or [id])
-            order = (f"--order={self.suite.order}", "--batch=suite", f"--seed={seed}")
-            argv = (*self.suite.invocation, *named, *filters, *(order if together else ()))
-            return Command(argv).shell_line()
-        framework = self.framework
-        command = framework.rerun_together(together, seed) if together else framework.rerun(id)
-        if framework.wraps_rerun:
-            command = wrapped(command, self.suite.wrapper)
-        library = injection.by_hand() if injection else {}
-        env = {**self.suite.env, **self.suite.rerun_env, **command.env, **library}
-        return self.suite.shell_line(Command(command.argv, env, command.cwd))
+    def rerun_line(self, *ids: str, seed: int = 1) -> str:
+        return rerun_line(self.framework, self._runner.injection, ids, seed)
 
     def _repeats(self, id: str) -> bool:
         return self.suite.repeat > 1 and id not in self._serving

@@ -1,13 +1,15 @@
 """What running a failure again shows."""
 
 import asyncio
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from ringcheck.suites import investigation
+from ringcheck.suites.investigation import causes
+from ringcheck.suites.investigation.failure import fewest
 from support.frameworks import AGES, Run, order_binary
 from support.needs import program
 from support.ranks import plain_mpi_program, write_tests
@@ -73,7 +75,7 @@ def test_nobody_is_accused_of_a_failure_by_chance(fail_in):
 def test_a_test_that_needs_an_earlier_one_is_said_to():
     run = look_into("Steps.*", flags=["--batch=test"])
     assert (
-        "passes when all of Steps runs in the declared order" in run.cases["Steps.Reads"]["reason"]
+        "passes when Steps runs whole, in declared order" in run.cases["Steps.Reads"]["reason"]
     )
 
 
@@ -122,10 +124,18 @@ def test_a_failure_runs_again_with_the_variables_for_a_rerun():
 
 
 def test_nothing_starts_that_would_overrun_the_time_for_it(monkeypatch):
-    monkeypatch.setattr(investigation, "_MIN_SECONDS", 0)
-    monkeypatch.setattr(investigation, "_SHARE_OF_RUN", 0)
+    monkeypatch.setattr(causes, "_MIN_SECONDS", 0)
+    monkeypatch.setattr(causes, "_SHARE_OF_RUN", 0)
     run = look_into("Culprit.Spoils", "Victim.OfOne")
     assert len(run.result["jobs"]) == 2  # the listing and the batch
+
+
+def test_a_trial_that_hangs_is_ended_and_the_test_is_still_said_to_pass_alone(monkeypatch):
+    monkeypatch.setattr(causes, "_MIN_SECONDS", 1.5)
+    hangs_the_third_time = 'echo >> runs; [ $(wc -l < runs) = 3 ] && sleep 300; exec "$@"'
+    wrapper = shlex.join(["sh", "-c", hangs_the_third_time, "sh"])
+    run = look_into("Culprit.Spoils", "Victim.OfOne", flags=(*IN_ORDER, "--wrapper", wrapper))
+    assert "passes alone; there was no time" in run.findings["not_reproduced"]["message"]
 
 
 @pytest.mark.parametrize(("culprits", "max_trials"), [({0}, 20), ({999}, 20), ({3, 500, 777}, 60)])
@@ -136,5 +146,5 @@ def test_the_search_takes_few_trials(culprits, max_trials):
         trials.append(ids)
         return culprits <= set(ids)
 
-    assert asyncio.run(investigation._fewest(list(range(1000)), fails_with)) == sorted(culprits)
+    assert asyncio.run(fewest(list(range(1000)), fails_with)) == sorted(culprits)
     assert len(trials) <= max_trials
