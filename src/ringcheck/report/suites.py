@@ -23,7 +23,7 @@ MAX_NAMED = 200
 _HEAD_LINES, _TAIL_LINES = 20, 40
 _MAX_LINE_LENGTH = 1000
 _MAX_OPEN_LINE_BYTES = 1 << 16
-_SLOWEST = 5
+_SLOWEST, _BUSIEST = 5, 10
 _MIN_SLOW_SECONDS = 0.01
 _FIGURES: tuple[Callable[[Iterable[float]], float], ...] = (sum, fmean, min, max)
 _STYLES: dict[str, str] = {
@@ -161,12 +161,14 @@ def _timings(result: RunResult) -> Iterator[Text]:
             label = labels.get(job.suite, job.suite)
             busy[label][job.worker] += job.ended - job.started
             processes[label] += 1
+    busiest = heapq.nlargest(_BUSIEST, busy, key=lambda suite: sum(busy[suite].values()))
     loads = [
         (
             *(suite, str(len(workers)), f"{processes[suite]:,}"),
             *(f"{figure(workers.values()):.2f}" for figure in _FIGURES),
         )
         for suite, workers in busy.items()
+        if suite in busiest
     ]
     heads = ("workers' seconds", "workers", "processes", "total", "mean", "min", "max")
     if loads:

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.library.inject.injection import Injection, prepare_injection
-from ringcheck.model.run.cases import Case, Status
+from ringcheck.model.run.cases import FAILING, Case, Status
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.verdict import judge
+from ringcheck.runner.job import Launch
 from ringcheck.runner.options import LaunchOptions
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
@@ -111,6 +112,15 @@ class SuitesPlan:
             paces.save()
             for tally in tallies:
                 tally.break_off()
+        self._report_gaps(runner, tallies, shared.launches)
+        if any(status in FAILING for tally in tallies for status in tally.statuses.values()):
+            from ringcheck.explain.failed_tests import causes_of_failed_tests  # slow to import
+
+            runner.report(*causes_of_failed_tests(runner.ledger.result(), runner.directory.path))
+        await investigation.run()
+
+    def _report_gaps(self, runner: Runner, tallies: list[Tally], launches: list[Launch]) -> None:
+        """Reports what the run has not shown, whatever became of its tests."""
         # A test may skip itself for want of the GPU that is missing.
         some_skipped = any("skipped" in tally.statuses.values() for tally in tallies)
         for finding in self.inventory.findings(whole=some_skipped):
@@ -125,14 +135,12 @@ class SuitesPlan:
         runner.report(*passes_by_exit_status(tallies))
         if self.injection:
             cases = runner.ledger.result().cases
-            for finding in passes_without_library(self.injection, shared.launches, cases):
-                runner.report(finding)
-        await investigation.run()
+            runner.report(*passes_without_library(self.injection, launches, cases))
 
     def _check_lists(self, listed: Mapping[Suite, list[Test]]) -> Iterator[Finding]:
         for suite, tests in listed.items():
             if not tests:
-                yield _untested(suite, f"{suite.name} has no tests")
+                yield _untested(suite, "{} has no tests")
             elif self.selection.shard.count > 1:  # what the list settles holds for every shard
                 ends = (test.outcome for test in self._with_needs(suite, tests))
                 yield from _all_skipped(suite, {end.status if end else "passed" for end in ends})
@@ -194,11 +202,14 @@ def injection_for(suites: Sequence[Suite], launch: LaunchOptions) -> Injection |
 def _all_skipped(suite: Suite, statuses: set[Status]) -> Iterator[Finding]:
     if statuses - {"known_failure"} == {"skipped"}:
         but = " or is a known failure" if "known_failure" in statuses else ""
-        yield _untested(suite, f"every test of {suite.name} was skipped{but}")
+        yield _untested(suite, "every test of {} was skipped" + but)
 
 
 def _untested(suite: Suite, message: str) -> Finding:
-    return Finding.of("no_test_ran" if suite.optional else NOTHING_TESTED, message)
+    """The `{}` stands for the suite. Optional ones share a message, so that reports fold them."""
+    if suite.optional:
+        return Finding.of("no_test_ran", message.format("the suite")).about(suite.name)
+    return Finding.of(NOTHING_TESTED, message.format(suite.name))
 
 
 def _parts(*suites: Suite) -> list[Suite]:

@@ -74,9 +74,7 @@ def test_nobody_is_accused_of_a_failure_by_chance(fail_in):
 
 def test_a_test_that_needs_an_earlier_one_is_said_to():
     run = look_into("Steps.*", flags=["--batch=test"])
-    assert (
-        "passes when Steps runs whole, in declared order" in run.cases["Steps.Reads"]["reason"]
-    )
+    assert "passes when Steps runs whole, in declared order" in run.cases["Steps.Reads"]["reason"]
 
 
 def test_a_test_that_simply_fails_gets_no_remark():

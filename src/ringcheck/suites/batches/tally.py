@@ -10,7 +10,6 @@ from graphlib import CycleError, TopologicalSorter
 from msgspec.structs import replace
 
 from ringcheck.formats.profiles import KnownFailure
-from ringcheck.model.launch.command import Command
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import FAILING, FAILING_THE_RUN, PASSING, Case, Status
 from ringcheck.runner.runner import Runner
@@ -19,8 +18,8 @@ from ringcheck.suites.batches.repeats import Runs
 from ringcheck.suites.following.watch import Results
 from ringcheck.suites.frameworks.base import Framework
 from ringcheck.suites.known_failures import KnownFailures
-from ringcheck.suites.suite import GONE, Outcome, Test
 from ringcheck.suites.rerun import rerun_line
+from ringcheck.suites.suite import GONE, Outcome, Test
 
 # Each batch goes on record with all its tests. Where processes keep ending early, a batch gets only
 # a few times the tests that one has been running, or the record would grow with their square.

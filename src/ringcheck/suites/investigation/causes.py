@@ -52,7 +52,9 @@ class Investigation:
                 continue
             reasons.add(outcome.reason)
             if tally.suite.rerun_env and not tally.retries:
-                self._to_rerun.setdefault((tally, id), Failure(tally, id, outcome, batch.seed, [id]))
+                self._to_rerun.setdefault(
+                    (tally, id), Failure(tally, id, outcome, batch.seed, [id])
+                )
             if len(self._failures) < self._limit:
                 failure = Failure.in_batch(batch, results, id)
                 if failure.suspects or failure.family or self._lacks_stack(failure):
@@ -133,7 +135,9 @@ class Investigation:
         if not self._lacks_stack(failure):
             return
         reader, gdb = StackReader(), unattended(str(self._gdb))
-        await self._trials.run(failure, failure.together_with(others), reader.take_line, wrapper=gdb)
+        await self._trials.run(
+            failure, failure.together_with(others), reader.take_line, wrapper=gdb
+        )
         if reader.lines:
             stack = "\n".join(["--- its stack, from another run under gdb ---", *reader.lines])
             failure.tally.amend(failure.id, output=stack)
