@@ -78,7 +78,9 @@ class SuitesPlan:
     async def select(self, runner: Runner) -> dict[Framework, list[Test]]:
         """Returns the tests that a run would account for."""
         runner.injection = self.injection
-        listed = await list_suites(runner, self.suites, self.slots)
+        # The proof is by process, so one suite's calls of the library would vouch for the others.
+        suites = _parts(*self.suites) if self.injection else self.suites
+        listed = await list_suites(runner, suites, self.slots)
         by_suite = {
             part: [test for test in tests if test.suite in (None, part.name)]
             for framework, tests in listed.items()

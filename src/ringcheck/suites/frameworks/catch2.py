@@ -64,7 +64,8 @@ class Catch2(Framework):
         self._names = sorted(set().union(*lists))
         chosen = set().union(*(included or lists[:1])).difference(*excluded)
         declared = dict.fromkeys(name for names in lists for name in names)  # hidden ones last
-        return [Test(name) for name in declared if name in chosen]
+        order = declared if self.suite.order == "declared" else self._names
+        return [Test(name) for name in order if name in chosen]
 
     def command(self, ids: Sequence[str], seed: int, folder: Path) -> Command:
         names = folder / "names"
