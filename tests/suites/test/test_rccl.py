@@ -89,7 +89,7 @@ def test_a_failure_runs_again_with_the_variables_for_that_and_can_be_repeated():
     failing = script("bad", f"{NOTE}; test -e mended", env_variables={"OWN": "1"})
     arguments = config(script("fine", ":"), failing, rerun_env_variables={"NCCL_DEBUG": "INFO"})
 
-    run = Run(*arguments, "--investigate", 1, expect=1)
+    run = Run(*arguments, investigate=True, expect=1)
 
     assert [line.split()[0] for line in journal()] == ["WARN", "INFO"]
     Path("build/release/test/mended").touch()
@@ -220,6 +220,7 @@ def test_in_an_allocation_ranks_start_through_mpirun_and_a_single_one_stays_here
 
     with slurm_cluster(2) as cluster:
         ringcheck("test", *arguments, "--out", "run", **cluster.inside("--nodes", 2))
+        ringcheck("test", "S/alone", *arguments, "--out", "two", **cluster.inside("--nodes", 2))
 
     assert statuses() == {"Innocent.A": "passed", "S/alone": "passed"}
 

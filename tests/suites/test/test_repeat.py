@@ -107,3 +107,10 @@ def test_a_test_with_its_suite_s_name_is_not_taken_for_a_suite_that_could_not_be
     build = cmake_project("add_test(NAME build COMMAND ./absent)\nadd_test(NAME fine COMMAND true)")
     assert Run("--ctest", build, expect=1).statuses == {"build": "failed", "fine": "passed"}
     assert Run("--rerun-failed", "run", expect=1).statuses == {"build": "failed"}
+
+
+def test_a_run_without_a_profile_can_be_repeated_after_its_settings_are_gone():
+    Path("ringcheck.yaml").write_text("test: {timeout: 60}")
+    Run("--gtest", gtest_binary(), "--filter", "Shared.One")
+    Path("ringcheck.yaml").unlink()
+    assert Run("--replay", "run", out="again").statuses == {"Shared.One": "passed"}

@@ -30,8 +30,10 @@ from ringcheck.suites.wrapper import wrapped
 def translate(request: Request, launch: LaunchOptions, gpus: Sequence[Gpu]) -> Translation | None:
     """Returns None unless the configuration is one of RCCL's files."""
     folder = Path(request.folder)
-    source = Source.of(folder / request.config) if request.config else Source(folder, {})
-    path, document = source.path, source.document
+    path, build = folder / (request.config or ""), folder / Path(request.build_dir).expanduser()
+    # A repeated run does not need the settings that it once had.
+    source = Source.of(path) if path.is_file() else Source(path, {})
+    document = source.document
     choice = Choice(
         folder=folder,
         env=launch.full_env,
@@ -40,9 +42,7 @@ def translate(request: Request, launch: LaunchOptions, gpus: Sequence[Gpu]) -> T
         labels=Labels(request.labels, request.excluded_labels),
         system=request.system,
         launcher_is_mpirun=launch.launcher is None or launch.flavour is not None,
-        build_dir=folder / Path(request.build_dir).expanduser()
-        if request.names_build_dir
-        else None,
+        build_dir=build if request.names_build_dir else None,
     )
     if rccl_ci.is_test_runner(document):
         from ringcheck.formats.rccl_ci.runner import translate_test_runner
@@ -74,9 +74,10 @@ def launch_of_ranks(
 
     It uses mpirun even under a scheduler, so its files have mpirun's arguments.
     """
-    on_ranks = [suite for suite in suites if suite.ranks > 1]
-    if launch.hosts or launch.launcher or not (rccl.uses_mpirun and on_ranks):
+    if launch.hosts or launch.launcher or not rccl.uses_mpirun:
         return None
+    if not (on_ranks := [suite for suite in suites if suite.ranks > 1]):
+        return launch
     if launch.allocation():
         launch = replace(launch, launcher=_launcher_of(_mpi_of(on_ranks)).name)
         if rccl.prefers_allocation:
