@@ -85,6 +85,12 @@ def test_missing_evidence_is_no_pass(events, options, status, reason):
     assert reason in compare(expect=status).stdout.splitlines()[-1]
 
 
+def test_a_baseline_that_never_began_excuses_nothing():
+    write_run("old", end=RunEnded(at=1, refusal="no such file"))
+    write_run("new", FINE)
+    assert "no test has a result on both sides" in compare(expect=3).stdout
+
+
 def test_shards_count_together_and_one_may_be_set_against_itself():
     for night, status in (("old", "passed"), ("new", "failed")):
         write_run(f"{night}/1", FINE, shard="1/2")

@@ -26,6 +26,7 @@ from ringcheck.model.launch.environment import (
     tuning_variables,
 )
 from ringcheck.model.run import events
+from ringcheck.model.run.changes import TEST_COMMANDS
 from ringcheck.model.run.events import FORMAT
 from ringcheck.model.run.ledger import Ledger, Listener
 from ringcheck.model.run.result import RunResult
@@ -43,7 +44,6 @@ from ringcheck.runner.run import Run
 
 # By then the first launches are starting up, and this process only waits for them.
 _IDLE_AFTER_SECONDS = 0.2
-_TEST_COMMANDS = ("test", "shmem", "torch")
 
 
 def run_info(description: Description, run_id: str | None = None) -> events.RunInfo:
@@ -84,7 +84,7 @@ def execute(
     info = replace(
         info, commit=tested.commit, branch=tested.branch, profile=(subject or info).profile
     )
-    if info.command in _TEST_COMMANDS:
+    if info.command in TEST_COMMANDS:
         plan = GatedPlan(plan, partial(_look_up_failures, flags))
     directory = RunDirectory(flags.out.expanduser() if flags.out else parent / info.id)
     errors: list[Exception] = []  # they wait until the result has been stored, shown and sent

@@ -10,7 +10,7 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import FAILING, FAILING_THE_RUN, PASSING, Case
-from ringcheck.model.run.changes import RunRef, TestChange, TestChanges, TestKey
+from ringcheck.model.run.changes import TEST_COMMANDS, RunRef, TestChange, TestChanges, TestKey
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted, first_few
@@ -66,7 +66,7 @@ def holds_only_tests(sources: SideSources) -> bool:
     found = [each.result if isinstance(each, StoredRun) else each for each in sources.found]
     commands = {each.result.run.command for each in sources.found if isinstance(each, StoredRun)}
     measures = sources.variants or "bench" in commands or any(each.benchmarks for each in found)
-    return not measures and any(each.cases for each in found)
+    return not measures and bool(commands & TEST_COMMANDS or any(each.cases for each in found))
 
 
 def gather_tests(sources: SideSources) -> TestSide:

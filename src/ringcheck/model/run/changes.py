@@ -11,6 +11,7 @@ from ringcheck.model.run.cases import Status
 ChangeKind = Literal["new_failure", "old_failure", "vanished", "slower", "fixed"]
 TestKey = tuple[str, str]  # suite and id
 
+TEST_COMMANDS = frozenset({"test", "shmem", "torch"})
 # Runs on this branch are steps of a bisection, which say nothing of any real branch's state.
 BISECT_BRANCH = "bisect"
 
