@@ -11,7 +11,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from ringcheck.model.bench.series import split_series
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
-from ringcheck.report import changes, check, comparison, figures, fleet, tuning
+from ringcheck.report import bisection, changes, check, comparison, figures, fleet, tuning
 from ringcheck.report.figures import verdict_word
 from ringcheck.report.page import curves, failures, rings, timeline, topology
 from ringcheck.report.page.assets import asset, chart_library, inlined
@@ -27,6 +27,7 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
     cases = {"Cases": ("cases", failures.case_rows(result))}
     # By heading: a template in templates/sections, and what it shows. An empty one is left out.
     sections: dict[str, tuple[str, Any]] = {
+        "Bisection": ("bisection", result.bisect),
         "Findings": ("findings", result.findings),
         "Coverage": ("coverage", result.check),
         "Hosts": ("hosts", result.fleet and heat_map(result.fleet)),
@@ -37,7 +38,7 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
         "Comparison": ("comparisons", result.comparisons),
         "Benchmarks": (
             "benchmarks",
-            not result.fleet and result.benchmarks and _benchmarks(result),
+            not (result.fleet or result.bisect) and result.benchmarks and _benchmarks(result),
         ),
         **cases,
         "Timeline": ("timeline", timeline.timeline(result)),
@@ -87,6 +88,7 @@ def page_templates() -> jinja2.Environment:
         counted=counted, json=_json, ranks=name_ranks, seconds=format_seconds, verdict=verdict_word
     )
     templates.globals.update(
+        bisecting=bisection,
         changing=changes,
         checks=check,
         comparing=comparison,

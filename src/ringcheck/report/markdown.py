@@ -8,7 +8,7 @@ from ringcheck.model.bench.series import split_series
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import format_size, name_ranks
-from ringcheck.report import changes, check, fleet, tuning
+from ringcheck.report import bisection, changes, check, fleet, tuning
 from ringcheck.report.comparison import curve_title, difference_lines
 from ringcheck.report.figures import (
     SUMMARY_HEADS,
@@ -43,6 +43,7 @@ def render_markdown(result: RunResult) -> bytes:
             ("severity", "code", "finding", "what to try"),
             ((f.severity, f.code, f.message, f.advice) for f in result.findings),
         ),
+        *_bisection(result),
         *_changes(result),
         *_table(
             "Cases that did not pass",
@@ -57,7 +58,7 @@ def render_markdown(result: RunResult) -> bytes:
         *_hosts(result),
         *_tuning(result),
         *_comparisons(result),
-        *(() if result.fleet or result.tuning else _benchmarks(result)),
+        *(() if result.fleet or result.tuning or result.bisect else _benchmarks(result)),
         *_table(
             "Libraries",
             ("path", "version", "SHA-256", "used by"),
@@ -69,6 +70,12 @@ def render_markdown(result: RunResult) -> bytes:
         ),
     ]
     return "\n".join([*lines, ""]).encode()
+
+
+def _bisection(result: RunResult) -> Iterator[str]:
+    if found := result.bisect:
+        yield from _table("Outcome", bisection.OUTCOME_HEADS, bisection.outcome_rows(found))
+        yield from _table("Steps", bisection.STEP_HEADS, bisection.step_rows(found))
 
 
 def _changes(result: RunResult) -> Iterator[str]:

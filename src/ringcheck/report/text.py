@@ -9,6 +9,7 @@ from rich.console import Console, RenderableType
 from ringcheck.model.bench.series import split_series
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
+from ringcheck.report.bisection import step_line
 from ringcheck.report.changes import change_lines
 from ringcheck.report.console import closing_lines
 from ringcheck.report.figures import failures
@@ -34,6 +35,7 @@ def result_lines(result: RunResult, directory: Path = Path()) -> Iterator[Render
         yield f"and {counted(more, 'more case')} in the other formats"
     if result.changes and result.run.command == "compare":
         yield from change_lines(result.changes)
+    yield from map(step_line, result.bisect.steps) if result.bisect else ()
     yield from closing_lines(result, None)
 
 

@@ -136,6 +136,7 @@ def _joined(parts: Sequence[StoredRun], info: RunInfo) -> RunResult:
         refused=any(result.refused for result in moved),
         fleet=None,  # one part's would pass for the whole; the cases of all are kept
         tuning=None,
+        bisect=None,
         check=None,
         variants=(),
         seconds=max((result.seconds for result in moved if result.seconds), default=None),

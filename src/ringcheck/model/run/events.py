@@ -11,6 +11,7 @@ from ringcheck.model.bench.benchmarks import Benchmark, BenchmarkVerdict, Row
 from ringcheck.model.bench.comparison import Comparison
 from ringcheck.model.check.summary import CheckSummary
 from ringcheck.model.launch.machine import Machine, Rank
+from ringcheck.model.run.bisection import Bisection
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.changes import TestChanges
 from ringcheck.model.run.findings import Finding
@@ -170,6 +171,12 @@ class LaunchesAdvanced(_Event, frozen=True, tag="launches_advanced"):
     seconds_left: float | None = None  # at most
 
 
+class BisectionAdvanced(_Event, frozen=True, tag="bisection_advanced"):
+    """Sent again whenever more is known."""
+
+    bisection: Bisection
+
+
 class RunEnded(_Event, frozen=True, tag="run_ended"):
     at: float
     signal: int | None = None  # what interrupted it
@@ -194,5 +201,6 @@ Event = (
     | VariantProbed
     | CheckAdvanced
     | LaunchesAdvanced
+    | BisectionAdvanced
     | RunEnded
 )

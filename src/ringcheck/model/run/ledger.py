@@ -74,6 +74,7 @@ class Ledger:
         end = self._latest(events.RunEnded)
         judged, tuned = self._latest(events.FleetJudged), self._latest(events.TuningFound)
         checked, compared = self._latest(events.CheckAdvanced), self._latest(events.TestsCompared)
+        bisected = self._latest(events.BisectionAdvanced)
         variants = {each.variant.name: each.variant for each in self._all(events.VariantProbed)}
         unjudged = RunResult(
             format=events.FORMAT,
@@ -93,6 +94,7 @@ class Ledger:
             refused=bool(end and end.refusal is not None),
             check=checked.check if checked else None,
             changes=compared.changes if compared else None,
+            bisect=bisected.bisection if bisected else None,
         )
         verdict, reason = judge_run(unjudged, end)
         return replace(unjudged, verdict=verdict, reason=reason)

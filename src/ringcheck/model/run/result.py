@@ -9,6 +9,7 @@ from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.bench.comparison import Comparison
 from ringcheck.model.check.summary import CheckSummary
 from ringcheck.model.launch.machine import Rank
+from ringcheck.model.run.bisection import Bisection
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.changes import TestChanges
 from ringcheck.model.run.events import RunInfo
@@ -55,6 +56,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     refused: bool | None = None  # whether bad usage or input ended it
     check: CheckSummary | None = None
     changes: TestChanges | None = None  # since earlier runs
+    bisect: Bisection | None = None
 
 
 def identity_of(result: RunResult) -> str:
