@@ -76,7 +76,7 @@ RULES = (
         below=6,
     ),
     _ofi(
-        ("FI_EFA_USE_DEVICE_RDMA=1 was set by user, but",),
+        ("FI_EFA_USE_DEVICE_RDMA=1 was set by",),
         "FI_EFA_USE_DEVICE_RDMA=1 was set, but this EFA device has no RDMA read",
         "unset FI_EFA_USE_DEVICE_RDMA",
     ),

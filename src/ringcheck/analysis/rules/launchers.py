@@ -104,10 +104,16 @@ RULES = (
         fatal=False,
     ),
     _no_pmi(
-        ("No PMIx server was reachable", "OPAL ERROR"),
+        ("No PMIx server was reachable",),
+        "the launcher offers no PMIx, so Open MPI started each rank as a job of its own",
+        _MATCH_PMI,
+        fatal=False,
+    ),
+    _no_pmi(
+        ("OPAL ERROR",),
         "the ranks cannot reach the launcher's process interface (PMIx)",
         _MATCH_PMI,
-        r"No PMIx|in file \S*(?:pmix|ext)\w*_client",
+        r"in file \S*(?:pmix|ext)\w*_client",
         depth=Depth.FAULT,
         fatal=False,
     ),

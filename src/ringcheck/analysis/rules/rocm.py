@@ -135,7 +135,7 @@ RULES = (
     ),
     _of_host(
         "missing_library",
-        ("Failed to find ROCr runtime library", "Failed to find ROCm runtime library"),
+        ("Failed to find ROCm runtime library",),
         "RCCL cannot load the HSA runtime",
         "set RCCL_ROCR_PATH to the folder of libhsa-runtime64.so",
         depth=Depth.CLUE,

@@ -169,7 +169,7 @@ RULES = (
     ),
     Rule(
         "memory_corrupted",
-        ("Symmetric heap usage error detected", "Symmetric heap corruption"),
+        ("Symmetric heap usage error detected",),
         "the bookkeeping of rocSHMEM's symmetric heap was overwritten",
         "look for a write past the end of a symmetric buffer, and for a buffer that is freed twice",
         blames=Blame.RANK,
