@@ -16,6 +16,7 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.ledger import Ledger
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, first_few, format_seconds, name_ranks
+from ringcheck.report.bisection import bisection_lines
 from ringcheck.report.check import coverage_lines
 from ringcheck.report.comparison import comparison_lines
 from ringcheck.report.figures import libraries_used
@@ -78,6 +79,7 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
     yield from coverage_lines(result) if result.check else ()
     yield from fleet_lines(result.fleet) if result.fleet else ()
     yield from tuning_lines(result.tuning) if result.tuning else ()
+    yield from bisection_lines(result.bisect) if result.bisect else ()
     skips = Counter(case.reason for case in result.cases if case.status == "skipped")
     for reason, count in skips.most_common(_MAX_SKIP_REASONS):
         why = plain(reason or "no reason given").partition("\n")[0]
@@ -87,7 +89,7 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
     told = sum(len(same) if same[0].severity == "warning" else 1 for same in shown)
     if more := len(result.findings) - told:
         yield f"and {counted(more, 'more finding')} in the report"
-    for library, ranks in libraries_used(result).items():
+    for library, ranks in () if result.bisect else libraries_used(result).items():
         digest = f", {library.digests}" if library.digests else ""
         what = f"{library.version or 'unknown version'}{digest}, {name_ranks(ranks)}"
         yield _labelled("library", f"{library.path} ({what})")
