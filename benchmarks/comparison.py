@@ -3,7 +3,8 @@
     python benchmarks/comparison.py [--trials 500] [--seed 0]
 
 Simulates whole comparisons of 10 launches per side, 20 sizes and 10 cycles, and judges each with
-ringcheck's own code, beside a test that pools cycles and a fixed threshold.
+ringcheck's own code, beside a test that pools cycles and a fixed threshold. The column "until
+decided" goes on as `bench --against` does, with time for up to 32 launches.
 """
 
 import argparse
@@ -11,16 +12,18 @@ import sys
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 from scipy import stats
 
 from ringcheck.analysis.comparison import compare_sides
+from ringcheck.analysis.stopping import LOOKS, LOOKS_AFTER, undecided_rows
 from ringcheck.experiments.schedule import balanced_blocks
 from ringcheck.model.bench.benchmarks import Benchmark, Measurement, Row
 from ringcheck.model.bench.comparison import DEFAULT_MARGIN, Criteria, Side
 
-LAUNCHES, SIZES, CYCLES = 10, 20, 10
+LAUNCHES, MAX_LAUNCHES, SIZES, CYCLES = 10, 32, 20, 10
 CYCLE_NOISE, CYCLE_CORRELATION = 0.01, 0.6
-MAX_FALSE_ALARMS, MIN_CAUGHT = 0.05, 0.95
+MAX_FALSE_ALARMS, MAX_FALSE_ALARMS_WITH_STOPPING, MIN_CAUGHT = 0.05, 0.01, 0.95
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ EFFECTS = {
 }
 
 
-def simulate(world, effect, generator):
+def simulate(world, effect, generator, launches):
     """Times by side, launch, cycle and size."""
 
     def noise(*shape):
@@ -58,14 +61,14 @@ def simulate(world, effect, generator):
             generator.standard_t(3, shape) / 3**0.5 if world.heavy else generator.normal(size=shape)
         )
 
-    together, apart = noise(2, LAUNCHES, 1, 1), noise(2, LAUNCHES, 1, SIZES)
+    together, apart = noise(2, launches, 1, 1), noise(2, launches, 1, SIZES)
     logs = world.noise * (world.shared**0.5 * together + (1 - world.shared) ** 0.5 * apart)
-    cycles = noise(2, LAUNCHES, CYCLES, SIZES)
+    cycles = noise(2, launches, CYCLES, SIZES)
     for cycle in range(1, CYCLES):
         fresh = (1 - CYCLE_CORRELATION**2) ** 0.5 * cycles[:, :, cycle]
         cycles[:, :, cycle] = CYCLE_CORRELATION * cycles[:, :, cycle - 1] + fresh
     logs = logs + CYCLE_NOISE * cycles
-    for number, block in enumerate(balanced_blocks([0, 1], LAUNCHES, int(generator.integers(1e9)))):
+    for number, block in enumerate(balanced_blocks([0, 1], launches, int(generator.integers(1e9)))):
         for position, side in enumerate(block):
             logs[side, number] += world.drift * (2 * number + position) / (2 * LAUNCHES - 1)
     sizes, slowdown = effect
@@ -102,9 +105,31 @@ def alarms(times):
     }
 
 
+def alarm_with_stopping(times):
+    """Each launch counts with its median, and only at the sizes that were still undecided."""
+    whole = [as_side(np.median(side, axis=1, keepdims=True)).launches for side in times]
+    taken, wanted = [[], []], None
+    for number in range(1, MAX_LAUNCHES + 1):
+        for launches, side in zip(taken, whole, strict=True):
+            rows = (row for row in side[number - 1].rows if not wanted or row.bytes in wanted)
+            launches.append(replace(side[number - 1], rows=tuple(rows)))
+        if number in (*LOOKS_AFTER, MAX_LAUNCHES):
+            sides = (Side(name="", launches=tuple(launches)) for launches in taken)
+            found = compare_sides(*sides, Criteria(), paired=True, looks=LOOKS)
+            if not (wanted := {size for _, size in undecided_rows(found)}):
+                break
+    return found.verdict == "failed"
+
+
 def rates(world, effect, trials, seed):
     generator = np.random.default_rng(seed)
-    results = [alarms(simulate(world, effect, generator)) for _ in range(trials)]
+    results = [
+        {
+            "until decided": alarm_with_stopping(simulate(world, effect, generator, MAX_LAUNCHES)),
+            **alarms(simulate(world, effect, generator, LAUNCHES)),
+        }
+        for _ in range(trials)
+    ]
     return {method: sum(each[method] for each in results) / trials for method in results[0]}
 
 
@@ -123,7 +148,9 @@ def main():
                 print(f"| {' | '.join(heads)} |\n" + "|---" * len(heads) + "|")
             cells = (f"{rate:.1%}" for rate in found.values())
             print(f"| {name} | {world.name} | {' | '.join(cells)} |", flush=True)
-            if is_real and found["paired"] < MIN_CAUGHT:
+            if not is_real and found["until decided"] > MAX_FALSE_ALARMS_WITH_STOPPING:
+                missed.append(f"{name}, {world.name}: too many false alarms with stopping")
+            if is_real and min(found["paired"], found["until decided"]) < MIN_CAUGHT:
                 missed.append(f"{name}, {world.name}: caught too seldom")
             if not is_real and max(found["paired"], found["unpaired"]) > MAX_FALSE_ALARMS:
                 missed.append(f"{world.name}: too many false alarms")

@@ -58,6 +58,11 @@ class Surface:
         shared = noise(0, LAUNCH_NOISE)
         return {size: self.truth(setting, size) + shared + noise(0, NOISE) for size in SIZES}
 
+    takes_turns = False
+
+    async def time_together(self, settings):
+        return {setting: await self.time(setting, final=True) for setting in settings}
+
     def launches_left(self) -> float:
         return math.inf
 

@@ -31,6 +31,11 @@ class Lab:
             return None
         return {size: self.truth(setting, size, final) + self.noise(0, 0.01) for size in SIZES}
 
+    takes_turns = False
+
+    async def time_together(self, settings):
+        return {setting: await self.time(setting, final=True) for setting in settings}
+
     def launches_left(self):
         return self.budget - len(self.launched)
 

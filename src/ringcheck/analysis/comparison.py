@@ -18,6 +18,7 @@ from ringcheck.model.bench.comparison import (
     Curve,
     Method,
     Side,
+    SizeRatio,
     format_percent,
 )
 from ringcheck.model.units import counted, first_few, format_size
@@ -28,11 +29,12 @@ _SAYS_LITTLE = 0.2  # a detectable slowdown
 
 
 def compare_sides(
-    baseline: Side, candidate: Side, criteria: Criteria, *, paired: bool = False
+    baseline: Side, candidate: Side, criteria: Criteria, *, paired: bool = False, looks: int = 1
 ) -> Comparison:
     """With `paired`, the n-th launches of the two sides ran next to each other in time.
 
-    One side may have a single launch, if the other has three or more.
+    One side may have a single launch, if the other has three or more. `looks` is how often
+    the launches so far may be judged before the last of these judgements stands.
     """
     sound = tuple(launch for launch in baseline.launches if launch.verdict != "wrong")
     notes = [*baseline.notes, *candidate.notes]
@@ -47,7 +49,7 @@ def compare_sides(
     notes += unmatched("baseline", before, after) + unmatched("candidate", after, before)
     differences = find_differences(baseline, candidate)
     comparable = not any(difference.blocking for difference in differences)
-    curves = Judge(baseline, candidate, criteria, paired, comparable).curves(before, after)
+    curves = Judge(baseline, candidate, criteria, paired, comparable, looks).curves(before, after)
     limits = [size.detectable for curve in curves for size in curve.sizes]
     draft = Comparison(
         verdict="no_verdict",
@@ -70,6 +72,10 @@ def compare_sides(
         if side.passed_over
     )
     return replace(draft, verdict=verdict, reason=reason, notes=tuple(notes))
+
+
+def is_mostly_unjudged(sizes: Sequence[SizeRatio]) -> bool:
+    return 2 * sum(size.shift == "unjudged" for size in sizes) > len(sizes)
 
 
 def describe_change(curve: Curve, change: Change) -> str:
@@ -116,7 +122,7 @@ def _unsure(draft: Comparison) -> _Ruling | None:
     if not sizes:
         why = f": {draft.notes[0]}" if draft.notes else ""
         return "no_verdict", f"the sides have no measurement in common{why}"
-    if short := [size for size in sizes if size.shift == "unjudged"]:
+    if short := [size for size in sizes if size.shift == "unjudged" and not size.is_blind]:
         where = (
             "" if len(short) == len(sizes) else f" for {len(short)} of {len(sizes)} measurements"
         )
@@ -133,6 +139,8 @@ def _unsure(draft: Comparison) -> _Ruling | None:
             f"{format_size(noisiest.bytes)} it would take {_limit(draft.detectable)}; "
             "add launches or iterations"
         )
+    if is_mostly_unjudged(sizes):
+        return "no_verdict", f"too noisy: {_blindness(draft)}; add launches or iterations"
     return None
 
 
@@ -141,7 +149,7 @@ def _pass(draft: Comparison) -> _Ruling:
     if criteria.tolerance is not None:
         reason = f"no size is more than {format_percent(criteria.tolerance)} slower"
     else:
-        limits = [size.detectable or 0 for size in draft.sizes]
+        limits = [size.detectable or 0 for size in draft.sizes if not size.is_blind]
         typical = median(limits)
         reason = (
             f"no slowdown beyond {format_percent(criteria.margin)} was shown; the smallest "
@@ -154,7 +162,17 @@ def _pass(draft: Comparison) -> _Ruling:
             )
         if typical > _SAYS_LITTLE:
             reason += ", so this says little: add launches or cycles, or set --sensitivity"
+        if len(limits) < len(draft.sizes):
+            reason += f"; {_blindness(draft)}, so those were not judged"
     return "passed", reason + ("; some measurements were not compared" if draft.notes else "")
+
+
+def _blindness(draft: Comparison) -> str:
+    sizes = draft.sizes
+    return (
+        f"not even {format_percent(draft.criteria.max_detectable)} could have been shown in "
+        f"{sum(size.is_blind for size in sizes)} of {counted(len(sizes), 'measurement')}"
+    )
 
 
 def _limit(slowdown: float | None) -> str:

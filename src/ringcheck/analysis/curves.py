@@ -40,6 +40,7 @@ class Judge:
     criteria: Criteria
     paired: bool
     comparable: bool  # if not, ratios are given and nothing is concluded
+    looks: int = 1  # at which the launches so far may be judged, and which share the risk
 
     def curves(self, before: Samples, after: Samples) -> tuple[Curve, ...]:
         shared = {
@@ -48,7 +49,7 @@ class Judge:
             if (sizes := after[key].keys() & before.get(key, {}).keys())
         }
         # Bonferroni's correction. There are fewer bands than sizes, so it covers them too.
-        risk = _RISK / max(sum(map(len, shared.values())), 1)
+        risk = _RISK / max(sum(map(len, shared.values())), 1) / self.looks
         return tuple(self._curve(key, pairs, risk) for key, pairs in shared.items())
 
     def _curve(self, key: CurveKey, by_size: dict[int, _Pair], risk: float) -> Curve:
@@ -108,6 +109,9 @@ class Judge:
             low, high = math.exp(one.shift - reach), math.exp(one.shift + reach)
             if detectable is None:
                 detectable = (1 + self.criteria.margin) * math.exp(reach) - 1
+        is_blind = (
+            self.criteria.tolerance is None and (detectable or 0) > self.criteria.max_detectable
+        )
         return SizeRatio(
             bytes=size,
             baseline=_figures(self.baseline, key, size, pair[0]),
@@ -115,7 +119,7 @@ class Judge:
             ratio=math.exp(one.shift),
             low=low,
             high=high,
-            shift=shift,
+            shift="unjudged" if is_blind and shift == "unchanged" else shift,
             detectable=None if shift == "unjudged" else detectable,
         )
 
@@ -139,7 +143,11 @@ def _figures(side: Side, key: CurveKey, size: int, sample: Sample) -> Figures:
             chosen += f", {counted(choice.channels, 'channel')}" if choice.channels else ""
             break
     return Figures(
-        time_us=sample.time_us, busbw=sample.busbw, launches=len(sample.log_times), choice=chosen
+        time_us=sample.time_us,
+        busbw=sample.busbw,
+        launches=len(sample.log_times),
+        choice=chosen,
+        modes_us=sample.modes_us,
     )
 
 

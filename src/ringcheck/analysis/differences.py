@@ -50,7 +50,17 @@ def find_differences(baseline: Side, candidate: Side) -> tuple[Difference, ...]:
             values = baseline.variables.get(name), candidate.variables.get(name)
             if values[0] != values[1]:
                 found.append(Difference(name, *values))
+    if baseline.builds and baseline.builds == candidate.builds:
+        found = [each for each in found if not _only_says_where(each)]
     return tuple(found)
+
+
+def _only_says_where(difference: Difference) -> bool:
+    """Whether it is the library's path, or the loader's first entry, which leads to that."""
+    if difference.name not in ("LD_LIBRARY_PATH", "LD_PRELOAD"):
+        return difference.name == "library"
+    old, new = ((value or "").split(":") for value in (difference.baseline, difference.candidate))
+    return old[1:] == new[1:] or old == (new[1:] or [""]) or new == (old[1:] or [""])
 
 
 def _mismatches(before: Sequence[Benchmark], after: Sequence[Benchmark]) -> Iterator[Difference]:

@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from ringcheck.model.bench.benchmarks import Benchmark, Measurement
 from ringcheck.model.bench.comparison import PLACEMENTS, CurveKey
 
+_MIN_MODE_LAUNCHES, _MIN_MODE_GAP = 3, math.log(1.1)
+
 
 @dataclass
 class Sample:
@@ -22,6 +24,17 @@ class Sample:
     @property
     def time_us(self) -> float:
         return math.exp(fmean(self.log_times.values()))
+
+    @property
+    def modes_us(self) -> tuple[float, float] | None:
+        """The typical times of two groups of launches, if a clear gap lies between them."""
+        times = sorted(self.log_times.values())
+        for cut in range(_MIN_MODE_LAUNCHES, len(times) - _MIN_MODE_LAUNCHES + 1):
+            fast, slow = times[:cut], times[cut:]
+            widest = max(fast[-1] - fast[0], slow[-1] - slow[0])
+            if slow[0] - fast[-1] > max(_MIN_MODE_GAP, 3 * widest):
+                return math.exp(fmean(fast)), math.exp(fmean(slow))
+        return None
 
     @property
     def busbw(self) -> float | None:

@@ -29,8 +29,15 @@ FINAL_LAUNCHES = 2 * _MIN_BLOCKS + 1
 
 
 class Timer(Protocol):
+    @property
+    def takes_turns(self) -> bool:
+        """Whether the finalists of one block ran side by side, and so share their noise."""
+
     async def time(self, setting: Setting, *, final: bool = False) -> Times | None:
         """Launches a setting once. Returns None if it did not run or is not to be trusted."""
+
+    async def time_together(self, settings: Sequence[Setting]) -> Mapping[Setting, Times | None]:
+        """Launches each finalist once, so that all see the same conditions."""
 
     def launches_left(self) -> float: ...
 
@@ -175,9 +182,10 @@ class _Search:
         while claims and block < _LOOKS[-1]:
             block += 1
             sides = list(dict.fromkeys((DEFAULT, *(claim.setting for claim in claims))))
-            for setting in sides[:: 1 if block % 2 else -1]:  # a steady drift then cancels out
+            order = sides[:: 1 if block % 2 else -1]  # a steady drift then cancels out
+            for setting, times in (await self._timer.time_together(order)).items():
                 self._launches += 1
-                if times := await self._timer.time(setting, final=True):
+                if times:
                     self._fresh[setting].append(times)
                 elif setting == DEFAULT:
                     self._complete = False
@@ -202,7 +210,7 @@ class _Search:
             [fmean(times[size] for size in claim.sizes) for times in self._fresh[setting][:count]]
             for setting in (DEFAULT, claim.setting)
         )
-        return estimate(before, after, paired=False)
+        return estimate(before, after, paired=self._timer.takes_turns)
 
     def _shift_at(self, setting: Setting, size: int) -> float:
         return self._estimate(_Claim(setting, (size,))).shift

@@ -11,8 +11,9 @@ from typer.core import TyperCommand
 from ringcheck.cli.bench_options import Collectives, EngineFlags, MatrixFlags
 from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags
 from ringcheck.cli.groups import with_groups
-from ringcheck.cli.options import RunFlags, Verbose, count_option
+from ringcheck.cli.options import RunFlags, Verbose, count_option, seconds_option
 from ringcheck.cli.settings import Config, typed_options
+from ringcheck.model.bench.comparison import DEFAULT_BUDGET
 from ringcheck.model.errors import UsageError
 
 _EXTRA_ARGS = "extra_args"
@@ -50,6 +51,9 @@ def bench(
         typer.Option(metavar="FILE_OR_DIR", help="Compare with this library, launched in turns."),
     ] = None,
     blocks: BlockFlags,
+    budget: Annotated[
+        float, seconds_option("How long --against may go on measuring while it is undecided.")
+    ] = DEFAULT_BUDGET,
     baseline: Annotated[
         str | None,
         typer.Option(
@@ -76,9 +80,12 @@ def bench(
     typed = typed_options(context)
     if against and baseline:
         raise UsageError("--against and --baseline each name a baseline; give one of them")
-    if not against and typed & vars(blocks).keys():
+    compares = bool(against or context.obj)  # `bisect` sets the latter
+    if not compares and typed & vars(blocks).keys():
         raise UsageError("--launches and --seed need --against; --cycles repeats within a launch")
-    if not (against or baseline) and typed & vars(criteria).keys():
+    if "budget" in typed and (not compares or typed & {"launches", "tolerance"}):
+        raise UsageError("--budget needs --against, without --launches or --tolerance")
+    if not (compares or baseline) and typed & vars(criteria).keys():
         raise UsageError("--margin, --sensitivity and --tolerance need --against or --baseline")
     if {"step_factor", "step_bytes"} <= typed:
         raise UsageError("--step-factor and --step-bytes each give the step; give one of them")
@@ -87,6 +94,11 @@ def bench(
     request = replace(how.request(matrix), extra_args=context.meta[_EXTRA_ARGS])
     inventory = detect_gpus(request.launch.full_env)
     request = apply_config(request, config, inventory)
+    if "budget" in typed:  # which wins over a number of launches in the settings
+        blocks = replace(blocks, launches=None)
+    if context.obj:  # `bisect` takes the work, to run it on each build
+        context.obj(request, inventory, criteria.resolve(), blocks, budget)
+        return
     candidate = prepare(request, inventory)
     plan: Plan = candidate
     if baseline:
@@ -99,5 +111,7 @@ def bench(
         from ringcheck.experiments.against.plan import AgainstPlan, prepare_baseline
 
         other = prepare_baseline(against.expanduser(), candidate, request, inventory)
-        plan = AgainstPlan(other, candidate, criteria.resolve(), blocks.launches, blocks.seed)
+        plan = AgainstPlan(
+            other, candidate, criteria.resolve(), blocks.launches, blocks.seed, budget
+        )
     execute(plan, run, partial(BenchmarkTables, verbose=verbose))

@@ -18,6 +18,7 @@ _SEEDS_DRAWN = 1_000_000
 @with_groups
 def check(
     *,
+    context: typer.Context,
     seconds: Annotated[
         float,
         seconds_option("How long to search. Shrinking a fault comes on top."),
@@ -74,4 +75,7 @@ def check(
         known_failures=known_failures and known_failures.expanduser(),
         replay=replay,
     )
+    if context.obj:  # `bisect` takes the work, to run it on each build
+        context.obj(request)
+        return
     execute(prepare(request), run, FaultLines)

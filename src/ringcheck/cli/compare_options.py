@@ -52,7 +52,12 @@ class CriteriaFlags:
 class BlockFlags:
     """How often each side is launched, and in what order."""
 
-    launches: Annotated[int, count_option(1, "Timed launches of each side.", max=1000)] = 10
+    launches: Annotated[
+        int | None,
+        count_option(
+            1, "Timed launches of each side.  [default: 10; in bench, until decided]", max=1000
+        ),
+    ] = None
     seed: Annotated[
         int, typer.Option(metavar="N", help="The seed for the order of those launches.")
     ] = 0

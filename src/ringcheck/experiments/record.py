@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ringcheck.analysis.comparison import describe_change
+from ringcheck.analysis.comparison import describe_change, is_mostly_unjudged
 from ringcheck.bench.recorder import Recorder
 from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.bench.comparison import Comparison, Curve, Side
@@ -63,8 +63,8 @@ def _case(series: str, curves: list[Curve], comparison: Comparison) -> Case:
     )
     if reason:
         status = "failed"
-    elif comparison.verdict == "no_verdict" or any(
-        size.shift == "unjudged" for curve in curves for size in curve.sizes
+    elif comparison.verdict == "no_verdict" or is_mostly_unjudged(
+        [size for curve in curves for size in curve.sizes]
     ):
         status, reason = "skipped", "not judged"
     return Case(id=series, suite=_SUITE, status=status, reason=reason or None)

@@ -57,7 +57,10 @@ class Variant:
         return outcome
 
     async def time(self) -> Outcome:
-        outcome = await measure(self.runner, self.bench, self.name)
+        return self.take(await measure(self.runner, self.bench, self.name))
+
+    def take(self, outcome: Outcome) -> Outcome:
+        """Adds a timed launch, or fails it if it ran on another library than the earlier ones."""
         self.libraries = self.libraries or outcome.libraries
         known = {each.digests for each in self.libraries}
         others = [each for each in outcome.libraries if each.sha256 and each.digests not in known]
@@ -79,9 +82,9 @@ class Variant:
                 self._reported.add(kind)
                 self.runner.report(finding.about(self.name))
 
-    def compare_with(self, baseline: "Variant", criteria: Criteria) -> Comparison:
+    def compare_with(self, baseline: "Variant", criteria: Criteria, looks: int = 1) -> Comparison:
         """Judges its times against those of a baseline that was launched in turns with it."""
-        found = compare_sides(baseline._side(), self._side(), criteria, paired=True)
+        found = compare_sides(baseline._side(), self._side(), criteria, paired=True, looks=looks)
         # Both were asked for the same work, so what this one left out may hide a slowdown.
         lacking = unmatched("baseline", collect(baseline.launches), collect(self.launches))
         if lacking and found.verdict == "passed":
@@ -104,6 +107,7 @@ class Variant:
             name=self.name,
             launches=tuple(self.launches),
             facts=facts | telling_facts([self.facts]),
+            builds=frozenset(each.digests for each in self.libraries if each.sha256),
             variables=self.variables,
             choices=self.log.choices if self.log else (),
         )

@@ -65,6 +65,25 @@ def difference_lines(comparison: Comparison) -> list[str]:
     return list(map(_difference_text, news))
 
 
+def blind_lines(comparison: Comparison) -> list[str]:
+    return [
+        f"{curve_title(curve)}: too noisy at {', '.join(blind)}"
+        for curve in comparison.curves
+        if (blind := [format_size(size.bytes) for size in curve.sizes if size.is_blind])
+    ]
+
+
+def mode_lines(comparison: Comparison) -> list[str]:
+    return [
+        f"{curve_title(curve)}: at {format_size(size.bytes)}, launches of the {side} take either "
+        f"{number(figures.modes_us[0])} or {number(figures.modes_us[1])} us"
+        for curve in comparison.curves
+        for size in curve.sizes
+        for side, figures in (("baseline", size.baseline), ("candidate", size.candidate))
+        if figures.modes_us
+    ]
+
+
 def _difference_text(difference: Difference) -> str:
     before, after = (
         "unset" if value is None else value for value in (difference.baseline, difference.candidate)
@@ -89,7 +108,7 @@ def _basis(comparison: Comparison) -> str:
 def _table(curve: Curve) -> list[Text]:
     rows = []
     for size in curve.sizes:
-        remarks = [size.shift] if size.shift in _STYLES else []
+        remarks = [size.shift] if size.shift in _STYLES else ["not judged"] * size.is_blind
         before, after = size.baseline.choice, size.candidate.choice
         choice = [f"{before} -> {after}"] if before and after and before != after else []
         rows.append((*size_cells(size), "  ".join([*remarks, *choice])))
@@ -114,6 +133,8 @@ def _remarks(comparison: Comparison) -> Iterator[tuple[str, str, list[str]]]:
     changes = [(curve, change) for curve in comparison.curves for change in curve.changes]
     for shift, style in _STYLES.items():
         yield shift, style, [describe_change(*pair) for pair in changes if pair[1].shift == shift]
+    yield "not judged", "yellow", blind_lines(comparison)
+    yield "two modes", "yellow", mode_lines(comparison)
     yield "differs", "bold", difference_lines(comparison)
     yield "not compared", "yellow", list(comparison.notes)
 

@@ -1,6 +1,7 @@
 """Live progress on standard error: one line on a terminal, an occasional line elsewhere."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,6 +35,8 @@ class Progress:
         self._collectives: dict[int, str] = {}
         self._doing = "starting"
         self._search: CheckSummary | None = None
+        self._launches: events.LaunchesAdvanced | None = None
+        self._first_launch: tuple[int, float] | None = None  # how many were done, and when
         self._live: Live | None = None
 
     def __enter__(self) -> "Progress":
@@ -68,6 +71,9 @@ class Progress:
                 self._doing = name
             case events.CheckAdvanced(check=check):
                 self._search = check
+            case events.LaunchesAdvanced():
+                self._launches = event
+                self._first_launch = self._first_launch or (event.done, time.monotonic())
             case events.BenchmarkStarted(index=index, benchmark=benchmark):
                 self._doing = self._collectives[index] = benchmark.collective or "benchmark"
             case events.RowMeasured(index=index, row=row):
@@ -86,11 +92,23 @@ class Progress:
             doing = "shrinking a failure" if search.shrinking else search.extent
             return f"[{format_seconds(elapsed)}, about {left} left, {faults}] {doing}"
         parts = [f"{done:,}/{self._planned:,}", format_seconds(elapsed)]
-        if 0 < done < self._planned:
+        if self._launches:
+            parts = [*self._launch_progress(self._launches, elapsed)]
+        elif 0 < done < self._planned:
             parts.append(f"about {format_seconds(elapsed / done * (self._planned - done))} left")
         if self._failed:
             parts.append(f"{self._failed:,} failed")
         return f"[{', '.join(parts)}] {plain(self._doing)}"
+
+    def _launch_progress(self, state: events.LaunchesAdvanced, elapsed: float) -> Iterator[str]:
+        yield f"{state.done}{f'/{state.planned}' if state.planned else ''} launches of each"
+        yield format_seconds(elapsed)
+        before, since = self._first_launch or (0, 0)
+        if state.seconds_left is not None:
+            yield f"at most {format_seconds(state.seconds_left)} left"
+        elif state.planned and state.done > before:
+            each = (time.monotonic() - since) / (state.done - before)
+            yield f"about {format_seconds(each * (state.planned - state.done))} left"
 
     def _make_live(self) -> "Live":
         from rich.live import Live

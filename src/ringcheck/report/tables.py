@@ -8,7 +8,7 @@ from rich.text import Text
 
 from ringcheck.model.bench.comparison import PLACEMENTS
 from ringcheck.model.bench.series import Series
-from ringcheck.model.run.findings import Finding
+from ringcheck.model.run.findings import Finding, name_culprits
 from ringcheck.report import figures
 from ringcheck.report.plain import plain
 
@@ -80,7 +80,8 @@ def finding_lines(finding: Finding) -> Text:
         (f" [{plain(finding.code)}]", "dim"),
         f" {plain(finding.message)}",
     )
-    details = []
+    culprits = name_culprits(finding.ranks, finding.hosts)
+    details = [f"at fault: {culprits}"] if culprits and culprits not in finding.message else []
     if evidence := finding.evidence:
         place = evidence.path if evidence.line is None else f"{evidence.path}:{evidence.line}"
         details.append(f"{place}: {evidence.text}" if evidence.text else f"see {place}")

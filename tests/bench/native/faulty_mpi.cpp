@@ -20,6 +20,7 @@ extern "C" int MPI_Allreduce_c(const void* in, void* out, MPI_Count count, MPI_D
   if (level == MPI_THREAD_MULTIPLE && fault() == "refuses_threads") return MPI_SUCCESS;
   std::string now = fault(count);
   maybe_fall(rank, now);
+  if (static int calls; now == "late_crash" && ++calls > 60) maybe_fall(rank, "crash");
   if (now == "untouched" || skips_this_call(count, now)) return MPI_SUCCESS;
   if (now == "dropped_tail") count--;
   if (now == "overrun") count++;

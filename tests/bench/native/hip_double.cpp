@@ -1,4 +1,6 @@
 // HIP on host memory. DOUBLE_GPUS and DOUBLE_FREE_BYTES describe the machine.
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 
 #include <condition_variable>
@@ -107,7 +109,12 @@ using UploadSource = const void*;
 #endif
 
 extern "C" {
-hipError_t hipInit(unsigned) { return hipSuccess; }
+// DOUBLE_EXCLUSIVE names a file whose lock stands for a GPU that takes one process at a time.
+hipError_t hipInit(unsigned) {
+  const char* lock = getenv("DOUBLE_EXCLUSIVE");
+  bool is_taken = lock && flock(open(lock, O_CREAT | O_RDWR, 0600), LOCK_EX | LOCK_NB);
+  return is_taken ? hipErrorInvalidValue : hipSuccess;
+}
 const char* hipGetErrorString(hipError_t error) {
   return error == hipErrorOutOfMemory ? "out of memory" : "invalid argument";
 }

@@ -38,7 +38,12 @@ def gate(result, named=None, **criteria):
         (STEADY, 1.05, "failed", "against the last 8 good runs, all_reduce_float_sum is 5% slower"),
         (STEADY, 0.5, "passed", "no slowdown"),
         ((1, 1.06, 0.95), 1.3, "failed", "too scattered for the statistical test"),
-        ((1, 2, 1, 1), 1.9, "no_verdict", "one of them was about as slow"),
+        ((1, 2, 1, 2, 1), 1.9, "no_verdict", "one of them was about as slow"),
+        ((1, 2, 1, 1), 1.9, "failed", "times of a stalled run left out"),
+        ((1, 40), 30, "failed", "of a stalled run left out"),
+        ((*STEADY, 40), 1.05, "failed", "5% slower"),
+        ((*STEADY, {SIZES[1]: 40}), {SIZES[1]: 30}, "failed", "slower at 1 MiB"),
+        ((1, 1.06, 0.95), 1, "passed", "together, the smallest detectable is 16.6% at a typical"),
         ((5, *STEADY, 1, 1), 1.05, "failed", "the last 10 good runs"),
     ],
 )

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ringcheck.bench.builtin.engine import Engine, engine_command
-from ringcheck.bench.builtin.memory import fit_sizes
-from ringcheck.bench.builtin.sweep import sweep
+from ringcheck.bench.builtin.memory import fit_sizes, largest_message
+from ringcheck.bench.builtin.sweep import Sweep
+from ringcheck.bench.builtin.turns import CannotTakeTurnsError, Seat
 from ringcheck.bench.floors import check_floors, check_skipped
 from ringcheck.bench.plan import Bench
 from ringcheck.bench.recorder import Recorder
@@ -24,6 +25,9 @@ _STATUSES: dict[FailureKind, Status] = {"died": "crashed", "hung": "timed_out"}
 
 @dataclass(frozen=True)
 class BuiltinBench(Bench):
+    seat: Seat | None = None  # where other launches take turns with this one
+    only_rows: frozenset[tuple[str, int]] | None = None  # the case and the bytes of each
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for collective in self.matrix.collectives:
@@ -51,6 +55,9 @@ class _Session:
         self._setup, self._matrix = bench.setup, bench.matrix
         self._recorder = Recorder(runner)
         self._engine = Engine(runner, bench.setup, bench.timeout)
+        self._seat, self._only_rows = bench.seat, bench.only_rows
+        self._sweep = Sweep(self._engine, bench.matrix, bench.setup.ranks, bench.seat)
+        self._has_started = False
         self._unfinished = list(bench.matrix.collectives)
         self._operation: Operation | None = None  # in progress
 
@@ -63,6 +70,8 @@ class _Session:
             async with self._engine.start(operations, ids, BUFFER_FUNCTIONS[kind] if kind else ()):
                 await self._measure()
         except RankError as error:
+            if self._seat and self._seat.turns.is_a_trial and not self._has_started:
+                raise CannotTakeTurnsError(error.finding.message, after_failure=True) from None
             self._abandon(error)
 
     async def _measure(self) -> None:
@@ -70,9 +79,12 @@ class _Session:
         recorder.report_all(engine.warnings)
         sizes, notes = fit_sizes(self._setup, self._matrix, engine.hellos, engine.connected)
         recorder.report_all(notes)
+        if self._seat:
+            await self._make_room(self._seat, sizes[-1])
         timing = self._matrix.timing
         request = Allocate(sizes[-1], timing.misalignment, timing.buffers)
         lacks = [reply.lack for reply in await engine.ask(request, Done, START_UP) if reply.lack]
+        self._has_started = True
         skips = self._matrix.empty_operations(sizes, self._setup.ranks) | engine.unsupported
         skips |= {each.id: lack for lack in lacks[:1] for each in self._matrix.operations()}
         measured = [each for each in self._matrix.operations() if each.id not in skips]
@@ -81,7 +93,19 @@ class _Session:
         while self._unfinished:
             await self._run_collective(self._unfinished[0], sizes, skips)
             del self._unfinished[0]
+        if self._seat:
+            await self._seat.end_together()
         recorder.report_all(await engine.finish())
+
+    async def _make_room(self, seat: Seat, size: int) -> None:
+        """Returns once every side has seen the memory that is free without anyone's buffers."""
+        engine = self._engine
+        largest, why = largest_message(
+            self._setup, engine.hellos, engine.connected, seat.turns.sides
+        )
+        if size > largest and seat.turns.is_a_trial:
+            raise CannotTakeTurnsError(f"they do not fit in memory together: {why} each")
+        await seat.start_together()
 
     def _abandon(self, error: RankError) -> None:
         """Charges the failure to the work in progress. The rows before it stay."""
@@ -125,19 +149,28 @@ class _Session:
             if operation.id in skips:
                 recorder.end_case(operation.id, "skipped", skips[operation.id], job=self._job)
                 continue
+            if not (wanted := self._wanted(operation, sizes)):
+                recorder.end_case(operation.id, "skipped", "not asked for", job=self._job)
+                continue
             if not recorder.in_benchmark:
                 recorder.describe_benchmark(self._benchmark(collective))
-            wrong = await self._run_operation(operation, sizes)
+            wrong = await self._run_operation(operation, wanted)
             first_wrong = first_wrong or wrong
         if recorder.in_benchmark:
             recorder.end_benchmark("wrong" if first_wrong else "ok", first_wrong)
 
+    def _wanted(self, operation: Operation, sizes: list[int]) -> list[int]:
+        rows, ranks = self._only_rows, self._setup.ranks
+        return [
+            s for s in sizes if not rows or (operation.id, operation.row_bytes(s, ranks)) in rows
+        ]
+
     async def _run_operation(self, operation: Operation, sizes: list[int]) -> str | None:
         """Returns what was wrong with its values, if anything."""
-        recorder, ranks = self._recorder, self._setup.ranks
+        recorder = self._recorder
         self._operation, began, wrong = operation, time.monotonic(), None
         rows: list[Row] = []
-        async for row, finding in sweep(self._engine, operation, sizes, self._matrix, ranks):
+        async for row, finding in self._sweep.rows(operation, sizes):
             recorder.add_row(row)
             rows.append(row)
             if finding and not wrong:

@@ -2,9 +2,14 @@
 
 import math
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
 from statistics import fmean, median
 
+from msgspec.structs import replace
+
 from ringcheck.bench.builtin.engine import Engine
+from ringcheck.bench.builtin.turns import Seat, Stage
 from ringcheck.bench.matrix import Matrix
 from ringcheck.model.bench.benchmarks import Measurement, RankTime, Row, Spread
 from ringcheck.model.bench.engine import CheckedCall, Measure, Measured, Mismatch, Operation, Sample
@@ -25,42 +30,63 @@ _CALLS: dict[CheckedCall, str] = {
 }
 
 
-async def sweep(
-    engine: Engine, operation: Operation, sizes: Sequence[int], matrix: Matrix, ranks: int
-) -> AsyncIterator[tuple[Row, Finding | None]]:
-    """Yields each row, with what was wrong in it."""
-    timing = matrix.timing
-    bus_factor = operation.traits.bus_factor(ranks)
+@dataclass(frozen=True)
+class Sweep:
+    engine: Engine
+    matrix: Matrix
+    ranks: int
+    seat: Seat | None  # where other launches take turns with this one
 
-    def measurement(size: int, samples: list[Sample]) -> Measurement:
-        seconds = _COMBINE[timing.rank_time or "average"]([sample.seconds for sample in samples])
-        wrong = sum(mismatch.wrong for sample in samples for mismatch in sample.mismatches)
-        checked = all(sample.checked for sample in samples)
-        return Measurement.from_time(size, seconds * 1e6, bus_factor, wrong if checked else None)
-
-    for cycle in range(matrix.cycles):
-        warmup_iters = 0 if cycle else timing.warmup_iters or 0
-        for size in sizes:
-            actual = operation.row_bytes(size, ranks)
-            doing = f"{operation.id} at {format_size(actual)}"
+    async def rows(
+        self, operation: Operation, sizes: Sequence[int]
+    ) -> AsyncIterator[tuple[Row, Finding | None]]:
+        """Yields each row, with what was wrong in it."""
+        timing, number = self.matrix.timing, self.matrix.operations().index(operation)
+        for cycle, size in product(range(self.matrix.cycles), sizes):
             request = Measure(
-                operation,
-                size,
-                warmup_iters,
-                timing.iters or 1,
-                timing.graph_launches or 0,
-                timing.root,
-                matrix.single_calls,
+                operation=operation,
+                size=size,
+                warmup_iters=0 if cycle else timing.warmup_iters or 0,
+                iters=timing.iters or 1,
+                graph_launches=timing.graph_launches or 0,
+                root=timing.root,
+                single_calls=self.matrix.single_calls,
             )
-            replies = await _measure(engine, request, doing)
-            placements = (
-                [r.out_of_place for r in replies],
-                [r.in_place for r in replies if r.in_place],
+            actual = operation.row_bytes(size, self.ranks)
+            doing = f"{operation.id} at {format_size(actual)}"
+            bursts = await self._bursts(request, doing, (number, cycle, size))
+            apart = [[reply.out_of_place for reply in burst] for burst in bursts]
+            in_place = [[reply.in_place for reply in burst if reply.in_place] for burst in bursts]
+            row = Row(
+                bytes=actual,
+                dtype=operation.dtype,
+                op=operation.op,
+                cycle=cycle,
+                out_of_place=self._measurement(operation, actual, apart),
+                in_place=self._measurement(operation, actual, in_place) if in_place[0] else None,
+                spread=_spread(bursts[0], self.engine) if request.single_calls else None,
             )
-            apart, in_place = (measurement(actual, each) if each else None for each in placements)
-            spread = _spread(replies, engine) if matrix.single_calls else None
-            row = Row(actual, operation.dtype, operation.op, cycle, apart, in_place, spread)
-            yield row, _first_wrong(operation, actual, placements)
+            yield row, _first_wrong(operation, actual, (apart[0], in_place[0]))
+
+    async def _bursts(self, request: Measure, doing: str, stage: Stage) -> list[list[Measured]]:
+        """Returns the replies to each burst of calls. The first is the one that is checked."""
+        if self.seat is None:
+            return [await _measure(self.engine, request, doing)]
+        bursts = []
+        async for _ in self.seat.take_turns(stage):
+            bursts.append(await _measure(self.engine, request, doing))
+            request = replace(request, checks=False, single_calls=0)
+        return bursts
+
+    def _measurement(
+        self, operation: Operation, size: int, bursts: Sequence[Sequence[Sample]]
+    ) -> Measurement:
+        combine = _COMBINE[self.matrix.timing.rank_time or "average"]
+        seconds = median(combine([sample.seconds for sample in burst]) for burst in bursts)
+        wrong = sum(mismatch.wrong for sample in bursts[0] for mismatch in sample.mismatches)
+        checked = all(sample.checked for sample in bursts[0])
+        bus_factor = operation.traits.bus_factor(self.ranks)
+        return Measurement.from_time(size, seconds * 1e6, bus_factor, wrong if checked else None)
 
 
 async def _measure(engine: Engine, request: Measure, doing: str) -> list[Measured]:

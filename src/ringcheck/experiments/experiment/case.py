@@ -89,11 +89,9 @@ class VariantCase:
         )
         self.variant.runner.emit(events.VariantProbed(variant=probed))
 
-    async def time(self, number: int) -> Outcome:
-        outcome = await self.variant.time()
+    def take_launch(self, number: int, outcome: Outcome) -> None:
         self._folder.keep_launch(self.spec.name, number, outcome.logs)
         self._require_success(outcome)
-        return outcome
 
     def conclude(self) -> Case:
         """Checks what is expected of its times, and returns its verdict."""

@@ -12,6 +12,7 @@ from msgspec import structs
 
 from ringcheck.bench.plan import Bench
 from ringcheck.bench.request import BenchRequest, prepare
+from ringcheck.experiments.blocks import Blocks
 from ringcheck.experiments.experiment.case import SUITE, VariantCase
 from ringcheck.experiments.experiment.environment import (
     clean_environment,
@@ -172,12 +173,15 @@ class ExperimentPlan:
         if done:
             taken = counted(len(done), "launch", "launches")
             runner.report(_note(f"resumed: {taken} of each variant came from the interrupted run"))
-        blocks = balanced_blocks(cases, launches, seed)
-        for number, block in enumerate(blocks[len(done) :], start=len(done) + 1):
+        blocks, by_name = Blocks(runner), {case.spec.name: case for case in cases}
+        orders = balanced_blocks(cases, launches, seed)
+        for number, order in enumerate(orders[len(done) :], start=len(done) + 1):
+            runner.emit(events.LaunchesAdvanced(done=number - 1, planned=launches))
             measured = {}
-            for case in block:
-                if case.is_timed and cases[0].is_timed:
-                    measured[case.spec.name] = [*(await case.time(number)).result.benchmarks]
+            variants = [case.variant for case in order if case.is_timed and cases[0].is_timed]
+            async for variant, outcome in blocks.time(variants):
+                by_name[variant.name].take_launch(number, outcome)
+                measured[variant.name] = [*outcome.result.benchmarks]
             # A failure stays out of the journal: a resumed run must meet it for itself.
             if all(case.is_timed for case in cases):
                 folder.finish_block(fingerprint, measured)

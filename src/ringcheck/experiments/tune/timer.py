@@ -1,13 +1,14 @@
 """Times the settings of one collective for the search, and accounts for each as a case."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
 
 from ringcheck.analysis.samples import collect
 from ringcheck.analysis.tuning_search import FINAL_LAUNCHES, Space, Times
 from ringcheck.bench.plan import Bench
+from ringcheck.experiments.blocks import Blocks
 from ringcheck.experiments.outcome import Outcome
 from ringcheck.experiments.record import record_cases
 from ringcheck.experiments.tune.probe import Probe
@@ -52,6 +53,7 @@ def _methods(collective: str) -> list[Setting]:
 @dataclass
 class BenchTimer:
     runner: Runner
+    blocks: Blocks
     bench: Bench  # of one collective
     deadline: float
     seconds: list[float]  # of launches so far; it starts with a guess
@@ -82,9 +84,22 @@ class BenchTimer:
         except asyncio.TimeoutError:
             self._skip(setting, "it was stopped, to keep within --budget")
             return None
+        return self._take(setting, outcome, awake_time() - began)
+
+    @property
+    def takes_turns(self) -> bool:
+        return bool(self.blocks.takes_turns)
+
+    async def time_together(self, settings: Sequence[Setting]) -> dict[Setting, Times | None]:
+        began, variants = awake_time(), list(map(self.variant, settings))
+        outcomes = [outcome async for _, outcome in self.blocks.time(variants)]
+        each = (awake_time() - began) / len(settings)
+        return {s: self._take(s, o, each) for s, o in zip(settings, outcomes, strict=True)}
+
+    def _take(self, setting: Setting, outcome: Outcome, seconds: float) -> Times | None:
         if not self.admit(setting, outcome):
             return None
-        self.seconds.append(awake_time() - began)
+        self.seconds.append(seconds)
         times = _times(outcome)
         self._sizes = self._sizes or set(times)
         if not self._sizes <= times.keys():  # its buffers left less memory for the sweep

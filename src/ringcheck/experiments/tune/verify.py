@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ringcheck.analysis.tuning_rules import rule_at
 from ringcheck.bench.plan import Bench
+from ringcheck.experiments.blocks import Blocks
 from ringcheck.experiments.record import record_comparison
 from ringcheck.experiments.schedule import balanced_blocks
 from ringcheck.experiments.tune.probe import Probe, probe
@@ -36,11 +37,13 @@ async def verify(
         runner.report(Finding.of("tuner_not_applied", message, evidence=evidence))
         return False
     default.libraries = tuned.libraries  # the two differ only in variables
+    blocks = Blocks(runner)
     for block in balanced_blocks([default, tuned], BLOCKS, seed=0):
-        for variant in block:
-            variant.report(outcome := await variant.time())
-            if outcome.failure:
-                return False
+        launched = [pair async for pair in blocks.time(block)]
+        for variant, outcome in launched:
+            variant.report(outcome)
+        if any(outcome.failure for _, outcome in launched):
+            return False
     comparison = tuned.compare_with(default, Criteria())
     record_comparison(runner, comparison)
     return comparison.verdict == "passed"

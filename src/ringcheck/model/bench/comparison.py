@@ -16,12 +16,21 @@ Shift = Literal["slower", "faster", "unchanged", "unjudged"]
 
 PLACEMENTS: tuple[Placement, ...] = ("out_of_place", "in_place")
 DEFAULT_MARGIN = 0.02
+DEFAULT_LAUNCHES = 10  # of each side, where their number is fixed
+DEFAULT_BUDGET = 60.0  # seconds, where it is not
+_MAX_DETECTABLE = 0.5
 
 
 class Criteria(Struct, frozen=True, kw_only=True):
     margin: float = DEFAULT_MARGIN  # a slowdown counts once it is shown to be larger
     tolerance: float | None = None  # a plain threshold on the ratio, in place of the test
     sensitivity: float | None = None  # a pass needs data that could have shown this slowdown
+
+    @property
+    def max_detectable(self) -> float:
+        """A size at which not even this slowdown could have been shown is not judged."""
+        beyond_margin = (1 + _MAX_DETECTABLE) * (1 + self.margin) / (1 + DEFAULT_MARGIN) - 1
+        return max(_MAX_DETECTABLE, beyond_margin, self.sensitivity or 0)
 
 
 class Side(Struct, frozen=True, kw_only=True):
@@ -30,6 +39,7 @@ class Side(Struct, frozen=True, kw_only=True):
     name: str
     launches: tuple[Benchmark, ...]
     facts: dict[str, str] = {}  # library, channels, transport, ...
+    builds: frozenset[str] = frozenset()  # the digests of its libraries
     variables: dict[str, str] | None = None  # None if unknown
     choices: tuple[Choice, ...] = ()
     notes: tuple[str, ...] = ()  # what was left out of it
@@ -45,6 +55,7 @@ class Figures(Struct, frozen=True, kw_only=True):
     busbw: float | None
     launches: int
     choice: str | None = None  # algorithm, protocol and channels
+    modes_us: tuple[float, float] | None = None  # where its launches fall into two groups
 
 
 class SizeRatio(Struct, frozen=True, kw_only=True):
@@ -56,6 +67,11 @@ class SizeRatio(Struct, frozen=True, kw_only=True):
     high: float | None = None
     shift: Shift = "unjudged"
     detectable: float | None = None  # the smallest slowdown that would have been shown here
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether it has launches enough, but so much noise that it was not judged."""
+        return self.shift == "unjudged" and self.detectable is not None
 
 
 class Change(Struct, frozen=True, kw_only=True):

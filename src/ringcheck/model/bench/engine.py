@@ -93,6 +93,7 @@ class Measure(_Message, frozen=True):
     graph_launches: int
     root: int = 0
     single_calls: int = 0  # further ones, each timed by itself
+    checks: bool = True  # False for more times of a size that has just been checked
 
 
 class Mismatch(Struct, frozen=True):

@@ -45,6 +45,8 @@ class Meter:
         backend, graphs = self._backend, request.graph_launches
         windows = self._arena.windows(work, request.iters)
         rounds = [backend.bind(work, window) for window in windows]
+        if not request.checks:
+            return engine.Sample(self._time(work, windows, rounds, request)[0], checked=False)
         checked = not (work.in_place and work.operation.collective in backend.in_place_undefined)
         found: dict[int, engine.Mismatch] = {}  # the first of each rank
 
@@ -82,7 +84,7 @@ class Meter:
             timed_lists = self._lists(timed, graphs or request.iters, clock)
             if not spare:
                 self._run(line_up)
-            trials = self._prepare(work, windows)
+            trials = self._prepare(work, windows) if request.checks else []
             if spare:
                 self._run(line_up)
             if graphs or not is_lined_up:

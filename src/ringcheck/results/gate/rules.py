@@ -20,9 +20,12 @@ from ringcheck.model.bench.comparison import (
     Criteria,
     Difference,
     Side,
+    SizeRatio,
     format_change,
     format_percent,
 )
+from ringcheck.model.units import counted
+from ringcheck.results.gate.stalls import without_stalls
 
 _MIN_LIMIT, _MAX_LIMIT = 0.10, 0.25  # so much slower at neighbouring sizes fails
 _LONE_FACTOR = 2.5  # times the limit, for one size by itself
@@ -33,11 +36,18 @@ _SCORE_TOLERANCE = 0.05  # TheRock's rule
 
 def judge_launch(baseline: Side, candidate: Side, criteria: Criteria) -> Comparison:
     """The comparison that decided, with a reason that says which rule it was."""
+    baseline, stalls = without_stalls(baseline)
+    found = _apply_rules(baseline, candidate, criteria)
+    left_out = f"; {counted(stalls, 'time')} of a stalled run left out" if stalls else ""
+    return replace(found, reason=found.reason + left_out)
+
+
+def _apply_rules(baseline: Side, candidate: Side, criteria: Criteria) -> Comparison:
     asked = compare_sides(baseline, candidate, criteria)
     if asked.verdict == "failed" or criteria.tolerance is not None:
         return _against(asked)
     why = f"a statistical test needs {MIN_LAUNCHES - 1} earlier runs"
-    if asked.verdict == "passed":
+    if asked.detectable is not None:
         why = "they are too scattered for the statistical test"
     limit = _limit(asked)
     slowest = _against_slowest(_envelope(baseline, "slowest", max), candidate, limit)
@@ -47,9 +57,30 @@ def judge_launch(baseline: Side, candidate: Side, criteria: Criteria) -> Compari
     if typical.verdict == "failed":
         doubt = "but one of them was about as slow; add --cycles, or pin a run"
         return replace(typical, verdict="no_verdict", reason=f"{_against(typical).reason}, {doubt}")
-    if asked.verdict == "passed" or criteria.sensitivity is not None:
+    if asked.verdict != "passed" and criteria.sensitivity is not None:
         return _against(asked)
-    return _by_threshold(slowest, why)
+    if asked.verdict == "passed":
+        rest = "; some measurements were not compared" if asked.notes else ""
+        passed = _against(replace(asked, reason=f"no slowdown was shown{rest}"))
+    else:
+        passed = _by_threshold(slowest, why)
+    reach = [
+        _smallest_stopped(*sizes, limit)
+        for sizes in zip(asked.sizes, slowest.sizes, typical.sizes, strict=True)
+    ]
+    together = (
+        f"by all rules together, the smallest detectable is {format_percent(median(reach))} at a "
+        f"typical size and {format_percent(max(reach))} at the noisiest"
+    )
+    return replace(passed, reason=f"{passed.reason}; {together}", detectable=max(reach))
+
+
+def _smallest_stopped(
+    tested: SizeRatio, slowest: SizeRatio, typical: SizeRatio, limit: float
+) -> float:
+    """The smallest slowdown of a size and its neighbour that some rule would not have let pass."""
+    beyond_slowest = slowest.baseline.time_us * (1 + limit) / typical.baseline.time_us - 1
+    return min(tested.detectable or math.inf, beyond_slowest, _LONE_FACTOR * limit)
 
 
 def judge_scores(

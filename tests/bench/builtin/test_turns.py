@@ -1,0 +1,57 @@
+"""Sides that take turns never measure at once, and see the same conditions."""
+
+import asyncio
+
+from ringcheck.bench.builtin import turns
+from ringcheck.bench.builtin.turns import Seat, Turns
+
+
+def take_turns(*stages_of_sides, quits_after=None):
+    """Returns the stage and the side of each turn. The last side may quit in its n-th."""
+    table, taken, busy = Turns(len(stages_of_sides), 1, is_a_trial=True), [], []
+
+    async def side(number, stages):
+        seat, count = Seat(table, number), 0
+        await seat.start_together()
+        for stage in stages:
+            async for _ in seat.take_turns((stage,)):
+                assert not busy
+                busy.append(number)
+                await asyncio.sleep(0)
+                taken.append((stage, busy.pop()))
+                count += 1
+                if number == table.sides - 1 and count == quits_after:
+                    return table.leave(number)
+        await seat.end_together()
+        assert not busy
+        return table.leave(number)
+
+    async def all_sides():
+        await asyncio.gather(*(side(*each) for each in enumerate(stages_of_sides)))
+
+    asyncio.run(all_sides())
+    return taken
+
+
+def test_the_order_is_mirrored_and_each_side_leads_in_turn(monkeypatch):
+    monkeypatch.setattr(turns, "_SECONDS_PER_SIDE", 3600)
+    order = [side for _, side in take_turns([0], [0], [0])]
+    blocks = [order[at : at + 6] for at in range(0, len(order), 6)]
+    assert all(block == block[::-1] and set(block) == {0, 1, 2} for block in blocks)
+    assert sorted(block[0] for block in blocks) == [0] * 5 + [1] * 5 + [2] * 5
+
+
+def test_slow_rows_get_one_mirrored_pair_of_rounds(monkeypatch):
+    monkeypatch.setattr(turns, "_SECONDS_PER_SIDE", -1)
+    assert [side for _, side in take_turns([0, 1], [0, 1])] == [1, 0, 0, 1, 0, 1, 1, 0]
+
+
+def test_a_side_that_lacks_a_row_falls_in_again_at_the_next(monkeypatch):
+    monkeypatch.setattr(turns, "_SECONDS_PER_SIDE", -1)
+    taken = take_turns([0, 1, 2, 3], [0, 2])
+    assert [stage for stage, _ in taken] == [0] * 4 + [1] * 2 + [2] * 4 + [3] * 2
+
+
+def test_the_others_go_on_when_a_side_fails(monkeypatch):
+    monkeypatch.setattr(turns, "_SECONDS_PER_SIDE", -1)
+    assert take_turns([0, 1], [0, 1], quits_after=1) == [(0, 1), (0, 0), (0, 0), (1, 0), (1, 0)]
