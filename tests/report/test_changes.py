@@ -10,6 +10,7 @@ import pytest
 
 from ringcheck.publish.digest import digest
 from ringcheck.report.bisect import bisect_commands
+from ringcheck.report.changes import failure_origins
 from ringcheck.report.files import render
 from ringcheck.results.combine import load_result
 from ringcheck.results.logs import Logs
@@ -45,6 +46,13 @@ def test_messages_put_the_new_failure_first(hook, path):
     message = hook.received[0].decode()
     assert message.index(f"last passed at {GOOD[:12]}): Fresh") < message.index("Ancient")
     assert START in message
+
+
+def test_long_names_keep_what_tells_them_apart():
+    ids = [f"test/distributed/test_c10d_gloo.py::{'Long' * 15}::test_{end}" for end in "ab"]
+    [line] = failure_origins(compared(*map(failure, ids)).changes)
+    assert "::test_a, " in line
+    assert line.endswith("::test_b")
 
 
 def test_merged_runs_keep_their_changes():

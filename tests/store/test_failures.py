@@ -4,6 +4,7 @@ from msgspec.structs import replace
 from ringcheck.model.launch.machine import Gpu, Machine
 from ringcheck.model.run.findings import Finding
 from ringcheck.store.failures import date_failures
+from ringcheck.store.runs import prune_runs, store_run
 from support.history import make_run
 from support.nights import night
 
@@ -31,6 +32,15 @@ def test_each_failure_is_dated_by_its_own_results():
         "again": ("new_failure", "c2", "now"),
         "added": ("new_failure", None, "now"),
     }
+
+
+def test_the_last_pass_outlasts_its_run():
+    night("c1", test="passed")
+    red = make_run(cases={"test": "failed"})
+    run = replace(red.run, commit="c2", branch="main")
+    store_run(replace(red, run=run, changes=date_failures(run, red.cases, "main")))
+    prune_runs(before=None, keep=1)
+    assert dates(test="failed") == {"test": ("old_failure", "c1", "c2")}
 
 
 def test_nothing_is_called_new_without_an_earlier_run():

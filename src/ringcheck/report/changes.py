@@ -24,11 +24,17 @@ _STYLES: dict[ChangeKind, str] = {
 }
 _MAX_LISTED = 25  # of each kind
 _MAX_RANGES = 3
-_MAX_NAME = 80
+_MAX_NAME = 60
 
 
 def short_commit(commit: str) -> str:
     return commit[:12] if re.fullmatch("[0-9a-f]{40,64}", commit) else commit
+
+
+def short_name(id: str) -> str:
+    """Cuts a long name at its start, since the tests of one file or class differ at their ends."""
+    name = one_line(id)
+    return name if len(name) <= _MAX_NAME else "…" + name[1 - _MAX_NAME :]
 
 
 def describe_checkout(commit: str | None, branch: str | None) -> str:
@@ -58,7 +64,7 @@ def failure_origins(changes: TestChanges) -> list[str]:
     """A sentence for each group of new failures that began together, then one for the old ones."""
     groups: dict[str, list[str]] = {}
     for test in changes.of_kind("new_failure"):
-        groups.setdefault(_origin(test), []).append(one_line(test.id, _MAX_NAME))
+        groups.setdefault(_origin(test), []).append(short_name(test.id))
     lines = [
         f"{counted(len(ids), 'new failure')} ({origin}): {first_few(ids, 3)}"
         for origin, ids in list(groups.items())[:_MAX_RANGES]
@@ -68,7 +74,7 @@ def failure_origins(changes: TestChanges) -> list[str]:
     if old := changes.of_kind("old_failure"):
         origins = set(map(_origin, old))
         origin = f" ({origins.pop()})" if len(origins) == 1 else ""
-        names = first_few((one_line(test.id, _MAX_NAME) for test in old), 3)
+        names = first_few((short_name(test.id) for test in old), 3)
         lines.append(f"{counted(len(old), 'old failure')}{origin}: {names}")
     return list(map(one_line, lines))
 

@@ -87,6 +87,12 @@ def _trace(
                 found[key] = _with_earlier(found[key], case, tested.ref)
                 if case.status in PASSING:
                     pending.remove(key)
+        # What that run found out spares the search, and outlasts the runs that it came from.
+        for dated in tested.changes.tests if tested.changes else ():
+            if dated.key in pending:
+                ends = {"last_pass": dated.last_pass, "first_failure": dated.first_failure}
+                found[dated.key] = replace(found[dated.key], **ends)
+                pending.remove(dated.key)
         if not pending:
             break
     return [change for change in found.values() if change.suite in known_suites]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from ringcheck.model.run.cases import Status
-from ringcheck.model.run.changes import RunRef
+from ringcheck.model.run.changes import RunRef, TestChanges
 from ringcheck.model.run.events import RunInfo, profile_in
 from ringcheck.model.run.findings import Finding
 from ringcheck.store.history import HISTORY
@@ -28,6 +28,7 @@ class Tested(Struct):
     cases: list[TestedCase]
     findings: list[Finding]
     id: str = ""  # in the history, where it may have got a suffix
+    changes: TestChanges | None = None
 
     @property
     def ref(self) -> RunRef:
