@@ -124,6 +124,11 @@ def test_the_kernels_reason_comes_before_what_the_program_made_of_it():
     first, second = diagnosed("WARN nvmlDeviceGetHandleByIndex(3) failed: Unknown Error\n", xid)
     assert (first.path, first.finding.code) == ("1.log", "gpu_fault")
     assert second.finding.code == "gpu_query_failed"
+    both = diagnosed("[rank2]: CUDA error: unspecified launch failure\n", xid)
+    assert [(each.path, each.finding.code) for each in both] == [
+        ("1.log", "gpu_fault"),
+        ("0.log", "gpu_fault"),
+    ]
 
 
 def test_a_death_comes_before_the_retries_that_went_unanswered():

@@ -17,6 +17,8 @@ _MAX_QUOTES = 5  # different messages of one code, where its rule quotes them
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
 _TIMES = re.compile(r"(?<![\d:])\d\d:\d\d:\d\d(?:[.,]\d+)?|\[ *\d+\.\d+\]")
 
+_Subject = tuple[str, str, bool]
+
 
 @dataclass(frozen=True)
 class Diagnosed:
@@ -125,13 +127,14 @@ def _quoted(hit: Hit) -> str:
     return _NUMBERS.sub("", hit.groups["what"]) if hit.rule.quotes else ""
 
 
-def _subject(message: _Message) -> tuple[str, str]:
-    return message.rule.topic, _quoted(message.hit)
+def _subject(message: _Message) -> _Subject:
+    """The kernel's line and the program's both count, since only the second names a rank."""
+    return message.rule.topic, _quoted(message.hit), message.rule.depth is Depth.ROOT
 
 
 def _telling(messages: list[_Message]) -> list[_Message]:
     """The deepest of each subject, and that the run ended badly only where nothing says more."""
-    deepest: dict[tuple[str, str], _Message] = {}
+    deepest: dict[_Subject, _Message] = {}
     for message in messages:
         deepest.setdefault(_subject(message), message)
     exits = [message for message in deepest.values() if message.rule.depth is Depth.EXIT]

@@ -6,7 +6,7 @@ RANK = r"(?P<rank>\d{1,9})"
 OTHER_RANK = r"(?P<rank2>\d{1,9})"
 LOCAL_RANK = r"(?P<local_rank>\d{1,9})"
 PID = r"(?P<pid>\d{1,9})"
-HOST = r"(?P<host>\w(?:[\w.-]*\w)?)"
+HOST = r"(?<![\w.-])(?P<host>\w(?:[\w.-]*\w)?)"
 BUS = r"(?P<bus>[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.\d)?)"
 ERRNO = r"(?P<errno>\d{1,3})\b"
 # NCCL writes `host<port>`, and puts the interface after a link-local address.

@@ -84,7 +84,7 @@ RULES = (
         "only {joined} of {size} reached the rendezvous in time",
         "check that every host's launcher started, with the same --nnodes and address, and with a "
         "--node-rank of its own",
-        r"(?P<joined>\d+)/(?P<size>\d+) \w+ joined",
+        r"\b(?P<joined>\d+)/(?P<size>\d+) \w+ joined",
     ),
     _rendezvous(
         ("RendezvousTimeoutError", "Timed out initializing process group in store based barrier"),
