@@ -11,7 +11,6 @@ from ringcheck.analysis.tuning_rules import fallback_rules, rules_for
 from ringcheck.analysis.tuning_search import search
 from ringcheck.bench.plan import Bench
 from ringcheck.bench.request import BenchRequest, prepare
-from ringcheck.experiments.blocks import Blocks
 from ringcheck.experiments.tune.probe import Probe, probe
 from ringcheck.experiments.tune.timer import NEVER_EXCUSED, BenchTimer, search_space
 from ringcheck.experiments.tune.verify import BLOCKS, verify
@@ -79,14 +78,13 @@ class TunePlan:
 
         found: list[TunedCollective] = []
         winners: _Choices = {}
-        blocks = Blocks(runner)
         for index, collective in enumerate(collectives):
             now = awake_time()
             share = (began + self.budget - now) / (len(collectives) - index)
             bench = replace(
                 self.bench, matrix=replace(self.bench.matrix, collectives=(collective,))
             )
-            timer = BenchTimer(runner, blocks, bench, now + share, [first / len(collectives)])
+            timer = BenchTimer(runner, bench, now + share, [first / len(collectives)])
             space = search_space(collective, default, shared_gpu=bench.setup.share_gpu)
             timer.skip_unoffered(space)
             tuned, winners[collective] = await _inspect_winners(timer, await search(space, timer))

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean, median
 
 from ringcheck.analysis.samples import collect
@@ -53,12 +54,15 @@ def _methods(collective: str) -> list[Setting]:
 @dataclass
 class BenchTimer:
     runner: Runner
-    blocks: Blocks
     bench: Bench  # of one collective
     deadline: float
     seconds: list[float]  # of launches so far; it starts with a guess
     _variants: dict[Setting, Variant] = field(default_factory=dict)
     _sizes: set[int] = field(default_factory=set)
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        return Blocks(self.runner)
 
     def variant(self, setting: Setting) -> Variant:
         if setting not in self._variants:
@@ -88,11 +92,11 @@ class BenchTimer:
 
     @property
     def takes_turns(self) -> bool:
-        return bool(self.blocks.takes_turns)
+        return bool(self._blocks.takes_turns)
 
     async def time_together(self, settings: Sequence[Setting]) -> dict[Setting, Times | None]:
         began, variants = awake_time(), list(map(self.variant, settings))
-        outcomes = [outcome async for _, outcome in self.blocks.time(variants)]
+        outcomes = [outcome async for _, outcome in self._blocks.time(variants)]
         each = (awake_time() - began) / len(settings)
         return {s: self._take(s, o, each) for s, o in zip(settings, outcomes, strict=True)}
 
