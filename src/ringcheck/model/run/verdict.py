@@ -53,6 +53,9 @@ def judge_run(result: RunResult, end: RunEnded | None) -> Ruling:
     if end.refusal is not None:
         return "no_verdict", end.refusal
     verdict, reason = judge(result.cases, result.benchmarks, result.findings, result.comparisons)
+    if result.bisect and verdict != "failed":
+        is_named = verdict == "passed" and result.bisect.first_bad is not None
+        return "passed" if is_named else "no_verdict", result.bisect.summary
     # The summaries of `nodes`, `compare` and `tune` say more than a tally of the cases.
     summarised = result.fleet or (result.changes if result.run.command == "compare" else None)
     if summarised and (verdict == "passed" or _only_cases_failed(result)):
