@@ -58,13 +58,13 @@ class JobReader:
             [self._clues_of(file) for file in files],
             who_printed,
             failed=failed,
+            beside={finding.code for finding in own if finding.severity == "error"},
             statuses=[each for f in files for ras in f.ras for each in ras_findings(ras, f.path)],
         )
-        codes = {finding.code for finding in own}
-        found[1:] = [
-            each for each in found[1:] if each.code in codes or each.code not in VAGUE_CODES
-        ]
         first = [finding for finding in own if finding.code in FIRST_CODES]
+        # What a file left out as too vague stays out, unless it is the cause.
+        vague = set(VAGUE_CODES) - {finding.code for finding in own}
+        found = [f for at, f in enumerate(found, len(first)) if not (at and f.code in vague)]
         findings = _unique(worst_first(first + found + own))
         return ExplainedJob(tuple(_with_diagnosis(files, findings)), findings)
 

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ringcheck.model.explain.jobs import ExplainedJob
-from ringcheck.model.run.findings import Finding, name_culprits
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted
 from ringcheck.report.explain import MAX_SHOWN, file_lines
 from ringcheck.report.explain_summary import alike_files, summary_lines
@@ -44,18 +44,11 @@ def _diagnosis(job: ExplainedJob, verbose: bool) -> Iterator[Text]:
     errors = [finding for finding in job.findings if finding.severity == "error"]
     others = job.findings[len(errors) :]
     limit = None if verbose else MAX_SHOWN
-    yield from map(_in_full, errors[:1])
-    yield from map(_in_full if verbose else _folded, errors[1:][:limit])
+    yield from map(finding_lines, errors[:1])
+    yield from map(finding_lines if verbose else _folded, errors[1:][:limit])
     yield from _more(errors[1:], limit, "error")
-    yield from map(_folded if errors and not verbose else _in_full, others[:limit])
+    yield from map(_folded if errors and not verbose else finding_lines, others[:limit])
     yield from _more(others, limit, "finding")
-
-
-def _in_full(finding: Finding) -> Text:
-    headline, *details = finding_lines(finding).split("\n")
-    culprits = name_culprits(finding.ranks, finding.hosts)
-    who = [Text.assemble("  at fault: ", (plain(culprits), "bold"))] if culprits else []
-    return Text("\n").join([headline, *who, *details])
 
 
 def _folded(finding: Finding) -> Text:

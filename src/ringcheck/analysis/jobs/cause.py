@@ -1,6 +1,6 @@
 """Weighs a job's known messages against what a comparison of its ranks shows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -26,26 +26,34 @@ def diagnose_job(
     failed: bool,
     ended: bool = False,
     statuses: Sequence[Finding] = (),
+    beside: Collection[str] = (),
 ) -> list[Finding]:
     """The findings of a whole job, the cause first, and each with those at fault.
 
     `failed` says that a failure shows already, and `ended` that the work is known to have reached
-    its end. `statuses` are the findings of status reports.
+    its end. `statuses` are the findings of status reports, and `beside` the codes of the tables'.
     """
     joined = Diagnosis()
     for each in clues:
         joined.absorb(each.messages)
-    messages = joined.ranked(passed=not failed)
-    if not (failed or messages or any(map(_can_be_compared, clues))):
-        return list(statuses)
+    messages = joined.ranked(passed=not failed, beside=beside)
+    if not (failed or _leaves_doubts(clues, messages)):
+        return [*statuses, *(each.finding for each in messages)]
     job = _Job(clues, messages, Attribution(clues, messages, who_printed), failed)
     return job.rank(statuses, ended=ended)
 
 
-def _can_be_compared(clues: Clues) -> bool:
-    found = clues.processes
-    is_starting = not found.initialised.issuperset(found.seats)
-    return bool(clues.dump or clues.calls or clues.watchdog or found.statements or is_starting)
+def _leaves_doubts(clues: Sequence[Clues], messages: Sequence[Diagnosed]) -> bool:
+    """Whether it is worth working out who is who in a job that shows no failure."""
+    found = [each.processes for each in clues]
+    values = {statement[:3] for each in found for statement in each.statements}
+    is_starting = any(not each.initialised.issuperset(each.seats) for each in found)
+    return (
+        any(each.finding.code == UNKNOWN_WARNING for each in messages)
+        or len(values) > len({value[:2] for value in values})
+        or any(each.dump or each.calls or each.watchdog for each in clues)
+        or is_starting
+    )
 
 
 class _Job:
@@ -66,7 +74,7 @@ class _Job:
     def rank(self, statuses: Sequence[Finding], *, ended: bool) -> list[Finding]:
         hang = Account([]) if ended else self._hang()
         unlike = list(differences(self._clues, self._attribution.roster))
-        known = [self._finding(each) for each in self._messages]
+        known = [self._finding(each) if self._failed else each.finding for each in self._messages]
         cause = self._cause(hang, unlike, statuses) if self._failed or hang.fails else None
         if not (self._failed or ended or cause):
             cause = unsurvived_warning(self._clues, self._messages, self._attribution)

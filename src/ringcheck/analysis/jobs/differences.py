@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ringcheck.analysis.jobs.blame import blaming
@@ -111,7 +112,17 @@ def _sides(
         who = roster.identify(statement.who)
         values[Who(who.host) if by_host else Who(rank=who.rank)].add(statement.value)
     values.pop(Who(), None)
+    if next(iter(statements)).trait != "network devices" and _is_torn(
+        set().union(*values.values())
+    ):
+        return {}
     sides = defaultdict(list)
     for who, own in values.items():
         sides[min(own)].append(who)
     return sides if len(sides) > 1 and all(len(own) == 1 for own in values.values()) else {}
+
+
+def _is_torn(values: set[str]) -> bool:
+    """A line that was cut, or that ran into the next one, gives a value that begins alike."""
+    ordered = sorted(values)
+    return any(longer.startswith(shorter) for shorter, longer in pairwise(ordered))

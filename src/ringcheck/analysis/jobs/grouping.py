@@ -30,6 +30,7 @@ class _Part:
     seats: dict[Hashable, _Process] = field(default_factory=dict)  # each has room for one process
     ranks: set[int] = field(default_factory=set)
     mixed: set[int] = field(default_factory=set)  # the ranks that share a file with others
+    led: set[int] = field(default_factory=set)  # the ranks in the files of `agents`
     spans: set[str] = field(default_factory=set)  # the files with lines of several hosts
     dumped: set[int] = field(default_factory=set)
     hosts: set[str] = field(default_factory=set)
@@ -93,6 +94,7 @@ def _part(file: ExplainedFile, clues: Clues) -> _Part:
             if who.rank is not None:
                 part.seats[who.rank] = host, who.pid
     part.spans = set(own) if len(part.hosts) > 1 else set()
+    part.led = set(part.ranks) if found.agents else set()
     part.mixed = set(part.ranks) if len(part.ranks) > 1 else set()
     for seat in found.seats:
         if seat.communicator and seat.communicator.startswith("0x") and seat.who.pid:
@@ -167,20 +169,16 @@ def _with_subfolders(own: list[_Part], below: list[_Part]) -> list[_Part]:
             first.absorb(part)
         else:
             apart.append(part)
-    launches = [part for part in own or apart if part.is_launch]
-    is_rest = [part not in launches and not part.is_launch for part in apart]
-    return own + [
-        part
-        for part, is_loose in zip(apart, is_rest, strict=True)
-        if not (is_loose and _adopts(launches, part))
-    ]
+    launches = [part for part in own or apart if part.is_launch or (own and part.ranks)]
+    return own + [part for part in apart if part.is_launch or not _adopts(launches, part)]
 
 
 def _clash(one: _Part, other: _Part) -> bool:
     """Whether they cannot be of one job."""
     few, many = sorted((one.seats, other.seats), key=len)
     taken = any(many.get(seat, process) != process for seat, process in few.items())
-    return taken or bool(one.results and other.results) or bool(one.dumped & other.dumped)
+    is_twice = (one.results and other.results) or (one.launchers and other.launchers)
+    return bool(taken or is_twice or one.dumped & other.dumped or one.led & other.led)
 
 
 def _fit(one: _Part, other: _Part) -> bool:

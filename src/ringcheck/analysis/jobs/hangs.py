@@ -10,7 +10,7 @@ from ringcheck.analysis.jobs.clues import Clues
 from ringcheck.analysis.jobs.groups import Progress, library_progress, pytorch_progress
 from ringcheck.analysis.jobs.mismatches import mismatches, out_of_step
 from ringcheck.analysis.jobs.roster import Roster, world_seats
-from ringcheck.analysis.jobs.waits import Wait, absences, deadlock, find_waits, held_up
+from ringcheck.analysis.jobs.waits import Wait, absences, deadlock, find_waits, first_waits, held_up
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import name_ranks
@@ -141,7 +141,8 @@ class _Hang:
         if not self._waits:
             return self._without_dumps()
         waits = sorted(self._waits, key=lambda wait: -len(wait.waiters))
-        whole = next((wait for wait in waits if _has_all_members(wait)), None)
+        first = first_waits(waits)
+        whole = next((wait for wait in waits if _holds_all_members(wait, first)), None)
         if whole and (self._roster.is_size_stated or self._progress.recorded):
             message = f"all ranks of the group entered {whole}, and it never finished"
             advice, evidence = _BELOW_THE_PROGRAM, whole.evidence
@@ -213,8 +214,9 @@ class _Hang:
         return f"{name_ranks(silent)} never reported being in a call"
 
 
-def _has_all_members(wait: Wait) -> bool:
-    return wait.number is not None and len(wait.waiters) == len(wait.group.members or ())
+def _holds_all_members(wait: Wait, first: dict[int, Wait]) -> bool:
+    members = wait.group.members if wait.number is not None else None
+    return bool(members) and all(first.get(rank) is wait for rank in members or ())
 
 
 def _absent(message: str, ranks: set[int], evidence: Evidence | None) -> Finding:

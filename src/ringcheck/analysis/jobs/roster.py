@@ -1,8 +1,9 @@
 """Works out which rank and host a process is, from what all files of a job say about it."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import permutations
 from pathlib import PurePath
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ from ringcheck.model.explain.processes import Seat, Who
 
 MAX_RANKS = 1 << 20  # a larger number in a log is no rank
 
+_MAX_TORN = 16  # hosts of one process id; more are containers, which all use the same ids
 _ADDRESS = re.compile(r"[\d.]+|.*:.*")
 _THIS_HOST = re.compile(r"localhost(?:\..*)?|127\..*|::1|0\.0\.0\.0")
 _T = TypeVar("_T")
@@ -35,6 +37,8 @@ class Roster:
         facts += (seat.who._replace(rank=seat.rank) for seat in world_seats(seats))
         facts += (seat.who for seat in seats)
         self._spellings = _spellings(who.host for who in facts if who.host)
+        for torn, whole in _torn_names(facts):
+            self._spellings[_short(torn)] = self._spellings.get(_short(whole), whole)
         self.hosts = set(self._spellings.values())
         self._tasks_are_ranks = not any(agent.task is not None for agent in agents) and all(
             who.task == who.rank for who in facts if None not in (who.task, who.rank)
@@ -183,6 +187,19 @@ def _spellings(hosts: Iterable[str]) -> dict[str, str]:
     """Launchers give a host's domain, and the library does not. The shortest spelling wins."""
     names = (h for h in set(hosts) if not (_THIS_HOST.fullmatch(h) or _ADDRESS.fullmatch(h)))
     return {_short(host): host for host in sorted(names, key=len, reverse=True)}
+
+
+def _torn_names(facts: Sequence[Who]) -> Iterator[tuple[str, str]]:
+    """Where lines ran into each other, a process's host lacks its start, or has more in front."""
+    counts = Counter(who.host for who in facts)
+    hosts = defaultdict(set)
+    for who in facts:
+        if who.pid and who.host:
+            hosts[who.pid].add(who.host)
+    for names in hosts.values():
+        for one, other in permutations(names if len(names) <= _MAX_TORN else (), 2):
+            if counts[one] < counts[other] and (one.endswith(other) or other.endswith(one)):
+                yield one, other
 
 
 def _short(host: str) -> str:

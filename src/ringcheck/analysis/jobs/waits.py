@@ -1,5 +1,6 @@
 """Follows who waits for whom, across groups, to the ranks that wait for nobody."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ _ITS_STACK = (
 _ONE_ORDER = "make all ranks use their groups in the same order, and skip no call"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Wait:
     """Ranks that are in one call, and what the other members of their group are doing."""
 
@@ -123,7 +124,7 @@ def held_up(ranks: set[int]) -> str:
 
 def deadlock(progress: Progress, waits: list[Wait]) -> Finding | None:
     """A circle of waits. At fault are the ranks that use their groups in an unusual order."""
-    first = _first_waits(waits)
+    first = first_waits(waits)
     blockers = {wait: _blockers(wait, first) for wait in dict.fromkeys(first.values())}
     try:
         graph = {wait: {first[rank] for rank in ranks} for wait, ranks in blockers.items()}
@@ -150,12 +151,13 @@ def deadlock(progress: Progress, waits: list[Wait]) -> Finding | None:
     )
 
 
-def _first_waits(waits: list[Wait]) -> dict[int, Wait]:
+def first_waits(waits: list[Wait]) -> dict[int, Wait]:
     """A rank can queue calls in several groups, and the later ones then wait for the first."""
 
-    def turn(pair: tuple[int, Wait]) -> int:
-        step = pair[1].group.step(pair[0], pair[1].number) or pair[1].step
-        return step.turn or 0 if step else 0
+    def turn(pair: tuple[int, Wait]) -> float:
+        rank, wait = pair
+        step = wait.step if wait.number is None else wait.group.step(rank, wait.number)
+        return (step.turn or 0) if step else math.inf  # the watchdog names only the first
 
     pairs = [(rank, wait) for wait in waits for rank in wait.waiters]
     return dict(sorted(pairs, key=turn, reverse=True))

@@ -1,20 +1,17 @@
-"""Reads the dumps of PyTorch's flight recorder, as pickles or as JSON. No pickle's code is run."""
+"""Reads the dumps of PyTorch's flight recorder, as pickles or as JSON."""
 
-import gc
-import io
-import pickle
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from math import prod
 from pathlib import PurePath
-from typing import Any, NoReturn
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 from ringcheck.formats.jobs.calls import make_call
+from ringcheck.formats.jobs.pickles import load_data, no_collections
 from ringcheck.model.explain.progress import Dump, Standing, Step, Transfer
 from ringcheck.model.run.findings import Evidence
 
@@ -73,13 +70,6 @@ class _JsonEntries(Struct):
     entries: list[Raw] = []
 
 
-class _DataOnly(pickle.Unpickler):
-    """A pickle can call only what it has looked up, and here it can look up nothing."""
-
-    def find_class(self, module: str, name: str) -> NoReturn:
-        raise pickle.UnpicklingError(f"it holds code ({module}.{name}), which is never run")
-
-
 def is_pickled_dump(head: bytes) -> bool:
     return _PICKLE.match(head) is not None
 
@@ -88,15 +78,12 @@ def is_json_dump(head: str) -> bool:
     return _JSON.match(head) is not None
 
 
+@no_collections()
 def read_pickled_dump(data: bytes, path: str) -> Dump:
     """Raises ValueError for one that is damaged."""
-    with _no_collections():
-        try:
-            raw = _DataOnly(io.BytesIO(data)).load()
-        except Exception as error:  # damage can make the unpickler raise nearly anything
-            raise ValueError(str(error) or "it ends early") from None
-        document = msgspec.convert(raw, _Document, strict=False)
-        return _dump(document, raw.get("entries", []).__getitem__, path)
+    raw = load_data(data)
+    document = msgspec.convert(raw, _Document, strict=False)
+    return _dump(document, raw.get("entries", []).__getitem__, path)
 
 
 def read_json_dump(text: str, path: str) -> Dump:
@@ -104,18 +91,6 @@ def read_json_dump(text: str, path: str) -> Dump:
     document = msgspec.json.decode(text, type=_Document, strict=False)
     entries = msgspec.json.decode(text, type=_JsonEntries).entries
     return _dump(document, lambda at: msgspec.json.decode(entries[at]), path)
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """Searching a dump's many containers for cycles would take as long as reading them."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _dump(document: _Document, whole_entry: _Lookup, path: str) -> Dump:

@@ -3,13 +3,12 @@
 import re
 
 from ringcheck.formats.jobs.printers import who_printed
-from ringcheck.model.explain.lines import Block, Line, places_of
+from ringcheck.model.explain.lines import Block, Line
 from ringcheck.model.explain.processes import Processes, Seat, Statement, Trait, Who
 from ringcheck.model.run.findings import Evidence
 
-MAX_FACTS = 50_000  # of each kind in one file
+MAX_FACTS = 20_000  # of each kind in one file
 
-_MAX_CHARACTERS = 2000
 _N = r"\d{1,9}"
 # Ranks that differ in one of these plan different transfers.
 _SHARED_SETTINGS = "ALGO|PROTO|BUFFSIZE|NTHREADS|(?:MIN|MAX)_(?:NCHANNELS|CTAS)|IB_DISABLE|NET"
@@ -18,12 +17,13 @@ _MESSAGE = re.compile(
     "|".join(
         (
             rf"(?:\[Rank \d+\] )?(?:nccl\w+ )?comm (?P<handle>\S+) rank (?P<rank>{_N}) n[rR]anks "
-            rf"(?P<size>{_N}) cudaDev (?P<device>{_N})(?P<communicator>.*(?:START|COMPLETE))",
+            rf"(?P<size>{_N}) cudaDev (?P<device>{_N})"
+            rf"(?P<communicator>.{{0,300}}(?:START|COMPLETE))",
             r"[NR]CCL version ?:? ?(?P<version>\d+\.\d+\.\d+)",
-            r"(?:Bootstrap|NET/Socket|NET/IB) ?: Using (?P<devices>.*)",
-            r"Using network (?!plugin)(?P<network>\S+)",
-            rf"(?P<name>NCCL_(?:{_SHARED_SETTINGS})) set by environment to (?P<setting>.*)",
-            r"(?P<passed_up>\S+:\d+ (?:\(\w+\) )?-> [1-6]\b)",
+            r"(?:Bootstrap|NET/Socket|NET/IB) ?: Using (?P<devices>.{0,2000})",
+            r"Using network (?!plugin)(?P<network>[^\s:]+)(?![\w.-]*:)",
+            rf"(?P<name>NCCL_(?:{_SHARED_SETTINGS})) set by environment to (?P<setting>.{{0,200}})",
+            r"(?P<passed_up>[^\s:]{1,300}:\d+ (?:\(\w+\) )?-> [1-6]\b)",
         )
     )
 )
@@ -40,12 +40,11 @@ class LibraryLines:
         self._printers: dict[str, Who] = {}
 
     def feed_block(self, block: Block) -> None:
-        wanted = set(filter(_MESSAGE.match, block.distinct_messages))
-        for at in places_of(wanted, block.messages):
-            match = _MESSAGE.match(block.messages[at], 0, _MAX_CHARACTERS)
-            if match is None:
-                continue
-            number = block.first + at
+        matches = {
+            each.string: each for each in map(_MESSAGE.match, block.distinct_messages) if each
+        }
+        for at in block.with_messages(matches):
+            match, number = matches[block.messages[at]], block.first + at
             if match.lastgroup == "passed_up":
                 self._found.last_return = number
             elif match.lastgroup == "communicator" and "Destroy COMPLETE" in match[0]:
@@ -57,13 +56,14 @@ class LibraryLines:
         if head not in self._printers:
             if len(self._printers) >= 4096:
                 self._printers.clear()
-            self._printers[head] = who = who_printed(head + " ")
-            self._found.sightings[who._replace(device=None)] = None
+            # The device of such a line is whichever its thread had last chosen.
+            self._printers[head] = who = who_printed(head + " ")._replace(device=None)
+            self._found.sightings[who] = None
         return self._printers[head]
 
     def _read(self, match: re.Match[str], who: Who, number: int, line: str) -> None:
         def state(trait: Trait, value: str, name: str = "") -> None:
-            statement = Statement(trait, name, value, who._replace(device=None))
+            statement = Statement(trait, name, value, who)
             if statement not in found.statements and len(found.statements) < MAX_FACTS:
                 found.statements[statement] = self._evidence(number, line)
 
@@ -71,7 +71,7 @@ class LibraryLines:
         match match.lastgroup:
             case "communicator" if "- Init " in match[0] and len(found.seats) < MAX_FACTS:
                 seat = _seat(match, who)
-                found.seats.setdefault(seat, self._evidence(number, line))
+                found.seats[seat] = found.seats.get(seat) or self._evidence(number, line)
                 if match[0].endswith("COMPLETE"):
                     found.initialised.add(seat)
                 found.end = None  # what was destroyed before was not the last communicator
@@ -83,7 +83,7 @@ class LibraryLines:
                 state("setting", match["setting"].strip().rstrip("."), match["name"])
             case "devices":
                 found.addresses |= dict.fromkeys(_ADDRESS.findall(match["devices"]), who)
-                if ports := _IB_PORT.findall(match["devices"]):
+                if "OOB" in match[0] and (ports := _IB_PORT.findall(match["devices"])):
                     state("network devices", str(len(ports)))
 
     def _evidence(self, number: int, line: str) -> Evidence:

@@ -1,0 +1,179 @@
+import pytest
+
+from support.jobs import cause_of, jobs_of, timeout, torchrun_end, write
+from support.logs import table
+
+LOST = "misc/socket.cc:50 NCCL WARN socketProgress: Connection closed by remote peer {}<4511>"
+RETRIES = (
+    "transport/net_ib.cc:1909 NCCL WARN NET/IB : Got completion from peer 10.0.0.{}<4419> with "
+    "status=12 opcode=0 len=0 vendor err 129 (Recv)"
+)
+DESTROYED = "NCCL INFO comm 0x1 rank 0 nranks 6 cudaDev 0 busId 1b000 - Destroy COMPLETE"
+UNKNOWN = "misc/new.cc:7 NCCL WARN The flux is not capacitated"
+
+
+def origin(rank):
+    """Two ranks on each host."""
+    return f"n{1 + rank // 2}:{700 + rank % 2}:9 [{rank % 2}]"
+
+
+def start(ranks=range(6), size=6):
+    return [
+        line
+        for rank in ranks
+        for line in (
+            f"{origin(rank)} NCCL INFO Bootstrap : Using ib0:10.0.0.{1 + rank // 2}<0>",
+            f"{origin(rank)} NCCL INFO ncclCommInitRank comm 0x1 rank {rank} nranks {size} cudaDev "
+            f"{rank % 2} nvmlDev 0 busId {1 + rank % 2}b000 commId 0xc0 - Init COMPLETE",
+        )
+    ]
+
+
+def raised(error, prefix=""):
+    lines = "Traceback (most recent call last):", '  File "t.py", line 3, in f', "    g()", error
+    return [prefix + line for line in lines]
+
+
+def who(files):
+    cause = cause_of(write("job", files))
+    return cause.code, cause.ranks, cause.hosts
+
+
+def test_a_kernel_log_gives_the_cause_and_the_bus_gives_the_rank():
+    xid = "[1234.5] NVRM: Xid (PCI:0000:2b:00): 79, pid=0, GPU has fallen off the bus."
+    files = {"job.log": [*start(), timeout(0), timeout(1)], "dmesg-n2.txt": [xid]}
+    assert who(files) == ("gpu_fault", (3,), ("n2",))
+
+
+def test_a_process_that_the_kernel_killed_is_traced_to_its_rank():
+    kill = "Mar  3 10:00:00 n3.example.org kernel: Out of memory: Killed process 700 (python)"
+    files = {"job.log": [*start(), f"{origin(0)} {LOST.format('n3')}"], "messages": [kill]}
+    assert who(files) == ("out_of_memory", (4,), ("n3",))
+
+
+@pytest.mark.parametrize(
+    "prefix", ["[rank3]: ", "3: ", "[1,3]<stderr>:", "[3] ", "1: [rank3]: ", "n2: [rank3]: "]
+)
+def test_each_prefix_gives_the_rank_and_its_host(prefix):
+    lines = [*start(), f"{origin(0)} {LOST.format('n2')}", *raised("KeyError: 'x'", prefix)]
+    assert who({"job.log": lines}) == ("exception", (3,), ("n2",))
+
+
+@pytest.mark.parametrize("name", ["rank3.log", "out/1/rank.3/stderr", "train_rank_03.err"])
+def test_the_name_of_a_file_gives_its_rank(name):
+    assert who({"job.log": [timeout(0)], name: raised("KeyError: 'x'")})[:2] == ("exception", (3,))
+
+
+def test_torchrun_tells_whose_an_unmarked_traceback_is():
+    lines = [*raised("KeyError: 'x'"), *torchrun_end(range(4, 8), 6, status=1, host="n2")]
+    assert who({"job.log": lines}) == ("exception", (6,), ("n2",))
+
+
+def test_what_every_rank_says_is_nobodys_fault():
+    lines = [line for rank in range(4) for line in raised("KeyError: 'x'", f"[rank{rank}]: ")]
+    assert who({"job.log": [*lines, *torchrun_end(range(4), 2, 1)]}) == ("exception", (), ())
+
+
+def test_of_two_hosts_the_one_whose_rank_was_killed_is_named():
+    files = {
+        "node0.log": [timeout(0), timeout(1), *torchrun_end(range(2), 0)],
+        "node1.log": torchrun_end(range(2, 4), 3, status=-9, host="n2.example.org"),
+    }
+    assert who(files) == ("rank_died", (3,), ("n2.example.org",))
+
+
+def test_under_srun_a_task_can_be_a_whole_host():
+    lines = [f"1: {line}" for line in torchrun_end(range(2, 4), 3, status=-11, host="n2")]
+    lines += [f"0: {timeout(0)}", "srun: error: n2: task 1: Exited with exit code 1"]
+    assert who({"job.log": lines}) == ("rank_died", (3,), ("n2",))
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        torchrun_end(range(4), 1, status=-11),
+        raised("ValueError: cleanup failed", "[rank1]: "),
+        ["slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01 DUE TO TIME LIMIT ***"],
+    ],
+    ids=["crash", "exception", "time limit"],
+)
+def test_what_befalls_the_ranks_that_waited_is_not_the_cause(end):
+    lines = [timeout(0), timeout(1), timeout(3), *end]
+    assert who({"job.log": lines})[:2] == ("rank_absent", (2,))
+
+
+def test_a_warning_at_the_start_does_not_hide_who_is_absent():
+    lines = [f"{origin(0)} {UNKNOWN}", timeout(0), timeout(1), timeout(3)]
+    assert who({"job.log": lines})[:2] == ("rank_absent", (2,))
+
+
+def test_the_host_that_all_failed_connections_share_is_named():
+    lines = [f"{origin(r)} {RETRIES.format(peer)}" for r, peer in ((0, 2), (4, 2), (2, 1))]
+    assert who({"job.log": [*start(), *lines]}) == ("ib_no_connectivity", (), ("n2",))
+    assert who({"job.log": [*start(), lines[0], lines[2]]}) == ("ib_no_connectivity", (), ())
+
+
+def test_a_host_that_went_away_is_named_by_those_that_lost_it():
+    lines = [f"{origin(r)} {LOST.format(peer)}" for r, peer in ((1, "n2"), (4, "n2"), (5, "n1"))]
+    assert who({"job.log": [*start(), *lines]}) == ("peer_lost", (), ("n2",))
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "code"),
+    [
+        ("NCCL version 2.21.5+cuda12.4", "NCCL version 2.27.3+cuda12.4", "mixed_libraries"),
+        ("Using network IB", "Using network Socket", "ranks_differ"),
+        (
+            "NCCL_ALGO set by environment to Ring",
+            "NCCL_ALGO set by environment to Tree",
+            "ranks_differ",
+        ),
+        (
+            "NET/IB : Using [0]mlx5_0:1/IB [1]mlx5_1:1/IB [RO]; OOB ib0:10.1.1.1<0>",
+            "NET/IB : Using [0]mlx5_0:1/IB [RO]; OOB ib0:10.1.1.2<0>",
+            "ranks_differ",
+        ),
+    ],
+)
+def test_the_host_that_differs_is_the_cause_only_of_a_failure(usual, odd, code):
+    lines = start() + [f"{origin(r)} NCCL INFO {odd if r > 3 else usual}" for r in range(6)]
+    (job,) = jobs_of(write("job", {"job.log": lines}))
+    assert (job.cause, [each.code for each in job.findings]) == (None, [code])
+    lines.append(f"{origin(0)} {LOST.format('n2')}")
+    assert who({"job.log": lines}) == (code, (4, 5), ("n3",))
+
+
+def test_a_value_that_a_torn_line_cut_is_no_difference():
+    lines = [f"{origin(r)} NCCL INFO Using network {'Socket' if r else 'Soc'}" for r in range(6)]
+    assert jobs_of(write("job", {"job.log": start() + lines}))[0].findings == ()
+
+
+@pytest.mark.parametrize(
+    ("after", "verdict"),
+    [
+        ([], "failed"),
+        ([f"{origin(0)} NCCL INFO init.cc:1121 -> 3", *["step"] * 9], "failed"),
+        (["step"] * 9, "no_verdict"),
+        (
+            [f"{origin(0)} {DESTROYED}"],
+            "passed",
+        ),
+        (["[INFO] [launch.py:351:main] Process 700 exits successfully."], "passed"),
+        (table().splitlines(), "passed"),
+    ],
+    ids=["nothing", "an error", "no end", "destroyed", "launcher", "table"],
+)
+def test_an_unknown_warning_passes_only_if_the_work_reached_its_end(after, verdict):
+    (job,) = jobs_of(write("job", {"job.log": [*start(), f"{origin(0)} {UNKNOWN}", *after]}))
+    assert job.files[0].verdict == verdict
+
+
+def test_an_end_before_the_warning_is_that_of_another_launch():
+    lines = [*table().splitlines(), f"n9:4242:4242 [0] {UNKNOWN}"]
+    assert who({"job.log": lines})[0] == "library_warning"
+
+
+def test_the_end_of_one_rank_does_not_speak_for_another():
+    ended = f"{origin(1)} NCCL INFO comm 0x1 rank 1 nranks 2 cudaDev 1 busId 1 - Destroy COMPLETE"
+    files = {"a.log": [*start([0], 2), f"{origin(0)} {UNKNOWN}"], "b.log": [*start([1], 2), ended]}
+    assert who(files) == ("library_warning", (0,), ("n1",))

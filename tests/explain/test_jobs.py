@@ -1,0 +1,47 @@
+import json
+from pathlib import Path
+
+from ringcheck import read_files
+from ringcheck.explain.diagnose import diagnose
+from support.cli import in_process, ringcheck
+from support.jobs import Job, steps, write
+from support.logs import table
+
+HUNG = Job([steps()[: 9 if rank == 2 else None] for rank in range(4)])
+
+
+def test_json_lists_each_job_with_its_files_and_its_cause():
+    HUNG.write("all/hung", "log pickle")
+    write("all", {"fine.log": table()})
+    document = json.loads(ringcheck("explain", "all", "--json", expect=1).stdout)
+    fine, hung = document["jobs"]
+    assert fine == {"files": ["all/fine.log"], "cause": None}
+    assert fine["files"] + hung["files"] == [file["path"] for file in document["files"]]
+    assert (hung["cause"]["ranks"], hung["cause"]["hosts"]) == ([2], ["n1"])
+
+
+def test_the_terminal_shows_one_diagnosis_and_folds_the_rest():
+    shown = in_process("explain", HUNG.write("job", "log pickle"), expect=1).stdout
+    assert shown.count("try: ") == 1
+    assert "  also [collective_timeout]" in shown
+    assert "trace_1" not in shown
+    assert shown.splitlines()[-1].endswith("(at fault: rank 2 on n1)")
+
+
+def test_the_python_api_sees_a_hang_that_only_the_files_together_show():
+    assert "failed" in {file.verdict for file in read_files(HUNG.write("job", "pickle"))}
+
+
+def test_a_launch_gets_the_same_diagnosis():
+    cause = diagnose(sorted(Path(HUNG.write("job", "log debug")).iterdir()))[0]
+    assert (cause.code, cause.ranks, cause.hosts) == ("rank_absent", (2,), ("n1",))
+
+
+def test_many_healthy_files_get_a_summary_and_a_failed_one_is_shown():
+    write("all", {f"{number}.log": table() for number in range(40)})
+    shown = in_process("explain", "all").stdout
+    assert len(shown.splitlines()) < 12
+    assert "40 benchmarks, peak 41.94 GB/s" in shown
+    write("all", {"7.log": table().replace("0 OK", "1 FAILED")})
+    assert "all/7.log  nccl-tests" in in_process("explain", "all", expect=1).stdout
+    assert in_process("explain", "all", "--verbose", expect=1).stdout.count(".log  nccl") == 40
