@@ -13,6 +13,7 @@ from ringcheck.model.errors import DeliveryError
 from ringcheck.publish import mail as mail_module
 from ringcheck.publish.mail import make_mailer
 from support.cli import in_process
+from support.nights import BAD, GOOD, compared, failure
 from support.receivers import listening, unanswered_port
 from support.records import case, hostile_run, write_run
 
@@ -179,3 +180,14 @@ def test_a_busy_server_gets_three_tries_and_a_refused_address_costs_no_other(ser
         with pytest.raises(DeliveryError, match="refused mail to nobody@b"):
             mail(inbox, "nobody@b.invalid", "b@b.invalid")
     assert [envelope.rcpt_tos for envelope in inbox.envelopes] == [["b@b.invalid"]]
+
+
+def test_a_mail_has_the_new_failures_first_and_the_commands_to_bisect(serve):
+    cases = (case(id, "failed") for id in ("Ancient", "Fresh"))
+    write_run("run", *cases, compared(failure("Ancient", "old_failure"), failure("Fresh")))
+    with serve() as inbox:
+        in_process("publish", "run", "--notify-email", "b@b.invalid", "--smtp-server", inbox.server)
+    message = email.message_from_bytes(inbox.envelopes[0].content, policy=email.policy.default)
+    text = message.get_body(["plain"]).get_content()
+    assert text.index(f"last passed at {GOOD[:12]}): Fresh") < text.index("Ancient")
+    assert f"git bisect start {BAD} {GOOD}" in text

@@ -85,6 +85,20 @@ def test_missing_evidence_is_no_pass(events, options, status, reason):
     assert reason in compare(expect=status).stdout.splitlines()[-1]
 
 
+def test_a_few_tests_that_are_left_do_not_speak_for_the_rest():
+    write_run("old", FINE, case("a"), case("b"))
+    write_run("new", FINE, case("a", "skipped"))
+    assert "no result of 2 of the baseline's 3 tests" in compare(expect=3).stdout
+
+
+@pytest.mark.parametrize("content", ["", "<testsuites/>"])
+def test_an_empty_report_among_others_is_missed(content):
+    write_run("old", FINE)
+    write_run("new/run", FINE)
+    Path("new/more.xml").write_text(content)
+    assert "more.xml lists no test" in compare(expect=3).stdout
+
+
 def test_a_baseline_that_never_began_excuses_nothing():
     write_run("old", end=RunEnded(at=1, refusal="no such file"))
     write_run("new", FINE)

@@ -48,6 +48,10 @@ class TestSide:
         self._add(file.cases, RunRef(run=file.path, command="report"))
         is_report = file.cases or file.kind == "junit"
         self._keep([f for f in file.findings if is_report or f.code in _OF_GAPS], file.cases)
+        if not file.cases and (
+            is_report or (file.path.endswith(".xml") and not file.is_recognised)
+        ):
+            self.findings.append(Finding.of(NOTHING_TESTED, f"{file.path} lists no test"))
 
     def _add(self, cases: Sequence[Case], run: RunRef) -> None:
         for case in cases:
@@ -131,6 +135,9 @@ def _gaps(baseline: TestSide, candidate: TestSide) -> Iterator[Finding]:
         yield Finding.of(NOTHING_TESTED, f"the candidate has no result of {what}")
     elif before.isdisjoint(now):
         yield Finding.of(NOTHING_TESTED, "no test has a result on both sides")
+    elif 2 * len(before - now) > len(before):
+        most = f"{len(before - now):,} of the baseline's {len(before):,} tests"
+        yield Finding.of(NOTHING_TESTED, f"the candidate has no result of {most}")
 
 
 def _judged(side: TestSide) -> set[TestKey]:

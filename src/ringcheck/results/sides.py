@@ -16,6 +16,7 @@ from ringcheck.model.errors import UsageError, unknown_name
 from ringcheck.model.experiments.facts import Facts
 from ringcheck.model.explain.debug_log import Communicator, DebugLog
 from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.launch.machine import Library
 from ringcheck.model.run.findings import first_error
 from ringcheck.results.dead_logs import DeadLog, dead_log, ending_of
 from ringcheck.results.find import Source, find_run
@@ -126,7 +127,7 @@ class _Launches:
     tables: list[Benchmark] = field(default_factory=list)
     facts: list[Facts] = field(default_factory=list)
     choices: dict[Choice, None] = field(default_factory=dict)
-    libraries: dict[str, None] = field(default_factory=dict)
+    libraries: dict[Library, None] = field(default_factory=dict)
     environments: list[dict[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
@@ -186,7 +187,7 @@ class _Launches:
         self.tables += (each for each in own if each.variant == variant or each.verdict != "ok")
         ids = {benchmark.job for benchmark in own}
         for job in (job for job in result.jobs if job.id in ids):
-            self.libraries |= {each.label: None for rank in job.ranks for each in rank.libraries}
+            self.libraries |= {each: None for rank in job.ranks for each in rank.libraries}
             if run.directory:
                 log = run.directory / job.log
                 self._add_log(*read_debug_logs([log, *log.parent.glob(f"{job.id:04}-*.d/*.log")]))
@@ -198,13 +199,15 @@ class _Launches:
             key: " or ".join(dict.fromkeys(env.get(key, "unset") for env in self.environments))
             for key in dict.fromkeys(key for env in self.environments for key in env)
         }
-        library = {"library": ", ".join(self.libraries)} if self.libraries else {}
+        labels = dict.fromkeys(each.label for each in self.libraries)
+        library = {"library": ", ".join(labels)} if labels else {}
         return Side(
             name=name,
             launches=tuple(self.tables),
             facts=library | telling_facts(self.facts),
             variables=variables if self.environments else None,
             choices=tuple(self.choices),
+            builds=frozenset(each.digests for each in self.libraries if each.sha256),
             notes=tuple(self.notes),
             failures=tuple(self.failures),
             doubts=tuple(self.doubts),

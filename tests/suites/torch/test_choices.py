@@ -19,7 +19,7 @@ class TestGloo:
     def test_fine(self): pass
     def test_skipped(self): pytest.skip("needs 2 GPUs")
     def test_sum(self): assert os.path.exists(os.environ["NCCL_MENDED"])
-    def test_broken(self): assert False
+    def test_broken(self): raise AssertionError("Not equal!" + 2 * os.linesep + "Got 2.")
 """
 FILES = {
     "site/torch/__init__.py": "",
@@ -60,6 +60,7 @@ def test_other_files_and_a_rerun_of_their_failures_as_they_were_set_up():
     first = read_result("first")
     assert names("first") == {"test_skipped", "test_sum", "test_broken", "test_shards"}
     assert first["reason"] == "3 tests ran, but --min-tests asks for 4"
+    assert "AssertionError: Not equal! Got 2." in {case["reason"] for case in first["cases"]}
     mended.touch()
     Path("ringcheck.yaml").write_text("torch: {min-tests: 200, shard: 2/9, test: [test_fine]}")
     in_process("torch", "--rerun-failed", "first", "--out", "second", expect=1)
