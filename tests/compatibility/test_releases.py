@@ -22,6 +22,10 @@ RUNS = [
 ]
 
 
+# Without --launches, `bench --against` now measures until it is decided.
+CHANGED_ON_PURPOSE = {"$.ringcheck bench.--launches.default was '10', and is 'asneeded'"}
+
+
 def losses(old, new, place="$"):
     """Yields whatever `old` has that `new` lacks, or has with another value."""
     if isinstance(old, dict) and isinstance(new, dict):
@@ -38,7 +42,7 @@ def losses(old, new, place="$"):
 
 
 def assert_kept(old, new):
-    lost = list(losses(old, new))
+    lost = [loss for loss in losses(old, new) if loss not in CHANGED_ON_PURPOSE]
     assert not lost, "\n".join(lost)
 
 

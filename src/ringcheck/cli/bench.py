@@ -9,11 +9,10 @@ import typer
 from typer.core import TyperCommand
 
 from ringcheck.cli.bench_options import Collectives, EngineFlags, MatrixFlags
-from ringcheck.cli.compare_options import BlockFlags, CriteriaFlags
+from ringcheck.cli.compare_options import AgainstFlags, CriteriaFlags
 from ringcheck.cli.groups import with_groups
-from ringcheck.cli.options import RunFlags, Verbose, count_option, seconds_option
+from ringcheck.cli.options import RunFlags, Verbose, count_option
 from ringcheck.cli.settings import Config, typed_options
-from ringcheck.model.bench.comparison import DEFAULT_BUDGET
 from ringcheck.model.errors import UsageError
 
 _EXTRA_ARGS = "extra_args"
@@ -50,10 +49,7 @@ def bench(
         Path | None,
         typer.Option(metavar="FILE_OR_DIR", help="Compare with this library, launched in turns."),
     ] = None,
-    blocks: BlockFlags,
-    budget: Annotated[
-        float, seconds_option("How long --against may go on measuring while it is undecided.")
-    ] = DEFAULT_BUDGET,
+    blocks: AgainstFlags,
     baseline: Annotated[
         str | None,
         typer.Option(
@@ -82,9 +78,11 @@ def bench(
         raise UsageError("--against and --baseline each name a baseline; give one of them")
     compares = bool(against or context.obj)  # `bisect` sets the latter
     if not compares and typed & vars(blocks).keys():
-        raise UsageError("--launches and --seed need --against; --cycles repeats within a launch")
-    if "budget" in typed and (not compares or typed & {"launches", "tolerance"}):
-        raise UsageError("--budget needs --against, without --launches or --tolerance")
+        raise UsageError(
+            "--budget, --launches and --seed need --against; --cycles repeats within a launch"
+        )
+    if "budget" in typed and typed & {"launches", "tolerance"}:
+        raise UsageError("--launches and --tolerance fix the number of launches; drop --budget")
     if not (compares or baseline) and typed & vars(criteria).keys():
         raise UsageError("--margin, --sensitivity and --tolerance need --against or --baseline")
     if {"step_factor", "step_bytes"} <= typed:
@@ -97,7 +95,7 @@ def bench(
     if "budget" in typed:  # which wins over a number of launches in the settings
         blocks = replace(blocks, launches=None)
     if context.obj:  # `bisect` takes the work, to run it on each build
-        context.obj(request, inventory, criteria.resolve(), blocks, budget)
+        context.obj(request, inventory, criteria.resolve(), blocks)
         return
     candidate = prepare(request, inventory)
     plan: Plan = candidate
@@ -112,6 +110,6 @@ def bench(
 
         other = prepare_baseline(against.expanduser(), candidate, request, inventory)
         plan = AgainstPlan(
-            other, candidate, criteria.resolve(), blocks.launches, blocks.seed, budget
+            other, candidate, criteria.resolve(), blocks.launches, blocks.seed, blocks.budget
         )
     execute(plan, run, partial(BenchmarkTables, verbose=verbose))

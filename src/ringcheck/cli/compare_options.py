@@ -2,14 +2,17 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from ringcheck.cli.options import count_option
-
-if TYPE_CHECKING:
-    from ringcheck.model.bench.comparison import Criteria
+from ringcheck.cli.options import count_option, seconds_option
+from ringcheck.model.bench.comparison import (
+    DEFAULT_BUDGET,
+    DEFAULT_LAUNCHES,
+    DEFAULT_MARGIN,
+    Criteria,
+)
 
 
 def _parse_percent(text: str) -> float:
@@ -41,23 +44,34 @@ class CriteriaFlags:
         float | None, percent_option("Use this plain threshold in place of the test.")
     ] = None
 
-    def resolve(self) -> "Criteria":
-        from ringcheck.model.bench.comparison import DEFAULT_MARGIN, Criteria
-
+    def resolve(self) -> Criteria:
         margin = DEFAULT_MARGIN if self.margin is None else self.margin
         return Criteria(margin=margin, tolerance=self.tolerance, sensitivity=self.sensitivity)
+
+
+_MAX_LAUNCHES = 1000
+_Seed = Annotated[int, typer.Option(metavar="N", help="The seed for the order of those launches.")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class BlockFlags:
     """How often each side is launched, and in what order."""
 
+    launches: Annotated[int, count_option(1, "Timed launches of each side.", max=_MAX_LAUNCHES)] = (
+        DEFAULT_LAUNCHES
+    )
+    seed: _Seed = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgainstFlags:
+    """The same, where the launches go on until the comparison is decided."""
+
     launches: Annotated[
         int | None,
-        count_option(
-            1, "Timed launches of each side.  [default: 10; in bench, until decided]", max=1000
-        ),
+        count_option(1, "Timed launches of each side.  [default: as needed]", max=_MAX_LAUNCHES),
     ] = None
-    seed: Annotated[
-        int, typer.Option(metavar="N", help="The seed for the order of those launches.")
-    ] = 0
+    seed: _Seed = 0
+    budget: Annotated[
+        float, seconds_option("How long to go on measuring while it is undecided.")
+    ] = DEFAULT_BUDGET

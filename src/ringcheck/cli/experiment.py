@@ -15,7 +15,6 @@ from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import LaunchFlags, RunFlags, Verbose, count_option, names_parameter
 from ringcheck.cli.settings import Config, option_defaults
 from ringcheck.model.bench.collectives import COLLECTIVES
-from ringcheck.model.bench.comparison import DEFAULT_LAUNCHES
 from ringcheck.model.errors import UsageError
 from ringcheck.report.plain import plain
 
@@ -108,7 +107,7 @@ def experiment(
     options = ExperimentOptions(
         request=how.request(replace(what, iters=iterations or what.iters).matrix(collectives)),
         criteria=criteria.resolve(),
-        launches=blocks.launches or DEFAULT_LAUNCHES,
+        launches=blocks.launches,
         seed=blocks.seed,
         keep_env=keep_env or (),
         root=root and root.expanduser(),
