@@ -131,6 +131,13 @@ def bench_page():
 
 
 @pytest.fixture
+def bisect_page():
+    from support.histories import project_of_the_manual
+
+    project_of_the_manual()
+
+
+@pytest.fixture
 def ci_page(results, hook, monkeypatch):
     unit_tests("build/unit")
     settings(profiles=profile("quick"))
