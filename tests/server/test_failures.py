@@ -21,4 +21,4 @@ def test_runners_without_a_history_learn_from_the_server_what_is_new(tmp_path):
         assert f"{BAD[:12]} on main" in server.get("/").text
         # As an older server, or TheRock's, which has no such path. The runner's own history counts.
         [failure] = night(BAD, f"{server.url}/elsewhere", expect=1)["tests"]
-        assert (failure["kind"], failure["last_pass"]) == ("old_failure", None)
+        assert (failure["kind"], failure["last_pass"]["commit"]) == ("old_failure", GOOD)
