@@ -23,7 +23,7 @@ RUNS = [
 
 
 # Without --launches, `bench --against` now measures until it is decided.
-CHANGED_ON_PURPOSE = {"$.ringcheck bench.--launches.default was '10', and is 'asneeded'"}
+CHANGED_ON_PURPOSE = {"$.ringcheck bench.--launches.default is gone"}
 
 
 def losses(old, new, place="$"):
