@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from ringcheck.analysis.rules import RULES
+from ringcheck.analysis.rules.topology import RULES
 from ringcheck.model.explain.debug_log import Communicator, DebugLog
 from ringcheck.model.explain.ras import RasReport, RasTrouble
 from ringcheck.model.explain.topology import RING_ID, TREE_ID, Graph, Node, Stop

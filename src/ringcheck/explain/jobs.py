@@ -14,7 +14,7 @@ from ringcheck.analysis.setup_findings import ras_findings
 from ringcheck.explain.files import read_file, shown_name
 from ringcheck.explain.findings import VAGUE_CODES
 from ringcheck.formats.jobs.printers import is_in_own_folder, who_printed
-from ringcheck.model.explain.explained import RUN_KIND, ExplainedFile
+from ringcheck.model.explain.explained import DUMP_KIND, RUN_KIND, ExplainedFile
 from ringcheck.model.explain.jobs import ExplainedJob
 from ringcheck.model.run.findings import Finding, worst_first
 from ringcheck.model.run.result import RunResult
@@ -53,6 +53,9 @@ class JobReader:
     def _explain(self, files: list[ExplainedFile]) -> ExplainedJob:
         failed = any(file.verdict == "failed" for file in files)
         files = list(map(_without_witnesses, files)) if failed else files
+        if not failed and any(file.kind == DUMP_KIND for file in files):
+            # The dumps show whether the work ran, also where it printed nothing.
+            files = [f if f.is_recognised else replace(f, findings=()) for f in files]
         own = list(_findings_of(files))
         found = diagnose_job(
             [self._clues_of(file) for file in files],

@@ -89,6 +89,18 @@ def test_the_dumps_of_a_healthy_job_do_not_pass_with_one_missing(tmp_path):
     assert [each.message for each in job.findings] == ["there is no dump of rank 7"]
 
 
+def test_an_empty_log_is_excused_by_the_dumps_of_all_ranks():
+    folder = write(Job(programs()).write("job", "pickle"), {"job.log": ""})
+    assert jobs_of(folder)[0].is_healthy
+
+
+def test_ranks_that_only_lose_their_peer_point_at_the_one_that_left():
+    lost = "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.1]:77"
+    lines = [f"[rank{rank}]: {lost}" for rank in (0, 1, 3)]
+    assert cause_of(write("left", {"job.log": lines})).ranks == (2,)
+    assert cause_of(write("alive", {"job.log": lines + torchrun_end(range(4), 0, 1)})).ranks == ()
+
+
 def test_where_all_ranks_entered_nobody_is_named():
     lines = [*map(timeout, range(4)), *torchrun_end(range(4), 2)]
     cause = cause_of(write("job", {"job.log": lines}))
@@ -151,6 +163,15 @@ def fingerprints(one, other):
 def test_each_wording_of_the_watchdog_is_compared(lines, code):
     cause = cause_of(write("job", {"job.log": lines}))
     assert (cause.code, cause.ranks) == (code, (2,))
+
+
+def test_a_rank_that_waits_for_a_communicators_id_names_the_first_rank():
+    line = (
+        "RuntimeError: [3] is setting up NCCL communicator and retrieving ncclUniqueId from [0] "
+        "via c10d key-value store by key '0', but store->get('0') got error: Socket Timeout"
+    )
+    cause = cause_of(write("job", {"job.log": [line]}))
+    assert (cause.code, cause.ranks) == ("rank_absent", (0,))
 
 
 def test_calls_whose_sizes_may_differ_are_no_mismatch():

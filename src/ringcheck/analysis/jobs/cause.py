@@ -97,7 +97,7 @@ class _Job:
         witnesses = self._attribution.witnesses
         first = next((m for m in self._errors if m.finding.code in (_TIMEOUT, _LOST_PEER)), None)
         symptoms = Symptoms(
-            self._failed,
+            self._failed or any(each.watchdog for each in self._clues),
             witnesses(self._messages, _TIMEOUT),
             witnesses(self._messages, _LOST_PEER),
             first.finding.evidence if first else None,

@@ -117,7 +117,9 @@ class _Hang:
         """The few ranks of which nothing is heard, while all the others wait."""
         if not self._symptoms.failed and not self._progress.recorded:
             return []
-        return self._silent_among(self._waits) if self._waits else self._silent_without_waits()
+        if all(wait.behind for wait in self._waits):  # each ends at a rank that only complains
+            return self._silent_without_waits()
+        return self._silent_among(self._waits)
 
     def odd(self) -> list[Finding]:
         circle = deadlock(self._progress, self._waits)

@@ -1,14 +1,14 @@
 """Follows who waits for whom, across groups, to the ranks that wait for nobody."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from ringcheck.analysis.jobs.groups import Group, Progress
 from ringcheck.analysis.jobs.mismatches import at_code
-from ringcheck.model.explain.progress import Step
+from ringcheck.model.explain.progress import Call, Step
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import counted, name_ranks
 
@@ -36,7 +36,7 @@ class Wait:
 
     def __str__(self) -> str:
         if self.number is None:
-            return "a send or receive" + at_code(self.step)
+            return f"{self.step.call if self.step else Call('')}{at_code(self.step)}"
         call = f" ({self.step.call}{at_code(self.step)})" if self.step else ""
         return self.group.describe(self.number) + call
 
@@ -78,20 +78,20 @@ def _collective_waits(group: Group, progress: Progress) -> Iterator[Wait]:
 
 
 def _transfer_waits(group: Group, progress: Progress) -> Iterator[Wait]:
-    members = group.members or ()
+    members = dict(enumerate(group.members or ()))
+    waiters: defaultdict[tuple[int | None, Call], dict[int, Step]] = defaultdict(dict)
     for rank, standing in group.standings.items():
-        for transfer in standing.transfers[:8]:
-            if transfer.peer >= len(members):
-                continue
-            peer = members[transfer.peer]
+        for transfer in standing.transfers:
+            peer = members.get(transfer.peer)
             theirs = group.standings[peer].transfers if peer in group.standings else ()
-            is_met = any(
-                each.sends != transfer.sends and members[each.peer : each.peer + 1] == (rank,)
-                for each in theirs
-            )
-            awaited = frozenset(() if is_met else (peer,))
-            known = awaited & progress.recorded
-            yield Wait(group, None, (rank,), transfer.step, known, awaited - known)
+            is_met = any(t.sends != transfer.sends and members.get(t.peer) == rank for t in theirs)
+            waiters[None if is_met else peer, transfer.step.call].setdefault(rank, transfer.step)
+    for (peer, call), steps in waiters.items():
+        awaited = frozenset(() if peer is None else (peer,))
+        # A rank that reports a named wait has itself seen that its peer is missing.
+        known = awaited if call.name else awaited & progress.recorded
+        unknown = awaited - known if members else None
+        yield Wait(group, None, tuple(sorted(steps)), next(iter(steps.values())), known, unknown)
 
 
 def absences(progress: Progress, waits: list[Wait], waiting: set[int]) -> Iterator[Finding]:

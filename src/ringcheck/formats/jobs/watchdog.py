@@ -7,13 +7,13 @@ from ringcheck.formats.jobs.calls import make_call
 from ringcheck.formats.jobs.printers import who_printed
 from ringcheck.model.explain.lines import Block, Line
 from ringcheck.model.explain.processes import Processes
-from ringcheck.model.explain.progress import WORLD, Standing, Step
+from ringcheck.model.explain.progress import WORLD, Call, Standing, Step, Transfer
 from ringcheck.model.run.findings import Evidence
 
 _MAX_LINES = 200_000  # in one file
 _MAX_CHARACTERS = 2000
 _N = r"\d{1,20}"
-_SIGNS = ("WorkNCCL(", "ast enqueued", "CollectiveFingerPrint(")
+_SIGNS = ("WorkNCCL(", "ast enqueued", "CollectiveFingerPrint(", "is setting up NCCL")
 _WORK = re.compile(
     rf"Rank (?P<rank>\d{{1,9}})\] (?:Watchdog caught collective operation timeout: |Collective |"
     rf"Work )WorkNCCL\((?:SeqNum=(?P<number>{_N}), )?OpType=(?P<name>\w+)"
@@ -28,6 +28,9 @@ _STATUS = re.compile(
     rf"(?:(?:work|sequence id): (?P<number>{_N}),? (?:PG status: )?)?"
     rf"[Ll]ast enqueued (?:NCCL )?work: (?P<entered>-?{_N}),.*?"
     rf"last completed (?:NCCL )?work: (?P<finished>-?{_N})"
+)
+_SETUP = re.compile(
+    r"\[(?P<rank>\d{1,9})\] is setting up NCCL .* from \[0\] .* got error: .*[Tt]imeout"
 )
 _FINGERPRINT = re.compile(
     rf"Rank (?P<rank>\d{{1,9}}) is running collective: CollectiveFingerPrint\("
@@ -68,6 +71,7 @@ class WatchdogReader:
         named = work or group
         if named is None:
             self._read_fingerprints(text, evidence)
+            self._read_setup(text, evidence)
             return
         in_group = int(named["rank"])
         printer = who_printed(text)
@@ -109,6 +113,15 @@ class WatchdogReader:
             call = make_call(match["name"], elements)
             standing = Standing(WORLD, evidence, stuck=0, steps={0: Step(call)})
             self._standings.setdefault((int(match["rank"]), WORLD), standing)
+
+    def _read_setup(self, text: str, evidence: Evidence) -> None:
+        """A group's first call waits for the id that its first rank makes in the same call."""
+        if match := _SETUP.search(text):
+            in_group, printer = int(match["rank"]), who_printed(text)
+            rank = in_group if printer.rank is None else printer.rank
+            wait = Transfer(sends=False, peer=0, step=Step(Call("the first call of a group")))
+            group = _guess_group(rank, in_group)
+            self._standings.setdefault((rank, group), Standing(group, evidence, transfers=(wait,)))
 
 
 def _guess_group(rank: int, in_group: int, role: str = WORLD) -> str:

@@ -29,7 +29,7 @@ class Step(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    """A send or a receive that has not finished."""
+    """A wait for one other rank, as in a send or a receive that has not finished."""
 
     sends: bool
     peer: int  # within the group
