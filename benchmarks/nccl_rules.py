@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ringcheck.analysis.rules import RULES
 from ringcheck.analysis.rules.matching import Matcher
 from ringcheck.analysis.rules.rule import NcclSign
+from ringcheck.analysis.rules.table import RULES
 from ringcheck.model.explain.lines import Block
 
 SUFFIXES = (".c", ".cc", ".cu", ".cuh", ".h")

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, get_args
 
-from ringcheck.analysis.rules import RULES, Depth, Rule
+from ringcheck.analysis.rules import Depth, Rule
 from ringcheck.analysis.rules.hit import Hit
-from ringcheck.analysis.rules.matching import Matcher
+from ringcheck.analysis.rules.matching import Matcher, all_rules
 from ringcheck.model.explain.lines import Block
 from ringcheck.model.run.finding_codes import CODES, Severity
 from ringcheck.model.run.findings import Finding
@@ -141,7 +141,7 @@ def _telling(messages: list[_Message]) -> list[_Message]:
     others = [message for message in deepest.values() if message.rule.depth is not Depth.EXIT]
     if any(message.rule.fatal for message in others):
         return others
-    return others + sorted(exits, key=lambda message: RULES.index(message.rule))[:1]
+    return others + sorted(exits, key=lambda message: all_rules().index(message.rule))[:1]
 
 
 def _silences(other: _Message, message: _Message) -> bool:

@@ -1,5 +1,8 @@
-from ringcheck.analysis.rules import RULES
+import subprocess
+import sys
+
 from ringcheck.analysis.rules.matching import Matcher
+from ringcheck.analysis.rules.table import RULES
 from ringcheck.model.explain.lines import Block
 from support.logs import diagnosed, warning
 
@@ -35,6 +38,13 @@ def test_a_hit_gives_whom_its_line_names():
 
 def test_braces_in_a_message_stay_text():
     assert diagnosed("WARN flux {0} {what}\n")[0].finding.message.endswith("flux {0} {what}")
+
+
+def test_the_rules_are_not_loaded_before_a_log_is_read():
+    script = "import sys, ringcheck.explain.diagnose; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert "rules.matching" in loaded
+    assert "rules.table" not in loaded
 
 
 def test_every_sign_alone_can_be_worded():

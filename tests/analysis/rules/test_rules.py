@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from ringcheck.analysis.rules import RULES, Depth, deaths
+from ringcheck.analysis.rules import Depth, deaths
 from ringcheck.analysis.rules.matching import Matcher
+from ringcheck.analysis.rules.table import RULES
 from ringcheck.model.explain.lines import Block
 from ringcheck.model.run.finding_codes import CODES
 from support.logs import diagnosed, spelt_out

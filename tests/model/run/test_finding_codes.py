@@ -2,7 +2,7 @@
 
 import re
 
-from ringcheck.analysis.rules import RULES
+from ringcheck.analysis.rules.table import RULES
 from ringcheck.model.run.finding_codes import CODES
 from ringcheck.model.run.findings import Finding
 from support.needs import ROOT

@@ -12,7 +12,6 @@ from itertools import compress
 from string import ascii_letters
 from typing import AnyStr, NamedTuple
 
-from ringcheck.analysis.rules import RULES
 from ringcheck.analysis.rules.hit import Hit
 from ringcheck.analysis.rules.rule import Rule
 from ringcheck.analysis.rules.sequels import Sequels
@@ -29,8 +28,16 @@ _LETTERS_ONLY = bytes(byte if chr(byte) in ascii_letters else ord(" ") for byte 
 class _Sign(NamedTuple):
     turn: int  # of its rule; the first rule that fits a line is used
     text: str
+    rule: Rule
     shape: bytes
     words: frozenset[bytes]
+
+
+def all_rules() -> tuple[Rule, ...]:
+    # Loaded with the first log, since most commands that can read one never do.
+    from ringcheck.analysis.rules.table import RULES
+
+    return RULES
 
 
 class Matcher:
@@ -87,7 +94,7 @@ class Matcher:
 
     def _wants(self, sign: _Sign, message: str) -> bool:
         """One line is enough for a rule that only tells others that it was met."""
-        if RULES[sign.turn].message:
+        if sign.rule.message:
             return self._seen[message] < _MAX_INFO_REPEATS
         return not self._seen[sign.text]
 
@@ -114,7 +121,7 @@ def _first_match(signs: Iterable[_Sign], lines: list[str], at: int, first: int =
         start = line.find(sign.text)
         if start < 0:
             continue
-        rule = RULES[sign.turn]
+        rule = sign.rule
         cut = max(0, start - _MAX_CHARACTERS // 2)
         shown = text = line[cut : cut + _MAX_CHARACTERS]
         if rule.above or rule.below:
@@ -145,10 +152,10 @@ def _words(shapes: bytes) -> frozenset[bytes]:
 @cache
 def _signs_by_word() -> dict[bytes, list[_Sign]]:
     index = defaultdict(list)
-    for turn, rule in enumerate(RULES):
+    for turn, rule in enumerate(all_rules()):
         for text in rule.signs:
             shape = shape_of(text)
-            sign = _Sign(turn, text, shape, _words(shape))
+            sign = _Sign(turn, text, rule, shape, _words(shape))
             index[max(sign.words, key=len)].append(sign)
     return dict(index)
 
@@ -156,4 +163,4 @@ def _signs_by_word() -> dict[bytes, list[_Sign]]:
 @cache
 def _info_signs() -> list[_Sign]:
     signs = (sign for each in _signs_by_word().values() for sign in each)
-    return sorted(sign for sign in signs if RULES[sign.turn].at_info)
+    return sorted(sign for sign in signs if sign.rule.at_info)
