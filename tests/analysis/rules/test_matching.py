@@ -22,6 +22,14 @@ def test_a_flood_is_cut_and_hides_no_other_message():
     assert hit.rule.code == "out_of_memory"
 
 
+def test_a_known_message_stays_known_after_a_flood_of_it():
+    harmless, matcher = "RMA/Socket : rma_socket requires GDRCopy", Matcher()
+    matcher.hits(Block(1, f"{harmless}\n" * 10_000))
+    assert [hit.rule.code for hit in matcher.hits(Block(1, warning(harmless)))] == [
+        "harmless_warning"
+    ]
+
+
 def test_a_message_is_found_at_the_end_of_a_very_long_line():
     hit = only_hit("50%|##  | " * 20_000 + "CUDA error: out of memory")
     assert (hit.rule.code, hit.line[hit.start :]) == ("out_of_memory", "out of memory")

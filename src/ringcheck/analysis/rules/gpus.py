@@ -162,6 +162,15 @@ RULES = (
     ),
     _of_host(
         "gpu_call_failed",
+        ("initialization error", "CUDA driver initialization failed"),
+        "CUDA could not start in this process (initialization error)",
+        "if the process was forked after CUDA had started, spawn it instead; otherwise check "
+        "nvidia-smi, the nvidia_uvm module and the Fabric Manager",
+        r"(?:failure.*'|CUDA error: )initialization error|Error: CUDA driver init",
+        depth=Depth.FAULT,
+    ),
+    _of_host(
+        "gpu_call_failed",
         ("include/alloc.h",),
         "NCCL could not allocate memory through cuMem: {what}",
         "set NCCL_CUMEM_HOST_ENABLE=0, and if that is not enough NCCL_CUMEM_ENABLE=0; WSL, virtual "

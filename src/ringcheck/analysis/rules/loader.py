@@ -118,6 +118,7 @@ RULES = (
             *("no kernel image is available", "invalid device function", "hipErrorNoBinaryForGpu"),
             *("hipErrorInvalidDeviceFunction", "device kernel image is invalid"),
             *("named symbol not found", "No compatible code objects found"),
+            *("hipErrorSharedObjectInitFailed", "shared object initialization failed"),
         ),
         "the build has no code for this GPU",
         "rebuild with this GPU's architecture in NVCC_GENCODE or GPU_TARGETS",

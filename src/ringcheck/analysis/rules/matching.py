@@ -61,16 +61,16 @@ class Matcher:
 
     def _in_other_lines(self, block: Block) -> Iterator[tuple[int, Hit]]:
         shapes = b"\n".join(block.distinct_shapes)
-        candidates: defaultdict[bytes, list[_Sign]] = defaultdict(list)
+        signs: defaultdict[bytes, list[_Sign]] = defaultdict(list)
         # Repeats are counted from a sign on, which leaves out the name of the host.
-        messages: dict[bytes, set[bytes]] = {}
-        for wanted, signs in _by_shape(_signs_among(block.vocabulary)).items():
+        messages: defaultdict[bytes, set[bytes]] = defaultdict(set)
+        for wanted, alike in _by_shape(_signs_among(block.vocabulary)).items():
             for shape, start in _lines_with(wanted, shapes, b"\n"):
+                signs[shape] += alike
                 if self._seen[shape[start:]] < _MAX_REPEATS:
-                    candidates[shape] += signs
-                    messages.setdefault(shape, set()).add(shape[start:])
-        for signs in candidates.values():
-            signs.sort()
+                    messages[shape].add(shape[start:])
+        # A line meets all its signs or none, so that it never falls to a more general rule.
+        candidates = {shape: sorted(signs[shape]) for shape in messages}
         chosen = map(candidates.__contains__, block.shapes if candidates else ())
         for at, shape in compress(zip(block.others, block.shapes, strict=False), chosen):
             for message in messages[shape]:

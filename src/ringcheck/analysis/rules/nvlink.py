@@ -10,7 +10,10 @@ _START_IT = (
     "see `systemctl status nvidia-fabricmanager` there, and start it; its version must be the "
     "driver's"
 )
-_WITHOUT_NVLS = "check or restart the Fabric Manager; NCCL_NVLS_ENABLE=0 runs without NVLS"
+_WITHOUT_NVLS = (
+    "stop the Fabric Manager, reset the GPUs and start it again, or restart the host; "
+    "NCCL_NVLS_ENABLE=0 runs without NVLS"
+)
 
 RULES = (
     _of_host(
@@ -35,6 +38,7 @@ RULES = (
         ("system not yet initialized", "cudaErrorSystemNotReady", "CUDA_ERROR_SYSTEM_NOT_READY"),
         "CUDA cannot start (error 802), since the Fabric Manager is not running or not ready",
         _START_IT,
+        r"^(?!.*Failed to bind NVLink)",
         family="no_fabric",
     ),
     _of_host(
@@ -86,7 +90,8 @@ RULES = (
     _of_host(
         "nvls_failed",
         (*nccl("Failed to bind NVLink SHARP"), "nvls.cc"),
-        "NVLink SHARP (NVLS) could not be set up",
+        "NVLink SHARP (NVLS) could not be set up, most often since the Fabric Manager is not "
+        "running or was restarted without a reset of the GPUs",
         _WITHOUT_NVLS,
         r"Failed to bind|(?i:cuda failure)",
     ),

@@ -57,7 +57,7 @@ RULES = (
         ("cannot be performed in the present state", "hipErrorIllegalState"),
         "HIP refused to launch a kernel on this GPU, as it does without PCIe atomics",
         "look for `PCIE atomic ops is not supported` in dmesg, and run with AMD_LOG_LEVEL=1",
-        "(?i)hip",
+        r"\bHIP\b|hipError",
         depth=Depth.FAULT,
     ),
     _of_host(

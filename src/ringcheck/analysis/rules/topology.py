@@ -89,7 +89,7 @@ RULES = (
         nccl("does not loop back to start", "does not contain rank", "tree already has"),
         "the rings or trees of the hosts do not fit together: {what}",
         "check that all hosts have the same GPUs, cards, version and NCCL_* settings, and unset "
-        "NCCL_GRAPH_FILE",
+        "NCCL_GRAPH_FILE; NCCL_HOSTID must differ between hosts",
         QUOTE,
         depth=Depth.FAULT,
     ),
