@@ -202,9 +202,13 @@ CODES = {
         "The library did not find the topology file, and went on without."
     ),
     "weak_link": _warning(
-        "The topology has a narrow link.",
+        "A GPU, a network card or a host has fewer or narrower links than it should.",
         "compare with `lspci -vv` and the vendor's link status; the graph search believes this "
         "file",
+    ),
+    "below_hardware": _warning(
+        "At large sizes a collective reaches under half of what the links should give.",
+        "`ringcheck doctor` shows the links; NCCL_DEBUG=INFO shows which of them the library uses",
     ),
     "init_unfinished": _warning(
         "Ranks began to initialise and never finished.",
@@ -260,6 +264,10 @@ CODES = {
         "get `ringcheck bench` to pass on two of them before you exclude any",
     ),
     "failed_once": _warning("A host failed once and then ran."),
+    "host_differs": _warning(
+        "A host that `nodes` blames is set up unlike most others, or has a fault of its own.",
+        "`ringcheck doctor` on the same hosts shows all that was compared",
+    ),
     "search_cut_short": _warning("`tune` ended early."),
     "defaults_unknown": _warning(
         "The logs do not show the library's choices at sizes that were not tuned."
@@ -286,7 +294,7 @@ CODES = {
     "exit_status_only": _note("A plain program passed, with its exit status as the only evidence."),
     "sizes_reduced": _note("Memory capped the sizes."),
     "socket_transport": _note(
-        "Traffic uses TCP, not RDMA.",
+        "Traffic uses TCP, not RDMA. A warning if the hosts have RDMA devices.",
         "if the hosts have RDMA, check NCCL_IB_HCA and the network plugin",
     ),
     "no_gpudirect": _note(
@@ -294,6 +302,10 @@ CODES = {
         "for GPUDirect RDMA, check DMA-BUF or nvidia-peermem, and NCCL_NET_GDR_LEVEL",
     ),
     "no_rdma": _note("No RDMA network could be started. An error if the job needed one."),
+    "expected_bandwidth": _note("The bus bandwidth that the links should give at large sizes."),
+    "host_alike": _note(
+        "The set-up of a host that `nodes` blames shows no cause, or could not be read."
+    ),
     "no_iommu_passthrough": _note("The kernel was started without `iommu=pt`."),
     "numa_balancing": _note("NUMA balancing is on, which makes times vary."),
     "no_fine_grain": _note("`HSA_FORCE_FINE_GRAIN_PCIE` is not set."),
