@@ -41,7 +41,11 @@ def plan_of_torch(launch):
     Path("site/torch/version.py").write_text("__version__ = '2.9.0'; git_version = 'abc'")
     Path("site/expecttest.py").touch()
     options = torch.TorchOptions(
-        scope="all", names=(), python=sys.executable, launch=launch, sources=Path("src")
+        test_scope="all",
+        python=sys.executable,
+        library=str(launch.library),
+        env=dict(launch.env),
+        pytorch_src=str(Path("src").absolute()),
     )
     return torch.make_plan(options, print, print)
 

@@ -9,7 +9,7 @@ from rich.text import Text
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
-from ringcheck.report.changes import failure_age_lines
+from ringcheck.report.changes import failure_age_lines, short_name
 from ringcheck.report.figures import failures
 from ringcheck.report.plain import one_line, plain
 
@@ -33,7 +33,7 @@ def next_steps(result: RunResult, directory: Path | None) -> Iterator[Text]:
 
 def _recall(case: Case) -> Text:
     reason = (case.reason or "").partition("\n")[0]
-    text = one_line(f"{case.id}: {reason}" if reason else case.id, _MAX_LENGTH)
+    text = one_line(f"{short_name(case.id)}: {reason}" if reason else case.id, _MAX_LENGTH)
     return Text.assemble((case.status.replace("_", " "), "red"), f" {text}")
 
 

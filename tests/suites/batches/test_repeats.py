@@ -30,6 +30,11 @@ def test_any_failure_fails_the_test_and_is_counted_in_spite_of_retries(fail_in, 
     assert len(run.batches) == 5
 
 
+def test_a_replay_repeats_every_round(fine):
+    first = Run(*fine, "--repeat=2", "-j3", out="first")
+    assert sorted(Run("--replay", "first").batches) == sorted(first.batches)
+
+
 def test_a_known_failure_that_fails_once_is_excused():
     Path("known.yaml").write_text("known_failures: [{test: Chance.Fails, reason: known}]")
     flags = ("--filter=Chance.*", "--filter=Steps.Opens", "--env=FAIL_IN=2", "--repeat=3")
