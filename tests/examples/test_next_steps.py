@@ -24,10 +24,11 @@ def test_many_failures_take_few_short_lines():
     assert advice.endswith("ringcheck test --rerun-failed 'my run'")
 
 
-def test_only_a_run_of_test_on_this_disk_can_be_rerun():
+def test_only_a_run_of_test_or_torch_on_this_disk_can_be_rerun():
     failure = case("t", "failed", rerun="x")
     assert said(failure, directory=None) == ["failed t"]
-    assert said(failure, command="torch")[-1].endswith("my run/report.html")
+    assert said(failure, command="torch")[-1].endswith("torch --rerun-failed 'my run'")
+    assert said(failure, command="shmem")[-1].endswith("my run/report.html")
 
 
 def test_wrong_values_lead_to_their_size():
