@@ -1,0 +1,1 @@
+"""Reads how a host is wired. Both ringcheck and its ranks do, so this imports only `model`."""
