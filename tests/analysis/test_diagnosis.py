@@ -152,6 +152,12 @@ def test_a_clue_explains_what_another_reader_found():
     assert (first.finding.code, first.finding.severity) == ("pcie_blocked", "error")
 
 
+def test_a_device_that_was_left_out_explains_hosts_that_differ():
+    left_out = "WARN NET/IB : Unable to open device mlx5_3\n"
+    assert diagnosed(left_out)[0].finding.severity == "note"
+    assert diagnosed(left_out, beside=["ranks_differ"])[0].finding.severity == "error"
+
+
 def test_each_printer_keeps_one_line_however_often_another_repeats():
     lines = [f"[rank0]: 03:04:{n % 60:02}.{n} CUDA out of memory\n" for n in range(5000)]
     (found,) = diagnosed("".join(lines) + "[rank7]: CUDA out of memory\n")

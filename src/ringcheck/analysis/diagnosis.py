@@ -145,8 +145,10 @@ def _telling(messages: list[_Message]) -> list[_Message]:
 
 
 def _silences(other: _Message, message: _Message) -> bool:
+    if other.is_among(message.rule.unless):
+        return True
     earlier = other.path == message.path and other.place < message.place
-    return other.is_among(message.rule.unless) or (earlier and other.is_among(message.rule.follows))
+    return earlier and other.rule.depth < Depth.CLUE and other.is_among(message.rule.follows)
 
 
 def _severity(rule: Rule, passed: bool) -> Severity:

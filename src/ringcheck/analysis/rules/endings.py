@@ -53,6 +53,7 @@ _RELAYS = (
         "communicator was aborted",
         "worker died",
         "TrainingFailedError",
+        "raised ray.exceptions.",
         "DistNetworkError",
         "DistStoreError",
     ),

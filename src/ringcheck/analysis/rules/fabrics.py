@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from ringcheck.analysis.rules.infiniband import WITHOUT_RDMA
 from ringcheck.analysis.rules.patterns import QUOTE
 from ringcheck.analysis.rules.rule import Blame, Depth, Rule, nccl
 
@@ -36,7 +37,7 @@ RULES = (
         "otherwise NCCL goes on with its own transports",
         depth=Depth.HARMLESS,
         blames=Blame.HOST,
-        leads_to=("no_network",),
+        leads_to=WITHOUT_RDMA,
     ),
     _ofi(
         ("NET/OFI",),

@@ -5,8 +5,12 @@ from functools import partial
 from ringcheck.analysis.rules.patterns import ERRNO, LIBRARY_SAYS, PEER, QUOTE
 from ringcheck.analysis.rules.rule import Blame, Depth, Rule, nccl
 
+WITHOUT_RDMA = ("no_network", "ib_devices_differ", "ranks_differ")  # what its lack leads to
+
 _of_host = partial(Rule, blames=Blame.HOST)
 _setup = partial(_of_host, "ib_setup_failed")
+# NCCL goes on without. That does no harm unless the job needs RDMA, or its hosts then differ.
+_left_out = partial(_of_host, "no_rdma", depth=Depth.HARMLESS, leads_to=WITHOUT_RDMA)
 _completion = partial(
     Rule,
     signs=nccl("Got completion from peer", "Got completion with error"),
@@ -138,19 +142,26 @@ RULES = (
         "which skips such GIDs",
         blames=Blame.NOBODY,
     ),
-    _of_host(
-        "no_rdma",
-        (
-            *nccl("Unable to open device", "Failed to open libibverbs", "dlvsym failed on"),
-            *nccl("lib wrapper not initialized", "Unable to query device", "Unable to query port"),
-            "ibv_open_device failed",
-        ),
-        "the RDMA devices cannot be opened",
-        "install rdma-core, and pass /dev/infiniband into the container; without them, traffic "
-        "uses TCP",
-        r"NET/IB|NET/MLX5|ibv|mlx5dv|WARN lib wrapper",
-        depth=Depth.HARMLESS,
-        leads_to=("no_network",),
+    _left_out(
+        nccl("Unable to open device", "Unable to query device", "Unable to query port"),
+        "NCCL left out an RDMA device or port that it could not use: {which}",
+        "check it with ibv_devinfo, and pass it into the container; or name the same devices on "
+        "every host in NCCL_IB_HCA",
+        r"NET/IB : Unable to \w+ (?:device )?(?P<which>.+)",
+        family="device_left_out",
+    ),
+    _left_out(
+        ("ibv_open_device failed",),
+        "an RDMA device cannot be opened",
+        "check it with ibv_devinfo, and pass it into the container",
+        LIBRARY_SAYS,
+        unless=("device_left_out",),
+    ),
+    _left_out(
+        nccl("Failed to open libibverbs", "dlvsym failed on", "lib wrapper not initialized"),
+        "NCCL cannot use the RDMA libraries",
+        "install rdma-core; without it, traffic between hosts uses TCP",
+        r"NET/MLX5|ibv|mlx5dv|WARN lib wrapper",
     ),
     _of_host(
         "no_rdma",
@@ -159,7 +170,7 @@ RULES = (
         "check ibstat and NCCL_IB_HCA, and pass /dev/infiniband into the container",
         depth=Depth.CLUE,
         at_info=True,
-        leads_to=("no_network",),
+        leads_to=WITHOUT_RDMA,
     ),
     _setup(
         (*_VERBS, *nccl("NET/MLX5: Call to", "mlx5dv_create_qp failed")),

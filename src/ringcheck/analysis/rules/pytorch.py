@@ -135,11 +135,12 @@ RULES = (
     Rule(
         "wrong_interface",
         ("Unable to resolve hostname to a (local) address",),
-        "the host's name does not resolve, so Gloo chose the loopback address",
+        "the host's name does not resolve, so Gloo told the other hosts to reach it at the "
+        "loopback address",
         "set GLOO_SOCKET_IFNAME to the interface that the hosts share",
         depth=Depth.CLUE,
         blames=Blame.HOST,
-        leads_to=("connect_failed",),
+        leads_to=("gloo_unconnected", "wrong_interface"),
     ),
     Rule(
         "wrong_interface",
@@ -154,6 +155,7 @@ RULES = (
         "set GLOO_SOCKET_IFNAME to the interface that the hosts share; Gloo otherwise takes the "
         "address of the host's name, which is often a loopback one",
         "failed with(?!.*(?:closed by peer|reset by peer))",
+        family="gloo_unconnected",
         depth=Depth.LINK,
     ),
     Rule(

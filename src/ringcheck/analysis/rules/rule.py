@@ -51,7 +51,7 @@ class Rule:
     family: str = ""  # one finding is made for each family; by default, for each code
     # These hold codes or families.
     leads_to: tuple[str, ...] = ()  # where one of them would come first, this is its cause
-    follows: tuple[str, ...] = ()  # after one of them, this says nothing
+    follows: tuple[str, ...] = ()  # after a failure among them, this says nothing
     unless: tuple[str, ...] = ()  # beside one of them, this says nothing
 
     @property

@@ -121,6 +121,19 @@ RULES = (
         follows=("shmem_failed",),
     ),
     _failed(
+        (
+            "cannot allocate mlx5dv_devx_uar",
+            "mlx5dv_devx_umem_reg failed",
+            "mlx5dv_devx_general_cmd",
+        ),
+        "the network card refused a call of its direct interface (DEVX), which NVSHMEM's IBGDA and "
+        "IBDEVX transports need",
+        "give the container the rights for DEVX (try --privileged, or CAP_NET_RAW), "
+        "and check that the card's firmware and driver allow it",
+        "non-zero status|NULL value",
+        blames=Blame.HOST,
+    ),
+    _failed(
         ("ncclsocket_socket.cpp", "bootstrap_uid.cpp"),
         "the PEs could not reach each other to start NVSHMEM",
         "set NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME to the interface that all hosts share",

@@ -125,6 +125,8 @@ LAST_RESORTS = (
         "a rank raised {what}",
         "the traceback above this line shows where; other ranks fail only because this one left",
         RAISED_MARK + "(?P<what>.+)",
+        # Ranks that never met leave their framework to fail in its own words.
+        follows=("wrong_interface", "gloo_unconnected", "rendezvous_failed", "mpi_unreachable"),
         quotes=True,
     ),
 )
