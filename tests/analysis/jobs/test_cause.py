@@ -177,3 +177,23 @@ def test_the_end_of_one_rank_does_not_speak_for_another():
     ended = f"{origin(1)} NCCL INFO comm 0x1 rank 1 nranks 2 cudaDev 1 busId 1 - Destroy COMPLETE"
     files = {"a.log": [*start([0], 2), f"{origin(0)} {UNKNOWN}"], "b.log": [*start([1], 2), ended]}
     assert who(files) == ("library_warning", (0,), ("n1",))
+
+
+def test_links_that_break_as_the_waiting_ranks_give_up_are_not_the_cause():
+    lines = [*start(range(4), 4), *map(timeout, (0, 1, 3)), f"{origin(3)} {RETRIES.format(1)}"]
+    assert who({"job.log": lines})[:2] == ("rank_absent", (2,))
+
+
+def test_a_difference_that_the_job_ran_with_does_not_hide_a_later_death():
+    versions = [f"{origin(r)} NCCL INFO NCCL version 2.27.{3 if r > 3 else 5}" for r in range(6)]
+    lines = [*versions, *start(), *torchrun_end(range(2), 1, status=-9)]
+    assert who({"job.log": lines}) == ("rank_died", (1,), ("n1",))
+
+
+def test_of_exceptions_in_separate_files_the_launcher_knows_the_first():
+    files = {
+        "job.log": torchrun_end(range(4), 3, status=1),
+        "rank0.log": raised("OSError: the checkpoint is not there"),
+        "rank3.log": raised("KeyError: 'x'"),
+    }
+    assert who(files)[:2] == ("exception", (3,))
