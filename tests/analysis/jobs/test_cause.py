@@ -138,9 +138,36 @@ def test_a_host_that_went_away_is_named_by_those_that_lost_it():
 def test_the_host_that_differs_is_the_cause_only_of_a_failure(usual, odd, code):
     lines = start() + [f"{origin(r)} NCCL INFO {odd if r > 3 else usual}" for r in range(6)]
     (job,) = jobs_of(write("job", {"job.log": lines}))
-    assert (job.cause, [each.code for each in job.findings]) == (None, [code])
+    assert [each.code for each in job.findings] == ["nothing_tested", code]
+    (job,) = jobs_of(write("job", {"job.log": [*lines, f"{origin(0)} {DESTROYED}"]}))
+    assert (job.is_healthy, [each.code for each in job.findings]) == (True, [code])
     lines.append(f"{origin(0)} {LOST.format('n2')}")
     assert who({"job.log": lines}) == (code, (4, 5), ("n3",))
+
+
+def test_a_host_that_lost_a_device_is_the_cause_of_a_job_that_never_ends():
+    lines = [
+        *start((0, 2), 4),
+        f"{origin(0)} NCCL INFO NET/IB : Using [0]a_0:1/IB [1]a_1:1/IB [RO]; OOB ib0:10.0.0.1<0>",
+        f"{origin(2)} transport/net_ib.cc:301 NCCL WARN NET/IB : Unable to open device a_1",
+        f"{origin(2)} NCCL INFO NET/IB : Using [0]a_0:1/IB [RO]; OOB ib0:10.0.0.2<0>",
+    ]
+    assert who({"job.log": lines})[::2] == ("no_rdma", ("n2",))
+
+
+def test_the_ranks_that_one_broken_gpu_takes_down_are_not_named():
+    error = "RuntimeError: CUDA error: unspecified launch failure"
+    xid = "May 18 03:12:39 n2 kernel: NVRM: Xid (PCI:0000:dc:00): 74, NVLink: fatal error detected"
+    lines = [line for rank in (2, 3) for line in raised(error, f"[rank{rank}]: ")]
+    assert who({"job.log": [*start(), *lines], "kern.log": [xid]})[1:] == ((), ("n2",))
+
+
+def test_each_hosts_torchrun_places_all_its_ranks():
+    files = {
+        "a.log": [timeout(0), timeout(1), *torchrun_end(range(2), 0)],
+        "b.log": [timeout(2), *torchrun_end(range(2, 4), 2, host="n2")],
+    }
+    assert who(files) == ("rank_absent", (3,), ("n2",))
 
 
 def test_a_value_that_a_torn_line_cut_is_no_difference():

@@ -100,7 +100,8 @@ class Attribution:
         if len(ranks) > 1 and ranks >= self.roster.heard:
             return [Who(host) for host in hosts if blames is Blame.HOST]
         if not ranks and blames is Blame.RANK:
-            return self._lone_failure(hosts) or printers
+            telling = [who for who in printers if not self.roster.holds_all_ranks(who.host)]
+            return self._lone_failure(hosts) or telling
         return printers
 
     def _with_device(self, path: str, hit: Hit) -> Who:

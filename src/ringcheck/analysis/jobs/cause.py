@@ -7,7 +7,12 @@ from msgspec.structs import replace
 from ringcheck.analysis.diagnosis import Diagnosed, Diagnosis
 from ringcheck.analysis.jobs.clues import Clues
 from ringcheck.analysis.jobs.differences import differences
-from ringcheck.analysis.jobs.ending import UNKNOWN_WARNING, has_ended, unsurvived_warning
+from ringcheck.analysis.jobs.ending import (
+    UNKNOWN_WARNING,
+    has_ended,
+    unsurvived_difference,
+    unsurvived_warning,
+)
 from ringcheck.analysis.jobs.hangs import Account, compare_progress
 from ringcheck.analysis.jobs.messages import EXCEPTION, LOST_PEER, TIMEOUT, Messages
 from ringcheck.analysis.rules import Blame, Depth
@@ -44,7 +49,8 @@ def diagnose_job(
     roster = messages.attribution.roster
     unlike = list(differences(clues, roster))
     hang = Account([])
-    if failed or not (ended or has_ended(clues)):
+    is_open = not (ended or has_ended(clues))
+    if failed or is_open:
         hang = compare_progress(clues, roster, messages.symptoms(failed=failed))
     if failed or hang.fails:
         cause = _Scales(clues, messages, hang).cause(unlike, statuses)
@@ -52,6 +58,9 @@ def diagnose_job(
         cause = None if ended else unsurvived_warning(clues, ranked, messages.attribution)
         if cause and cause.severity == "error" and unlike:
             cause = _as_error(unlike[0])
+        elif is_open and unlike:
+            clued = Messages(clues, joined.ranked(beside=[unlike[0].code]), who_printed)
+            cause = unsurvived_difference(unlike[0], map(clued.finding, clued.errors))
 
     # That nothing shows whom the ranks wait for is no news beside a known cause.
     decided = [finding for finding in hang.findings if finding.code != TIMEOUT]

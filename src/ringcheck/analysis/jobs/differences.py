@@ -42,7 +42,7 @@ _KINDS: dict[Trait, _Kind] = {
     ),
     "network devices": _Kind(
         "ranks_differ",
-        "{value} RDMA ports",
+        "an RDMA port count of {value}",
         "look for a port that is down with `ibstat`, or name the same ones in NCCL_IB_HCA",
     ),
 }

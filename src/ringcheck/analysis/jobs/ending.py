@@ -1,6 +1,6 @@
-"""A warning that no rule knows is no pass, unless the work is seen to go on to its end."""
+"""An unknown warning, or hosts that differ, are no pass unless the work is seen to end."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -36,9 +36,20 @@ def unsurvived_warning(
     if not unended:
         return None
     _, own, hit = unended[0]
-    warning = hit.finding(own.path)
-    message_text = f"{warning.message}; nothing shows that the work went on to its end"
-    return Finding.of(NOTHING_TESTED, message_text, advice=_WHOLE_LOG, evidence=warning.evidence)
+    return _open_end(hit.finding(own.path))
+
+
+def unsurvived_difference(difference: Finding, clues: Iterable[Finding]) -> Finding:
+    """The clue of the odd host that says why it differs, or else a denial of a pass."""
+    for clue in clues:
+        if clue.hosts and clue.hosts == difference.hosts:
+            return replace(clue, message=f"{clue.message}; {difference.message}")
+    return _open_end(difference)
+
+
+def _open_end(warning: Finding) -> Finding:
+    message = f"{warning.message}; nothing shows that the work went on to its end"
+    return Finding.of(NOTHING_TESTED, message, advice=_WHOLE_LOG, evidence=warning.evidence)
 
 
 def has_ended(clues: Sequence[Clues]) -> bool:

@@ -78,7 +78,9 @@ class Messages:
         for fault in map(self.finding, faults):
             is_there = not (finding.hosts and fault.hosts) or fault.hosts == finding.hosts
             if is_there and (fault.ranks or fault.hosts):
-                return replace(finding, ranks=fault.ranks, hosts=finding.hosts or fault.hosts)
+                # One broken device makes the other ranks of its host fail too.
+                ranks = () if fault.ranks[1:] else fault.ranks
+                return replace(finding, ranks=ranks, hosts=finding.hosts or fault.hosts)
         return finding
 
     def _first_raised(self, errors: list[Diagnosed]) -> Diagnosed:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import TypeVar
 
 from ringcheck.analysis.jobs.clues import Clues
-from ringcheck.model.explain.processes import Seat, Who
+from ringcheck.model.explain.processes import Processes, Seat, Who
 
 MAX_RANKS = 1 << 20  # a larger number in a log is no rank
 
@@ -36,6 +36,7 @@ class Roster:
         facts = [who for each in clues for who in _sightings(each)] + supervised + list(agents)
         facts += (seat.who._replace(rank=seat.rank) for seat in world_seats(seats))
         facts += (seat.who for seat in seats)
+        facts += (who for each in found for who in _led_by_one_agent(each))
         self._spellings = _spellings(who.host for who in facts if who.host)
         for torn, whole in _torn_names(facts):
             self._spellings[_short(torn)] = self._spellings.get(_short(whole), whole)
@@ -91,6 +92,9 @@ class Roster:
 
     def ranks_on(self, host: str) -> set[int]:
         return self._ranks.get(("host", host), set())
+
+    def holds_all_ranks(self, host: str | None) -> bool:
+        return bool(host) and self.is_size_stated and len(self.ranks_on(host or "")) >= self.size
 
     def writer_of(self, clues: Clues) -> Who:
         """Who printed the lines of a file that do not say so themselves."""
@@ -177,6 +181,16 @@ def _sightings(clues: Clues) -> Iterator[Who]:
         who.filled_from(writer) if is_one_rank else who for who in clues.processes.sightings
     )
     yield writer
+
+
+def _led_by_one_agent(found: Processes) -> Iterator[Who]:
+    """torchrun's ranks are consecutive, and it lists the process of each as it ends them."""
+    placed = [end.who for end in found.exits if end.who.host]
+    if len(found.agents) == 1 and placed:
+        host, _, _, rank, _, local_rank, *_ = placed[0]
+        pids = {who.pid for who in (*found.stopped, *(end.who for end in found.exits))} - {None}
+        if rank is not None and local_rank is not None:
+            yield from (Who(host, rank=rank - local_rank + each) for each in range(len(pids)))
 
 
 def _first_sure(known: dict[Hashable, set[_T]], keys: Iterable[Hashable]) -> _T | None:
