@@ -1,4 +1,5 @@
-// HIP on host memory. DOUBLE_GPUS and DOUBLE_FREE_BYTES describe the machine.
+// HIP on host memory. DOUBLE_GPUS and DOUBLE_FREE_BYTES describe the machine, and each run of
+// DOUBLE_PARTITIONS of its GPUs is one card, with one bus id.
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -10,6 +11,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -49,6 +51,17 @@ static size_t setting(const char* name, size_t otherwise) {
   return getenv(name) ? strtoull(getenv(name), nullptr, 10) : otherwise;
 }
 
+// The machine's GPUs that this process sees.
+static std::vector<int> visible() {
+  std::vector<int> gpus;
+  const char* listed = getenv("ROCR_VISIBLE_DEVICES");
+  for (size_t gpu = 0; gpu < setting("DOUBLE_GPUS", 4); gpu++)
+    if (!listed || (std::string(",") + listed + ",").find("," + std::to_string(gpu) + ",") != std::string::npos)
+      gpus.push_back(gpu);
+  return gpus;
+}
+
+int gpu_of(int device) { return visible().at(device); }
 int current_device() { return device; }
 int device_of(hipStream_t stream) { return stream->device; }
 bool is_capturing(hipStream_t stream) { return stream->capture; }
@@ -118,17 +131,21 @@ hipError_t hipInit(unsigned) {
 const char* hipGetErrorString(hipError_t error) {
   return error == hipErrorOutOfMemory ? "out of memory" : "invalid argument";
 }
-hipError_t hipGetDeviceCount(int* count) { return *count = setting("DOUBLE_GPUS", 4), hipSuccess; }
+hipError_t hipGetDeviceCount(int* count) { return *count = visible().size(), hipSuccess; }
 hipError_t hipDeviceGet(hipDevice_t* handle, int ordinal) { return *handle = ordinal, hipSuccess; }
 hipError_t hipSetDevice(int ordinal) {
-  if (size_t(ordinal) >= setting("DOUBLE_GPUS", 4)) return hipErrorInvalidValue;
+  static const size_t count = visible().size();
+  if (size_t(ordinal) >= count) return hipErrorInvalidValue;
   return device = ordinal, hipSuccess;
 }
 hipError_t hipDeviceGetName(char* name, int size, hipDevice_t) {
   return snprintf(name, size, "Host Memory GPU"), hipSuccess;
 }
 hipError_t hipDeviceGetPCIBusId(char* id, int size, int ordinal) {
-  return snprintf(id, size, "0000:%02x:00.0", ordinal), hipSuccess;
+  return snprintf(id, size, "0000:%02zx:00.0", gpu_of(ordinal) / setting("DOUBLE_PARTITIONS", 1)), hipSuccess;
+}
+hipError_t hipDeviceGetUuid(hipUUID* uuid, hipDevice_t handle) {
+  return *uuid = {}, uuid->bytes[15] = gpu_of(handle), hipSuccess;
 }
 hipError_t hipMemGetInfo(size_t* free, size_t* total) {
   static size_t taken_by_others = 0;  // at each look, as if another program were starting

@@ -152,17 +152,22 @@ static ncclResult_t issue(Exchange call, BUFFERS, CONTEXT, int peer = 0) {
 static ncclResult_t join(ncclComm_t* made, std::string folder, int rank, int ranks, int device) {
   struct Member { size_t host; int device, process; };
   const char* host = getenv("NCCL_HOSTID");
-  Member own{std::hash<std::string>()(host ? host : ""), device, getpid()};
+  char name[256] = "";
+  gethostname(name, sizeof name - 1);
+  Member own{std::hash<std::string>()(host ? host : name), gpu_of(device), getpid()};
   auto comm = std::make_unique<ncclComm>(folder, rank, ranks, device);
   std::set<std::pair<size_t, int>> gpus;
   int here = 0;
   for (Member member : comm->meet(ncclComm::INIT, own)) {
     if (!gpus.emplace(member.host, member.device).second) return ncclInvalidUsage;  // two ranks on one GPU
-    here += member.process == own.process;
+    here += member.host == own.host && member.process == own.process;
   }
   comm->shares_process = here > 1;
   return *made = comm.release(), ncclSuccess;
 }
+
+// Where messages travel. Hosts that do not share the working directory need another place.
+static std::string network() { return std::string(getenv("RCCL_DOUBLE_NETWORK") ?: ".") + "/"; }
 
 extern "C" {
 ncclResult_t ncclGetVersion(int* version) {
@@ -173,11 +178,12 @@ const char* ncclGetErrorString(ncclResult_t result) {
 }
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   // At the far end, so that an id of the wrong size or passed the wrong way is of no use.
-  char* name = strcpy(id->internal + sizeof id->internal - 16, "rccl-XXXXXX");
-  return mkdtemp(name) ? ncclSuccess : ncclInternalError;
+  std::string folder = network() + "rccl-XXXXXX";
+  if (!mkdtemp(folder.data())) return ncclInternalError;
+  return strcpy(id->internal + sizeof id->internal - 16, folder.c_str() + network().size()), ncclSuccess;
 }
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
-  std::string folder = id.internal + sizeof id.internal - 16;
+  std::string folder = network() + (id.internal + sizeof id.internal - 16);
   if (rank < 0 || rank >= ranks || access(folder.c_str(), F_OK)) return ncclInvalidArgument;
   return group.add([=, device = current_device()] { return join(comm, folder, rank, ranks, device); });
 }

@@ -19,6 +19,7 @@ typedef enum { hipStreamCaptureModeThreadLocal = 1 } hipStreamCaptureMode;
 typedef enum { hipMemcpyHostToDevice = 1, hipMemcpyDeviceToHost = 2 } hipMemcpyKind;
 #define hipStreamNonBlocking 1
 typedef int hipDevice_t;
+typedef struct { char bytes[16]; } hipUUID;
 typedef void* hipDeviceptr_t;
 typedef struct ihipStream_t* hipStream_t;
 typedef struct ihipGraph* hipGraph_t;
