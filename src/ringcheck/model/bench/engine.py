@@ -12,6 +12,7 @@ from ringcheck.model.bench.benchmarks import BufferKind, series_id
 from ringcheck.model.bench.collectives import BUILT_IN, Collective, Shape
 from ringcheck.model.bench.dtypes import DTYPES
 from ringcheck.model.bench.engine_traits import EngineName
+from ringcheck.model.bench.inspection import Inspect, Inspected
 from ringcheck.model.check.messages import ProgramRan, RunProgram
 from ringcheck.model.launch.machine import Rank
 
@@ -152,5 +153,5 @@ class Position(_Message, frozen=True):
     python_stack: str = ""  # as faulthandler prints it
 
 
-Request = Load | Connect | Allocate | Measure | RunProgram | Finish | Where
-Reply = Loaded | Connected | Measured | ProgramRan | Working | Done | Failure | Position
+Request = Load | Connect | Allocate | Measure | RunProgram | Inspect | Finish | Where
+Reply = Loaded | Connected | Measured | ProgramRan | Inspected | Working | Done | Failure | Position
