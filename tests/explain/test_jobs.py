@@ -45,3 +45,8 @@ def test_many_healthy_files_get_a_summary_and_a_failed_one_is_shown():
     write("all", {"7.log": table().replace("0 OK", "1 FAILED")})
     assert "all/7.log  nccl-tests" in in_process("explain", "all", expect=1).stdout
     assert in_process("explain", "all", "--verbose", expect=1).stdout.count(".log  nccl") == 40
+
+
+def test_files_whose_names_differ_only_in_bad_bytes_both_count():
+    write("all", {"\udcfe.log": table().replace("0 OK", "1 FAILED"), "\udcff.log": table()})
+    in_process("explain", "all", expect=1)

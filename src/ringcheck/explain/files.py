@@ -47,7 +47,8 @@ class _Document(NamedTuple):
 
 
 def shown_name(name: str) -> str:
-    return os.fsencode(name).decode(errors="replace")
+    """Printable, and still unlike that of any other file."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def read_file(name: str, clues: Clues | None = None) -> ExplainedFile | RunResult:

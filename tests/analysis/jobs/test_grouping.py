@@ -52,3 +52,9 @@ def test_the_folders_that_torchrun_makes_for_its_ranks_are_one_job():
     files = {f"attempt_0/{r}/stderr.log": [timeout(r)] if r != 2 else ["step 6"] for r in range(4)}
     (job,) = jobs_of(write("logs", files))
     assert (len(job.files), job.cause.ranks) == (4, (2,))
+
+
+def test_a_file_that_links_two_sets_of_files_joins_them():
+    folder = Path(HUNG.write("job", "log debug"))
+    (folder / "nccl.n1.700.log").rename(folder / "z.log")  # the only process that torchrun places
+    assert len(grouped(folder)) == 1

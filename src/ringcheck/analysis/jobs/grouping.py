@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import PurePath
@@ -59,21 +59,16 @@ def group_files(
     pools: defaultdict[PurePath, list[_Part]] = defaultdict(list)
     for file, clues in files:
         pools[folder_of(file.path)].append(_part(file, clues))
+    beneath = Counter(up for folder in pools for up in (folder, *folder.parents))
     below: defaultdict[PurePath, list[_Part]] = defaultdict(list)
     jobs = []
-    pending = set(pools)
-    while pending:
-        folder = max(pending, key=lambda each: (len(each.parts), each))
-        pending.remove(folder)
-        parts = _with_subfolders(_join(pools.pop(folder, [])), below.pop(folder, []))
+    for folder in sorted(beneath, key=lambda each: len(each.parts), reverse=True):
+        parts = _with_subfolders(_join(pools.get(folder, [])), below.pop(folder, []))
         # Dumps, or the logs of one host, often have a folder of their own.
         is_piece = len(parts) == 1 and not (parts[0].results or parts[0].launchers)
-        has_relatives = below[folder.parent] or any(
-            each.is_relative_to(folder.parent) or folder.is_relative_to(each) for each in pending
-        )
-        if is_piece and has_relatives and folder.parent != folder:
+        has_siblings = beneath[folder.parent] > beneath[folder]
+        if is_piece and (has_siblings or any(up in pools for up in folder.parents)):
             below[folder.parent] += parts
-            pending.add(folder.parent)
         else:
             jobs += parts
     return [job.paths for job in jobs]
@@ -123,21 +118,21 @@ def _join(parts: list[_Part]) -> list[_Part]:
 def _join_linked(parts: list[_Part]) -> list[_Part]:
     """Joins the parts that share a process, a communicator or, as `.out` and `.err`, a name."""
     owners: dict[Hashable, _Part] = {}
-    joined: dict[_Part, None] = {}
+    absorbed_by: dict[_Part, _Part] = {}
+
+    def current(part: _Part) -> _Part:
+        while part in absorbed_by:
+            part = absorbed_by[part]
+        return part
+
     for part in parts:
-        joined[part] = None
-        whole = part
         for link in sorted(part.links, key=str):
-            owner = owners.get(link)
-            if owner in joined and owner is not whole and not _clash(owner, whole):
-                assert owner is not None
-                owner.absorb(whole)
-                del joined[whole]
-                owners |= dict.fromkeys(whole.links, owner)
-                whole = owner
-            elif owner not in joined:
-                owners[link] = whole
-    return list(joined)
+            owner, own = current(owners.setdefault(link, part)), current(part)
+            if owner is not own and not _clash(owner, own):
+                small, large = sorted((own, owner), key=lambda each: len(each.paths))
+                large.absorb(small)
+                absorbed_by[small] = large
+    return [part for part in parts if part not in absorbed_by]
 
 
 def _join_fitting(parts: list[_Part]) -> list[_Part]:

@@ -1,7 +1,7 @@
 """Puts the standings of single ranks together into the groups of a job."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ from ringcheck.analysis.jobs.roster import Roster
 from ringcheck.model.explain.lines import Line
 from ringcheck.model.explain.processes import Seat
 from ringcheck.model.explain.progress import WORLD, CallLog, Standing, Step
-from ringcheck.model.units import name_ranks
+from ringcheck.model.units import counted, name_ranks
 
-_MAX_NAMED = 40  # characters, for the ranks of a group in a message
+_MAX_NAMED = 40  # characters of a list of ranks in a message
 
 _Communicator = tuple[str | None, int]  # its id and its size
 
@@ -67,6 +67,14 @@ class Progress:
             for rank, standing in group.standings.items()
             if standing.stuck is not None or standing.transfers
         }
+
+
+def some_ranks(ranks: Collection[int]) -> str:
+    """`ranks 0-3`, or for a long list `128 ranks (5, 13, 21, ...)`."""
+    named = name_ranks(ranks)
+    if len(named) < _MAX_NAMED:
+        return named
+    return f"{counted(len(ranks), 'rank')} ({', '.join(map(str, sorted(ranks)[:3]))}, ...)"
 
 
 def pytorch_progress(clues: Sequence[Clues], roster: Roster) -> Progress:

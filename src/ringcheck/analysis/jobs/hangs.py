@@ -7,13 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ringcheck.analysis.jobs.clues import Clues
-from ringcheck.analysis.jobs.groups import Progress, library_progress, pytorch_progress
+from ringcheck.analysis.jobs.groups import Progress, library_progress, pytorch_progress, some_ranks
 from ringcheck.analysis.jobs.mismatches import mismatches, out_of_step
 from ringcheck.analysis.jobs.roster import Roster, world_seats
 from ringcheck.analysis.jobs.waits import Wait, absences, deadlock, find_waits, first_waits, held_up
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Evidence, Finding
-from ringcheck.model.units import name_ranks
 
 _MIN_WITNESSES = 3  # that make a gap among the ranks telling, where the job's size is unknown
 _MAX_LISTED = 4
@@ -82,7 +81,7 @@ def _with_all_ranks(found: list[Finding]) -> Finding:
     ranks = sorted({rank for each in found for rank in each.ranks})
     if not more:
         return first
-    rest = name_ranks(set(ranks) - set(first.ranks))
+    rest = some_ranks(set(ranks) - set(first.ranks))
     return replace(first, message=f"{first.message}; also at fault: {rest}", ranks=tuple(ranks))
 
 
@@ -136,7 +135,7 @@ class _Hang:
         is_telling = missing <= self._roster.heard or len(started) >= _MIN_WITNESSES
         if not (is_telling and self._are_few(missing)):
             return []
-        message = f"{name_ranks(missing)} never began to initialise; the others wait for that"
+        message = f"{some_ranks(missing)} never began to initialise; the others wait for that"
         return [_absent(message, missing, seats[world[0]])]
 
     def undecided(self) -> list[Finding]:
@@ -161,7 +160,7 @@ class _Hang:
         missing = set(range(self._roster.size)) - recorded
         if self._symptoms.failed or not (recorded and missing):
             return []
-        message = f"there is no dump of {name_ranks(missing)}"
+        message = f"there is no dump of {some_ranks(missing)}"
         return [Finding.of(NOTHING_TESTED, message, advice="collect the dumps of all ranks")]
 
     def _silent_among(self, waits: list[Wait]) -> list[Finding]:
@@ -190,7 +189,7 @@ class _Hang:
         if not self._waiting or not self._are_few(silent):
             return []
         what = "timed out" if self._symptoms.timed_out else "lost a connection"
-        message = f"{self._what_became_of(silent)}, while {name_ranks(self._waiting)} {what}"
+        message = f"{self._what_became_of(silent)}, while {some_ranks(self._waiting)} {what}"
         return [_absent(message, silent, self._symptoms.evidence)]
 
     def _stopped(self) -> set[int | None]:
@@ -212,8 +211,8 @@ class _Hang:
     def _what_became_of(self, silent: set[int]) -> str:
         stopped = self._stopped()
         if self._symptoms.lost_a_peer and None not in stopped and stopped.isdisjoint(silent):
-            return f"{name_ranks(silent)} left the job without a word"
-        return f"{name_ranks(silent)} never reported being in a call"
+            return f"{some_ranks(silent)} left the job without a word"
+        return f"{some_ranks(silent)} never reported being in a call"
 
 
 def _holds_all_members(wait: Wait, first: dict[int, Wait]) -> bool:

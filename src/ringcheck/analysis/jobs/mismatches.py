@@ -3,10 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ringcheck.analysis.jobs.groups import Group, Progress
+from ringcheck.analysis.jobs.groups import Group, Progress, some_ranks
 from ringcheck.model.explain.progress import Call, Step
 from ringcheck.model.run.findings import Finding
-from ringcheck.model.units import name_ranks
 
 _SAME_CALLS = (
     "make all ranks of a group call the same collectives in the same order and with the same "
@@ -42,7 +41,7 @@ def out_of_step(progress: Progress) -> Iterator[Finding]:
             at = f"is in {_call(group, odd[0], own.stuck)}" if own.stuck else "has gone on"
             yield Finding.of(
                 "collective_mismatch",
-                f"{name_ranks(odd)} {at}, while the others wait in {_call(group, usual, number)}",
+                f"{some_ranks(odd)} {at}, while the others wait in {_call(group, usual, number)}",
                 advice=_SAME_CALLS,
                 ranks=sorted(odd),
                 evidence=own.evidence,
@@ -100,7 +99,7 @@ def _mismatch(
 
     def side(call: Call) -> str:
         return (
-            f"{name_ranks(sides[call])} called {call}{at_code(group.step(sides[call][0], number))}"
+            f"{some_ranks(sides[call])} called {call}{at_code(group.step(sides[call][0], number))}"
         )
 
     listed = "; ".join(map(side, others[:_MAX_SIDES]))

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
-from ringcheck.analysis.jobs.groups import Group, Progress
+from ringcheck.analysis.jobs.groups import Group, Progress, some_ranks
 from ringcheck.analysis.jobs.mismatches import at_code
 from ringcheck.model.explain.progress import Call, Step
 from ringcheck.model.run.findings import Evidence, Finding
-from ringcheck.model.units import counted, name_ranks
+from ringcheck.model.units import counted
 
 _ITS_STACK = (
     "see what it did after its last call: read its own output, or take its stack with `py-spy "
@@ -41,7 +41,7 @@ class Wait:
         return self.group.describe(self.number) + call
 
     def who_waits(self) -> str:
-        return f"{name_ranks(self.waiters)} {'waits' if len(self.waiters) == 1 else 'wait'}"
+        return f"{some_ranks(self.waiters)} {'waits' if len(self.waiters) == 1 else 'wait'}"
 
 
 def find_waits(progress: Progress) -> list[Wait]:
@@ -108,7 +108,7 @@ def absences(progress: Progress, waits: list[Wait], waiting: set[int]) -> Iterat
         place = f"; its last call was{at_code(last)}" if at_code(last) and len(idle) == 1 else ""
         yield Finding.of(
             "rank_absent",
-            f"{name_ranks(idle)} never entered {wait}, in which {wait.who_waits()}"
+            f"{some_ranks(idle)} never entered {wait}, in which {wait.who_waits()}"
             + place
             + held_up(waiting - set(wait.waiters)),
             advice=_ITS_STACK,
@@ -141,7 +141,7 @@ def deadlock(progress: Progress, waits: list[Wait]) -> Finding | None:
     }
     odd = {r for w in circle for r in blockers[w] if votes.get((w, first[r]), 0) > 0}
     places = "; ".join(f"{wait.who_waits()} in {wait}" for wait in circle[:4])
-    how = f"{name_ranks(odd)} skipped a call or changed the order, so that " if odd else ""
+    how = f"{some_ranks(odd)} skipped a call or changed the order, so that " if odd else ""
     return Finding.of(
         "deadlock",
         f"{how}ranks wait for each other: {places}",
