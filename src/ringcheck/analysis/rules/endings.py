@@ -109,6 +109,19 @@ RULES = (
         rf"tasks? {RANK}[\d,-]*: (?!Terminated)(?P<how>{'|'.join(_SIGNALS)})",
         blames=Blame.NAMED,
     ),
+    _exit(
+        "program_failed",
+        (
+            "error occurred in MPI_Init",
+            "Fatal error in PMPI_Init",
+            "Fatal error in MPI_Init",
+            "Fatal error in internal_Init",
+        ),
+        "MPI could not start",
+        "check that the launcher belongs to the MPI that the program loads (ldd), and that a "
+        "program with only MPI_Init runs on these hosts",
+        family="no_mpi",
+    ),
     _launcher_says(
         (
             *("processes exited with non-zero status", "BAD TERMINATION OF", "failed (exitcode: "),

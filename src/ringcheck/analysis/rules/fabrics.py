@@ -82,6 +82,12 @@ RULES = (
         "unset FI_EFA_USE_DEVICE_RDMA",
     ),
     _ofi(
+        ("OFI addrinfo() failed", "OFI fi_getinfo() failed"),
+        "MPI found no libfabric provider that it can use",
+        "compare FI_PROVIDER with `fi_info -l` where the ranks run, or unset it",
+        blames=Blame.HOST,
+    ),
+    _ofi(
         ("NET/OFI",),
         "the libfabric plugin failed: {what}",
         "check `fi_info` where the ranks run; FI_LOG_LEVEL=warn gives the provider's reason",

@@ -210,6 +210,15 @@ RULES = (
     ),
     _of_host(
         "gpu_query_failed",
+        nccl("nvmlDeviceGetHandleByPciBusId"),
+        "NVML does not show the GPU of a peer on this host, as when two containers have different "
+        "GPUs",
+        "give every container of a host all its GPUs and select with CUDA_VISIBLE_DEVICES, or give "
+        "each container an NCCL_HOSTID of its own",
+        "failed: Not Found",
+    ),
+    _of_host(
+        "gpu_query_failed",
         nccl(
             *("nvmlDeviceGetHandleByIndex", "nvmlDeviceGetHandleByPciBusId", "NVML failure"),
             *("nvmlDeviceGetCount", "nvmlDeviceGetP2PStatus", "nvmlDeviceGetCudaComputeCapability"),

@@ -8,7 +8,8 @@ from ringcheck.analysis.rules.rule import Blame, Depth, Rule, nccl
 WITHOUT_RDMA = ("no_network", "ib_devices_differ", "ranks_differ")  # what its lack leads to
 
 _of_host = partial(Rule, blames=Blame.HOST)
-_setup = partial(_of_host, "ib_setup_failed")
+# Once a card or its port has failed, so does every call.
+_setup = partial(_of_host, "ib_setup_failed", follows=("ib_fatal_event", "ib_link_down"))
 # NCCL goes on without. That does no harm unless the job needs RDMA, or its hosts then differ.
 _left_out = partial(_of_host, "no_rdma", depth=Depth.HARMLESS, leads_to=WITHOUT_RDMA)
 _completion = partial(
@@ -225,6 +226,14 @@ RULES = (
         _PORT,
         QUOTE,
         depth=Depth.LINK,
+    ),
+    _of_host(
+        "ib_fatal_event",
+        nccl("async fatal event", "Got async event", "Got async error event"),
+        "a network card has failed: {what}",
+        "take the host out of use, read the card's messages in dmesg, and reset it with mlxfwreset "
+        "or a restart",
+        r"NET/IB : (?P<what>.*local catastrophic error)",
     ),
     _of_host(
         "ib_fatal_event",

@@ -110,6 +110,18 @@ RULES = (
         fatal=False,
     ),
     _no_pmi(
+        (
+            *("PMI_KVS_Get returned", "PMI_KVS_Put returned", "PMI_Barrier returned"),
+            *("PMI_KVS_Commit returned", "PMIx_Commit returned", "PMI2_Job_GetId returned"),
+            *("PMIx_Get returned", "PMIx_Fence returned", "PMIx_Put returned"),
+        ),
+        "MPI could not exchange the ranks' addresses through its launcher (PMI)",
+        "start the job with the launcher of the MPI that the program loads, install that MPI on "
+        "every host, and check that the hosts reach the launcher by its name",
+        depth=Depth.FAULT,
+        fatal=False,
+    ),
+    _no_pmi(
         ("OPAL ERROR",),
         "the ranks cannot reach the launcher's process interface (PMIx)",
         _MATCH_PMI,

@@ -142,7 +142,7 @@ def _pattern_of(rule: Rule) -> re.Pattern[str]:
 def _signs_among(shapes: bytes) -> list[_Sign]:
     """The signs whose words all occur, in the order of their rules."""
     words, index = _words(shapes), _signs_by_word()
-    return sorted(s for word in words.intersection(index) for s in index[word] if s.words <= words)
+    return sorted(s for word in index.keys() & words for s in index[word] if s.words <= words)
 
 
 def _words(shapes: bytes) -> frozenset[bytes]:

@@ -27,7 +27,7 @@ _MAX_PREFIX = 300
 _MAX_PREFIXES = 64
 
 # A dotted name or one in camel case, unlike the `INFO:` or `Epoch:` of another rank's line.
-_EXCEPTION = (
+_EXCEPTION = re.compile(
     r"(?:\| )?((?:(?:\w+\.)+[A-Za-z]\w*|[A-Z]+[a-z]+[A-Z]\w*|\w*E(?:rror|xception))(?:: .*|:?$))"
 )
 # What other programs and threads print, where the last error is empty.
@@ -99,7 +99,7 @@ class Sequels:
             awaited.lines_left = _MAX_TRACEBACK_LINES
             return None
         for start in awaited.starts(line):
-            if match := re.match(_EXCEPTION, line[start:]):
+            if match := _EXCEPTION.match(line, start):
                 awaited.count -= 1
                 return Sequel(at, start, line[:start] + RAISED_MARK + match[1])
         awaited.lines_left -= 1
