@@ -28,6 +28,13 @@ def test_the_terminal_shows_one_diagnosis_and_folds_the_rest():
     assert shown.splitlines()[-1].endswith("(at fault: rank 2 on n1)")
 
 
+def test_empty_files_beside_a_failure_add_nothing():
+    folder = write(HUNG.write("job", "log"), {"0/stdout.log": ""})
+    shown = in_process("explain", folder, expect=1).stdout
+    assert "stdout.log  not recognised" in shown
+    assert "is empty" not in shown
+
+
 def test_the_python_api_sees_a_hang_that_only_the_files_together_show():
     assert "failed" in {file.verdict for file in read_files(HUNG.write("job", "pickle"))}
 
@@ -48,5 +55,6 @@ def test_many_healthy_files_get_a_summary_and_a_failed_one_is_shown():
 
 
 def test_files_whose_names_differ_only_in_bad_bytes_both_count():
-    write("all", {"\udcfe.log": table().replace("0 OK", "1 FAILED"), "\udcff.log": table()})
+    write("all", {"\udcfe.log": table().replace("0 OK", "1 FAILED")})
+    write("all", {"\udcff.log": table()})
     in_process("explain", "all", expect=1)

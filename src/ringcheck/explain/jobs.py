@@ -16,6 +16,7 @@ from ringcheck.explain.findings import VAGUE_CODES
 from ringcheck.formats.jobs.printers import is_in_own_folder, who_printed
 from ringcheck.model.explain.explained import DUMP_KIND, RUN_KIND, ExplainedFile
 from ringcheck.model.explain.jobs import ExplainedJob
+from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding, worst_first
 from ringcheck.model.run.result import RunResult
 
@@ -68,7 +69,9 @@ class JobReader:
         # What a file left out as too vague stays out, unless it is the cause.
         vague = set(VAGUE_CODES) - {finding.code for finding in own}
         found = [f for at, f in enumerate(found, len(first)) if not (at and f.code in vague)]
-        findings = _unique(worst_first(first + found + own))
+        # A failed job has its verdict, whatever else is missing.
+        rest = [each for each in own if not (failed and each.code == NOTHING_TESTED)]
+        findings = _unique(worst_first(first + found + rest))
         return ExplainedJob(tuple(_with_diagnosis(files, findings)), findings)
 
 
@@ -125,5 +128,5 @@ def _with_diagnosis(
         new = shown[file.path]
         told = {(finding.code, finding.evidence) for finding in new}
         kept = [each for each in file.findings if (each.code, each.evidence) not in told]
-        kind = file.kind if file.is_recognised or not new else "log"
+        kind = "log" if not file.is_recognised and set(new) - set(file.findings) else file.kind
         yield replace(file, kind=kind, findings=tuple(worst_first(new + kept)))

@@ -62,13 +62,18 @@ def diagnose_job(
             clued = Messages(clues, joined.ranked(beside=[unlike[0].code]), who_printed)
             cause = unsurvived_difference(unlike[0], map(clued.finding, clued.errors))
 
-    # That nothing shows whom the ranks wait for is no news beside a known cause.
-    decided = [finding for finding in hang.findings if finding.code != TIMEOUT]
+    decided = [finding for finding in hang.findings if not (cause and _is_no_news(finding, cause))]
     known = [messages.finding(each) if failed else each.finding for each in ranked]
     unique: dict[object, Finding] = {}
     for finding in (*filter(None, [cause]), *decided, *statuses, *known, *unlike):
         unique.setdefault((finding.code, finding.evidence, finding.message), finding)
     return worst_first(map(messages.with_hosts, unique.values()))
+
+
+def _is_no_news(account: Finding, cause: Finding) -> bool:
+    """That ranks wait for those at fault, or that nothing shows for whom."""
+    is_expected = account.code == "rank_absent" and set(account.ranks) <= set(cause.ranks)
+    return is_expected or account.code == TIMEOUT
 
 
 def _leaves_doubts(clues: Sequence[Clues], messages: Sequence[Diagnosed]) -> bool:
