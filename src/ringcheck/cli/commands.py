@@ -33,6 +33,7 @@ _COMMANDS = {
     "nodes": _Entry("nodes", "Find the bad hosts and links of a cluster."),
     "compare": _Entry("compare", "Judge a candidate against a baseline.", "CompareCommand"),
     "explain": _Entry("explain", "Read logs, tables and XML, and say what they show."),
+    "bisect": _Entry("bisect", "Find the commit that broke or slowed a library.", "BisectCommand"),
     "report": _Entry("report", "Rebuild or merge the reports of runs."),
     "history": _Entry("history", "Show stored runs, their trends and flaky tests."),
     "publish": _Entry("publish", "Send a run to chat, mail or a results server."),

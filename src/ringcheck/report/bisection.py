@@ -4,16 +4,33 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from ringcheck.model.run import events
 from ringcheck.model.run.bisection import Bisection, Mark, Step, Undecided
+from ringcheck.model.run.ledger import Ledger
 from ringcheck.model.units import counted, first_few
 from ringcheck.report.changes import short_commit
 from ringcheck.report.plain import one_line, plain
+from ringcheck.report.progress import Display
 
 STEP_HEADS = ("step", "stage", "build", "subject", "result", "evidence")
 OUTCOME_HEADS = ("outcome", "build", "subject", "after", "evidence")
 
 _STYLES: dict[Mark, str] = {"good": "green", "bad": "red", "skipped": "yellow"}
 _MAX_SUBJECT, _MAX_REASON, _MAX_SUSPECTS = 50, 200, 8
+
+
+class StepLines:
+    """A listener that prints each step when it has been judged."""
+
+    def __init__(self, display: Display) -> None:
+        self._display = display
+        self._shown = 0
+
+    def __call__(self, event: events.Event, _ledger: Ledger) -> None:
+        if isinstance(event, events.BisectionAdvanced):
+            steps = event.bisection.steps
+            self._display.print(*map(step_line, steps[self._shown :]))
+            self._shown = len(steps)
 
 
 def step_rows(found: Bisection) -> Iterator[tuple[str, ...]]:

@@ -1,0 +1,1 @@
+"""Where the builds come from: the commits of a repository, or a list of ready ones."""

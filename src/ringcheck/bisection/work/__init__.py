@@ -1,0 +1,1 @@
+"""The work that is run on each build: a `bench`, a `check` or a `test`."""
