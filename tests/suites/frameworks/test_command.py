@@ -95,7 +95,7 @@ def test_it_passes_on_the_ranks_of_its_own_mpi(mpi):
         ("mpich", "fail", "rank 1: exited with status 1 (rank 0 passed)"),
         ("mpich", "exit", "rank 1: exited with status 3"),
         ("openmpi", "crash", "rank 1: was killed by SIGSEGV"),
-        ("openmpi", "abort", "rank 1: "),
+        ("openmpi", "abort", "rank 1: it called MPI_Abort"),
     ],
 )
 def test_the_failing_rank_is_named(mpi, fault, reason):

@@ -36,6 +36,10 @@ _DUMP_SECONDS = 0.5
 _LEAVE_SECONDS = 4.0
 # How Open MPI and MPICH name the rank that has them end a job.
 _ABORT = re.compile(rb"MPI_ABORT was invoked on rank (\d+)|Abort\(-?\d+\) on node (\d+)")
+# Open MPI 4 often loses that message, and a plain program has nothing else to show who failed. With
+# this variable, the rank says by itself that it aborts, and has a second to be heard.
+_ANNOUNCE_ABORT = {"OMPI_MCA_opal_abort_delay": "1"}
+_ANNOUNCEMENT = re.compile(rb"\] Delaying for \d+ seconds before aborting")
 
 
 class _News(msgspec.Struct):
@@ -154,6 +158,7 @@ class Escorts:
             bare = for_worker(command(folder / f"rank{rank}"), self._suite, self._lease)
         env = {
             **dict(self.team.launcher.quick_end_env),
+            **({} if self._framework.reports_tests else _ANNOUNCE_ABORT),
             **bare.env,
             **group_env,
             "RINGCHECK_RANK_FOLDER": f"{folder.name}/rank",
@@ -221,6 +226,8 @@ class Escorts:
             self.problem = msgspec.structs.replace(finding, evidence=evidence)
 
     def _log_line(self, rank: int, line: bytes) -> None:
+        if self.aborter is None and _ANNOUNCEMENT.search(line):
+            self.aborter = rank
         self.job.add_output(b"[rank %d] %s\n" % (rank, line))
 
     def _overhear(self, chunk: bytes) -> None:
