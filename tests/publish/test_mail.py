@@ -190,4 +190,4 @@ def test_a_mail_has_the_new_failures_first_and_the_commands_to_bisect(serve):
     message = email.message_from_bytes(inbox.envelopes[0].content, policy=email.policy.default)
     text = message.get_body(["plain"]).get_content()
     assert text.index(f"last passed at {GOOD[:12]}): Fresh") < text.index("Ancient")
-    assert f"git bisect start {BAD} {GOOD}" in text
+    assert f"ringcheck bisect --good {GOOD} --bad {BAD}" in text

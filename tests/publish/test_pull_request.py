@@ -79,7 +79,7 @@ def test_new_failures_come_first_with_the_command_to_bisect(github):
     publish("run")
     body = github.comments[0]["body"]
     assert body.index("**new failure** `Fresh`") < body.index("**old failure** `Old`")
-    assert f"git bisect start {BAD} {GOOD}\n" in body
+    assert f"ringcheck bisect --good {GOOD} --bad {BAD} " in body
 
 
 def test_other_peoples_text_stays_in_code_and_fits(github):

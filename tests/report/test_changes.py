@@ -15,10 +15,10 @@ from ringcheck.report.files import render
 from ringcheck.results.combine import load_result
 from ringcheck.results.logs import Logs
 from support.cli import in_process
-from support.nights import BAD, GOOD, commit, compared, failure, git
+from support.nights import BAD, GOOD, commit, compared, failure
 from support.records import HOSTILE, case, write_run
 
-START = f"git bisect start {BAD} {GOOD}"
+START = f"ringcheck bisect --good {GOOD} --bad {BAD}"
 
 
 def red_night(directory="run", **settings):
@@ -65,10 +65,10 @@ def test_merged_runs_keep_their_changes():
 def test_the_command_reruns_just_the_failures_of_one_range():
     name = "test_a.py::test[$(x) 'y']"
     failures = [failure(name), failure("Earlier", good="c" * 40), failure("Twin"), failure("B")]
-    _, run = bisect_commands(failures, [failure("Twin", "old_failure", suite="on 4 ranks")])
+    [run] = bisect_commands(failures, [failure("Twin", "old_failure", suite="on 4 ranks")])
     assert shlex.split(run)[-2:] == [f"--filter={name}", "--filter=B"]
-    assert bisect_commands([failure("T", command="torch")])[1].endswith(" --test=T")
-    assert len(bisect_commands([failure(f"Test{n}") for n in range(9999)])[1]) < 1500
+    assert bisect_commands([failure("T", command="torch")])[1].endswith(" --test=T --branch bisect")
+    assert len(bisect_commands([failure(f"Test{n}") for n in range(9999)])[0]) < 1500
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,6 @@ def test_the_suggested_commands_find_the_commit(monkeypatch):
     commit()
     subprocess.run(os.environ["BUILD"], shell=True, check=True)
     shown = in_process(*tests, expect=1).stdout
-    lines = [line for line in shown.splitlines() if line.startswith("  git bisect")]
-    subprocess.run(["sh", "-ec", "\n".join(lines)], check=True)
-    assert git("rev-parse", "refs/bisect/bad") == culprit
-    assert "\n".join(lines) in in_process("history", "test", "ring").stdout
+    [line] = [line for line in shown.splitlines() if line.startswith("  ringcheck bisect")]
+    assert f"first bad {culprit}" in subprocess.check_output(line, shell=True, text=True)
+    assert line in in_process("history", "test", "ring").stdout

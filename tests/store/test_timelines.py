@@ -25,7 +25,7 @@ def test_one_test_from_night_to_night():
     on_main = shown("ring", "--branch", "main")
     assert "feature" not in on_main
     assert f"failing since {BAD[:12]}, last passed at {GOOD[:12]}" in on_main
-    assert f"git bisect start {BAD} {GOOD}" in on_main
+    assert f"ringcheck bisect --good {GOOD} --bad {BAD}" in on_main
     assert "bisect" not in shown("r*large")
     assert shown("rin").count(" (suite)") == 2
 

@@ -8,6 +8,7 @@ from ringcheck.model.run.changes import BISECT_BRANCH, TestChange
 
 # The commands that can rerun a failed test, each with its flag that names one.
 _TEST_FLAGS = {"test": "--filter", "torch": "--test"}
+_BUILD = '"${BUILD:?set it to your build command}"'
 # git skips a commit on status 125: one that does not build, or on which there is no verdict.
 _STEP = 'sh -c "$0" || exit 125; "$@"; exit $(($? > 1 ? 125 : $?))'
 _REVISION = re.compile(r"\w[\w./+-]{0,99}", re.ASCII)  # a record may come from anyone
@@ -26,20 +27,23 @@ def bisect_commands(failures: Sequence[TestChange], others: Sequence[TestChange]
     good, bad = usable[0].last_pass, usable[0].first_failure
     assert good is not None
     assert bad is not None
-    rerun = ["ringcheck", bad.command, "--rerun-failed", bad.run, "--branch", BISECT_BRANCH]
+    rerun = [bad.command, "--rerun-failed", bad.run]
     alike = (each.id for each in usable if (each.last_pass, each.first_failure) == (good, bad))
     room = _MAX_NAMES_LENGTH
     for id in dict.fromkeys(alike):
         if (room := room - len(id) - 10) >= 0:
             rerun.append(f"{_TEST_FLAGS[bad.command]}={id}")
-    return _git_bisect(str(good.commit), str(bad.commit), rerun)
+    if bad.command != "test":  # `ringcheck bisect` does not run PyTorch's tests
+        return _git_bisect(str(good.commit), str(bad.commit), rerun)
+    ends = f"--good {good.commit} --bad {bad.commit}"
+    return [f"ringcheck bisect {ends} --build {_BUILD} -- {shlex.join(rerun)}"]
 
 
 def _git_bisect(good: str, bad: str, rerun: Sequence[str]) -> list[str]:
-    build = '"${BUILD:?set it to your build command}"'
+    step = shlex.join(["ringcheck", *rerun, "--branch", BISECT_BRANCH])
     return [
         f"git bisect start {bad} {good}",
-        f"git bisect run sh -c {shlex.quote(_STEP)} {build} {shlex.join(rerun)}",
+        f"git bisect run sh -c {shlex.quote(_STEP)} {_BUILD} {step}",
     ]
 
 
