@@ -6,9 +6,11 @@ import shutil
 import pynvml
 import pytest
 
+from ringcheck.hardware import kernel_files
 from ringcheck.host.gpus import amd, nvidia
 from support.build import compiled
 from support.needs import ROOT
+from support.sysfs import Tree
 
 DOUBLES = ROOT / "tests" / "host" / "doubles"
 
@@ -64,3 +66,25 @@ def bare_machine(driver_dir, tmp_path, monkeypatch):
     monkeypatch.setattr(amd, "_DRIVER_NODE", nodes / "kfd")
     monkeypatch.setattr(amd, "rocm_roots", lambda env: [tmp_path / "rocm"])
     return nodes
+
+
+@pytest.fixture
+def tree(bare_machine, tmp_path, monkeypatch):
+    """An empty /sys, /proc and /dev, which this process reads in place of its own."""
+    made = Tree(tmp_path / "root")
+    monkeypatch.setattr(kernel_files, "ROOT", made.root)
+    return made
+
+
+@pytest.fixture
+def trees(tmp_path, monkeypatch):
+    """Returns the tree that the Python programs on a host will read, given its host name."""
+    hook = tmp_path / "hook"
+    hook.mkdir()
+    (hook / "sitecustomize.py").write_text(
+        "import os, pathlib\n"
+        "from ringcheck.hardware import kernel_files\n"
+        f"kernel_files.ROOT = pathlib.Path({str(tmp_path / 'roots')!r}, os.uname().nodename)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(hook), prepend=":")
+    return lambda host: Tree(tmp_path / "roots" / host)

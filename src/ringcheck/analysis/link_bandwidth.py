@@ -28,13 +28,19 @@ _BETWEEN_CPUS: dict[Cpu | None, float] = {
 }
 _PCIE_LANE = {2.5: 0.1875, 5.0: 0.375, 8.0: 0.75, 16.0: 1.5, 32.0: 3.0, 64.0: 6.0}  # by GT/s
 
-_MIN_LARGE_BYTES = 64 << 20
+MIN_LARGE_BYTES = 64 << 20
+_MIN_LARGE_BYTES_BETWEEN_HOSTS = 512 << 20
 _HOP_SECONDS = 25e-6  # a rank's share must take this long, or latency still counts
 
 
 class Limit(NamedTuple):
     busbw: float
     links: str  # what sets it, in words
+
+
+class GpuLink(NamedTuple):
+    name: str
+    bandwidth: float | None  # None where the libraries know no figure
 
 
 def expect_on_hosts(hosts: Sequence[Topology]) -> list[Limit] | None:
@@ -49,9 +55,12 @@ def expect_on_hosts(hosts: Sequence[Topology]) -> list[Limit] | None:
     return limits
 
 
-def large_size(busbw: float, ranks: int) -> int:
-    """Returns the bytes from which a collective should come near this bandwidth."""
-    return max(_MIN_LARGE_BYTES, math.ceil(ranks * busbw * 1e9 * _HOP_SECONDS))
+def large_size(busbw: float, hosts: Sequence[Topology]) -> int:
+    """Returns the power of two from which a collective should come near this bandwidth."""
+    ranks = sum(len(host.gpus) for host in hosts)
+    least = _MIN_LARGE_BYTES_BETWEEN_HOSTS if len(hosts) > 1 else MIN_LARGE_BYTES
+    needed = max(least, math.ceil(ranks * busbw * 1e9 * _HOP_SECONDS))
+    return 1 << (needed - 1).bit_length()
 
 
 def within_host(host: Topology) -> Limit | None:
@@ -59,7 +68,7 @@ def within_host(host: Topology) -> Limit | None:
         return None
     if not (links := _narrowest_cut(host.gpus)):
         return _over_pcie(host)
-    kind, each = _gpu_link(host.gpus[0].architecture or "")
+    kind, each = gpu_link(host.gpus[0].architecture)
     return Limit(links * each, f"{counted(links, kind)} at {each:g} GB/s") if each else None
 
 
@@ -96,11 +105,13 @@ def weak_links(host: Topology) -> Iterator[str]:
             yield f"GPU {gpu.pci.bus_id} has {counted(own, 'working NVLink')}, and others {most}"
 
 
-def _gpu_link(architecture: str) -> tuple[str, float | None]:
-    if (number := architecture.removeprefix("sm_")).isdecimal():
-        return "NVLink", next((each for sm, each in _NVLINK.items() if int(number) >= sm), None)
-    figures = (each for family, each in _XGMI.items() if architecture.startswith(family))
-    return "xGMI link", next(figures, None)
+def gpu_link(architecture: str | None) -> GpuLink:
+    name = architecture or ""
+    if (number := name.removeprefix("sm_")).isdecimal():
+        figures = (each for sm, each in _NVLINK.items() if int(number) >= sm)
+        return GpuLink("NVLink", next(figures, None))
+    figures = (each for family, each in _XGMI.items() if name.startswith(family))
+    return GpuLink("xGMI link", next(figures, None))
 
 
 def _narrowest_cut(gpus: Sequence[WiredGpu]) -> int:

@@ -1,10 +1,14 @@
 // Stands in for libnvidia-ml.so.1 and libcuda.so.1. FAKE_GPUS has a letter for each card:
 // h an H100, t a T4 (slower), m an A100 with two MIG instances, l a lost card, p a denied one,
 // r one that has a handle but needs a reset.
+// Card N is on bus N. FAKE_NVLINKS has a word for each card, with a letter for each of its links:
+// s leads to a switch, v to something out of sight, a digit to that card, and - is down.
+// FAKE_FABRIC is each card's state in the fabric, and FAKE_FABRIC_STATUS the error of joining it.
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <sstream>
 #include <string>
 
 namespace {
@@ -15,6 +19,23 @@ std::string cards() { return getenv("FAKE_GPUS") ? getenv("FAKE_GPUS") : ""; }
 int index_of(intptr_t handle) { return handle % 256 - 1; }
 char kind(intptr_t handle) { return cards()[index_of(handle)]; }
 int status(const char* variable) { return getenv(variable) ? atoi(getenv(variable)) : 0; }
+
+char link(intptr_t handle, unsigned number) {
+  std::istringstream words(getenv("FAKE_NVLINKS") ? getenv("FAKE_NVLINKS") : "");
+  std::string word;
+  for (int card = 0; card <= index_of(handle); ++card) word.clear(), words >> word;
+  return number < word.size() ? word[number] : 0;
+}
+
+struct PciInfo {
+  char legacy_id[16];
+  unsigned domain, bus, device;
+};
+struct FabricInfo {
+  char cluster[16];
+  unsigned status, clique;
+  unsigned char state;
+};
 }  // namespace
 
 extern "C" {
@@ -51,6 +72,23 @@ int nvmlDeviceGetMaxMigDeviceCount(intptr_t, unsigned* count) { return *count = 
 int nvmlDeviceGetMigDeviceHandleByIndex(intptr_t card, unsigned slot, intptr_t* handle) {
   *handle = card + 256 * (slot + 1);
   return slot < 2 ? 0 : kNotFound;
+}
+int nvmlDeviceGetPciInfo_v3(intptr_t handle, PciInfo* pci) { return pci->bus = index_of(handle), 0; }
+int nvmlDeviceGetNvLinkState(intptr_t handle, unsigned number, unsigned* active) {
+  *active = link(handle, number) != '-';
+  return link(handle, number) ? 0 : kNotSupported;
+}
+int nvmlDeviceGetNvLinkRemoteDeviceType(intptr_t handle, unsigned number, unsigned* type) {
+  *type = link(handle, number) == 's' ? 2 : 0;
+  return link(handle, number) == 'v' ? kNotSupported : 0;
+}
+int nvmlDeviceGetNvLinkRemotePciInfo_v2(intptr_t handle, unsigned number, PciInfo* pci) {
+  return pci->bus = link(handle, number) == 'v' ? 0xff : link(handle, number) - '0', 0;
+}
+int nvmlDeviceGetGpuFabricInfo(intptr_t, FabricInfo* fabric) {
+  fabric->state = status("FAKE_FABRIC");
+  fabric->status = status("FAKE_FABRIC_STATUS");
+  return 0;
 }
 
 int cuInit(unsigned) { return status("FAKE_CUDA_STATUS"); }

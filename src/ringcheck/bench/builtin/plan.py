@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ringcheck.bench.builtin.engine import Engine, engine_command
+from ringcheck.bench.builtin.links import judge_links
 from ringcheck.bench.builtin.memory import fit_sizes, largest_message
 from ringcheck.bench.builtin.sweep import Sweep
 from ringcheck.bench.builtin.turns import CannotTakeTurnsError, Seat
@@ -58,6 +59,7 @@ class _Session:
         self._seat, self._only_rows = bench.seat, bench.only_rows
         self._sweep = Sweep(self._engine, bench.matrix, bench.setup.ranks, bench.seat)
         self._has_started = False
+        self._rows: dict[str, list[Row]] = {}  # by collective
         self._unfinished = list(bench.matrix.collectives)
         self._operation: Operation | None = None  # in progress
 
@@ -95,6 +97,8 @@ class _Session:
             del self._unfinished[0]
         if self._seat:
             await self._seat.end_together()
+        elif not self._matrix.timing.misalignment:  # which is slow on any hardware
+            recorder.report_all(await judge_links(engine, self._setup, self._rows))
         recorder.report_all(await engine.finish())
 
     async def _make_room(self, seat: Seat, size: int) -> None:
@@ -177,6 +181,7 @@ class _Session:
                 wrong = finding.message
                 recorder.report(finding)
         self._operation = None
+        self._rows.setdefault(operation.collective, []).extend(rows)
         measured = self._benchmark(operation.collective, rows)
         too_slow = recorder.report_all(
             check_floors(

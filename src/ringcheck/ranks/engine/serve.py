@@ -16,8 +16,10 @@ import msgspec
 
 from ringcheck.model.bench import engine
 from ringcheck.model.bench.engine_traits import ENGINES
+from ringcheck.model.bench.inspection import Inspect
 from ringcheck.model.check.messages import ProgramRan, RunProgram
 from ringcheck.ranks.engine.backend import Backend, EngineError, LackError
+from ringcheck.ranks.engine.inspection import inspect
 from ringcheck.ranks.engine.measure import Meter
 from ringcheck.ranks.engine.tracker import Tracker
 from ringcheck.ranks.link import Link
@@ -101,6 +103,8 @@ class _Server:
                 return self._allocate(request)
             case engine.Measure():
                 return self._meter.measure(request)
+            case Inspect():
+                return inspect(request)
             case RunProgram():
                 return self._run_program(request)
         return engine.Done()
