@@ -9,12 +9,12 @@ from unittest import mock
 import pytest
 from msgspec import structs
 
-from ringcheck.doctor import checkup as checkup_module
 from ringcheck.doctor.checkup import CudaDriver, Python, SlurmState, examine
 from ringcheck.doctor.readiness import judge_jobs
 from ringcheck.host import conf_files
 from ringcheck.host.conf_files import read_conf_files
 from ringcheck.host.gpus.inventory import GpuInventory
+from ringcheck.host.limits.shared_memory import examine_shared_memory
 from ringcheck.host.mpi import probe_mpi4py
 from ringcheck.model.launch.machine import Gpu
 from support.cli import in_process, ringcheck
@@ -183,8 +183,8 @@ def test_torch_and_shmem_are_judged_by_the_python_that_runs_tests(monkeypatch):
 
 def test_dockers_default_shm_is_too_small(monkeypatch):
     usage = shutil.disk_usage("/")._replace(total=64 << 20, free=64 << 20)
-    monkeypatch.setattr(checkup_module.shutil, "disk_usage", lambda path: usage)
-    assert "64 MiB may be too little" in checkup_module._shared_memory().problem
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    assert "64 MiB may be too little" in examine_shared_memory().problem
 
 
 def test_conf_files_in_the_order_of_reading(tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """Everything that `ringcheck doctor` finds out. Its fields are those of the JSON output."""
 
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,8 +9,10 @@ from msgspec import Struct
 
 from ringcheck.host.conf_files import ConfFile, read_conf_files
 from ringcheck.host.gpus.inventory import GpuInventory, detect_gpus
+from ringcheck.host.interconnect.state import Interconnect, examine_interconnect
 from ringcheck.host.limits.cpus import allowed_cpus, cpu_quota
 from ringcheck.host.limits.memory import available_memory
+from ringcheck.host.limits.shared_memory import SharedMemory, examine_shared_memory
 from ringcheck.host.machine import describe_machine
 from ringcheck.host.mpi import (
     REBUILD_MPI4PY,
@@ -31,13 +32,11 @@ from ringcheck.model.bench.engine_traits import ENGINES, gpu_engines
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import tuning_variables
 from ringcheck.model.launch.machine import Vendor
-from ringcheck.model.units import format_size
+from ringcheck.survey.ask import Survey
 
 SHMEM_BINDINGS = ("rocshmem4py", "nvshmem", "shmem4py")
 
 _PROGRAMS = ("ctest", "git", "ssh")
-_SHM_DIR = Path("/dev/shm")
-_COMFORTABLE_SHM_BYTES = 512 << 20
 
 
 class Resources(Struct, frozen=True, kw_only=True):
@@ -48,12 +47,6 @@ class Resources(Struct, frozen=True, kw_only=True):
     cpus_in_affinity: int
     cpu_quota: float | None
     memory_available_bytes: int
-
-
-class SharedMemory(Struct, frozen=True, kw_only=True):
-    total_bytes: int | None = None
-    free_bytes: int | None = None
-    problem: str | None = None
 
 
 class CudaDriver(Struct, frozen=True, kw_only=True):
@@ -92,6 +85,7 @@ class Checkup(Struct, frozen=True, kw_only=True):
     shared_memory: SharedMemory
     gpu_inventory: GpuInventory
     cuda_driver: CudaDriver | None  # looked at where the GPUs are NVIDIA's
+    interconnect: Interconnect
     libraries: tuple[FoundLibrary, ...]  # best first
     mpi4py: Mpi4py
     launchers: tuple[Mpiexec, ...]
@@ -100,6 +94,7 @@ class Checkup(Struct, frozen=True, kw_only=True):
     programs: dict[str, Path | None]
     environment: dict[str, str]
     conf_files: tuple[ConfFile, ...]
+    cluster: Survey | None = None  # of a host file or an allocation
 
     def library_for(self, vendor: Vendor | None) -> FoundLibrary | None:
         """Returns the one that a run on this vendor's GPUs would take."""
@@ -129,9 +124,10 @@ def examine(python: str, modules: Sequence[str], library: Path | None = None) ->
     on_nvidia = (inventory.vendor or presumed) == "nvidia"
     return Checkup(
         host=_resources(),
-        shared_memory=_shared_memory(),
+        shared_memory=examine_shared_memory(),
         gpu_inventory=inventory,
         cuda_driver=_cuda_driver(env) if on_nvidia else None,
+        interconnect=examine_interconnect(inventory.vendor, env),
         libraries=tuple(_load(kind, path, env) for kind, path in libraries),
         mpi4py=_mpi4py_on(path, env) if path and kind not in gpu_engines() else probe_mpi4py(),
         launchers=tuple(find_mpiexecs(env)),
@@ -154,21 +150,6 @@ def _resources() -> Resources:
         cpu_quota=cpu_quota(),
         memory_available_bytes=available_memory(),
     )
-
-
-def _shared_memory() -> SharedMemory:
-    if not os.access(_SHM_DIR, os.W_OK):
-        return SharedMemory(problem=f"{_SHM_DIR} is missing or read-only; mount a tmpfs there")
-    usage = shutil.disk_usage(_SHM_DIR)
-    if not usage.total:  # a tmpfs with no limit
-        return SharedMemory()
-    problem = None
-    if usage.free < _COMFORTABLE_SHM_BYTES:
-        problem = (
-            f"ranks on one host talk through {_SHM_DIR}, and {format_size(usage.free)} may be too "
-            "little; free or enlarge it (Docker: --shm-size=1g)"
-        )
-    return SharedMemory(total_bytes=usage.total, free_bytes=usage.free, problem=problem)
 
 
 def _cuda_driver(env: Mapping[str, str]) -> CudaDriver:

@@ -9,7 +9,7 @@ from ringcheck.doctor.checkup import SHMEM_BINDINGS, Checkup
 from ringcheck.host.mpi import FLAVOURS
 from ringcheck.launch.srun import MPI_PLUGINS
 from ringcheck.model.bench.engine_traits import ENGINES, OLDEST_NCCL, gpu_engines
-from ringcheck.model.units import counted
+from ringcheck.model.units import counted, first_few
 
 
 class Readiness(Struct, frozen=True, kw_only=True):
@@ -101,6 +101,12 @@ def _remote_launcher(checkup: Checkup) -> str | None:
     return None
 
 
+def _answers(checkup: Checkup) -> str | None:
+    if not (checkup.cluster and checkup.cluster.silent):
+        return None
+    return f"{first_few(checkup.cluster.silent)} did not answer; repair that, or leave them out"
+
+
 def _slurm_can_launch(checkup: Checkup, *, in_allocation: bool) -> bool:
     slurm = checkup.slurm
     if slurm is None or slurm.problem:
@@ -159,7 +165,7 @@ def _program(name: str, cure: str) -> Need:
 _JOBS: tuple[tuple[str, str, tuple[Need, ...]], ...] = (
     ("bench_gpu", "bench on GPUs", (_gpu, _cuda_driver, _gpu_library)),
     ("bench_mpi", "bench on MPI", (_mpi4py, _matching_launcher)),
-    ("several_hosts", "several hosts", (_remote_launcher,)),
+    ("several_hosts", "several hosts", (_remote_launcher, _answers)),
     ("test_ctest", "test with CTest", (_program("ctest", "install CMake"),)),
     ("test_pytest", "test with pytest", (_python, _modules("pytest"))),
     (

@@ -23,7 +23,7 @@ def describe_machine(gpus: Sequence[Gpu]) -> Machine:
         cpus=usable_cpus(),
         gpus=tuple(gpus),
         runs_in=_runs_in(cpuinfo),
-        rocm_version=_rocm_version(),
+        rocm_version=rocm_version(),
     )
 
 
@@ -34,7 +34,7 @@ def _runs_in(cpuinfo: str) -> Literal["container", "vm"] | None:
     return "vm" if re.search(r"^flags\s*:.*\bhypervisor\b", cpuinfo, re.M) else None
 
 
-def _rocm_version() -> str | None:
+def rocm_version() -> str | None:
     """With the build number, where ROCm states one."""
     names = ("version-rocm", "version")
     files = (root / ".info" / name for root in rocm_roots(os.environ) for name in names)

@@ -1,0 +1,1 @@
+"""What traffic between GPUs and between hosts depends on, beside the library."""

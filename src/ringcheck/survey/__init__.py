@@ -1,0 +1,1 @@
+"""Asks many hosts at once how they are set up, and compares them, for `doctor` and `nodes`."""
