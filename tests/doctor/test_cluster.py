@@ -9,6 +9,7 @@ import pytest
 from support.cli import in_process, ringcheck
 from support.hosts import DOWN, HOSTS
 from support.libraries import rccl_double
+from support.ranks import mpi_flags
 
 pytestmark = pytest.mark.xdist_group("hosts")
 
@@ -38,15 +39,17 @@ def test_in_an_allocation_each_odd_host_is_named(hosts, odd_h2, trees):
     assert "! h3: NUMA balancing is on" in different
 
 
-@pytest.mark.parametrize("launcher", ["mpich", "openmpi"])
-def test_a_host_that_does_not_answer_is_named_and_spoils_no_other(hosts, odd_h2, launcher):
+@pytest.mark.parametrize("launcher", ["mpich", "openmpi", "openmpi5"])
+def test_a_host_that_does_not_answer_is_named_and_spoils_no_other(hosts, odd_h2, launcher, monkeypatch):
+    if launcher == "openmpi5":
+        monkeypatch.setenv("PATH", str(mpi_flags(launcher)[1].parent), prepend=":")
     Path("hosts").write_text(f"h1\nh2\n{DOWN}\n")
-    arguments = ("--json", "--hostfile", "hosts", "--launcher", launcher)
+    arguments = ("--json", "--hostfile", "hosts", "--launcher", launcher.rstrip("5"))
     document = json.loads(ringcheck("doctor", *arguments, expect=1, **hosts.inside()).stdout)
     cluster = document["cluster"]
     assert [facts["node"] for facts in cluster["hosts"].values()] == ["h1", "h2"]
     assert list(cluster["silent"]) == [DOWN]
-    assert "Connection refused" in cluster["silent"][DOWN]
+    assert cluster["silent"][DOWN].endswith("Connection refused")
     assert [(each["trait"], each["usual"]) for each in cluster["differences"]] == [
         ("mlx5_1:1", None)
     ]

@@ -23,7 +23,7 @@ from ringcheck.survey.facts import HostFacts
 MAX_SECONDS = 60  # Python and the library may come from a slow network file system
 
 _MAX_AT_ONCE = 64
-_QUOTED_LINES, _QUOTED_CHARS = 6, 400
+_QUOTED_CHARS = 300
 
 
 class Survey(Struct, frozen=True, kw_only=True):
@@ -68,6 +68,7 @@ class Surveyor:
 
 def _why_silent(captured: Captured) -> str:
     why = captured.problem or "the launch ended without a whole answer"
-    lines = [line for line in captured.stderr.splitlines() if re.search(r"\w", line)]
-    said = " ".join(" ".join(lines[:_QUOTED_LINES]).split())[:_QUOTED_CHARS]
+    # The cause comes first. Open MPI then draws a line, and Hydra prints its stack.
+    blocks = re.split(r"^-{20,}$|^.*\.c:\d+\).*$", captured.stderr, flags=re.M)
+    said = next(filter(None, (" ".join(block.split()) for block in blocks)), "")[:_QUOTED_CHARS]
     return f"{why}: {said}" if said else why
