@@ -27,6 +27,8 @@ _DEBUG_ENV = {
     "NCCL_DEBUG_SUBSYS": "INIT,ENV,GRAPH,TUNING",
     "NCCL_DEBUG_FILE": None,  # the launch then gives each process a file
 }
+# A variant may be slow on purpose, and all of them share the same links.
+_BESIDE_THE_POINT = ("expected_bandwidth", "below_hardware")
 
 
 @dataclass
@@ -78,7 +80,7 @@ class Variant:
             findings.append(Finding.of("program_failed", outcome.failure))
         for finding in findings:
             kind = finding.severity, finding.code
-            if kind not in self._reported and finding.code not in expected:
+            if kind not in self._reported and finding.code not in (*expected, *_BESIDE_THE_POINT):
                 self._reported.add(kind)
                 self.runner.report(finding.about(self.name))
 
