@@ -40,7 +40,9 @@ def test_in_an_allocation_each_odd_host_is_named(hosts, odd_h2, trees):
 
 
 @pytest.mark.parametrize("launcher", ["mpich", "openmpi", "openmpi5"])
-def test_a_host_that_does_not_answer_is_named_and_spoils_no_other(hosts, odd_h2, launcher, monkeypatch):
+def test_a_host_that_does_not_answer_is_named_and_spoils_no_other(
+    hosts, odd_h2, launcher, monkeypatch
+):
     if launcher == "openmpi5":
         monkeypatch.setenv("PATH", str(mpi_flags(launcher)[1].parent), prepend=":")
     Path("hosts").write_text(f"h1\nh2\n{DOWN}\n")

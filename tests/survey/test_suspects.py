@@ -32,7 +32,9 @@ def test_each_suspect_is_held_against_a_few_good_hosts(tree, tmp_path):
         return "no route" if name == "dead" else replace(facts, node=name.removeprefix("alias-"))
 
     good = [f"g{index}" for index in range(100)]
-    (differs, alike, dead, alias), asked = examine(answers, ["odd", "same", "dead", "alias-g0"], good)
+    (differs, alike, dead, alias), asked = examine(
+        answers, ["odd", "same", "dead", "alias-g0"], good
+    )
     assert len(asked) == 4 + 9
     assert (differs.code, differs.severity, differs.hosts) == ("host_differs", "warning", ("odd",))
     assert "odd differs from 9 good hosts: " in differs.message
