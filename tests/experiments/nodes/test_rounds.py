@@ -25,6 +25,9 @@ class World:
     measured = "a simulation"
     pair = SimpleNamespace(setup=SimpleNamespace(placement=Placement(2)))
 
+    async def examine(self, suspects, good):
+        return []
+
     async def run(self, runner, hosts, round, worker):
         assert self.busy.isdisjoint(hosts)
         self.busy.update(hosts)

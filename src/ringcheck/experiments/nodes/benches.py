@@ -15,15 +15,20 @@ from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.placement import Host, Placement
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.fleet import Ending, FleetLaunch
 from ringcheck.model.units import counted, format_size
 from ringcheck.runner.runner import Runner
+from ringcheck.survey.ask import MAX_SECONDS, Surveyor
+from ringcheck.survey.suspects import examine_suspects
 
 _CYCLES = 3
 _MAX_WAIT_SECONDS = 30  # for a scheduler to grant hosts
 # What a launch that ran to its end may have left unshown.
 _DOUBTS = {NOTHING_TESTED, "not_checked", "mixed_libraries", "partial_library"}
 _DOUBTS |= {"no_kernels", "old_kernels"}
+# Hosts that are all slow alike are all good beside each other.
+_DOUBTS |= {"socket_transport", "below_hardware"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,12 @@ class HostBenches:
         processes = bench.setup.placement.processes
         placement = Placement(processes, tuple((h, processes // len(hosts)) for h in hosts))
         return replace(bench, setup=replace(bench.setup, placement=placement))
+
+    async def examine(self, suspects: Sequence[str], good: Sequence[str]) -> list[Finding]:
+        """Returns what sets each suspect apart, as its ranks would see it."""
+        setup, seconds = self.pair.setup, min(self.pair.timeout, MAX_SECONDS)
+        surveyor = Surveyor(setup.launcher, setup.library, setup.env, seconds)
+        return await examine_suspects(surveyor, suspects, good)
 
     async def run(
         self, runner: Runner, hosts: tuple[str, ...], round: int, worker: int

@@ -14,7 +14,7 @@ from ringcheck.experiments.nodes.benches import HostBenches
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
-from ringcheck.model.run.fleet import FleetLaunch, Standards
+from ringcheck.model.run.fleet import FleetLaunch, HostVerdict, Standards
 from ringcheck.model.units import first_few
 from ringcheck.runner.hub import raise_open_files_limit
 from ringcheck.runner.plan import Description, Preview
@@ -77,7 +77,10 @@ class NodesPlan:
                 runner.report(Finding.of(NOTHING_TESTED, message))
         finally:  # an interrupted run still says what it has seen
             await rounds.stop()
-            record_fleet(runner, hosts, rounds.done, self.standards, self.benches.measured)
+            fleet = record_fleet(runner, hosts, rounds.done, self.standards, self.benches.measured)
+        suspects = [each.host for each in fleet.hosts if _is_worth_a_look(each)]
+        good = [each.host for each in fleet.hosts if each.status == "good"]
+        runner.report(*await self.benches.examine(suspects, good))
 
     async def _try_all_pairs(self, rounds: "_Rounds") -> None:
         hosts = self.benches.hosts
@@ -98,6 +101,12 @@ class NodesPlan:
         """Returns how many launches may run at once, within the limit on open files."""
         each = self.benches.pair.setup.placement.processes + _FILES_PER_LAUNCH
         return max(1, min(self.parallel, (raise_open_files_limit() - _FILES_OTHERWISE) // each))
+
+
+def _is_worth_a_look(verdict: HostVerdict) -> bool:
+    """A host that no job has reached would only keep a survey waiting, and its reason is known."""
+    was_reached = verdict.status != "cannot_start" or verdict.job is not None
+    return was_reached and verdict.status not in ("good", "untested")
 
 
 def _busy_pairs(launches: Sequence[FleetLaunch]) -> list[str]:

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from ringcheck.analysis.fleet_verdicts import fleet_findings, judge_fleet
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case, Status
-from ringcheck.model.run.fleet import FleetLaunch, HostStatus, HostVerdict, LinkVerdict, Standards
+from ringcheck.model.run.fleet import (
+    Fleet,
+    FleetLaunch,
+    HostStatus,
+    HostVerdict,
+    LinkVerdict,
+    Standards,
+)
 from ringcheck.results.layout import EXCLUDE_FILE
 from ringcheck.runner.runner import Runner
 
@@ -27,7 +34,7 @@ def record_fleet(
     launches: Sequence[FleetLaunch],
     standards: Standards,
     measured: str,
-) -> None:
+) -> Fleet:
     """Judges the hosts, and records a case per host and bad link for JUnit readers to show."""
     fleet = judge_fleet(hosts, launches, standards, measured)
     verdicts: list[tuple[str, str, HostVerdict | LinkVerdict]] = [
@@ -42,3 +49,4 @@ def record_fleet(
         runner.emit(events.CaseEnded(case=case))
     runner.report(*fleet_findings(fleet))
     runner.emit(events.FleetJudged(fleet=fleet))
+    return fleet
