@@ -45,6 +45,10 @@ def test_a_sound_host_has_no_problem_even_with_a_port_unplugged(nvidia):
     assert [(i.name, i.gbit_per_s) for i in found.interfaces] == [("eth0", 25), ("eth1", None)]
 
 
+def test_no_gpu_is_asked_when_none_is_wanted(nvidia):
+    assert [len(look(env).topology.gpus) for env in ({}, {"NUM_GPUS": "0"})] == [2, 0]
+
+
 def test_ports_that_cannot_carry_traffic(nvidia, memlock):
     nvidia.port(1, state="2: INIT")
     assert "no subnet manager has activated mlx5_1:1" in only_problem()

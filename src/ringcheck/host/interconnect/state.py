@@ -38,9 +38,13 @@ class Interconnect(Struct, frozen=True, kw_only=True):
 
 
 def examine_interconnect(vendor: Vendor | None, env: Mapping[str, str]) -> Interconnect:
-    """`vendor` is that of the visible GPUs. Without any, it goes by the driver."""
+    """`vendor` is that of the visible GPUs. Without any, it goes by the driver.
+
+    NUM_GPUS=0 keeps it away from a driver that may hang.
+    """
     driver = read_driver()
-    vendor = vendor or (_VENDORS[driver.name] if driver else None)
+    if driver and not vendor and env.get("NUM_GPUS", "").strip() != "0":
+        vendor = _VENDORS[driver.name]
     topology = read_topology(vendor)
     devices = [gpu.pci for gpu in topology.gpus]
     devices += [port.pci for port in topology.rdma_ports if port.pci]
