@@ -82,6 +82,15 @@ def test_the_library_is_called_as_often_as_the_time_is_divided(iters):
     assert int(Path("calls").read_text()) == 3 + 2 * (1 + 1 + iters) + (iters > 1000)
 
 
+def test_the_ranks_line_up_after_filling_even_the_largest_buffers():
+    library, size = before_rccl_double(NATIVE / "counting_rccl.cpp"), 33 << 20
+    counts = ("--min-bytes", size, "--max-bytes", size, "--iters", 1, "--warmup-iters", 0)
+    env = {"NUM_GPUS": 1, "CALLS_FILE": Path("calls").absolute()}
+    bench_here("--library", library, "--ranks", 1, *counts, env=env)
+    # A first call, one that warms the size, a shorter one that lines the ranks up, and the timed.
+    assert int(Path("calls").read_text()) == 2 * 4
+
+
 def test_values_are_checked_through_the_graph(rccl):
     result = bench_here(
         *rccl,

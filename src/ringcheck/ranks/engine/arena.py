@@ -22,8 +22,8 @@ class Arena:
     def __init__(self, backend: Backend, request: Allocate) -> None:
         self._backend, self._misalignment = backend, request.misalignment
         self._capacity = max(request.size, _MIN_CAPACITY)
-        self._spare_bytes = 0 if backend.has_own_barrier else min(request.size, _MAX_SPARE_BYTES)
-        self._first_window = _aligned(self._spare_bytes + _MARGIN)
+        self.spare_bytes = 0 if backend.has_own_barrier else min(request.size, _MAX_SPARE_BYTES)
+        self._first_window = _aligned(self.spare_bytes + _MARGIN)
         self._output = self._first_window + _aligned(self._capacity + _MARGIN)
         self.allocations = backend.allocate(2 * self._output, request.buffers)
 
@@ -34,9 +34,9 @@ class Arena:
         offsets = (self._first_window + number * size for number in range(min(calls, fitting)))
         return [self._window(work, offset) for offset in offsets]
 
-    def spare_window(self, work: Work) -> Window | None:
-        """Returns a place apart from all the others, if the call is small enough to have one."""
-        return self._window(work, 0) if size_of(work) <= self._spare_bytes else None
+    def spare_window(self, work: Work) -> Window:
+        """Returns a place apart from all the others, for a call of up to `spare_bytes`."""
+        return self._window(work, 0)
 
     def _window(self, work: Work, offset: int) -> Window:
         shape, itemsize = work.shape, DTYPES[work.operation.dtype].itemsize

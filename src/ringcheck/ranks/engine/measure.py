@@ -76,22 +76,27 @@ class Meter:
     ) -> tuple[float, list[Trial]]:
         """Returns the time of one call: of all calls back to back, up to the end of the last."""
         backend, graphs, clock = self._backend, request.graph_launches, Clock(2)
-        # The same collective lines the ranks up, and must not write the timed calls' output.
-        spare = self._arena.spare_window(work)
-        line_up = self._lists([backend.bind(work, spare)] if spare else rounds, 1)
-        is_lined_up = work.operation.traits.synchronises and not backend.has_own_barrier
+        fits_spare = size_of(work) <= self._arena.spare_bytes
+        line_up = None if backend.has_own_barrier else self._line_up(work)
+        is_lined_up = line_up and work.operation.traits.synchronises
         with self._as_graph_if(graphs > 0, rounds, request.iters) as timed:
             timed_lists = self._lists(timed, graphs or request.iters, clock)
-            if not spare:
-                self._run(line_up)
+            if not (line_up and fits_spare):  # or else that is the call which warms this size
+                self._run(self._lists(rounds, 1))
             trials = self._prepare(work, windows) if request.checks else []
-            if spare:
+            if line_up:
                 self._run(line_up)
             if graphs or not is_lined_up:
                 self._tracker.mark("waiting at a barrier")
                 self._barrier.run(backend.while_waiting)
             self._run(timed_lists)
         return clock.intervals()[0] / request.iters / max(graphs, 1), trials
+
+    def _line_up(self, work: Work) -> Iterator[CallList]:
+        """Returns a call of the same collective, cut to fit where it harms no timed call's data."""
+        if size_of(work) > self._arena.spare_bytes:
+            work = work._replace(shape=work.operation.shape(self._arena.spare_bytes, self._ranks))
+        return self._lists([self._backend.bind(work, self._arena.spare_window(work))], 1)
 
     def _time_each(self, work: Work, calls: int) -> tuple[float, ...]:
         """Returns the times of calls that each follow a barrier, and are each waited for."""
