@@ -70,6 +70,13 @@ def test_other_files_and_a_rerun_of_their_failures_as_they_were_set_up():
     in_process("torch", "--rerun-failed", first["run"]["id"], f"--test={id}")
 
 
+def test_a_job_s_shard_variables_leave_out_no_test(monkeypatch):
+    monkeypatch.setenv("SHARD_INDEX", "1")
+    monkeypatch.setenv("TOTAL_SHARDS", "50")
+    listed = in_process("torch", *SETUP, "--file", "test_c10d_gloo", "--dry-run").stdout
+    assert listed.count("TestGloo::") == 4
+
+
 def test_shards_merge_and_their_failures_can_be_rerun():
     tests = "".join(f"def test_{number}(): assert False\n" for number in range(8))
     Path("pytorch/test/test_many.py").write_text(tests)

@@ -86,7 +86,7 @@ def as_rerun(now: TorchOptions, run: Path, typed: Collection[str]) -> TorchOptio
         # The settings' choice of tests is for whole runs, and these are one shard already.
         names=now.names if "test" in typed else (),
         min_tests=now.min_tests if "min_tests" in typed else None,
-        shard=now.shard if "shard" in typed else "1/1",
+        shard=now.shard if "shard" in typed else None,
     )
 
 

@@ -1,6 +1,5 @@
 """The plan of `ringcheck torch`."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -82,7 +81,8 @@ def make_plan(
 
     `announce` is given the library's folders as soon as they are known.
     """
-    launch, shard = options.launch_options(), parse_shard(options.shard, os.environ)
+    # Not from SHARD_INDEX: a job that sets it for other suites has always run these tests whole.
+    launch, shard = options.launch_options(), parse_shard(options.shard, {})
     facts: dict[str, Any] = {
         "scope": options.scope,
         "shard": str(shard),
