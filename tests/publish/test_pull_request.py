@@ -119,6 +119,7 @@ def test_auto_does_nothing_outside_a_pull_request(github):
         "red", number="auto", env={"GITHUB_EVENT_PATH": "event.json"}
     )
     assert github.requests == []
+    assert "no pull request" in publish("red", "--require-delivery", number="auto", expect=2)
 
 
 @pytest.mark.parametrize(

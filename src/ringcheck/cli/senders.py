@@ -26,6 +26,7 @@ NOWHERE = (
     "nowhere to send it; give --notify-webhook, --notify-email, --pull-request or --results-url"
 )
 
+_NO_PULL_REQUEST = "there is no pull request to comment on"
 _FALLBACK_VARIABLE = "BENCHMARK_DB_FALLBACK_URL"
 
 
@@ -34,14 +35,16 @@ def make_senders(flags: PublishFlags) -> list[Sender]:
 
     A sender's module is imported only if it is asked for.
     """
+    commenter = _commenter(flags.pull_request, flags) if flags.pull_request else None
     places = (
         flags.results_url,
-        flags.pull_request,
+        commenter,
         *(flags.notify_webhook or ()),
         *(flags.notify_email or ()),
     )
     if flags.require_delivery and not any(places):  # as when CI withholds a secret
-        raise UsageError(f"--require-delivery: {NOWHERE}")
+        problem = _NO_PULL_REQUEST if flags.pull_request else NOWHERE
+        raise UsageError(f"--require-delivery: {problem}")
     senders: list[Sender] = []
     if in_actions():
         from ringcheck.publish import actions
@@ -52,7 +55,7 @@ def make_senders(flags: PublishFlags) -> list[Sender]:
 
         senders.append(ResultsUploader(api))
     if flags.pull_request:
-        senders.append(_commenter(flags.pull_request, flags))
+        senders.append(commenter or (lambda _result, _directory: _NO_PULL_REQUEST))
     return senders + _notifiers(flags)
 
 
@@ -79,12 +82,11 @@ def _url_in(variable: str) -> str:
         raise UsageError(f"${variable}: {error.message}") from None
 
 
-def _commenter(name: str, flags: PublishFlags) -> Sender:
+def _commenter(name: str, flags: PublishFlags) -> Sender | None:
     from ringcheck.publish.pull_request import make_commenter
 
     api = _url_in("GITHUB_API_URL")
-    commenter = make_commenter(name, api, only_failures=flags.notify_on == "failure")
-    return commenter or (lambda _result, _directory: "there is no pull request to comment on")
+    return make_commenter(name, api, only_failures=flags.notify_on == "failure")
 
 
 def _notifiers(flags: PublishFlags) -> list[Sender]:
