@@ -36,6 +36,7 @@ def test_a_suite_that_never_calls_the_library_is_named(on_library):
     (message,) = messages(run, "library_unused")
     assert message.startswith("test_idle.py: no call was bound to")
     assert message in " ".join(run.stdout.split())
+    assert len(run.result["jobs"]) == 3  # one listing for both
 
 
 def test_a_rank_that_calls_it_in_only_one_suite_is_named(on_library):

@@ -12,6 +12,7 @@ from support.needs import program
 from support.ranks import plain_mpi_program
 
 NOTING = shlex.join(["sh", "-c", 'echo "$RINGCHECK_RANK $1" >> "$JOURNAL"; exec "$@"', "sh"])
+TRIAL = "/bin/sh"  # which shows that the wrapper passes on a failure
 
 
 @pytest.mark.parametrize(
@@ -36,20 +37,29 @@ def test_it_goes_around_the_tests_of_every_framework_but_not_around_listings():
     only = ("--filter=Steps.Opens", "--filter=*test_a", "--filter=trivial")
     Run(*suites, *only, "--python", sys.executable, "--wrapper", NOTING)
     assert sorted(map(str.strip, journal())) == sorted(
-        [str(order_binary()), sys.executable, "/bin/true"]
+        [TRIAL, str(order_binary()), sys.executable, "/bin/true"]
     )
 
 
 def test_it_goes_around_each_rank():
     plain = plain_mpi_program("mpich")
     Run("--command", plain, "--ranks", 2, "--wrapper", NOTING)
-    assert sorted(journal()) == [f"0 {plain}", f"1 {plain}"]
+    assert sorted(journal()) == [f" {TRIAL}", f"0 {plain}", f"1 {plain}"]
 
 
 @pytest.mark.parametrize("binary", [order_binary, catch2_binary])
 def test_a_wrapper_that_runs_nothing_passes_nothing(binary):
     flag = "--gtest" if binary is order_binary else "--catch2"
     assert "passed" not in Run(flag, binary(), "--wrapper=true", expect=1).statuses.values()
+
+
+@pytest.mark.parametrize("wrapper", ["true", """sh -c '"$@"; true' sh""", "gdb -batch --args"])
+def test_a_wrapper_that_hides_a_failure_is_refused_where_the_status_is_the_evidence(wrapper):
+    if "gdb" in wrapper:
+        program("gdb", "gdb")
+    Path("CTestTestfile.cmake").write_text("add_test(fails /bin/false)")
+    for suite in ("--command=false", "--ctest=."):
+        assert "could not fail" in refusal(suite, "--wrapper", wrapper)
 
 
 def test_a_wrapper_that_is_not_there_is_refused():

@@ -13,6 +13,7 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted
 from ringcheck.runner.job import Launch
 from ringcheck.suites.batches.tally import Tally
+from ringcheck.suites.frameworks.base import Framework
 from ringcheck.suites.known_failures import KnownFailures
 from ringcheck.suites.suite import Suite, Test
 
@@ -32,6 +33,14 @@ def unmatched_known_failures(listed: Mapping[Suite, Sequence[Test] | None]) -> I
         yield Finding.of(
             "known_failure_unmatched", f"the known failure {entry.test} matches no test"
         )
+
+
+def stale_patterns(frameworks: Iterable[Framework]) -> Iterator[Finding]:
+    """A renamed test would otherwise drop out unseen, behind the patterns that still match."""
+    for framework in frameworks:
+        if patterns := framework.stale_patterns:
+            finding = Finding.of("config_warning", f"no test matches {':'.join(patterns)}")
+            yield finding.about(framework.suite.name)
 
 
 def passes_by_exit_status(tallies: Iterable[Tally]) -> Iterator[Finding]:

@@ -74,12 +74,22 @@ class _Listings:
             await record_whole_suite(case, self._runner)
             return {}
         tests = framework.choose(tests)
-        if suite.parts:
-            parts = [part for test in tests if (part := framework.part_of(test.id))]
-            if len(parts) < len(tests):
-                return await list_suites(self._runner, suite.parts, self._slots)
-            tests = [replace(t, suite=part.name) for t, part in zip(tests, parts, strict=True)]
-        return {framework: tests}
+        return await self._by_part(framework, tests) if suite.parts else {framework: tests}
+
+    async def _by_part(
+        self, framework: Framework, tests: list[Test]
+    ) -> dict[Framework, list[Test]]:
+        parts = framework.suite.parts
+        owned = [(test, part) for test in tests if (part := framework.part_of(test.id))]
+        if len(owned) < len(tests):
+            return await list_suites(self._runner, parts, self._slots)
+        if self._runner.injection is None:
+            return {framework: [replace(test, suite=part.name) for test, part in owned]}
+        # The proof is by process, so one part's calls of the library would vouch for the others.
+        return {
+            framework.with_suite(part): [test for test, owner in owned if owner is part]
+            for part in parts
+        }
 
     def _lister_for(self, framework: Framework) -> "_Lister":
         """Suites that select from the same program in the same setting share one listing."""

@@ -25,6 +25,7 @@ from ringcheck.suites.batches.tally import Tally
 from ringcheck.suites.evidence import (
     passes_by_exit_status,
     passes_without_library,
+    stale_patterns,
     unmatched_known_failures,
 )
 from ringcheck.suites.following.watch import Results
@@ -34,7 +35,7 @@ from ringcheck.suites.investigation.causes import Investigation
 from ringcheck.suites.listing import list_suites
 from ringcheck.suites.selection import Selection
 from ringcheck.suites.suite import Outcome, Suite, Test
-from ringcheck.suites.wrapper import require_wrapper
+from ringcheck.suites.wrapper import refuse_if_it_hides_failure, require_wrapper
 
 
 @dataclass(frozen=True)
@@ -78,9 +79,7 @@ class SuitesPlan:
     async def select(self, runner: Runner) -> dict[Framework, list[Test]]:
         """Returns the tests that a run would account for."""
         runner.injection = self.injection
-        # The proof is by process, so one suite's calls of the library would vouch for the others.
-        suites = _parts(*self.suites) if self.injection else self.suites
-        listed = await list_suites(runner, suites, self.slots)
+        listed = await list_suites(runner, self.suites, self.slots)
         by_suite = {
             part: [test for test in tests if test.suite in (None, part.name)]
             for framework, tests in listed.items()
@@ -90,12 +89,11 @@ class SuitesPlan:
             {suite.name: tests for suite, tests in by_suite.items()},
             complete=len(by_suite) == len(_parts(*self.suites)),
         )
-        runner.report(*self._check_lists(by_suite))
+        runner.report(*self._check_lists(by_suite), *stale_patterns(listed))
         return {f: self._with_needs(f.suite, _gather(f.suite, chosen)) for f in listed}
 
     async def run(self, runner: Runner) -> None:
-        for suite in self.suites:
-            require_wrapper(suite)
+        await self._check_wrappers(runner)
         selected = await self.select(runner)
         paces = RememberedPaces(runner, [framework.suite for framework in selected])
         tallies = [
@@ -120,6 +118,15 @@ class SuitesPlan:
 
             runner.report(*causes_of_failed_tests(runner.ledger.result(), runner.directory.path))
         await investigation.run()
+
+    async def _check_wrappers(self, runner: Runner) -> None:
+        to_try = {}
+        for suite in self.suites:
+            require_wrapper(suite)
+            if suite.wrapper and not suite.skip and framework_named(suite.framework).goes_by_status:
+                to_try[suite.wrapper] = suite
+        for suite in to_try.values():
+            await refuse_if_it_hides_failure(suite, runner)
 
     def _report_gaps(self, runner: Runner, tallies: list[Tally], launches: list[Launch]) -> None:
         """Reports what the run has not shown, whatever became of its tests."""

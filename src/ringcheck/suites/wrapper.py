@@ -3,11 +3,16 @@
 import re
 import shutil
 import signal
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.placement import place
+from ringcheck.process.child import StartError
+from ringcheck.runner.job import Job
+from ringcheck.runner.runner import Runner
 from ringcheck.suites.programs import program_path, split_command
 from ringcheck.suites.suite import Suite
 
@@ -20,6 +25,7 @@ _ERROR_STATUS_FLAGS = {
     "valgrind": ("--error-exitcode=99",),
     "compute-sanitizer": ("--error-exitcode", "99"),
 }
+_FAILS = ("/bin/sh", "-c", "exit 1")
 _SHELL_SIGNAL_BASE = 128
 _STACK_LINE = re.compile(r"(\[rank \d+\] )?(.*)", re.S)
 
@@ -52,6 +58,27 @@ def require_wrapper(suite: Suite) -> None:
         return
     if not shutil.which(suite.wrapper[0], path=suite.full_env.get("PATH")):
         raise UsageError(f"there is no wrapper {suite.wrapper[0]}; install it, or give its path")
+
+
+async def refuse_if_it_hides_failure(suite: Suite, runner: Runner) -> None:
+    """Tries the wrapper on a program that fails.
+
+    Where an exit status is the evidence, a wrapper that never starts the program or that drops its
+    status would pass every test.
+    """
+    command, team = Command((*suite.wrapper, *_FAILS), suite.env, suite.cwd), suite.team
+    commands = team.launcher.wrap(command, place(1, team.hosts)) if team and team.remote else None
+    with suppress(StartError):  # nor will the tests start
+        async with runner.launch(Job("try the wrapper", commands or [command])) as launch:
+            in_time = await launch.wait(suite.set_up_timeout)
+        if in_time and launch.status == 0:
+            tool = Path(suite.wrapper[0]).name
+            cure = "it must run its arguments and pass on their exit status"
+            cure = f"give just --wrapper {tool}" if tool in _DEBUGGERS else cure
+            raise UsageError(
+                f"the wrapper {tool} exits with 0 around a program that fails, "
+                f"so {suite.name} could not fail; {cure}"
+            )
 
 
 def wrapped(command: Command, wrapper: Wrapper) -> Command:

@@ -84,6 +84,20 @@ def test_a_file_in_which_nothing_ran_does_not_pass():
     assert ends(run) == {("S/fine", "S/fine"): "passed", ("S/t", "S/t"): "failed"}
 
 
+def test_a_stale_pattern_beside_others_is_named():
+    build(unit=gtest_binary())
+    arguments = config({"name": "half", "test_filter": "Many/*:Gone.*:-Absent.*"})
+    warning = "S/half: no test matches Gone.*"
+    assert Run(*arguments).findings["config_warning"]["message"] == warning
+    assert warning in in_process("test", *arguments, "--dry-run").stderr
+
+
+def test_a_pipe_does_not_hide_a_program_s_failure():
+    build()
+    arguments = config(script("piped", "", command_args="-c 'exit 4' | tee out.log"))
+    assert "status 4" in Run(*arguments, expect=1).cases["S/piped"]["reason"]
+
+
 def test_a_failure_runs_again_with_the_variables_for_that_and_can_be_repeated():
     build()
     failing = script("bad", f"{NOTE}; test -e mended", env_variables={"OWN": "1"})

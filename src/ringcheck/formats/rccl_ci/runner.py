@@ -132,7 +132,8 @@ class _Translator:
             args = tuple(word for word in words if not word.startswith(_FILTER_FLAG))
             return in_one_process(str(binary), "gtest", args=args, **selection, **common)
         if _SHELL_SYNTAX.search(text):
-            script = f"set -f; exec {shlex.quote(str(binary))} {text}"
+            # Without pipefail, `| tee log` would pass whatever the binary does.
+            script = f"set -f -o pipefail; exec {shlex.quote(str(binary))} {text}"
             return in_one_process("bash", "command", args=("-c", script), **common)
         args = self._words(text, env, "command_args")
         return in_one_process(str(binary), "command", args=args, **common)

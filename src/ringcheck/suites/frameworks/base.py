@@ -1,5 +1,6 @@
 """What an adapter must provide: a `Framework` for commands, and a `Follower` for their output."""
 
+import copy
 import os
 import re
 from abc import ABC, abstractmethod
@@ -66,6 +67,7 @@ class Framework(ABC):
     runs_on_ranks: ClassVar[bool] = False  # a launcher can start it, and one command lists it
     in_python: ClassVar[bool] = False  # its tests are sources for the user's Python, not built
     reports_tests: ClassVar[bool] = True  # it says what ran, and has more than an exit status
+    goes_by_status: ClassVar[bool] = False  # an exit status of 0 can be enough to pass
     wraps_rerun: ClassVar[bool] = True  # `rerun` starts the tests' own process, not a runner
     shares_listing: ClassVar[bool] = False  # one list serves all suites of a program; see `choose`
     # Where `include` and `exclude` are lists of arguments rather than patterns: an example.
@@ -76,6 +78,13 @@ class Framework(ABC):
     def __init__(self, suite: Suite) -> None:
         self.suite = suite
         self.leave_out: set[str] = set()  # files that a listing must not load
+        self.stale_patterns: list[str] = []  # of an optional suite; its other patterns do match
+
+    def with_suite(self, suite: Suite) -> "Framework":
+        """Returns the adapter for another suite, whose tests this one has listed."""
+        other = copy.copy(self)
+        other.suite = suite
+        return other
 
     @classmethod
     def from_flag(cls, text: str, folder: Path) -> tuple[str, tuple[str, ...], str]:
@@ -150,4 +159,5 @@ class Framework(ABC):
         if idle and not chosen:
             nothing = Outcome("skipped", "no test matches this filter", began=False)
             return [Test(":".join(idle), nothing)]
+        self.stale_patterns = idle
         return chosen

@@ -21,6 +21,7 @@ class PlainProgram(Framework):
     batches = False
     runs_on_ranks = True
     reports_tests = False
+    goes_by_status = True
 
     @classmethod
     def from_flag(cls, text: str, folder: Path) -> tuple[str, tuple[str, ...], str]:

@@ -35,6 +35,7 @@ _GPU_TYPE = re.compile(r"gpus?|gfx[0-9a-f]+")
 class Ctest(Framework):
     letter = "T"
     batches = False
+    goes_by_status = True
     wraps_rerun = False
     selector_arguments = '[["-L", "gpu"]]'
 

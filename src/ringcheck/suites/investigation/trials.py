@@ -1,7 +1,6 @@
 """Runs some tests in one process, without a bearing on the run's cases, findings or proof."""
 
 import asyncio
-import copy
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -42,8 +41,7 @@ class Trials:
         measured = failure.tally.pace.measured.tests
         if left is not None and sum(measured.get(id, 0) for id in ids) >= left:
             raise asyncio.TimeoutError
-        framework = copy.copy(failure.tally.framework)
-        framework.suite = replace(framework.suite, **changes)
+        framework = failure.tally.framework.with_suite(replace(failure.tally.suite, **changes))
         tests = [failure.tally.tests[id] for id in ids]
         outcomes: dict[str, Outcome] = {}
         lines = LineSplitter(on_line)

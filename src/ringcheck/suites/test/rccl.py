@@ -122,16 +122,17 @@ class RcclPlan:
             nonlocal listed
             listed = await self.plan.preview(nested)
 
-        unlisted = (await runner.run_nested(list_tests, "preview")).cases
+        result = await runner.run_nested(list_tests, "preview")
+        stale = (finding.message for finding in result.findings if finding.code == "config_warning")
         paths = {suite.name: suite.path for suite in self.suites}
         # Hundreds of entries may share one binary.
         reasons = dict.fromkeys(
             f"cannot list the tests of {paths[case.suite]}: it does not exist"
             if case.suite in paths and not os.path.lexists(paths[case.suite])
             else case.reason or case.id
-            for case in unlisted
+            for case in result.cases
         )
-        notes = [*reasons, *listed.notes, *(f"warning: {warning}" for warning in self.warnings)]
+        notes = [*reasons, *listed.notes, *(f"warning: {w}" for w in (*self.warnings, *stale))]
         lines = [f"{suite.name}\t$ {self._command_line(suite)}" for suite in self.suites]
         return Preview(lines, listed.tests, notes)
 
