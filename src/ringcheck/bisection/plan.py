@@ -80,7 +80,7 @@ class BisectPlan:
         if isinstance(work, BenchWork):
             found = await find_slowdown(trials, work, good, bad)
             fails = trials.last and trials.last.failures and not trials.last.comparison
-            if found.judge or not (fails or work.request.matrix.floors):
+            if found.judge or not (fails or work.has_floors):
                 return found
         return await find_failure(trials, work, good, bad)
 

@@ -41,6 +41,10 @@ class BenchWork:
     def env(self) -> EnvChanges:
         return self.request.launch.env
 
+    @property
+    def has_floors(self) -> bool:
+        return bool(self.request.matrix.floors)
+
     async def survey(self, runner: Runner, build: Build, attempt: int) -> Trial:
         return await self.look_for(runner, build, (), narrow=False)
 
