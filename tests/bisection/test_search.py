@@ -53,8 +53,9 @@ def every(nth):
 
 
 def test_flaky_work_is_repeated():
-    commits = history(GOOD, GOOD, GOOD, *[every(3)] * 5)
-    assert bisect(commits[0])["first_bad"] == commits[3]
+    commits = history(GOOD, GOOD, GOOD, *[every(3)] * 3)
+    work = ("test", "--command", "false", "--command", "./ring")  # beside an old failure
+    assert bisect(commits[0], work=work)["first_bad"] == commits[3]
 
 
 def test_work_that_is_flaky_everywhere_has_no_culprit():

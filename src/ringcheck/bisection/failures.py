@@ -32,8 +32,7 @@ async def find_failure(trials: Trials, work: Work, good: Revision, bad: Revision
             if found.judge or not (trials.last and trials.last.ran):
                 return found
         seconds += trial.seconds
-        # Nothing is to be gained from repeating what always fails in the same way.
-        if runs > 1 and (seconds > _MAX_SURVEY_SECONDS or found):
+        if runs > 1 and seconds > _MAX_SURVEY_SECONDS:
             break
     if found:
         return found

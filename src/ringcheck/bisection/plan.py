@@ -77,12 +77,15 @@ class BisectPlan:
         if build.library is None:
             message = "no library is named, so nothing proves that the tests ran on each build"
             runner.report(Finding.of("no_library", message, advice="give --library"))
-        if isinstance(work, BenchWork):
-            found = await find_slowdown(trials, work, good, bad)
-            fails = trials.last and trials.last.failures and not trials.last.comparison
-            if found.judge or not (fails or work.has_floors):
-                return found
-        return await find_failure(trials, work, good, bad)
+        if not isinstance(work, BenchWork):
+            return await find_failure(trials, work, good, bad)
+        slowdown = await find_slowdown(trials, work, good, bad)
+        fails = trials.last and trials.last.failures and not trials.last.comparison
+        if slowdown.judge or not (fails or work.has_floors):
+            return slowdown
+        failure = await find_failure(trials, work, good, bad)
+        is_sound = trials.record.steps[-1].mark == "good"  # so it was the good end that failed
+        return slowdown if is_sound else failure
 
     def _summary(self, outcomes: Sequence[Outcome]) -> str:
         noun = "commit" if self.source.keeps_builds else "build"

@@ -39,7 +39,7 @@ def bisect(
     builds: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="PATH...",
+            metavar="BUILD",
             help="Ready builds in place of commits: the good one first, the bad one last.",
         ),
     ] = None,

@@ -44,7 +44,7 @@ def outcome_rows(found: Bisection) -> Iterator[tuple[str, ...]]:
     """Yields the cells under OUTCOME_HEADS."""
     for culprit in found.culprits:
         revision = culprit.revision
-        label = "first bad" if revision.id == found.first_bad else "also bad"
+        label = "first bad" if revision.id == found.first_bad else "culprit"
         yield label, revision.id, revision.subject or "", culprit.parent.name, culprit.reason
     for left in found.left:
         yield "left", _suspects(left), "", left.good.name, left.reason
