@@ -66,7 +66,9 @@ def compare_sides(
     verdict, reason = _broken(candidate) or _slower(curves) or _unsure(draft) or _pass(draft)
     # A doubt, such as a mix of two collectives, may be the very cause of the noise.
     is_blind = verdict == "no_verdict" and comparable and any(s.is_blind for s in draft.sizes)
-    if (verdict == "passed" or is_blind) and (doubt := next(find_doubts(candidate, before, after), None)):
+    if (verdict == "passed" or is_blind) and (
+        doubt := next(find_doubts(candidate, before, after), None)
+    ):
         verdict, reason = "no_verdict", doubt
     notes += (
         f"the {side.name}'s files that are no launches: {first_few(side.passed_over, _MAX_NAMED)}"
