@@ -27,7 +27,7 @@ class Blocks:
         benches = [_narrowed(variant.bench, only_rows) for variant in variants]
         if len(variants) > 1 and self.takes_turns is not False:
             try:
-                outcomes = await self._in_turns(variants, benches)
+                outcomes = await self._try_turns(variants, benches)
             except CannotTakeTurnsError as error:
                 self._give_up(error)
             else:
@@ -38,6 +38,20 @@ class Blocks:
         for variant, bench in zip(variants, benches, strict=True):
             yield variant, variant.take(await measure(self._runner, bench, variant.name))
 
+    async def _try_turns(
+        self, variants: Sequence[Variant], benches: Sequence[Bench]
+    ) -> list[Outcome]:
+        """A failed start is put down to the other sides only if it happens again."""
+        try:
+            return await self._in_turns(variants, benches)
+        except CannotTakeTurnsError as error:
+            if not error.after_failure:
+                raise
+            side, message = error.side, f"it failed to start in one of two attempts: {error}"
+        outcomes = await self._in_turns(variants, benches)
+        outcomes[side] = outcomes[side].failed_by(Finding.of("program_failed", message))
+        return outcomes
+
     async def _in_turns(
         self, variants: Sequence[Variant], benches: Sequence[Bench]
     ) -> list[Outcome]:
@@ -45,7 +59,11 @@ class Blocks:
         seated = [_seated(bench, Seat(turns, side)) for side, bench in enumerate(benches)]
 
         async def launch(side: int) -> Outcome:
-            outcome = await measure(self._runner, seated[side], variants[side].name, side)
+            try:
+                outcome = await measure(self._runner, seated[side], variants[side].name, side)
+            except CannotTakeTurnsError as error:
+                error.side = side
+                raise
             turns.leave(side)  # not after an error, which ends all sides
             return outcome
 

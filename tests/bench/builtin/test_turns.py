@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from ringcheck.bench.builtin import turns
 from ringcheck.bench.builtin.turns import Seat, Turns
 
@@ -55,3 +57,18 @@ def test_a_side_that_lacks_a_row_falls_in_again_at_the_next(monkeypatch):
 def test_the_others_go_on_when_a_side_fails(monkeypatch):
     monkeypatch.setattr(turns, "_SECONDS_PER_SIDE", -1)
     assert take_turns([0, 1], [0, 1], quits_after=1) == [(0, 1), (0, 0), (0, 0), (1, 0), (1, 0)]
+
+
+@pytest.mark.parametrize(("seconds", "count"), [(-1, 2), (3600, 30)])
+def test_each_side_learns_which_turn_is_its_last(monkeypatch, seconds, count):
+    monkeypatch.setattr(turns, "_SECONDS_PER_SIDE", seconds)
+    table = Turns(2, 1, is_a_trial=True)
+
+    async def side(number):
+        seat = Seat(table, number)
+        return [last for row in (0, 1) async for last in seat.take_turns((row,))]
+
+    async def both():
+        return await asyncio.gather(side(0), side(1))
+
+    assert asyncio.run(both()) == [([False] * (count - 1) + [True]) * 2] * 2

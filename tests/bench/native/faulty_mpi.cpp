@@ -21,6 +21,7 @@ extern "C" int MPI_Allreduce_c(const void* in, void* out, MPI_Count count, MPI_D
   std::string now = fault(count);
   maybe_fall(rank, now);
   if (static int calls; now == "late_crash" && ++calls > 60) maybe_fall(rank, "crash");
+  if (static int calls; now == "tires" && ++calls > 8) return MPI_SUCCESS;
   if (now == "untouched" || skips_this_call(count, now)) return MPI_SUCCESS;
   if (now == "dropped_tail") count--;
   if (now == "overrun") count++;

@@ -1,5 +1,6 @@
 // Stands in front of NCCL or the RCCL double. It never touches memory, so it suits a real GPU.
 #include <dlfcn.h>
+#include <sys/stat.h>
 
 #include "fault.h"
 
@@ -14,6 +15,7 @@ int ncclMemAlloc(void**, size_t);
 
 int ncclCommInitRank(void** comm, int ranks, UniqueId id, int rank) {
   own_rank = rank;
+  if (fault() == "second_start" && mkdir("first", 0700) && !mkdir("second", 0700)) raise(SIGSEGV);
   return NEXT(ncclCommInitRank)(comm, ranks, id, rank);
 }
 

@@ -98,3 +98,17 @@ def test_a_side_that_fails_in_its_turns_fails_the_comparison():
     result = bench_here(*flags, env={"FAULT": "late_crash"}, expect=1)
     assert (only_error(result)["code"], result["comparisons"]) == ("rank_died", [])
     assert (statuses(result)["candidate.1"], statuses(result)["baseline.1"]) == ("failed", "passed")
+
+
+def test_a_library_that_stops_working_after_the_first_burst_is_caught():
+    # A probe or a first burst makes six calls here.
+    flags = ("--library", faulty_mpi(), "--against", MPICH, *ONCE, "--ranks", 1)
+    result = bench_here(*flags, env={"FAULT": "tires"}, expect=1)
+    assert (only_error(result)["code"], result["comparisons"]) == ("wrong_values", [])
+    assert statuses(result)["candidate.probe"] == "passed"
+
+
+def test_a_crash_at_the_first_start_together_is_not_excused(doubles):
+    result = bench_here(*doubles, *ONCE, env={"FAULT": "second_start"}, expect=1)
+    assert result["reason"].startswith("candidate: it failed to start in one of two attempts")
+    assert "separate_launches" not in codes(result)

@@ -66,16 +66,17 @@ class Sweep:
                 in_place=self._measurement(operation, actual, in_place) if in_place[0] else None,
                 spread=_spread(bursts[0], self.engine) if request.single_calls else None,
             )
-            yield row, _first_wrong(operation, actual, (apart[0], in_place[0]))
+            yield row, _first_wrong(operation, actual, (apart, in_place))
 
     async def _bursts(self, request: Measure, doing: str, stage: Stage) -> list[list[Measured]]:
-        """Returns the replies to each burst of calls. The first is the one that is checked."""
+        """Returns the replies to each burst of calls. The first and the last are checked."""
         if self.seat is None:
             return [await _measure(self.engine, request, doing)]
-        bursts = []
-        async for _ in self.seat.take_turns(stage):
+        bursts: list[list[Measured]] = []
+        async for is_last in self.seat.take_turns(stage):
+            if bursts:
+                request = replace(request, checks=is_last, single_calls=0)
             bursts.append(await _measure(self.engine, request, doing))
-            request = replace(request, checks=False, single_calls=0)
         return bursts
 
     def _measurement(
@@ -83,7 +84,7 @@ class Sweep:
     ) -> Measurement:
         combine = _COMBINE[self.matrix.timing.rank_time or "average"]
         seconds = median(combine([sample.seconds for sample in burst]) for burst in bursts)
-        wrong = sum(mismatch.wrong for sample in bursts[0] for mismatch in sample.mismatches)
+        wrong = sum(mismatch.wrong for mismatch in _first_mismatches(bursts))
         checked = all(sample.checked for sample in bursts[0])
         bus_factor = operation.traits.bus_factor(self.ranks)
         return Measurement.from_time(size, seconds * 1e6, bus_factor, wrong if checked else None)
@@ -111,11 +112,17 @@ def _spread(replies: Sequence[Measured], engine: Engine) -> Spread:
     )
 
 
+def _first_mismatches(bursts: Sequence[Sequence[Sample]]) -> list[Mismatch]:
+    """Returns those of the first burst that has any."""
+    found = ([mismatch for sample in burst for mismatch in sample.mismatches] for burst in bursts)
+    return next(filter(None, found), [])
+
+
 def _first_wrong(
-    operation: Operation, size: int, placements: Sequence[list[Sample]]
+    operation: Operation, size: int, placements: Sequence[Sequence[Sequence[Sample]]]
 ) -> Finding | None:
-    for in_place, samples in zip((False, True), placements, strict=True):
-        if mismatches := [mismatch for sample in samples for mismatch in sample.mismatches]:
+    for in_place, bursts in zip((False, True), placements, strict=True):
+        if mismatches := _first_mismatches(bursts):
             return _wrong_values(operation, size, in_place, mismatches)
     return None
 

@@ -25,12 +25,14 @@ class CannotTakeTurnsError(Exception):
     def __init__(self, why: str, *, after_failure: bool = False) -> None:
         super().__init__(why)
         self.after_failure = after_failure
+        self.side = 0  # that raised it
 
 
 class Turns:
     def __init__(self, sides: int, cycles: int, *, is_a_trial: bool) -> None:
         """In a trial, a side that cannot start is put down to the presence of the others."""
         self.sides, self.is_a_trial = sides, is_a_trial
+        self.is_last_round = False  # of the present stage
         self._cycles = cycles
         self._present = list(range(sides))
         self._waiting: dict[int, tuple[Stage, asyncio.Future[bool]]] = {}
@@ -68,11 +70,17 @@ class Turns:
         """Yields mirrored pairs of rounds, so that drift and the cost of going first cancel."""
         deadline = awake_time() + len(sides) * _SECONDS_PER_SIDE / self._cycles
         self._rows += 1
-        for pair in range(max(_MAX_ROUNDS // self._cycles // 2, 1)):
+        self.is_last_round = False
+        pairs = max(_MAX_ROUNDS // self._cycles // 2, 1)
+        for pair in range(pairs):
             first = (self._rows + pair) % len(sides)
             order = [*sides[first:], *sides[:first]]
-            yield from (*order, *reversed(order))
-            if awake_time() > deadline:
+            began = awake_time()
+            yield from order
+            now = awake_time()
+            self.is_last_round = pair == pairs - 1 or now + (now - began) > deadline
+            yield from reversed(order)
+            if self.is_last_round:
                 return
 
 
@@ -83,9 +91,10 @@ class Seat:
     turns: Turns
     side: int
 
-    async def take_turns(self, stage: Stage) -> AsyncIterator[None]:
+    async def take_turns(self, stage: Stage) -> AsyncIterator[bool]:
+        """Yields at each of this side's turns whether it is the last."""
         while await self.turns.wait(self.side, stage):
-            yield
+            yield self.turns.is_last_round
 
     async def start_together(self) -> None:
         """Returns when all sides have come this far."""
