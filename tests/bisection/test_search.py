@@ -20,6 +20,7 @@ def test_it_steps_round_commits_that_do_not_build_and_confirms_the_culprit():
     assert marks(found, "confirmation") == {commits[5]: "good", commits[6]: "bad"}
     skipped = next(step for step in found["steps"] if step["mark"] == "skipped")
     assert "yntax error" in Path("run", skipped["log"]).read_text()
+    assert "yntax error" in skipped["reason"]
     assert read_result("run")["run"]["branch"] == "bisect"
 
 

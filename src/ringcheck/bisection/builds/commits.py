@@ -22,6 +22,8 @@ from ringcheck.store.home import ringcheck_home
 
 _MAX_COMMITS = 50_000
 _SHORT = 12  # digits of a hash
+_ERROR = re.compile(r"(?i)(?<![\w.-])error\b(?!\.)|not found$|\*\*\*")
+_MAX_QUOTED = 200
 _COMPILERS = ("cc", "c++", "nvcc", "hipcc", "mpicc")
 _BUILD_VARIABLES = re.compile(
     r"CC|CXX|MPICC|NVCC|NVCC_GENCODE|(C|CXX|CPP|LD|NVCC|NVCU|HIP)FLAGS|CMAKE_BUILD_TYPE"
@@ -99,7 +101,7 @@ class Commits:
         log = str(launch.log_path.relative_to(runner.directory.path))
         if launch.status != 0:
             how = describe_exit(launch.status) if launch.status else "was ended"
-            raise BuildError(f"the build {how}", log)
+            raise BuildError(f"the build {how}{_first_error(launch.log_path)}", log)
         return log
 
 
@@ -147,6 +149,13 @@ async def find_commits(
         folder=ringcheck_home().absolute() / "bisect" / f"{name[:40]}-{recipe}",
         notes=tuple(notes),
     )
+
+
+def _first_error(log: Path) -> str:
+    with log.open(errors="replace") as lines:
+        next((line for line in lines if not line.strip()), None)  # the log begins with the command
+        line = next(filter(_ERROR.search, lines), "").strip()
+    return f": {line[:_MAX_QUOTED]}" if line else ""
 
 
 def _recipe(command: str) -> object:
