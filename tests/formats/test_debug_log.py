@@ -147,3 +147,11 @@ def test_communicators_past_the_limit_are_said_to_be_left_out():
     assert [(f.code, f.evidence.line) for f in file.findings] == [
         ("not_all_listed", MAX_COMMUNICATORS + 1)
     ]
+
+
+def test_a_listed_communicator_gets_the_ranks_that_come_after_the_limit(monkeypatch):
+    monkeypatch.setattr(stream, "_BLOCK_BYTES", 4096)
+    others = [COMM.format(0, 1, hex(n), "COMPLETE") for n in range(1, 2 * MAX_COMMUNICATORS)]
+    late = COMM.format(1, 2, "0x0", "START")
+    file = explain(debug(COMM.format(0, 2, "0x0", "COMPLETE"), *others, late))
+    assert file.communicators[0].unfinished_ranks == (1,)

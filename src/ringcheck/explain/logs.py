@@ -9,12 +9,14 @@ from ringcheck.explain.clues import ClueReader
 from ringcheck.explain.findings import merge_findings
 from ringcheck.explain.readers import LOG_READERS
 from ringcheck.formats.debug_log import DebugLogReader
+from ringcheck.formats.garbage import no_collections
 from ringcheck.formats.ras import RasTextReader
 from ringcheck.model.explain.explained import UNKNOWN_KIND, ExplainedFile
 from ringcheck.model.explain.lines import Block
 from ringcheck.model.run.findings import Evidence
 
 
+@no_collections()
 def explain_log(path: str, blocks: Iterable[Block], clues: Clues | None = None) -> ExplainedFile:
     """Fills in `clues` too, if they are wanted."""
     tables = [make(path) for make in LOG_READERS]

@@ -47,6 +47,7 @@ class Communicators:
         self.left_out: int | None = None  # the line of the first one past the limit
         self._starting: dict[tuple[str, str], _Rank] = {}
         self._groups: list[_Group] = []
+        self._is_closed = False
         self._by_identity: dict[tuple[str | None, int | None], list[_Group]] = {}
 
     def start(self, origin: Origin, line: int, rank: int, ranks: int, id: str | None) -> None:
@@ -100,6 +101,14 @@ class Communicators:
             if torn and group.has_completed:
                 group.unfinished -= group.nearly_finished
         return tuple(map(_communicator, sorted(self._groups, key=lambda group: group.line)))
+
+    def close_if_full(self) -> bool:
+        """Whether later lines can add nothing: the list is full, and none on it lacks a rank."""
+        if self.left_out and not self._is_closed:
+            self._is_closed = all(len(g.members) >= g.facts.get("ranks", 0) for g in self._groups)
+        if self._is_closed:
+            self._starting.clear()
+        return self._is_closed
 
     def _rank(self, origin: Origin, line: int) -> _Rank:
         rank = self._starting.get((origin.host, origin.thread))

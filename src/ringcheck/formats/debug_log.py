@@ -93,6 +93,8 @@ class DebugLogReader:
         self._names.torn |= block is not printed or block.mentions("- Init COMPLETE")
         origins = self._origins_of(block)
         steps = self._steps_of(block)
+        if self._communicators.close_if_full():
+            steps = {}
         heads, messages = block.heads, block.messages
         for at in sorted([*places_of(steps, messages), *block.others_with(WARN_MARK)]):
             if (step := steps.get(messages[at])) is None:
@@ -178,7 +180,8 @@ class DebugLogReader:
             thread: _sighting(shortest[thread], thread)
             for thread in dict.fromkeys(threads.values())
         }
-        self._names.torn |= any(_is_torn(head, thread) for thread, head in shortest.items())
+        doubtful = (thread for thread, each in sightings.items() if not each or each[0].glued)
+        self._names.torn |= any(_is_torn(shortest[thread], thread) for thread in doubtful)
         names = {each[0].name for each in sightings.values() if each and not each[0].glued}
         # Counting every line is slow, and only a new name needs it.
         counted = heads if all(name in self._names for name in names) else block.heads
@@ -258,6 +261,8 @@ def _sighting(head: str, thread: str) -> tuple[Sighting, str, str] | None:
     match = _ORIGIN.search(thread[-300:])
     if not match:
         return None
+    if match[0] == head:  # as on most lines, nothing is in front
+        return Sighting(match[1], match[2].partition(":")[0], glued=False), match[2], match[3]
     before = split_prefix(head[: -len(thread)][:_MAX_CHARACTERS])[1].strip()
     after_cell = ROW_START.search(before) or CELLS.fullmatch(before)
     glued = bool(after_cell) or _is_torn(head, thread)

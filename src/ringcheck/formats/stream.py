@@ -17,7 +17,7 @@ from ringcheck.model.units import format_size
 MAX_LINE_BYTES = 32 << 20
 MAX_EXPANSION = 500  # of gzip; a log that repeats one line stays below this
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 4 << 20  # readers work once per block on each distinct line
 _EXPANSION_GRACE = 8 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 # `^[` is how `gh run view --log` and `cat -v` spell the escape character.
@@ -44,7 +44,7 @@ def clean(text: str) -> str:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
     if '"' in text and '"env' in text:
         text = _ENVIRONMENT.sub(r"\1", text)
-    return text.replace("\0", "").replace("\ufeff", "").replace("\xa0", " ")
+    return _without_nuls(text).replace("\ufeff", "").replace("\xa0", " ")
 
 
 class TextStream:
@@ -66,7 +66,7 @@ class TextStream:
             if end:
                 block = Block(number, clean(text[:end]))
                 yield block
-                number += block.text.count("\n")
+                number += len(block.lines)
             elif len(partial) > MAX_LINE_BYTES:
                 raise StreamLimitError(
                     f"{self._name}:{number}: the line is longer than "
@@ -80,7 +80,7 @@ class TextStream:
         first = next(texts, "")
         if not _is_binary(first[:4096]):
             # Launchers print NULs, and in UTF-16 without a mark they are half of the bytes.
-            yield from (text.replace("\0", "") for text in chain([first], texts))
+            yield from map(_without_nuls, chain([first], texts))
 
     def _chunks(self) -> Iterator[bytes]:
         chunk = self._file.read(_BLOCK_BYTES)
@@ -125,6 +125,10 @@ class _Rewound(io.RawIOBase):
         buffer[: len(data)] = data
         self.given += len(data)
         return len(data)
+
+
+def _without_nuls(text: str) -> str:
+    return text.replace("\0", "") if "\0" in text else text  # the search alone is far quicker
 
 
 def _is_binary(head: str) -> bool:

@@ -1,5 +1,6 @@
 import pytest
 
+from ringcheck.formats import stream
 from support.jobs import cause_of, jobs_of, timeout, torchrun_end, write
 from support.logs import table
 
@@ -224,3 +225,21 @@ def test_of_exceptions_in_separate_files_the_launcher_knows_the_first():
         "rank3.log": raised("KeyError: 'x'"),
     }
     assert who(files)[:2] == ("exception", (3,))
+
+
+@pytest.mark.parametrize(("after", "verdict"), [([], "passed"), (["step"] * 9, "no_verdict")])
+def test_the_end_of_the_last_of_very_many_launches_counts(monkeypatch, after, verdict):
+    monkeypatch.setattr(stream, "_BLOCK_BYTES", 4096)
+    began = DESTROYED.replace("Destroy", "Init").replace("nranks 6", "nranks 1")
+    lines = [f"n1:{pid}:9 [0] {text}" for pid in range(1, 3000) for text in (began, DESTROYED)]
+    lines += [f"n1:7:9 [0] {began}", f"n1:7:9 [0] {UNKNOWN}", *(after or [lines[-1]])]
+    (job,) = jobs_of(write("job", {"job.log": lines}))
+    assert job.files[0].verdict == verdict
+
+
+def test_all_processes_of_a_large_job_are_compared(monkeypatch):
+    monkeypatch.setattr(stream, "_BLOCK_BYTES", 4096)
+    networks = ["IB"] * 2998 + ["Socket"] * 2
+    lines = [f"{origin(r)} NCCL INFO Using network {name}" for r, name in enumerate(networks)]
+    lines += [*start(range(3000), 3000), f"{origin(0)} {LOST.format('n2')}"]
+    assert who({"job.log": lines}) == ("ranks_differ", (2998, 2999), ("n1500",))

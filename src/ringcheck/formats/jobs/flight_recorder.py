@@ -10,8 +10,9 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from ringcheck.formats.garbage import no_collections
 from ringcheck.formats.jobs.calls import make_call
-from ringcheck.formats.jobs.pickles import load_data, no_collections
+from ringcheck.formats.pickles import load_data
 from ringcheck.model.explain.progress import Dump, Standing, Step, Transfer
 from ringcheck.model.run.findings import Evidence
 

@@ -3,12 +3,15 @@
 import re
 
 from ringcheck.formats.jobs.printers import who_printed
-from ringcheck.model.explain.lines import Block, Line
+from ringcheck.model.explain.lines import Block, Line, places_of
 from ringcheck.model.explain.processes import Processes, Seat, Statement, Trait, Who
 from ringcheck.model.run.findings import Evidence
 
 MAX_FACTS = 20_000  # of each kind in one file
+_MAX_SEATS = 100_000
 
+# Many more processes than a communicator has are of many launches, which are not compared.
+_MIN_PROCESSES, _LAUNCHES = 2048, 8
 _N = r"\d{1,9}"
 # Ranks that differ in one of these plan different transfers.
 _SHARED_SETTINGS = "ALGO|PROTO|BUFFSIZE|NTHREADS|(?:MIN|MAX)_(?:NCHANNELS|CTAS)|IB_DISABLE|NET"
@@ -38,19 +41,33 @@ class LibraryLines:
         self._path = path
         self._found = processes
         self._printers: dict[str, Who] = {}
+        self._largest = 0  # of the communicators
 
     def feed_block(self, block: Block) -> None:
-        matches = {
-            each.string: each for each in map(_MESSAGE.match, block.distinct_messages) if each
-        }
-        for at in block.with_messages(matches):
-            match, number = matches[block.messages[at]], block.first + at
-            if match.lastgroup == "passed_up":
-                self._found.last_return = number
-            elif match.lastgroup == "communicator" and "Destroy COMPLETE" in match[0]:
-                self._found.end = number
-            elif len(self._found.sightings) < MAX_FACTS:
-                self._read(match, self._printer(block.heads[at]), number, block.lines[at])
+        found = self._found
+        matches = {m.string: m for m in map(_MESSAGE.match, block.distinct_messages) if m}
+        returns = {text for text, match in matches.items() if match.lastgroup == "passed_up"}
+        if returns:
+            found.last_return = block.first + max(places_of(returns, block.messages))
+        if sizes := [int(match["size"]) for match in matches.values() if match["size"]]:
+            self._largest = max(self._largest, *sizes)
+            self._read_end(block)
+        max_processes = min(MAX_FACTS, _MIN_PROCESSES + _LAUNCHES * (self._largest or MAX_FACTS))
+        if len(found.sightings) < max_processes and len(found.seats) < _MAX_SEATS:
+            for at in places_of(matches.keys() - returns, block.messages):
+                who = self._printer(block.heads[at])
+                self._read(matches[block.messages[at]], who, block.first + at, block.lines[at])
+        elif len(found.initialised) < len(found.seats):  # their next lines are no longer read
+            found.initialised.update(found.seats)
+
+    def _read_end(self, block: Block) -> None:
+        """What was destroyed before another began was not the last communicator."""
+        destroyed, begun = map(block.text.rfind, ("- Destroy COMPLETE", "- Init "))
+        if destroyed > begun:
+            self._found.end = block.first + len(block.lines) - 1
+            self._found.end -= block.text.count("\n", destroyed, -1)
+        elif begun >= 0:
+            self._found.end = None
 
     def _printer(self, head: str) -> Who:
         if head not in self._printers:
@@ -69,12 +86,11 @@ class LibraryLines:
 
         found = self._found
         match match.lastgroup:
-            case "communicator" if "- Init " in match[0] and len(found.seats) < MAX_FACTS:
+            case "communicator" if "- Init " in match[0]:
                 seat = _seat(match, who)
                 found.seats[seat] = found.seats.get(seat) or self._evidence(number, line)
                 if match[0].endswith("COMPLETE"):
                     found.initialised.add(seat)
-                found.end = None  # what was destroyed before was not the last communicator
             case "version":
                 state("version", match["version"])
             case "network":

@@ -34,7 +34,7 @@ class CallReader:
         self._is_whole = True
 
     def feed_block(self, block: Block) -> None:
-        if _SIGN not in block.text:
+        if not any(_SIGN in message for message in block.distinct_messages):
             return
         threads = {head[head.rfind(" ", 0, -6) + 1 :] for head in list(block.info_heads)[-512:]}
         self._wanted = max(self._wanted, min(_MAX_TAIL, len(threads) * _TAIL_PER_PROCESS))

@@ -35,6 +35,7 @@ _MARKS = tuple(
         ),
     )
 )
+_BARE_ORIGIN = re.compile(rf"({_HOST}):({_N}):\d+ \[({_N})\] ")
 _LOCAL_RANK = re.compile(rf"(?!rank)[a-z_]+({_N})")  # torchrun's `--tee`: a role and a number
 _RANK_IN_PATH = re.compile(rf"(?i)(?:^|[^a-z])rank[._-]?({_N})(?!\d)")
 _STREAM = re.compile(r"(?:std(?:out|err)(?:\.log)?|error\.json)(?:\.gz)?")
@@ -42,6 +43,8 @@ _TEXTS = ("host", "label")
 
 
 def who_printed(line: str) -> Who:
+    if bare := _BARE_ORIGIN.fullmatch(line):  # by far the commonest, so it is spared the rest
+        return Who(bare[1], int(bare[2]), int(bare[3]))
     line = line[:_MAX_CHARACTERS]
     found: dict[str, str] = {}
     source, _ = split_prefix(line.partition("[rank")[0][:200])

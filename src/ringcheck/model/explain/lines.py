@@ -1,6 +1,5 @@
 """Places in a file, and the pieces in which long files are read."""
 
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -75,10 +74,6 @@ class Block:
         return dict.fromkeys(self.messages)
 
     @cached_property
-    def _all_messages(self) -> str:
-        return "\n".join(self.distinct_messages)
-
-    @cached_property
     def others(self) -> list[int]:
         """The indices of the lines that are not INFO lines."""
         return list(compress(count(), map(not_, self._marks)))
@@ -105,22 +100,6 @@ class Block:
         """Whether a line other than an INFO line may hold `words`. Quick, and blind to digits."""
         wanted = shape_of(words)
         return all(map(self.vocabulary.__contains__, wanted.split())) and wanted in self._gist
-
-    def any_with(self, words: str) -> list[int]:
-        if words not in self._all_messages:
-            return self.others_with(words)
-        messages = [message for message in self.distinct_messages if words in message]
-        return sorted(self.with_messages(messages) + self.others_with(words))
-
-    def with_messages(self, messages: Iterable[str]) -> list[int]:
-        """The indices of the INFO lines that say one of these, in order."""
-        return sorted(chain.from_iterable(self._places[message] for message in messages))
-
-    @cached_property
-    def _places(self) -> dict[str, list[int]]:
-        places: dict[str, list[int]] = {message: [] for message in self.distinct_messages}
-        deque(map(list.append, map(places.__getitem__, self.messages), count()), maxlen=0)
-        return places
 
     def others_with(self, words: str) -> list[int]:
         lines = self.lines

@@ -1,6 +1,5 @@
 """Loads a pickle of plain data. Its code is never run, and it cannot use up the memory."""
 
-import gc
 import io
 import pickle
 import resource
@@ -31,18 +30,6 @@ def load_data(data: bytes) -> Any:
         raise ValueError("it asks for far more memory than its size explains") from None
     except Exception as error:  # damage can make it raise nearly anything
         raise ValueError(str(error)) from None
-
-
-@contextmanager
-def no_collections() -> Iterator[None]:
-    """Searching a pickle's many containers for cycles would take as long as loading them."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 @contextmanager
