@@ -66,6 +66,24 @@ def test_a_blind_size_is_listed_and_most_deny_the_verdict():
     assert compared({**most, 1: noisy(0.5, 30)}).verdict == "failed"
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ([1] * 8, [2] * 7 + [3000], "no_verdict"),
+        ([1] * 7 + [3000], [2] * 8, "no_verdict"),
+        ([1] * 8, [2] * 6 + [1, 3000], "no_verdict"),
+        ([1] * 8, [1] * 7 + [3000], "passed"),  # one stall
+        ([1] * 5 + [2] * 3, [2] * 5 + [1] * 3, "passed"),  # both sides have the same two modes
+    ],
+)
+def test_a_blind_size_that_looks_far_slower_denies_the_pass(before, after, verdict):
+    sides = (side({1: noisy(0.001), 2: noisy(0.001), 4: times}) for times in (before, after))
+    found = compare_sides(*sides, Criteria(), paired=True)
+    assert (found.verdict, found.sizes[-1].is_blind) == (verdict, True)
+    said = "at 4 B, but the candidate's typical launch is 100% slower"
+    assert (said in found.reason) == (verdict == "no_verdict")
+
+
 def test_two_modes_are_told_from_plain_noise():
     found = compared({1: noisy(0.2, 10), 2: [10 + number for number in range(8)]})
     [line] = mode_lines(found)

@@ -1,5 +1,6 @@
 """Judges a candidate's launches against a baseline's."""
 
+import math
 from collections.abc import Sequence
 from statistics import median
 from typing import Literal
@@ -10,12 +11,13 @@ from ringcheck.analysis.curves import Judge
 from ringcheck.analysis.differences import find_differences, unmatched
 from ringcheck.analysis.doubts import find_doubts
 from ringcheck.analysis.intervals import MIN_LAUNCHES, can_pair
-from ringcheck.analysis.samples import collect
+from ringcheck.analysis.samples import Samples, collect
 from ringcheck.model.bench.comparison import (
     Change,
     Comparison,
     Criteria,
     Curve,
+    CurveKey,
     Method,
     Side,
     SizeRatio,
@@ -63,7 +65,8 @@ def compare_sides(
         differences=differences,
         notes=tuple(notes),
     )
-    verdict, reason = _broken(candidate) or _slower(curves) or _unsure(draft) or _pass(draft)
+    ruling = _broken(candidate) or _slower(curves) or _unsure(draft)
+    verdict, reason = ruling or _suspect(draft, before, after) or _pass(draft)
     # A doubt, such as a mix of two collectives, may be the very cause of the noise.
     is_blind = verdict == "no_verdict" and comparable and any(s.is_blind for s in draft.sizes)
     if (verdict == "passed" or is_blind) and (
@@ -145,6 +148,22 @@ def _unsure(draft: Comparison) -> _Ruling | None:
         )
     if is_mostly_unjudged(sizes):
         return "no_verdict", f"too noisy: {_blindness(draft)}; add launches or iterations"
+    return None
+
+
+def _suspect(draft: Comparison, before: Samples, after: Samples) -> _Ruling | None:
+    """A fault that is slow and erratic widens its own interval, which must not let it pass."""
+    for curve in draft.curves:
+        key = CurveKey(curve.collective, curve.dtype, curve.op, curve.ranks, curve.placement)
+        for size in (size.bytes for size in curve.sizes if size.is_blind):
+            old, new = (side[key][size].log_times.values() for side in (before, after))
+            gap = max(min(new) - median(old), median(new) - max(old))
+            if gap > math.log1p(draft.criteria.max_detectable):
+                typical = format_percent(math.expm1(median(new) - median(old)))
+                return "no_verdict", (
+                    f"{curve.series} is too noisy to judge at {format_size(size)}, but the "
+                    f"candidate's typical launch is {typical} slower there; add launches"
+                )
     return None
 
 
