@@ -47,6 +47,26 @@ def test_ends_that_do_not_differ_give_no_verdict(scripts, said):
     assert said in found["summary"]
 
 
+CRASHES = "kill -SEGV $$"
+
+
+@pytest.mark.parametrize(
+    ("mended", "sought"),
+    [(CRASHES, BAD), (BAD, CRASHES), ("exit 125", BAD), ("./gone", BAD), (BAD, "./gone")],
+)
+def test_another_fault_of_the_same_test_that_was_mended_is_not_blamed(mended, sought):
+    commits = history(GOOD, GOOD, mended, mended, GOOD, sought, sought)
+    found = bisect(commits[0])
+    assert culprits(found) == [commits[5]]
+    [step] = [step for step in found["steps"] if step["revision"]["id"] == commits[3]]
+    assert (step["mark"], "fails in another way" in step["reason"]) == ("skipped", True)
+
+
+def test_a_fault_that_now_and_then_shows_in_another_way_is_still_found():
+    commits = history(GOOD, GOOD, f"{every(2)} && {CRASHES}", BAD, BAD)
+    assert culprits(bisect(commits[0])) == [commits[2]]
+
+
 def every(nth):
     """Fails each nth time, counted over all builds that have it."""
     count = Path.cwd() / f"count{nth}"

@@ -9,12 +9,14 @@ from ringcheck.bisection.judge import Contrast
 from ringcheck.bisection.trials import Trials
 from ringcheck.bisection.work.trial import Key, Symptom, Trial, Work
 from ringcheck.model.run.bisection import Mark, Revision
+from ringcheck.model.run.cases import Status
 from ringcheck.model.units import counted
 
 # The chances that luck alone makes two equal builds look different, or a bad build look good.
 _RISK_AT_THE_ENDS, _RISK_AT_THE_CULPRIT, _RISK_OF_A_STEP = 0.05, 0.02, 0.03
 _MAX_SURVEYS, _MAX_SURVEY_SECONDS = 20, 60
 _MAX_RUNS = 100  # of one build in one step
+_RUNS_AFTER_ANOTHER_WAY = 3  # of failing, since a race may hang in one run and crash in the next
 
 
 async def find_failure(trials: Trials, work: Work, good: Revision, bad: Revision) -> Contrast:
@@ -78,18 +80,26 @@ class FailureJudge:
     failures: int = 0  # among those
     is_careful: bool = False
     explained: Sequence[Symptom] = ()  # by the culprit
+    ways: set[tuple[Key, Status]] = field(default_factory=set)  # in which the bad end failed
+    compares_with_the_good_end = False
 
     async def mark(self, revision: Revision) -> Mark:
-        repeats = self._repeats()
-        for runs in range(1, repeats + 1):
+        repeats, runs, other_way = self._repeats(), 0, None
+        while runs < (max(repeats, _RUNS_AFTER_ANOTHER_WAY) if other_way else repeats):
+            runs += 1
             trial = await self._run(revision, self.symptoms)
-            if shown := _among(self.symptoms, trial):
+            if shown := [each for each in _among(self.symptoms, trial) if each.way in self.ways]:
                 self.runs, self.failures = self.runs + runs, self.failures + 1
                 self.trials.note(revision, "bad", _failed(shown, 1, runs))
                 return "bad"
-            if any(symptom.key not in trial.passes for symptom in self.symptoms):
+            if _among(self.symptoms, trial):
+                other_way = trial
+            elif any(symptom.key not in trial.passes for symptom in self.symptoms):
                 self.trials.note(revision, "skipped", _not_passed(self.symptoms, trial))
                 return "skipped"
+        if other_way:
+            self.trials.note(revision, "skipped", _not_passed(self.symptoms, other_way))
+            return "skipped"
         self.trials.note(revision, "good", _passed(repeats))
         return "good"
 
@@ -103,6 +113,7 @@ class FailureJudge:
 
     async def same_between(self, good: Revision, bad: Revision) -> Contrast:
         judge = FailureJudge(self.trials, self.work, self.symptoms, self.narrow, self.patience)
+        judge.ways = set(self.ways)
         return await judge.contrast(good, bad, _RISK_AT_THE_ENDS)
 
     async def rest_between(self, good: Revision, bad: Revision) -> Contrast:
@@ -116,6 +127,9 @@ class FailureJudge:
         judge = FailureJudge(self.trials, self.work, shown, self.narrow, self.patience)
         judge.rest = [each for each in self.rest if each not in others]
         return await judge.contrast(good, bad, _RISK_AT_THE_ENDS, is_aside=True)
+
+    def past_the_culprit(self) -> None:
+        """A revision that fails in another way is skipped, and so is never the culprit."""
 
     def take_more_care(self) -> None:
         self.is_careful = True
@@ -142,6 +156,7 @@ class FailureJudge:
                 return Contrast(None, f"{new.name}: {trial.reason}")
             latest |= {each.key: each for each in reversed(trial.failures)}
             counts.update(_keys(trial))
+            self.ways |= {each.way for each in trial.failures}
             self.runs += 1
             self.failures = max(counts[each.key] for each in self.symptoms)
             if chance_if_alike(self.failures, self.runs) <= risk:
@@ -157,7 +172,8 @@ class FailureJudge:
     def _refuted(
         self, old: Revision, sought: Sequence[Symptom], trial: Trial, is_aside: bool
     ) -> Contrast:
-        shown = _among(sought, trial)
+        ways = self.ways | {each.way for each in sought}
+        shown = [each for each in _among(sought, trial) if each.way in ways]
         reason = _failed(shown, 1, self.runs + 1) if shown else _not_passed(sought, trial)
         if not is_aside:
             self.trials.note(old, "bad" if shown else "skipped", reason)
@@ -209,6 +225,8 @@ def _passed(runs: int) -> str:
 def _not_passed(sought: Sequence[Symptom], trial: Trial) -> str:
     if not trial.ran:
         return trial.reason
+    if otherwise := _among(sought, trial):
+        return f"it fails in another way: {otherwise[0].reason}"
     why = trial.failures[0].reason if trial.failures else trial.reason
     absent = next(each for each in sought if each.key not in trial.passes)
     return f"{absent.key[1]} did not run ({why})" if absent.is_a_case else f"it fails: {why}"

@@ -19,6 +19,10 @@ class Contrast:
 class Judge(Protocol):
     """Its methods record their steps."""
 
+    @property
+    def compares_with_the_good_end(self) -> bool:
+        """If so, its marks say nothing of a branch that forked earlier, at another speed."""
+
     async def mark(self, revision: Revision) -> Mark: ...
 
     async def confirm(self, parent: Revision, culprit: Revision) -> Contrast: ...
@@ -28,6 +32,9 @@ class Judge(Protocol):
 
     async def rest_between(self, good: Revision, bad: Revision) -> Contrast:
         """Looks for more of what the ends showed than the culprit accounts for."""
+
+    def past_the_culprit(self) -> "Judge | None":
+        """If the culprit was far worse than the bad end: a judge that passes over its like."""
 
     def take_more_care(self) -> None:
         """After a search that went astray."""

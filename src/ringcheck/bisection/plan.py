@@ -8,7 +8,7 @@ from ringcheck.bisection.digest import digest_of
 from ringcheck.bisection.failures import find_failure
 from ringcheck.bisection.journal import open_journal
 from ringcheck.bisection.judge import Contrast
-from ringcheck.bisection.search import Outcome, Search
+from ringcheck.bisection.search import Search
 from ringcheck.bisection.slowdowns import find_slowdown
 from ringcheck.bisection.trials import Trials
 from ringcheck.bisection.work.bench import BenchWork
@@ -60,7 +60,7 @@ class BisectPlan:
             await search.explain(ends.judge, source.good, source.bad)
         first = search.outcomes[0]
         first_bad = first.revision.id if isinstance(first, Culprit) else None
-        trials.update(first_bad=first_bad, summary=self._summary(search.outcomes))
+        trials.update(first_bad=first_bad, summary=self._summary(search))
         _end_case(runner, None if first_bad else "a range is left")
 
     async def _contrast_ends(self, runner: Runner, trials: Trials) -> Contrast:
@@ -87,9 +87,9 @@ class BisectPlan:
         is_sound = trials.record.steps[-1].mark == "good"  # so it was the good end that failed
         return slowdown if is_sound else failure
 
-    def _summary(self, outcomes: Sequence[Outcome]) -> str:
+    def _summary(self, search: Search) -> str:
         noun = "commit" if self.source.keeps_builds else "build"
-        first, *others = outcomes
+        first, *others = search.outcomes
         if isinstance(first, Culprit):
             summary = f"the first bad {noun} is {first.revision.title}: {first.reason}"
         else:
@@ -101,6 +101,8 @@ class BisectPlan:
                 summary += f"; then {other.revision.title}: {other.reason}"
             else:
                 summary += f"; then one of {len(other.suspects):,} up to {other.bad.name}"
+        for older, newer in search.unjudged:
+            summary += f"; more may lie after {older.name} up to {newer.name}, which was not judged"
         return summary
 
 

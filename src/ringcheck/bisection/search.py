@@ -20,6 +20,7 @@ class Search:
     def __init__(self, trials: Trials, source: Source) -> None:
         self._trials, self._source = trials, source
         self._outcomes: dict[_Place, Outcome] = {}
+        self.unjudged: list[tuple[Revision, Revision]] = []  # stretches that may hold more
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -28,22 +29,33 @@ class Search:
 
     async def explain(self, judge: Judge, good: Revision, bad: Revision, at: _Place = ()) -> None:
         """Finds where the regression began, and then what else lies on either side of that."""
-        graph = await self._source.between(good.id, bad.id)
-        found = await self._narrow(judge, graph, good, bad)
+        start, found = good, await self._narrow(judge, good, bad, _ROUNDS)
+        # It may have been taken back, before the bad end's own regression came.
+        while isinstance(found, Culprit) and (later := judge.past_the_culprit()):
+            if found.revision == bad:
+                break
+            again = await self._narrow(later, found.revision, bad, rounds=1)
+            if not isinstance(again, Culprit):
+                break
+            judge, start, found = later, found.revision, again
         if isinstance(found, Culprit):
             before, after = found.parent, found.revision
-            await self._follow_merge(judge, graph, good, found, (*at, _HERE))
+            await self._follow_merge(judge, start, found, (*at, _HERE))
         else:
             before, after = found.good, found.bad
             self._add((*at, _HERE), found)
         for side, older, newer in ((_BEFORE, good, before), (_AFTER, after, bad)):
             if older != newer and len(self._outcomes) < _MAX_OUTCOMES:
                 self._trials.stage = "ends"
-                if rest := (await judge.rest_between(older, newer)).judge:
-                    await self.explain(rest, older, newer, (*at, side))
+                rest = await judge.rest_between(older, newer)
+                if rest.judge:
+                    await self.explain(rest.judge, older, newer, (*at, side))
+                elif rest.is_worse is None:
+                    self.unjudged.append((older, newer))
 
-    async def _narrow(self, judge: Judge, graph: Graph, good: Revision, bad: Revision) -> Outcome:
-        for _ in range(_ROUNDS):
+    async def _narrow(self, judge: Judge, good: Revision, bad: Revision, rounds: int) -> Outcome:
+        graph = await self._source.between(good.id, bad.id)
+        for _ in range(rounds):
             suspects = await self._halve(judge, graph)
             ids, last = suspects.ids, await self._source.revision(suspects.bad)
             # A parent that does not descend from the good end has not been judged.
@@ -80,15 +92,17 @@ class Search:
         return found
 
     async def _follow_merge(
-        self, judge: Judge, graph: Graph, good: Revision, culprit: Culprit, at: _Place
+        self, judge: Judge, good: Revision, culprit: Culprit, at: _Place
     ) -> None:
         """A branch that forked before the good end is searched from its own beginning."""
         merge = culprit.revision
+        graph = await self._source.between(good.id, merge.id)
         for id in graph[merge.id]:
             if id in graph or (fork := await self._source.fork(good.id, id)) == id:
                 continue
             self._trials.stage, tip = "search", await self._source.revision(id)
-            if (mark := await judge.mark(tip)) == "good":
+            mark = None if fork and judge.compares_with_the_good_end else await judge.mark(tip)
+            if mark == "good":
                 continue
             if fork:
                 self._trials.stage, base = "ends", await self._source.revision(fork)
@@ -96,7 +110,7 @@ class Search:
                 if found.judge:
                     await self.explain(found.judge, base, tip, at)
                     return
-                if found.is_worse is False and mark == "bad":  # it brought an old fault back
+                if found.is_worse is False and mark != "skipped":  # no worse than at its fork
                     continue
             suspects = (*(await self._source.between(fork, id) if fork else [id]), merge.id)
             reason = f"the merge {merge.name} is bad, and the branch in it could not be judged"

@@ -1,6 +1,6 @@
 """Judges revisions by their times beside the good end's, where a slowdown shows best."""
 
-from dataclasses import dataclass
+import dataclasses
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -25,6 +25,7 @@ from ringcheck.model.units import format_size
 # rule out before it may end.
 _MARGIN, _RULED_OUT_BY_A_STEP, _RULED_OUT_OF_THE_REST = 1 / 8, 0.9, 1 / 3
 _MAX_MARGIN = 0.1
+_FAR_BEYOND = 1.5  # times the slowdown between the ends
 _TRIES = 2  # of a step that is too noisy
 
 
@@ -87,7 +88,7 @@ async def find_slowdown(
     return Contrast(None, f"{bad.name}: {trial.reason}")
 
 
-@dataclass
+@dataclasses.dataclass
 class SlowdownJudge:
     trials: Trials
     work: BenchWork
@@ -96,6 +97,9 @@ class SlowdownJudge:
     suspect: list[_Point]  # where it may have one
     is_careful: bool = False
     is_explained: bool = False  # all of it, by the culprit
+    overshoot: float | None = None  # the culprit's ratio, if that is far beyond the bad end's
+    ceiling: float | None = None  # a ratio above which a revision has an earlier slowdown
+    compares_with_the_good_end = True
 
     async def mark(self, revision: Revision) -> Mark:
         mark: Mark = "skipped"
@@ -106,6 +110,9 @@ class SlowdownJudge:
             best, reason = points.get(self.best.place), trial.reason
             if best is None:
                 break
+            if self.ceiling and best.size.ratio > self.ceiling:
+                self.trials.note(revision, "bad", f"{best.figures()}, far beyond the bad end")
+                return "good"  # what is sought comes later
             if slower := _most_clearly_slower(list(points.values())):
                 mark, reason = "bad", slower.figures()
                 break
@@ -121,12 +128,14 @@ class SlowdownJudge:
         trial = await self._compare(parent, culprit, self.suspect, criteria)
         points = {point.place: point for point in _points(trial)}
         shared = [(end, points[end.place]) for end in self.suspect if end.place in points]
+        best = points.get(self.best.place)
         if slower := _most_clearly_slower(list(points.values())):
+            self.overshoot = best.size.ratio if best and self._is_far_beyond(best.size) else None
             limit = 1 + self._criteria(_RULED_OUT_OF_THE_REST).margin
             self.is_explained = all(end.size.ratio < own.size.ratio * limit for end, own in shared)
             self.trials.note(culprit, "bad", f"against {parent.name}: {slower.figures()}")
             return Contrast(True, slower.describe(), slower.size.ratio)
-        best, self.is_explained = points.get(self.best.place), False
+        self.is_explained = False
         reason = f"not shown to be slower than {parent.name}: "
         reason += best.figures() if best else trial.reason
         self.trials.note(culprit, "skipped", reason)
@@ -141,6 +150,11 @@ class SlowdownJudge:
             return Contrast(False, "the culprit accounts for all of it")
         sizes, criteria = self._sizes(self.suspect), self._criteria(_RULED_OUT_OF_THE_REST)
         return await find_slowdown(self.trials, self.work, good, bad, sizes, criteria)
+
+    def past_the_culprit(self) -> "SlowdownJudge | None":
+        if self.overshoot is None:
+            return None
+        return dataclasses.replace(self, ceiling=(self.best.size.ratio + self.overshoot) / 2)
 
     def take_more_care(self) -> None:
         self.is_careful = True
@@ -170,6 +184,10 @@ class SlowdownJudge:
         margin = max(usual.margin, min(slowdown * _MARGIN, _MAX_MARGIN))
         wide = slowdown * ruled_out
         return replace(usual, margin=margin, sensitivity=wide if wide > 1.5 * margin else None)
+
+    def _is_far_beyond(self, size: SizeRatio) -> bool:
+        bad = self.best.size.ratio
+        return size.ratio - 1 > _FAR_BEYOND * (bad - 1) and (size.low or size.ratio) > bad
 
     def _is_unlike_the_bad_end(self, size: SizeRatio) -> bool:
         """That no slowdown was shown is not enough: that of the bad end must be ruled out."""

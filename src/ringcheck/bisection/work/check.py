@@ -56,8 +56,11 @@ async def _run(
     result = await runner.run_nested(plan.run, build.revision.name)
     trial, faults = read_trial(result, build, sought), result.check.faults if result.check else ()
     saved = [(fault, _put_away(runner, result, fault)) for fault in faults]
+    ends = {case.id: case.status for case in result.cases}
     found = [
-        Symptom((SUITE, fault.area), fault.summary, program.read_text())
+        Symptom(
+            (SUITE, fault.area), fault.summary, program.read_text(), ends.get(fault.area, "failed")
+        )
         for fault, program in saved
         if not fault.is_known
     ]

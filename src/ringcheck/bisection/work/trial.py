@@ -8,7 +8,7 @@ from msgspec import Struct
 from ringcheck.bisection.builds.source import Build
 from ringcheck.model.bench.comparison import Comparison
 from ringcheck.model.launch.environment import EnvChanges
-from ringcheck.model.run.cases import FAILING, PASSING, Case
+from ringcheck.model.run.cases import FAILING, PASSING, Case, Status
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import RunResult
 from ringcheck.runner.runner import Runner
@@ -16,6 +16,8 @@ from ringcheck.suites.listing import stands_for_suite
 
 # After these, neither a pass nor a failure says anything of the build.
 _NOT_THE_BUILD = ("wrong_library", "library_unused", "mixed_libraries")
+# The exit statuses of a script for `git bisect run`, and of a shell or loader that lacks a file.
+_COULD_NOT_TEST = (125, 126, 127)
 
 # A case's suite and id; or no suite, and a name for what failed outside the cases.
 Key = tuple[str, str]
@@ -27,6 +29,12 @@ class Symptom(Struct, frozen=True):
     key: Key
     reason: str
     replay: str | None = None  # the saved program of a fault that `check` found
+    status: Status = "failed"
+
+    @property
+    def way(self) -> tuple[Key, Status]:
+        """A case that crashes or hangs has another fault than one that gets a wrong value."""
+        return self.key, self.status
 
     @property
     def is_a_case(self) -> bool:
@@ -68,8 +76,13 @@ class Work(Protocol):
 
 
 def read_trial(result: RunResult, build: Build, sought: Sequence[Symptom] = ()) -> Trial:
+    untested = {job.id for job in result.jobs if job.exit_status in _COULD_NOT_TEST}
     failures = [
-        Symptom(_key(case), _about(case.id, case.reason or case.status))
+        Symptom(
+            _key(case),
+            _about(case.id, case.reason or case.status),
+            status="not_run" if case.job in untested else case.status,
+        )
         for case in result.cases
         if case.status in FAILING
     ]
