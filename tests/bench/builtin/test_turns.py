@@ -72,3 +72,39 @@ def test_each_side_learns_which_turn_is_its_last(monkeypatch, seconds, count):
         return await asyncio.gather(side(0), side(1))
 
     assert asyncio.run(both()) == [([False] * (count - 1) + [True]) * 2] * 2
+
+
+def typical_times(*bursts_of_sides):
+    """A side leaves when its bursts run out."""
+    table = Turns(len(bursts_of_sides), 5, is_a_trial=True)  # which gives six rounds
+
+    async def side(number, bursts):
+        seat, left = Seat(table, number), list(bursts)
+        async for _ in seat.take_turns((0,)):
+            if not left:
+                return table.leave(number)
+            seat.note(False, left.pop(0))
+        return seat.typical_seconds(False)
+
+    async def all_sides():
+        return await asyncio.gather(*(side(*each) for each in enumerate(bursts_of_sides)))
+
+    return asyncio.run(all_sides())
+
+
+@pytest.mark.parametrize("slowdown", [1, 1.03])
+def test_a_machine_with_two_speeds_does_not_tell_in_the_ratio(monkeypatch, slowdown):
+    monkeypatch.setattr(turns, "_SECONDS_PER_SIDE", 3600)
+    # The sides' own medians are 40 and 60.
+    old, new = [40, 40, 40, 40, 60, 60], [40, 40, 60, 60, 60, 60]
+    before, after = typical_times(old, [time * slowdown for time in new])
+    assert after / before == pytest.approx(slowdown)
+    assert 40 <= before <= 60
+
+
+def test_a_steady_side_keeps_its_time_beside_one_that_is_erratic_or_fails(monkeypatch):
+    monkeypatch.setattr(turns, "_SECONDS_PER_SIDE", 3600)
+    steady = [10] * 6
+    assert typical_times(steady, [10, 20, 300, 300, 900, 5000]) == pytest.approx([10, 300])
+    assert typical_times(steady, [99, 99]) == [10, None]
+    assert typical_times([0] * 6, [0] * 6) == [0, 0]

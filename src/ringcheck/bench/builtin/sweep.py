@@ -17,6 +17,8 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted, format_size, name_ranks
 from ringcheck.process.clock import seconds_suspended
 
+_Burst = Sequence[Measured]  # the reply of each process
+
 _COMBINE: dict[RankTime, Callable[[Sequence[float]], float]] = {
     "first": lambda times: times[0],
     "average": fmean,
@@ -55,37 +57,43 @@ class Sweep:
             actual = operation.row_bytes(size, self.ranks)
             doing = f"{operation.id} at {format_size(actual)}"
             bursts = await self._bursts(request, doing, (number, cycle, size))
-            apart = [[reply.out_of_place for reply in burst] for burst in bursts]
-            in_place = [[reply.in_place for reply in burst if reply.in_place] for burst in bursts]
             row = Row(
                 bytes=actual,
                 dtype=operation.dtype,
                 op=operation.op,
                 cycle=cycle,
-                out_of_place=self._measurement(operation, actual, apart),
-                in_place=self._measurement(operation, actual, in_place) if in_place[0] else None,
+                out_of_place=self._measurement(operation, actual, bursts, in_place=False),
+                in_place=self._measurement(operation, actual, bursts, in_place=True),
                 spread=_spread(bursts[0], self.engine) if request.single_calls else None,
             )
-            yield row, _first_wrong(operation, actual, (apart, in_place))
+            yield row, _first_wrong(operation, actual, bursts)
 
-    async def _bursts(self, request: Measure, doing: str, stage: Stage) -> list[list[Measured]]:
+    async def _bursts(self, request: Measure, doing: str, stage: Stage) -> list[_Burst]:
         """Returns the replies to each burst of calls. The first and the last are checked."""
         if self.seat is None:
             return [await _measure(self.engine, request, doing)]
-        bursts: list[list[Measured]] = []
+        bursts: list[_Burst] = []
         async for is_last in self.seat.take_turns(stage):
             if bursts:
                 request = replace(request, checks=is_last, single_calls=0)
             bursts.append(await _measure(self.engine, request, doing))
+            for in_place in (False, True):
+                if samples := _samples(bursts[-1], in_place):
+                    self.seat.note(in_place, self._seconds(samples))
         return bursts
 
-    def _measurement(
-        self, operation: Operation, size: int, bursts: Sequence[Sequence[Sample]]
-    ) -> Measurement:
+    def _seconds(self, samples: Sequence[Sample]) -> float:
         combine = _COMBINE[self.matrix.timing.rank_time or "average"]
-        seconds = median(combine([sample.seconds for sample in burst]) for burst in bursts)
-        wrong = sum(mismatch.wrong for mismatch in _first_mismatches(bursts))
-        checked = all(sample.checked for sample in bursts[0])
+        return combine([sample.seconds for sample in samples])
+
+    def _measurement(
+        self, operation: Operation, size: int, bursts: Sequence[_Burst], *, in_place: bool
+    ) -> Measurement | None:
+        if not (first := _samples(bursts[0], in_place)):
+            return None
+        seconds = self.seat.typical_seconds(in_place) if self.seat else self._seconds(first)
+        wrong = sum(mismatch.wrong for mismatch in _first_mismatches(bursts, in_place))
+        checked = all(sample.checked for sample in first)
         bus_factor = operation.traits.bus_factor(self.ranks)
         return Measurement.from_time(size, seconds * 1e6, bus_factor, wrong if checked else None)
 
@@ -112,17 +120,22 @@ def _spread(replies: Sequence[Measured], engine: Engine) -> Spread:
     )
 
 
-def _first_mismatches(bursts: Sequence[Sequence[Sample]]) -> list[Mismatch]:
+def _samples(burst: _Burst, in_place: bool) -> list[Sample]:
+    found = (reply.in_place if in_place else reply.out_of_place for reply in burst)
+    return [sample for sample in found if sample]
+
+
+def _first_mismatches(bursts: Sequence[_Burst], in_place: bool) -> list[Mismatch]:
     """Returns those of the first burst that has any."""
-    found = ([mismatch for sample in burst for mismatch in sample.mismatches] for burst in bursts)
-    return next(filter(None, found), [])
+    for burst in bursts:
+        if found := [each for sample in _samples(burst, in_place) for each in sample.mismatches]:
+            return found
+    return []
 
 
-def _first_wrong(
-    operation: Operation, size: int, placements: Sequence[Sequence[Sequence[Sample]]]
-) -> Finding | None:
-    for in_place, bursts in zip((False, True), placements, strict=True):
-        if mismatches := _first_mismatches(bursts):
+def _first_wrong(operation: Operation, size: int, bursts: Sequence[_Burst]) -> Finding | None:
+    for in_place in (False, True):
+        if mismatches := _first_mismatches(bursts, in_place):
             return _wrong_values(operation, size, in_place, mismatches)
     return None
 

@@ -8,6 +8,7 @@ import asyncio
 import sys
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from ringcheck.process.clock import awake_time
 
@@ -33,6 +34,8 @@ class Turns:
         """In a trial, a side that cannot start is put down to the presence of the others."""
         self.sides, self.is_a_trial = sides, is_a_trial
         self.is_last_round = False  # of the present stage
+        # The time of each burst of the present stage, by whether it was in place and by side.
+        self.seconds: dict[bool, dict[int, list[float]]] = {}
         self._cycles = cycles
         self._present = list(range(sides))
         self._waiting: dict[int, tuple[Stage, asyncio.Future[bool]]] = {}
@@ -58,7 +61,7 @@ class Turns:
         stage = min(stage for stage, _ in self._waiting.values())
         due = [side for side in self._present if self._waiting[side][0] == stage]
         if stage != self._stage:
-            self._stage = stage
+            self._stage, self.seconds = stage, {False: {}, True: {}}
             self._order = iter(()) if stage in (_START, _END) else self._rounds(due)
         chosen = next((side for side in self._order if side in due), None)
         for side in due if chosen is None else [chosen]:
@@ -95,6 +98,22 @@ class Seat:
         """Yields at each of this side's turns whether it is the last."""
         while await self.turns.wait(self.side, stage):
             yield self.turns.is_last_round
+
+    def note(self, in_place: bool, seconds: float) -> None:
+        self.turns.seconds[in_place].setdefault(self.side, []).append(seconds)
+
+    def typical_seconds(self, in_place: bool) -> float:
+        """Returns this side's time at the stage that has just ended.
+
+        A burst is held against those of its own round. Where the machine flips between two speeds,
+        the sides' own medians would often fall on different ones.
+        """
+        by_side = self.turns.seconds[in_place]
+        own = by_side[self.side]
+        whole = (times for times in by_side.values() if len(times) == len(own))
+        levels: list[float] = list(map(median, zip(*whole, strict=True)))
+        shares = (time / level if level else 1 for time, level in zip(own, levels, strict=True))
+        return median(levels) * median(shares)
 
     async def start_together(self) -> None:
         """Returns when all sides have come this far."""
