@@ -8,12 +8,13 @@ from typing import NamedTuple, get_args
 from ringcheck.analysis.rules import Depth, Rule
 from ringcheck.analysis.rules.hit import Hit
 from ringcheck.analysis.rules.matching import Matcher, all_rules
-from ringcheck.model.explain.lines import Block
+from ringcheck.model.explain.lines import WARN_MARK, Block
 from ringcheck.model.run.finding_codes import CODES, Severity
 from ringcheck.model.run.findings import Finding
 
 _MAX_PRINTERS = 4096  # whose line is kept, for one message
 _MAX_QUOTES = 5  # different messages of one code, where its rule quotes them
+_TEARDOWN = ("peer_lost", "echo")
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
 _TIMES = re.compile(r"(?<![\d:])\d\d:\d\d:\d\d(?:[.,]\d+)?|\[ *\d+\.\d+\]")
 
@@ -107,6 +108,15 @@ class Diagnosis:
             )
             for each in sorted(severities, key=lambda m: get_args(Severity).index(severities[m]))
         ]
+
+    def is_only_teardown(self) -> bool:
+        """Whether all errors are warnings that the library prints as ranks leave out of step."""
+        return all(
+            each.hit.rule.topic in _TEARDOWN and WARN_MARK in hit.line
+            for each in self.ranked()
+            if each.finding.severity == "error"
+            for _, hit in each.lines
+        )
 
     def _add(self, path: str, hit: Hit) -> None:
         key = _Key(hit.rule, _quoted(hit))

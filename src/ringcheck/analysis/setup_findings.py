@@ -39,6 +39,11 @@ def fallback_finding(evidence: Evidence) -> Finding:
     return Finding.of(_FALLBACK.code, _FALLBACK.message, advice=_FALLBACK.advice, evidence=evidence)
 
 
+def early_end_finding(evidence: Evidence) -> Finding:
+    message = "the library began to initialise, and the log ends before any communicator is made"
+    return Finding.of("init_unfinished", message, evidence=evidence)
+
+
 def debug_findings(
     log: DebugLog, communicators: Iterable[Communicator], path: str
 ) -> Iterator[Finding]:

@@ -4,7 +4,12 @@ from collections.abc import Iterable
 
 from ringcheck.analysis.diagnosis import Diagnosis
 from ringcheck.analysis.jobs.clues import Clues
-from ringcheck.analysis.setup_findings import debug_findings, fallback_finding, ras_findings
+from ringcheck.analysis.setup_findings import (
+    debug_findings,
+    early_end_finding,
+    fallback_finding,
+    ras_findings,
+)
 from ringcheck.explain.clues import ClueReader
 from ringcheck.explain.findings import merge_findings
 from ringcheck.explain.readers import LOG_READERS
@@ -44,12 +49,17 @@ def explain_log(path: str, blocks: Iterable[Block], clues: Clues | None = None) 
         rows = (line for run in invocations for line in run.row_lines)
         clues.last_row = max(rows, default=0) if passed else None
     found = diagnosis.findings(passed=passed)
+    if clues and clues.processes.closing and not invocations and diagnosis.is_only_teardown():
+        found = diagnosis.findings(passed=True)
     found += [finding for report in reports for finding in ras_findings(report, path)]
     fallen = next((each for each in communicators if each.fallback), None)
     if fallen and not any(finding.code == "graph_fallback" for finding in found):
         found.append(fallback_finding(Evidence(path, fallen.line)))
     if log:
         found += debug_findings(log, communicators, path)
+        got_further = communicators or invocations or log.transports or log.choices
+        if clues and clues.processes.bootstrap and not (got_further or clues.processes.closing):
+            found.append(early_end_finding(Evidence(path, clues.processes.bootstrap)))
 
     kind = "ras" if reports else "debug-log" if log else "log" if found else UNKNOWN_KIND
     return ExplainedFile(

@@ -243,3 +243,97 @@ def test_all_processes_of_a_large_job_are_compared(monkeypatch):
     lines = [f"{origin(r)} NCCL INFO Using network {name}" for r, name in enumerate(networks)]
     lines += [*start(range(3000), 3000), f"{origin(0)} {LOST.format('n2')}"]
     assert who({"job.log": lines}) == ("ranks_differ", (2998, 2999), ("n1500",))
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "[rank1]: ValueError: loss is NaN",
+        "[  FAILED  ] 1 test, listed below:",
+        "=========== 1 failed, 3 passed in 12.1s ===========",
+        "=========== 3 passed, 1 error in 12.1s ===========",
+        "F0314 09:41:12.412 100 model.cc:77] Shapes differ",
+        "thread 'main' panicked at src/main.rs:4:5:",
+        "2026-01-01 00:00:00 | ERROR | the run was given up",
+    ],
+)
+@pytest.mark.parametrize(
+    ("after", "verdict"),
+    [
+        ([], "failed"),
+        (["step"] * 9, "no_verdict"),
+        (["step"] * 99, "passed"),
+        (["{'train_runtime': 812.1}"], "passed"),
+    ],
+    ids=["nothing", "a little", "much work", "an end"],
+)
+def test_a_log_that_ends_with_an_unknown_error_is_no_pass(error, after, verdict):
+    (job,) = jobs_of(write("job", {"job.log": [*start(), error, *after]}))
+    assert job.files[0].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "validation error: 0.031",
+        "mean squared error: low",
+        "TORCH_NCCL_ASYNC_ERROR_HANDLING=1",
+        "WARNING: upload FAILED, and will be tried again",
+        "Process exited with code 0",
+    ],
+)
+def test_what_only_looks_like_an_error_passes(line):
+    assert jobs_of(write("job", {"job.log": [*start(), line]}))[0].is_healthy
+
+
+def test_a_log_that_ends_before_its_first_communicator_is_no_pass():
+    (job,) = jobs_of(write("job", {"job.log": start()[::2]}))
+    assert [each.code for each in job.findings] == ["init_unfinished", "nothing_tested"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_healthy"),
+    [
+        ([], False),
+        ([f"{origin(0)} {DESTROYED}"], False),
+        (["{'train_runtime': 812.1}"], True),
+        (["{'train_runtime': 812.1}", *raised("KeyError: 'x'")], False),
+    ],
+)
+def test_a_peer_that_leaves_first_is_no_failure_of_a_job_that_ended(lines, is_healthy):
+    files = {"job.log": [*start(), f"{origin(0)} {LOST.format('n2')}", *lines]}
+    assert jobs_of(write("job", files))[0].is_healthy == is_healthy
+
+
+def test_a_plugin_on_some_hosts_only_is_no_torn_line():
+    names = "IBext_v8", "IB", "IBext_v8"
+    lines = [f"{origin(2 * n)} NCCL INFO Using network {name}" for n, name in enumerate(names)]
+    lines += [*start(), f"{origin(0)} {LOST.format('n2')}"]
+    assert who({"job.log": lines}) == ("ranks_differ", (2, 3), ("n2",))
+
+
+def test_the_labels_of_srun_place_the_ranks_of_each_torchrun():
+    lines = [f"0: {line}" for line in (timeout(0), timeout(1), *torchrun_end(range(2), 0))]
+    lines += [f"1: {line}" for line in (timeout(2), *torchrun_end(range(2, 4), 2, host="n2"))]
+    assert who({"job.log": lines}) == ("rank_absent", (3,), ("n2",))
+
+
+@pytest.mark.parametrize(
+    ("others", "hosts"), [("Killed", ("n2",)), ("Exited with exit code 1", ())]
+)
+def test_srun_tells_on_which_host_an_unmarked_line_was_printed(others, hosts):
+    lines = [
+        "./app: error while loading shared libraries: libnccl.so.2: cannot open shared object file",
+        "srun: error: n2: tasks 2-3: Exited with exit code 127",
+        f"srun: error: n1: tasks 0-1: {others}",
+    ]
+    assert who({"job.log": lines}) == ("missing_library", (), hosts)
+
+
+def test_spawn_tells_whose_traceback_it_shows():
+    lines = [
+        *raised("torch.multiprocessing.spawn.ProcessRaisedException: "),
+        "-- Process 1 terminated with the following error:",
+        *raised("KeyError: 'x'"),
+    ]
+    assert who({"job.log": lines})[:2] == ("exception", (1,))

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from support.jobs import Job, Op, cause_of, jobs_of, steps, timeout, torchrun_end, write
@@ -219,3 +221,44 @@ def test_a_status_report_names_the_rank_that_a_timeout_does_not():
     files = {"job.log": [timeout(0)], "ras.txt": (RECORDED / "ras_stalled.txt").read_text()}
     cause = cause_of(write("job", files))
     assert (cause.code, cause.ranks) == ("rank_unresponsive", (1,))
+
+
+def test_the_number_in_an_uncaught_exception_is_no_rank():
+    job = Job(programs(r0=stop))
+    uncaught = (
+        "  what():  [PG ID 2 PG GUID 5 Rank 0] Process group watchdog thread terminated with "
+        f"exception: {timeout(2, 4, in_group=0).partition('689] ')[2]}"
+    )
+    assert cause_of(write("job", {"job.log": [*job.log(), uncaught]})).ranks == (0,)
+
+
+@pytest.mark.parametrize(("absent", "named"), [(1, (1,)), (4, ())])
+def test_among_many_idle_ranks_only_a_sure_member_of_the_group_is_named(absent, named):
+    job = Job([[Op(1)] * (3 if rank == absent else 6) for rank in range(8)], width=4)
+    assert cause_of(job.write("job", "log")).ranks == named
+
+
+@pytest.mark.parametrize("sources", ["pickle", "log"])
+def test_a_call_that_only_one_rank_makes_is_not_laid_on_the_others(sources):
+    job = Job([[Op(0), *[Op(0, "barrier")] * (rank == 0)] for rank in range(4)])
+    cause = cause_of(job.write("job", sources))
+    assert (cause.code, cause.ranks) == ("collective_mismatch", ())
+
+
+@pytest.mark.parametrize("files", ["*", "job.log", "*rank*"])
+@pytest.mark.parametrize(
+    ("job", "ranks"), [("absent", (3,)), ("two_absent", (1, 5)), ("diverged", (4,))]
+)
+def test_recorded_hangs_in_sub_groups_name_the_guilty_ranks(job, ranks, files):
+    assert cause_of(*(RECORDED / "jobs" / job).glob(files)).ranks == ranks
+
+
+def test_the_recorded_healthy_job_blames_nobody():
+    (job,) = jobs_of(RECORDED / "jobs" / "healthy")
+    assert (job.findings, job.is_healthy) == ((), True)
+
+
+def test_each_waiting_rank_is_told_in_the_group_in_which_it_first_waited():
+    message = cause_of(RECORDED / "jobs" / "absent" / "job.log").message
+    waits = re.findall(r"ranks? ([\d, -]+) waits? in collective 4 of group (\d)", message)
+    assert sorted(waits) == [("0", "3"), ("1", "4"), ("2", "2")]

@@ -99,6 +99,8 @@ class Attribution:
             return []
         if len(ranks) > 1 and ranks >= self.roster.heard:
             return [Who(host) for host in hosts if blames is Blame.HOST]
+        if not ranks and not hosts and (failed := self._only_failed_host()):
+            return failed
         if not ranks and blames is Blame.RANK:
             telling = [who for who in printers if not self.roster.holds_all_ranks(who.host)]
             return self._lone_failure(hosts) or telling
@@ -112,9 +114,18 @@ class Attribution:
         """Old versions of PyTorch mark no line, but their launcher tells who failed by itself."""
         found = [each.processes for each in self._clues.values()]
         failed = [self.roster.identify(exit.who) for each in found for exit in each.exits]
-        if len({who.rank for who in failed}) != 1 or not any(each.stopped for each in found):
+        is_alone = any(each.stopped or "spawn" in each.launchers for each in found)
+        if len({who.rank for who in failed}) != 1 or not is_alone:
             return []
         return [who for who in failed if hosts <= {who.host}]
+
+    def _only_failed_host(self) -> list[Who]:
+        """srun lists every task that failed by itself, and so places a line without a prefix."""
+        found = [each.processes for each in self._clues.values()]
+        if any(each.agents for each in found) or not any("srun" in e.launchers for e in found):
+            return []
+        failed = [self.roster.identify(exit.who) for each in found for exit in each.exits]
+        return failed if len({who.host for who in failed}) == 1 < len(self.roster.hosts) else []
 
     def _named(self, path: str, hit: Hit) -> Iterable[Who]:
         host = next(iter(hit.hosts), None)

@@ -11,6 +11,7 @@ from ringcheck.analysis.jobs.ending import (
     UNKNOWN_WARNING,
     has_ended,
     unsurvived_difference,
+    unsurvived_error,
     unsurvived_warning,
 )
 from ringcheck.analysis.jobs.hangs import Account, compare_progress
@@ -42,7 +43,8 @@ def diagnose_job(
     for each in clues:
         joined.absorb(each.messages)
     ranked = joined.ranked(passed=not failed, beside=beside)
-    if not (failed or _leaves_doubts(clues, ranked)):
+    error = None if failed or ended else unsurvived_error(clues)
+    if not (failed or error or _leaves_doubts(clues, ranked)):
         return [*statuses, *(each.finding for each in ranked)]
 
     messages = Messages(clues, ranked, who_printed)
@@ -61,6 +63,8 @@ def diagnose_job(
         elif is_open and unlike:
             clued = Messages(clues, joined.ranked(beside=[unlike[0].code]), who_printed)
             cause = unsurvived_difference(unlike[0], map(clued.finding, clued.errors))
+        if error and not (cause and cause.severity == "error"):
+            cause = error
 
     decided = [finding for finding in hang.findings if not (cause and _is_no_news(finding, cause))]
     known = [messages.finding(each) if failed else each.finding for each in ranked]

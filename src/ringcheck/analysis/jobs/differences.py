@@ -1,7 +1,8 @@
 """Finds the hosts or ranks whose library, network, devices or settings are not the others'."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from ringcheck.model.explain.processes import Statement, Trait, Who
 from ringcheck.model.run.findings import Evidence, Finding, name_culprits
 
 _MAX_SIDES = 4  # that a message lists
+_WHOLE = re.compile(r"IB|IBext(?:_v\d+)?|Socket|LL|LL128")
 
 
 class _Kind(NamedTuple):
@@ -112,9 +114,7 @@ def _sides(
         who = roster.identify(statement.who)
         values[Who(who.host) if by_host else Who(rank=who.rank)].add(statement.value)
     values.pop(Who(), None)
-    if next(iter(statements)).trait != "network devices" and _is_torn(
-        set().union(*values.values())
-    ):
+    if next(iter(statements)).trait != "network devices" and _is_torn(statements):
         return {}
     sides = defaultdict(list)
     for who, own in values.items():
@@ -122,7 +122,11 @@ def _sides(
     return sides if len(sides) > 1 and all(len(own) == 1 for own in values.values()) else {}
 
 
-def _is_torn(values: set[str]) -> bool:
-    """A line that was cut, or that ran into the next one, gives a value that begins alike."""
-    ordered = sorted(values)
-    return any(longer.startswith(shorter) for shorter, longer in pairwise(ordered))
+def _is_torn(statements: Iterable[Statement]) -> bool:
+    """A line that was cut, or that ran into the next one, gives a rare value that begins alike."""
+    counts = Counter(each.value for each in statements)
+    doubtful = {value for value, n in counts.items() if n == 1 and not _WHOLE.fullmatch(value)}
+    return any(
+        longer.startswith(shorter) and not doubtful.isdisjoint((shorter, longer))
+        for shorter, longer in pairwise(sorted(counts))
+    )

@@ -1,4 +1,4 @@
-"""An unknown warning, or hosts that differ, are no pass unless the work is seen to end."""
+"""An unknown warning or error, or hosts that differ, are no pass unless the work is seen to end."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,6 +15,8 @@ from ringcheck.model.run.findings import Finding
 UNKNOWN_WARNING = "library_warning"
 
 _LAST_LINES = 3  # a log whose warning is among these ends with it
+_MAX_QUOTED = 200
+_ABOVE = "read the output above this line"
 _WHOLE_LOG = "if the job did end well, explain this log together with the output that shows it"
 
 
@@ -37,6 +39,21 @@ def unsurvived_warning(
         return None
     _, own, hit = unended[0]
     return _open_end(hit.finding(own.path))
+
+
+def unsurvived_error(clues: Sequence[Clues]) -> Finding | None:
+    """The same for a program's own error, with which the log of a job's ranks ends."""
+    if not any(each.processes.sightings for each in clues):
+        return None
+    for own in clues:
+        found, error = own.processes, own.processes.last_error
+        if not (error and error.line) or own.last_row or (found.closing or 0) > error.line:
+            continue
+        if not any(_ends_job(each) for each in clues if each is not own):
+            message = f"the log ends with an error: {(error.text or '')[:_MAX_QUOTED]}"
+            finding = Finding.of("program_failed", message, advice=_ABOVE, evidence=error)
+            return finding if found.last_line - error.line < _LAST_LINES else _open_end(finding)
+    return None
 
 
 def unsurvived_difference(difference: Finding, clues: Iterable[Finding]) -> Finding:

@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from ringcheck.analysis.jobs.clues import Clues
-from ringcheck.analysis.jobs.roster import Roster
+from ringcheck.analysis.jobs.roster import MAX_RANKS, Roster
 from ringcheck.model.explain.lines import Line
 from ringcheck.model.explain.processes import Seat
 from ringcheck.model.explain.progress import WORLD, CallLog, Standing, Step
@@ -38,6 +39,22 @@ class Group:
     def step(self, rank: int, number: int | None) -> Step | None:
         standing = self.standings.get(rank)
         return standing.steps.get(number) if standing and number is not None else None
+
+    def room_for(self, ranks: set[int]) -> set[int]:
+        """The ranks for which its known members leave a place."""
+        gaps = [range(low + 1, high) for low, high, places in self._gaps(MAX_RANKS) if places]
+        return {rank for gap in gaps for rank in ranks if rank in gap}
+
+    def in_gaps(self) -> set[int]:
+        """The ranks that must be members, since no others can fill the places left."""
+        gaps = ((range(low + 1, high), places) for low, high, places in self._gaps(-1))
+        return {rank for gap, places in gaps if len(gap) == places for rank in gap}
+
+    def _gaps(self, end: int) -> Iterator[tuple[int, int, int]]:
+        """Two known members, or the last and `end`, and the places between. PyTorch sorts them."""
+        known = sorted((r, e.place) for r, e in self.standings.items() if e.place is not None)
+        for (low, at), (high, to) in pairwise([(-1, -1), *known, (end, MAX_RANKS)]):
+            yield low, high, to - at - 1
 
     def describe(self, number: int) -> str:
         """Names one of its collectives."""

@@ -167,17 +167,31 @@ class _Hang:
         quiet = set(range(self._roster.size)) - self._waiting
         # These gave their status after the timeout, so they were alive and in no call.
         idle = quiet.intersection(r for group in self._progress.groups for r in group.standings)
-        awaited = {
-            wait: (idle or quiet) if wait.unknown is None else wait.unknown & quiet
-            for wait in waits
-            if not wait.behind
-        }
+        suspects, ends = idle or quiet, [wait for wait in waits if not wait.behind]
+        # Where many are idle that says nothing, and only the known members of a group count.
+        are_telling = self._are_few(suspects, alive=bool(idle))
+
+        def awaited_in(wait: Wait) -> set[int]:
+            if wait.unknown is not None:
+                return quiet & wait.unknown
+            return wait.group.room_for(suspects) if are_telling else quiet & wait.group.in_gaps()
+
+        awaited = {wait: ranks for wait in ends if (ranks := awaited_in(wait))}
         silent = set().union(*awaited.values())
         if not self._are_few(silent, alive=silent <= idle):
             return []
-        wait = max((w for w in awaited if awaited[w]), key=lambda wait: len(wait.waiters))
-        waiters = f"{wait.who_waits()} in {wait}{held_up(self._waiting - set(wait.waiters))}"
-        return [_absent(f"{self._what_became_of(silent)}, while {waiters}", silent, wait.evidence)]
+        return [self._silence(silent, list(awaited))]
+
+    def _silence(self, silent: set[int], waits: list[Wait]) -> Finding:
+        """Without the members of the groups, any of these waits may be the one for those ranks."""
+        first = first_waits(self._waits)
+        own = ((w, tuple(rank for rank in w.waiters if first[rank] is w)) for w in waits)
+        waits = [wait.of(ranks) for wait, ranks in own if ranks] or waits
+        listed = sorted(waits, key=lambda wait: -len(wait.waiters))[:_MAX_LISTED]
+        places = "; ".join(f"{wait.who_waits()} in {wait}" for wait in listed)
+        rest = held_up(self._waiting.difference(*(wait.waiters for wait in listed)))
+        message = f"{self._what_became_of(silent)}, while {places}{rest}"
+        return _absent(message, silent, listed[0].evidence)
 
     def _silent_without_waits(self) -> list[Finding]:
         """From the messages alone, as with Gloo, or where ranks only lose their connections."""

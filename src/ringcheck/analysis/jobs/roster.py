@@ -12,6 +12,7 @@ from ringcheck.model.explain.processes import Processes, Seat, Who
 
 MAX_RANKS = 1 << 20  # a larger number in a log is no rank
 
+_MAX_PER_HOST = 256
 _MAX_TORN = 16  # hosts of one process id; more are containers, which all use the same ids
 _ADDRESS = re.compile(r"[\d.]+|.*:.*")
 _THIS_HOST = re.compile(r"localhost(?:\..*)?|127\..*|::1|0\.0\.0\.0")
@@ -36,7 +37,7 @@ class Roster:
         facts = [who for each in clues for who in _sightings(each)] + supervised + list(agents)
         facts += (seat.who._replace(rank=seat.rank) for seat in world_seats(seats))
         facts += (seat.who for seat in seats)
-        facts += (who for each in found for who in _led_by_one_agent(each))
+        facts += (who for each in found for who in _led_by_agents(each))
         self._spellings = _spellings(who.host for who in facts if who.host)
         for torn, whole in _torn_names(facts):
             self._spellings[_short(torn)] = self._spellings.get(_short(whole), whole)
@@ -183,14 +184,16 @@ def _sightings(clues: Clues) -> Iterator[Who]:
     yield writer
 
 
-def _led_by_one_agent(found: Processes) -> Iterator[Who]:
+def _led_by_agents(found: Processes) -> Iterator[Who]:
     """torchrun's ranks are consecutive, and it lists the process of each as it ends them."""
-    placed = [end.who for end in found.exits if end.who.host]
-    if len(found.agents) == 1 and placed:
-        host, _, _, rank, _, local_rank, *_ = placed[0]
-        pids = {who.pid for who in (*found.stopped, *(end.who for end in found.exits))} - {None}
-        if rank is not None and local_rank is not None:
-            yield from (Who(host, rank=rank - local_rank + each) for each in range(len(pids)))
+    ended = [*found.stopped, *(end.who for end in found.exits)]
+    pids = Counter(task for task, pid in {(who.task, who.pid) for who in ended} if pid)
+    agents = Counter(agent.task for agent in found.agents)
+    for host, _, _, rank, task, local_rank, *_ in (end.who for end in found.exits):
+        if host and rank is not None and local_rank is not None:
+            # Only srun's labels tell the processes of several hosts in one file apart.
+            count = pids[task] if agents[task] == 1 else min(local_rank + 1, _MAX_PER_HOST)
+            yield from (Who(host, rank=rank - local_rank + each) for each in range(count))
 
 
 def _first_sure(known: dict[Hashable, set[_T]], keys: Iterable[Hashable]) -> _T | None:

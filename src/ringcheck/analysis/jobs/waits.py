@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
 from ringcheck.analysis.jobs.groups import Group, Progress, some_ranks
@@ -15,6 +15,10 @@ from ringcheck.model.units import counted
 _ITS_STACK = (
     "see what it did after its last call: read its own output, or take its stack with `py-spy "
     "dump`; if that work is merely slow, raise the timeout"
+)
+_ALONE = (
+    "see whether only that rank makes this call, as under `if rank == 0`; if all should, take the "
+    "stacks of the others with `py-spy dump`"
 )
 _ONE_ORDER = "make all ranks use their groups in the same order, and skip no call"
 
@@ -39,6 +43,9 @@ class Wait:
             return f"{self.step.call if self.step else Call('')}{at_code(self.step)}"
         call = f" ({self.step.call}{at_code(self.step)})" if self.step else ""
         return self.group.describe(self.number) + call
+
+    def of(self, waiters: tuple[int, ...]) -> "Wait":
+        return replace(self, waiters=waiters)
 
     def who_waits(self) -> str:
         return f"{some_ranks(self.waiters)} {'waits' if len(self.waiters) == 1 else 'wait'}"
@@ -102,6 +109,10 @@ def absences(progress: Progress, waits: list[Wait], waiting: set[int]) -> Iterat
         if not idle:
             continue
         named.update(idle)
+        if _may_be_extra(wait, idle):
+            message = f"only {wait.who_waits()} in {wait}, which {some_ranks(idle)} never entered"
+            yield Finding.of("collective_mismatch", message, advice=_ALONE, evidence=wait.evidence)
+            continue
         own = wait.group.standings.get(idle[0])
         steps = [s for _, each in progress.standings_of(idle[0]) for s in each.steps.values()]
         last = max(steps, key=lambda step: step.turn or 0, default=None)
@@ -115,6 +126,13 @@ def absences(progress: Progress, waits: list[Wait], waiting: set[int]) -> Iterat
             ranks=idle,
             evidence=own.evidence if own else wait.evidence,
         )
+
+
+def _may_be_extra(wait: Wait, idle: list[int]) -> bool:
+    """One rank is alone in a call that the others are not known to have ever made."""
+    theirs = (wait.group.standings[rank] for rank in idle if rank in wait.group.standings)
+    made = {step.call for standing in theirs for step in standing.steps.values()}
+    return len(wait.waiters) == 1 < len(idle) and bool(wait.step and wait.step.call not in made)
 
 
 def held_up(ranks: set[int]) -> str:
@@ -154,10 +172,12 @@ def deadlock(progress: Progress, waits: list[Wait]) -> Finding | None:
 def first_waits(waits: list[Wait]) -> dict[int, Wait]:
     """A rank can queue calls in several groups, and the later ones then wait for the first."""
 
-    def turn(pair: tuple[int, Wait]) -> float:
+    def turn(pair: tuple[int, Wait]) -> tuple[float, int]:
         rank, wait = pair
         step = wait.step if wait.number is None else wait.group.step(rank, wait.number)
-        return (step.turn or 0) if step else math.inf  # the watchdog names only the first
+        # The watchdog counts no turns, but it reports the first call first.
+        line = wait.group.standings[rank].evidence.line or 0
+        return (step.turn or 0) if step else math.inf, line
 
     pairs = [(rank, wait) for wait in waits for rank in wait.waiters]
     return dict(sorted(pairs, key=turn, reverse=True))

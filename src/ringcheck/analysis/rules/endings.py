@@ -92,6 +92,19 @@ RULES = (
         pattern=r"(?:NCCL [Ee]rror(?: \d+)?|\bnccl[A-Z].* failed): "
         r"(?P<what>unhandled \w+ error|internal error|invalid (?:usage|argument))",
     ),
+    _call_failed(
+        ("Failed, NCCL error", "Failed: NCCL error"),  # NCCL's examples, and all that copy them
+        pattern=r"NCCL error \S+ '(?P<what>[^'(/]*)",
+    ),
+    _exit(
+        "program_failed",
+        (": error: unrecognized", ": error: the following", ": error: argument"),
+        "the program refused its arguments: {what}",
+        "correct the command; if it is --local-rank, read LOCAL_RANK from the environment instead",
+        r"\.py: error: (?P<what>.+)",
+        depth=Depth.FAULT,
+        family="arguments",
+    ),
     _exit(
         "rank_died",
         ("exited on signal",),
@@ -140,6 +153,8 @@ RULES = (
                 "Forcefully terminating all other",
                 "Worker exit type: SYSTEM_ERROR",
                 "Local abort before MPI_INIT",
+                "died unexpectedly, shutting down",
+                "Container failed !!!",
             ),
         )
     ),

@@ -136,6 +136,8 @@ RULES = (
         "a GPU stopped in the middle of a kernel",
         "look for an Xid in dmesg, which tells a hardware fault from the kernel's own",
         depth=Depth.FAULT,
+        family="kernel_stopped",
+        follows=("gpu_waited",),  # a kernel that has waited too long ends itself so
     ),
     Rule(
         "out_of_memory",

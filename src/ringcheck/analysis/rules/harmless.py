@@ -89,6 +89,14 @@ RULES = (
     ),
     _quoted(
         "harmless_warning",
+        nccl("Failed to execute operation", "Could not receive type from localRank"),
+        "the library warned as a communicator was closed: {what}",
+        "nothing; passing launches print this too as they end",
+        pattern=r"\A.* NCCL WARN (?=.*operation Close|.*res=3(?s:.*)operation Close)(?P<what>.+)",
+        below=3,
+    ),
+    _quoted(
+        "harmless_warning",
         nccl("Failed to open libgdrapi"),
         "the library warned, and went on: {what}",
         "install GDRCopy, or unset NCCL_GDRCOPY_ENABLE",

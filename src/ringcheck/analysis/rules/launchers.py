@@ -240,6 +240,22 @@ RULES = (
         depth=Depth.FAULT,
         fatal=True,
     ),
+    Rule(
+        "time_limit",
+        ("TERM_RUNLIMIT", "job killed: walltime", "DeadlineExceeded"),
+        "the scheduler ended the job at its time limit",
+        "ask for more time, or find out whether the job hung",
+        r"TERM_|walltime|[Rr]eason: +Deadline",
+        depth=Depth.FAULT,
+        fatal=True,
+    ),
+    _no_start(
+        ("could not select device driver", "nvidia-container-cli: "),
+        "the container could not be started with its GPUs: {why}",
+        "install the NVIDIA Container Toolkit, and check that the host's driver fits the image",
+        r"(?P<why>could not select .*|(?:initialization|requirement|mount|device) error: .*)",
+        blames=Blame.HOST,
+    ),
     _no_start(
         (*_CANNOT_START, "Exec format error"),
         "the program could not be started",

@@ -117,7 +117,7 @@ RULES = (
         (
             *("no kernel image is available", "invalid device function", "hipErrorNoBinaryForGpu"),
             *("hipErrorInvalidDeviceFunction", "device kernel image is invalid"),
-            *("named symbol not found", "No compatible code objects found"),
+            *("named symbol not found", "invalid kernel file", "No compatible code objects found"),
             *("hipErrorSharedObjectInitFailed", "shared object initialization failed"),
         ),
         "the build has no code for this GPU",

@@ -48,6 +48,7 @@ RULES = (
         pattern=r"ms for (?:send|recv) op|"
         r"Error: .*(?:timeout after \d+ms|Socket Timeout|monitoredBarrier|pair closure)",
     ),
+    _timeout(("Termination timeout for",)),  # XLA
     Rule(
         "hang",
         ("watchdog got stuck",),

@@ -65,7 +65,10 @@ RULES = (
         r"transport: (?P<name>\w+)",
         family="no_ibgda",
         # Kernels that were written for that transport run all the same.
-        leads_to=("shmem_failed", "illegal_access", "crash", "rank_died", "gpu_call_failed"),
+        leads_to=(
+            *("shmem_failed", "illegal_access", "kernel_stopped", "crash", "rank_died"),
+            "gpu_call_failed",
+        ),
     ),
     Rule(
         "missing_library",
@@ -174,9 +177,11 @@ RULES = (
     ),
     Rule(
         "collective_timeout",
-        ("received timeout signal from GPU", "DeepEP timeout check failed", "DeepEP error: CPU"),
+        ("received timeout signal from GPU", "DeepEP"),
         "a GPU waited in vain for another PE",
         "look for the PE that failed first, or that did not make the same call",
+        r"from GPU|(?<!Warning: )DeepEP (?:(?:dispatch|combine)[\w ]* |error: CPU.*)?timeout",
+        family="gpu_waited",
         depth=Depth.SYMPTOM,
         fatal=True,
     ),

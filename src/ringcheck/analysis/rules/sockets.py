@@ -149,6 +149,17 @@ RULES = (
         depth=Depth.SYMPTOM,
     ),
     Rule(
+        "connect_failed",
+        nccl("retrying"),
+        "a rank kept trying to reach a peer: {why}",
+        f"{_SHARED}, and open the firewall between the hosts for all TCP ports",
+        r"connect .*returned (?P<why>No route to host|Network is unreachable|Connection timed out)",
+        depth=Depth.CLUE,
+        at_info=True,
+        family="retried",
+        leads_to=("truncated", "init_unfinished", "time_limit", "program_failed"),
+    ),
+    Rule(
         "too_many_ports",
         ("Cannot assign requested address",),
         "a rank could not bind a socket: the host has no free port, or no longer has the address",

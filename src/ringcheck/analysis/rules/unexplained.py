@@ -31,6 +31,13 @@ OF_TOOLS = (
         r"(?=CUDA unknown))|\] cuda failed with )(?P<what>.+)",
     ),
     _fault(
+        "gpu_call_failed",
+        ("Failed: Cuda error", "Failed: CUDA error", "Failed: HIP error"),  # NCCL's examples
+        "a GPU runtime call failed: {what}",
+        _CHECK_THE_GPU,
+        r"error \S+:\d+ '(?P<what>[^']*)",
+    ),
+    _fault(
         "shmem_failed",
         ("at RocSHMEM",),
         "a call in rocSHMEM failed: {what}",

@@ -27,7 +27,7 @@ _SIGHTINGS = _table(
         rf"(?P<device>{_N}) \[(?P<bus>[\w:.]+)\]",
     ),
     ("with PID", rf"rank (?P<rank>{_N}) with PID \d+ on(?: node {_HOST})?"),  # Open MPI
-    ("srun: error", rf"srun: error: {_HOST}: task (?P<task>{_N}):"),
+    ("srun: error", rf"srun: error: {_HOST}: tasks? (?P<task>{_N})[\d,-]*:"),
     ("spawned with", rf"process (?P<pid>{_N}) spawned with .*--local.rank=(?P<local_rank>{_N})"),
 )
 _EXITS = _table(
@@ -35,7 +35,10 @@ _EXITS = _table(
         "failed (exitcode:",  # torchrun
         rf"exitcode: (?P<status>-?{_N})\) local_rank: (?P<local_rank>{_N}) \(pid: (?P<pid>{_N})",
     ),
-    ("Exited with exit code", rf"{_HOST}: task (?P<task>{_N}): Exited with .* (?P<status>{_N})"),
+    (
+        "Exited with exit code",
+        rf"{_HOST}: (?:task (?P<task>{_N})|tasks [\d,-]+): Exited with .* (?P<status>{_N})",
+    ),
     ("Process name: [[", rf"Process name: \[\[\d+,\d+\],(?P<task>{_N})\]"),  # Open MPI
     ("Process name: [prterun", rf"Process name: \[\S+,(?P<task>{_N})\]"),
     ("terminated with the following", rf"-- Process (?P<local_rank>{_N}) terminated"),  # mp.spawn
@@ -75,7 +78,7 @@ _ENDS = _table(
     ("train_runtime", r"'train_runtime': |train_runtime += "),  # Transformers
     ("[  PASSED  ]", r"\[  PASSED  \] [1-9]"),
     ("All tests passed", r"All tests passed \("),
-    (" passed", r"=+ \d+ passed\b.* in [\d.]+s"),
+    (" passed", r"=+ \d+ passed\b(?!.*error).* in [\d.]+s"),
 )
 _RANK_PREFIX = re.compile(rf"\[rank ?({_N})\]")
 
@@ -97,6 +100,7 @@ class LauncherLines:
             )
         for at, _ in _matches(block, _ENDS):
             found.end = max(found.end or 0, block.first + at)
+            found.closing = block.first + at
         found.launchers |= {
             name for name, signs in _LAST_WORDS.items() if any(map(block.others_with, signs))
         }
@@ -163,4 +167,8 @@ def _matches(
 def _near(who: Who, match: re.Match[str]) -> Who:
     """An agent speaks of the processes on its own host."""
     printer = who_printed(match.string)
-    return who if who.task is not None else who._replace(host=printer.host, task=printer.task)
+    return (
+        who
+        if who.host or who.task is not None
+        else who._replace(host=printer.host, task=printer.task)
+    )

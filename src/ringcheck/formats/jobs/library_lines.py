@@ -23,7 +23,7 @@ _MESSAGE = re.compile(
             rf"(?P<size>{_N}) cudaDev (?P<device>{_N})"
             rf"(?P<communicator>.{{0,300}}(?:START|COMPLETE))",
             r"[NR]CCL version ?:? ?(?P<version>\d+\.\d+\.\d+)",
-            r"(?:Bootstrap|NET/Socket|NET/IB) ?: Using (?P<devices>.{0,2000})",
+            r"(?:(?P<bootstrap>Bootstrap)|NET/Socket|NET/IB) ?: Using (?P<devices>.{0,2000})",
             r"Using network (?!plugin)(?P<network>[^\s:]+)(?![\w.-]*:)",
             rf"(?P<name>NCCL_(?:{_SHARED_SETTINGS})) set by environment to (?P<setting>.{{0,200}})",
             r"(?P<passed_up>[^\s:]{1,300}:\d+ (?:\(\w+\) )?-> [1-6]\b)",
@@ -98,6 +98,7 @@ class LibraryLines:
             case "setting":
                 state("setting", match["setting"].strip().rstrip("."), match["name"])
             case "devices":
+                found.bootstrap = found.bootstrap or (number if match["bootstrap"] else None)
                 found.addresses |= dict.fromkeys(_ADDRESS.findall(match["devices"]), who)
                 if "OOB" in match[0] and (ports := _IB_PORT.findall(match["devices"])):
                     state("network devices", str(len(ports)))

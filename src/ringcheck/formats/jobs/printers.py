@@ -28,6 +28,8 @@ _MARKS = tuple(
             rf"\((?:\w+ )?(?:rank=(?P<rank>{_N}) )?pid=(?P<pid>{_N})(?:, ip=(?P<host>[\d.]+))?\)",
             rf"(?:\(Worker_|\[[\d: -]{{19}} )TP(?P<local_rank>{_N})[ _\]]",  # vLLM, SGLang
             # PyTorch before 2.2 gives only the rank within a group, which mostly is the default.
+            # Later versions mark each line, except that of an uncaught exception.
+            rf"^(?!.*what\(\): +\[PG (?!(?:ID )?0 )).*?"
             rf"\[(?:PG [^\]]{{0,100}} )?Rank (?P<rank>{_N})\]",
             # pdsh, with which DeepSpeed starts its hosts
             r"^(?P<host>[a-z][\w.-]{0,254}): (?:\[rank\d|\[\d{4}-\d\d-\d\d |Traceback \()",

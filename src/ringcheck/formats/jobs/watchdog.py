@@ -73,9 +73,9 @@ class WatchdogReader:
             self._read_fingerprints(text, evidence)
             self._read_setup(text, evidence)
             return
-        in_group = int(named["rank"])
-        printer = who_printed(text)
-        rank = in_group if printer.rank is None else printer.rank
+        in_group, rank = int(named["rank"]), who_printed(text).rank
+        if rank is None:  # a number within some group is no rank
+            return
         if work and rank not in self._unplaced:
             self._unplaced[rank] = self._stuck_in(work, _guess_group(rank, in_group), evidence)
         if group:
@@ -93,6 +93,7 @@ class WatchdogReader:
     ) -> None:
         name = group["name"] or _guess_group(rank, int(group["rank"]), group["role"])
         standing = self._standings.setdefault((rank, name), Standing(name, evidence, group["role"]))
+        standing.place = int(group["rank"])
         failed = int(status["number"]) if status and status["number"] else None
         work = self._unplaced.get(rank)
         if work and (status is None or failed == work.stuck):

@@ -66,5 +66,8 @@ class Processes:
     launchers: set[str] = field(default_factory=set)
     agents: set[Who] = field(default_factory=set)
     end: int | None = None  # the last line which shows that the work reached its end
+    bootstrap: int | None = None  # the first line on which a process begins to initialise
+    closing: int | None = None  # the last such line of the program or its launcher
+    last_error: Evidence | None = None  # a line near the end that reads like an error
     last_return: int | None = None  # the last line on which the library passes an error up
     last_line: int = 0  # that is not blank

@@ -48,6 +48,7 @@ class Standing:
     shows_waits: bool = True  # if not, `stuck` has to be worked out from the other ranks
     steps: dict[int, Step] = field(default_factory=dict)  # the latest collectives
     transfers: tuple[Transfer, ...] = ()
+    place: int | None = None  # among the members of the group, where they are not listed
 
 
 @dataclass
