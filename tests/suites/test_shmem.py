@@ -87,6 +87,11 @@ def test_a_failure_is_named():
     assert stdout[-1] == log[-1] == f"PYTHON TESTS FAILED: {names}"
 
 
+def test_a_suite_that_fails_as_a_whole_is_named_once():
+    stdout, log = openshmem("basic", "--launcher-args=--no-such-flag", expect=1)
+    assert stdout[-1] == log[-1] == "PYTHON TESTS FAILED: python_basic_n2"
+
+
 def test_too_few_gpus_is_no_verdict(monkeypatch):
     monkeypatch.setenv("NUM_GPUS", "1")
     log = Path(write_tests("logs/python_basic_n2.log", "PYTHON TESTS PASSED\n"))

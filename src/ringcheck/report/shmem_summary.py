@@ -15,5 +15,5 @@ def last_line(suite: str, result: RunResult) -> str | None:
     """Returns the line that pipelines look for. A run without a verdict has none."""
     if result.verdict != "failed":
         return "PYTHON TESTS PASSED" if result.verdict == "passed" else None
-    names = [c.id for c in result.cases if c.status in FAILING_THE_RUN]
+    names = [c.id for c in result.cases if c.status in FAILING_THE_RUN and c.id != suite]
     return plain(" ".join(["PYTHON TESTS FAILED:", suite, *names])).replace("\n", " ")
