@@ -22,7 +22,7 @@ HOSTS = ("h1", "h2", "h3")
 DOWN = "down"  # has an address, and refuses every connection
 GPUS = 2
 
-_ADDRESSES = {name: f"192.0.2.{i}" for i, name in enumerate((*HOSTS, LOGIN, DOWN), 1)}
+ADDRESSES = {name: f"192.0.2.{i}" for i, name in enumerate((*HOSTS, LOGIN, DOWN), 1)}
 _LOOPBACK_ONLY = ("OMPI_MCA_oob_tcp_if_include", "OMPI_MCA_btl_tcp_if_include", "HYDRA_IFACE")
 _NAMESPACES = ("unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--mount-proc")
 _PROGRAMS = {
@@ -195,10 +195,10 @@ def start_cluster():
 
 def _write_files(folder):
     values = {"folder": folder, "login": LOGIN, "hosts": ",".join(HOSTS), "gpus": GPUS}
-    values |= {"down": _ADDRESSES[DOWN], "namespaces": " ".join(_NAMESPACES)}
+    values |= {"down": ADDRESSES[DOWN], "namespaces": " ".join(_NAMESPACES)}
     for name, text in _FILES.items():
         (folder / name).write_text(text.format(**values))
-    addresses = {"localhost": "127.0.0.1", **_ADDRESSES}
+    addresses = {"localhost": "127.0.0.1", **ADDRESSES}
     (folder / "hosts").write_text("".join(f"{ip} {name}\n" for name, ip in addresses.items()))
 
 

@@ -1,8 +1,11 @@
 """How many ranks to run where the user did not say. A GPU count is never guessed."""
 
+from collections.abc import Mapping
+
 from ringcheck.bench.setup import EngineChoice
 from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.model.errors import UsageError
+from ringcheck.model.launch.placement import Host, Placement, place
 from ringcheck.model.run.findings import Finding
 from ringcheck.runner.options import LaunchOptions
 
@@ -10,9 +13,8 @@ MIN_RANKS = 2  # one rank communicates with nobody
 
 
 def gpus_per_host(options: LaunchOptions, inventory: GpuInventory) -> int:
-    allocation = options.allocation()
-    if allocation and allocation.gpus_per_node and inventory.source != "NUM_GPUS":
-        return allocation.gpus_per_node
+    if allocated := _allocated(options, inventory):
+        return max(allocated.values())
     if not inventory.known:
         raise UsageError(
             f"there seem to be GPUs, but they cannot be counted ({'; '.join(inventory.problems)}); "
@@ -39,9 +41,19 @@ def require_gpus(options: LaunchOptions, inventory: GpuInventory) -> int:
 
 def one_rank_per_gpu(options: LaunchOptions, inventory: GpuInventory) -> int:
     """Returns the GPUs of all hosts. Where a host file gives slots, they count instead."""
-    slots = _slots(options)
+    slots = [host.slots for host in _with_gpus(options, inventory)] or _slots(options)
     unstated = slots.count(None)
     return sum(filter(None, slots)) + (unstated and unstated * require_gpus(options, inventory))
+
+
+def place_on_gpus(
+    ranks: int, ranks_per_process: int, options: LaunchOptions, inventory: GpuInventory
+) -> Placement:
+    """Gives no node of an allocation more ranks than GPUs, unless they are too few in all."""
+    hosts = _with_gpus(options, inventory)
+    if sum(ranks if host.slots is None else host.slots for host in hosts) < ranks:
+        hosts = options.target_hosts()
+    return place(ranks, hosts, ranks_per_process)
 
 
 def one_rank_per_slot(options: LaunchOptions) -> int:
@@ -61,6 +73,16 @@ def gpu_findings(
         return []
     counts_gpus = not (choice.ranks or choice.share_gpu) and None in _slots(options)
     return inventory.findings(whole=counts_gpus)
+
+
+def _allocated(options: LaunchOptions, inventory: GpuInventory) -> Mapping[str, int]:
+    return {} if inventory.source == "NUM_GPUS" else options.allocated_gpus()
+
+
+def _with_gpus(options: LaunchOptions, inventory: GpuInventory) -> tuple[Host, ...]:
+    """Returns the hosts, with their allocated GPUs as the slots of those that state none."""
+    gpus = _allocated(options, inventory)
+    return tuple(Host(h.name, h.slots or gpus.get(h.name)) for h in options.target_hosts())
 
 
 def _slots(options: LaunchOptions) -> list[int | None]:

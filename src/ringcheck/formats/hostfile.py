@@ -1,6 +1,7 @@
 """Host files in Open MPI's spelling (`h slots=2`) and MPICH's (`h:2`)."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ringcheck.formats.hostlist import MAX_HOSTS
@@ -22,8 +23,11 @@ _MAX_SLOTS_IN_ALL = 1 << 20
 
 
 def read_hostfile(path: Path) -> tuple[Host, ...]:
-    """A host that is listed again gains slots, as in a PBS node file."""
-    lines = read_text(path).rstrip().split("\n")
+    return parse_hosts(read_text(path).rstrip().split("\n"), str(path))
+
+
+def parse_hosts(lines: Sequence[str], path: str) -> tuple[Host, ...]:
+    """A host that is listed again gains slots, as in a PBS node file. `path` is for errors."""
     if len(lines) > MAX_HOSTS:
         raise UsageError(f"{path} has more than the limit of {MAX_HOSTS:,} lines")
     hosts: dict[str, Host] = {}

@@ -1,6 +1,6 @@
 """What a launcher is. Each has a file here, and a row in `model/launch/launchers.py`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -22,12 +22,12 @@ class Allocation(NamedTuple):
 
     launcher: str
     nodes: tuple[str, ...]
-    gpus_per_node: int | None  # only where the scheduler states it
 
 
 class Refusal(NamedTuple):
     reason: str
     busy: bool  # the hosts are sound, but another job has them
+    is_final: bool = False  # it gave up before it tried any host
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Launcher:
     starts_each_rank: ClassVar[bool] = False  # as a child of ringcheck, with no MPI to join them
     is_scheduler: ClassVar[bool] = False  # it obtains hosts, and so takes --partition and --nodes
     quick_end_env: ClassVar[tuple[tuple[str, str], ...]] = ()  # where ringcheck may end the ranks
+    hostfile_variables: ClassVar[tuple[str, ...]] = ()  # name the host file that it uses unasked
     # The cure for separate jobs of one rank.
     mpi_advice: ClassVar[str] = "use the launcher of the ranks' own MPI (see `ringcheck doctor`)"
 
@@ -48,6 +49,7 @@ class Launcher:
     program: str = ""
     args: tuple[str, ...] = ()  # the user's own; they win over ours
     forward: tuple[str, ...] = ()  # inherited variables that remote ranks need too
+    withhold: tuple[str, ...] = ()  # inherited variables that remote ranks must not get
     queues: bool = False  # it may wait for an allocation before any rank starts
     is_a_guess: bool = False  # nothing showed which MPI the work uses
     partition: str | None = None  # of the allocation that it obtains
@@ -70,10 +72,27 @@ class Launcher:
             loader += ["sh", "-c", 'exec "$@"', "sh"]
         argv = (self.program, *self.options(placement, env), *self.args)
         argv += ("env", *loader) if loader else ()
-        return (Command((*argv, *command.argv), env, command.cwd, len(argv) + command.program_at),)
+        launch = Command((*argv, *command.argv), env, command.cwd, len(argv) + command.program_at)
+        return (launch.without_inherited(self.withhold),)
+
+    def courier_options(self, names: Iterable[str]) -> list[str]:
+        """Returns arguments that pass on more variables, and need no working directory there."""
+        return []
+
+    def from_anywhere(self) -> "Launcher":
+        """Returns itself set to start processes on hosts that lack the working directory."""
+        return replace(self, args=(*self.courier_options(()), *self.args))
 
     def allocation(self, env: Mapping[str, str]) -> Allocation | None:
         return None
+
+    def gpus_by_node(self, env: Mapping[str, str]) -> Mapping[str, int]:
+        """Returns the GPUs of its allocation, where the scheduler states them. It may block."""
+        return {}
+
+    def with_all_gpus(self) -> "Launcher":
+        """Returns itself set to show each process all the GPUs that the job has on its host."""
+        return self
 
     def can_start(self, mpi: MpiFlavour, linking: Linking, variables: Collection[str]) -> bool:
         """Whether a program's MPI may know the protocol that a rank's `variables` offer."""

@@ -1,5 +1,6 @@
 """Hydra, the mpiexec of MPICH, MVAPICH and Intel MPI."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ringcheck.launch.launchers import Launcher
@@ -10,6 +11,7 @@ from ringcheck.model.launch.placement import Placement
 class Mpich(Launcher):
     rank_variable, size_variable = "PMI_RANK", "PMI_SIZE"
     mpi = "mpich"
+    hostfile_variables = ("HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE")
 
     def options(self, placement: Placement, env: EnvChanges) -> list[str]:
         return [
@@ -17,6 +19,10 @@ class Mpich(Launcher):
             *self.unless_given("-genvall", aliases=("-genvnone", "-genvlist")),
             *(["-hosts", placement.host_counts] if placement.hosts else []),
         ]
+
+    def courier_options(self, names: Iterable[str]) -> list[str]:
+        # Where a host lacks the working directory, Hydra fails with an assertion.
+        return self.unless_given("-wdir", "/")
 
     def for_shmem(self, openshmem: bool) -> Launcher:
         by_numa = self.unless_given("-bind-to", "numa", aliases=("--map-by",))

@@ -3,7 +3,7 @@
 import os
 import shlex
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,10 +11,16 @@ from msgspec import Struct
 
 from ringcheck.formats.hostfile import read_hostfile
 from ringcheck.host.mpi import MpiFlavour, require_mpiexec
+from ringcheck.launch.known_hosts import DefaultHosts, default_hosts, names_hosts, take_hosts
 from ringcheck.launch.launchers import Allocation, Launcher, all_launchers, launcher_named
 from ringcheck.library.inject.injection import Method
 from ringcheck.model.errors import UsageError
-from ringcheck.model.launch.environment import EnvChanges, changed_env, tuning_variables
+from ringcheck.model.launch.environment import (
+    EnvChanges,
+    changed_env,
+    device_choices,
+    forwarded_names,
+)
 from ringcheck.model.launch.launchers import LauncherChoice
 from ringcheck.model.launch.placement import Host
 
@@ -52,10 +58,25 @@ class LaunchOptions:
                 return found
         return None
 
+    def allocated_gpus(self) -> Mapping[str, int]:
+        """Returns the GPUs of each node of the allocation, where its scheduler states them."""
+        allocation = self.allocation()
+        return launcher_named(allocation.launcher).gpus_by_node(self.full_env) if allocation else {}
+
+    def default_hosts(self) -> DefaultHosts | None:
+        """Returns the hosts that the environment names to an mpiexec, if more than this one."""
+        named = self.named_launcher
+        if self.hosts or (named and not named.mpi) or names_hosts(self.launcher_args):
+            return None
+        found = default_hosts(self.full_env, named)
+        return None if found and found.hosts and _are_local(_names(found.hosts)) else found
+
     def target_hosts(self) -> tuple[Host, ...]:
-        """Returns the host file's hosts, else the allocation's. Empty: the launcher's default."""
-        if self.hosts or not (allocation := self.allocation()):
+        """Returns the user's hosts, else the environment's. Empty: the launcher chooses."""
+        if self.hosts:
             return self.hosts
+        if not (allocation := self.allocation()):
+            return found.hosts if (found := self.default_hosts()) else ()
         if len(allocation.nodes) < (self.nodes or 0):
             raise UsageError(
                 f"--nodes asks for {self.nodes}, but this allocation has {len(allocation.nodes)}; "
@@ -66,7 +87,9 @@ class LaunchOptions:
     def leaves_this_host(self) -> bool:
         if (named := self.named_launcher) and named.is_scheduler:
             return True
-        return not _are_local([host.name for host in self.target_hosts()])
+        if hosts := self.target_hosts():
+            return not _are_local(_names(hosts))
+        return names_hosts(self.launcher_args) or self.default_hosts() is not None
 
 
 class LaunchSettings(Struct, frozen=True, kw_only=True):
@@ -96,6 +119,8 @@ class LaunchSettings(Struct, frozen=True, kw_only=True):
         if self.nodes and self.hostfile:
             raise UsageError("give --nodes or --hostfile, not both")
         hosts = read_hostfile(Path(self.hostfile).expanduser()) if self.hostfile else ()
+        if not hosts and (name is None or launcher_named(name).mpi):
+            hosts, args = take_hosts(args)
         library = Path(self.library).expanduser() if self.library else None
         return LaunchOptions(
             hosts, name, args, library, self.inject, self.env, self.partition, self.nodes
@@ -114,7 +139,8 @@ def choose_launcher(
     return replace(
         launcher,
         args=options.launcher_args,
-        forward=(*tuning_variables(os.environ), *filter(os.getenv, ("PATH", "PYTHONPATH"))),
+        forward=forwarded_names(os.environ),
+        withhold=tuple(device_choices(os.environ)) if options.leaves_this_host() else (),
         partition=options.partition,
         nodes=options.nodes,
     ).find(options.full_env, mpi, beside)
@@ -125,6 +151,8 @@ def _default_launcher(
 ) -> Launcher:
     if allocation := options.allocation():
         return launcher_named(allocation.launcher)
+    if mpi is None and (found := options.default_hosts()) and found.launcher:
+        return launcher_named(found.launcher)
     if mpi is None and options.leaves_this_host():  # any mpiexec reaches other hosts
         mpi = require_mpiexec(None, options.full_env, beside).flavour
     return next(
@@ -132,7 +160,12 @@ def _default_launcher(
     )
 
 
+def _names(hosts: Sequence[Host]) -> list[str]:
+    return [host.name for host in hosts]
+
+
 def _are_local(names: Sequence[str]) -> bool:
     hostname = socket.gethostname()
     own = {"localhost", "127.0.0.1", hostname, hostname.partition(".")[0]}
-    return all(name in own for name in names)
+    # PBS gives a host its domain, which the host itself may leave out.
+    return all(name in own or name.partition(".")[0] == hostname for name in names)

@@ -61,7 +61,8 @@ class Surveyor:
         # By path, since `-m` would let files in the working directory shadow modules.
         program = (sys.executable, str(files("ringcheck") / "survey"))
         argv = (*program, self.launcher.node_variable or "-", str(self.library or "-"))
-        (command,) = self.launcher.wrap(Command(argv, self.env), Placement(1, ((name, 1),)))
+        launcher = self.launcher.with_all_gpus().from_anywhere()
+        (command,) = launcher.wrap(Command(argv, self.env), Placement(1, ((name, 1),)))
         captured = await capture_async(command, self.seconds)
         return decode_answer(captured.stdout) or _why_silent(captured)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ringcheck.bench.rank_count import MIN_RANKS, gpu_findings, one_rank_per_gpu
+from ringcheck.bench.rank_count import MIN_RANKS, gpu_findings, one_rank_per_gpu, place_on_gpus
 from ringcheck.bench.setup import EngineChoice, EngineSetup, requested_library
 from ringcheck.host.gpus.inventory import GpuInventory
 from ringcheck.host.tools import NoAnswerError
@@ -16,7 +16,6 @@ from ringcheck.library.inject.injection import Injection, prepare_injection
 from ringcheck.model.bench.engine_traits import ENGINES, EngineName, gpu_engines
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.environment import changed_env, with_defaults
-from ringcheck.model.launch.placement import place
 from ringcheck.model.launch.sharing import HOST_ID_PREFIX, HOST_ID_VARIABLE, plan_sharing
 from ringcheck.runner.options import LaunchOptions, choose_launcher
 
@@ -34,7 +33,7 @@ def set_up_binaries(
     env = dict(options.env)
     linking = read_linking(sample, options.full_env | (injection.by_hand() if injection else {}))
     engine = kind or _engine_of(linking, inventory) or choice.assumed_engine
-    launcher = _own_launcher(options, linking)
+    launcher = _own_launcher(options, linking).with_all_gpus()  # they pick one by local rank
 
     ranks, share_gpu = choice.ranks or one_rank_per_gpu(options, inventory), choice.share_gpu
     one_process = launcher.starts_each_rank  # the binaries find each other through MPI alone
@@ -48,8 +47,8 @@ def set_up_binaries(
         ranks=ranks,
         share_gpu=share_gpu and ranks > 1,
         launcher=launcher,
-        placement=place(
-            ranks, options.target_hosts(), ranks if one_process else choice.ranks_per_process
+        placement=place_on_gpus(
+            ranks, ranks if one_process else choice.ranks_per_process, options, inventory
         ),
         remote=options.leaves_this_host(),
         env=env,

@@ -8,6 +8,7 @@ from ringcheck.bench.rank_count import (
     gpus_per_host,
     one_rank_per_gpu,
     one_rank_per_slot,
+    place_on_gpus,
     require_gpus,
 )
 from ringcheck.bench.setup import EngineChoice, EngineSetup, requested_library
@@ -39,13 +40,15 @@ def set_up_builtin(
             )
         ranks, share_gpu = choice.ranks or one_rank_per_slot(options), False
         launcher, needs_aliases = _prepare_mpi(env, library, options, ranks)
+        placement = place(ranks, options.target_hosts())
     else:
         ranks, share_gpu = _gpu_ranks(choice, options, inventory)
         library = library or _installed_library(engine, options)
         env |= loader_env(library, options.full_env) if dependency_dirs(library) else {}
         if options.library and (found := find_kernels(library, options.library, options.full_env)):
             env |= found.env(options.full_env)
-        launcher, needs_aliases = choose_launcher(options), False
+        launcher, needs_aliases = choose_launcher(options).with_all_gpus(), False
+        placement = place_on_gpus(ranks, choice.ranks_per_process, options, inventory)
     return EngineSetup(
         engine=engine,
         library=library,
@@ -53,7 +56,7 @@ def set_up_builtin(
         ranks=ranks,
         share_gpu=share_gpu and ranks > 1,
         launcher=launcher,
-        placement=place(ranks, options.target_hosts(), choice.ranks_per_process),
+        placement=placement,
         remote=remote,
         env=env,
         gpu_findings=gpu_findings(choice, options, inventory) if on_gpu or not kind else (),
