@@ -17,7 +17,8 @@ from ringcheck.model.launch.hello import Hello
 from ringcheck.model.launch.placement import Host, Placement
 from ringcheck.runner.options import LaunchOptions, choose_launcher
 from ringcheck.runner.world import silent_hosts
-from support.bench import assert_all_right, bench
+from support.bench import assert_all_right, bench, bench_here
+from support.clusters import ONE_SIZE
 
 TWO_HOSTS = LaunchOptions(hosts=(Host("node1"), Host("node2")))
 
@@ -66,3 +67,9 @@ def test_more_ranks_than_the_soft_limit_of_open_files(rccl):
 
     result = bench(*rccl, "--max-bytes", 8, "--iters", 1, preexec_fn=limit)
     assert_all_right(result, 4, ("all_reduce",))
+
+
+def test_partitions_of_one_gpu_are_no_duplicates(rccl):
+    result = bench_here(*rccl, "--ranks", 2, *ONE_SIZE, env={"DOUBLE_PARTITIONS": 2})
+    assert [rank["bus_id"] for rank in result["jobs"][0]["ranks"]] == ["0000:00:00.0"] * 2
+    assert_all_right(result, 2, ("all_reduce",))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.model.errors import UsageError
@@ -22,16 +23,21 @@ def refuse_idle_gpus(setup: EngineSetup, hellos: Sequence[Hello]) -> None:
         )
 
 
-def check_devices(setup: EngineSetup, ranks: Sequence[Rank]) -> Finding | None:
-    """Returns a finding if ranks share a GPU without having been told to."""
-    users: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for rank in ranks:
+def check_devices(
+    setup: EngineSetup, ranks: Sequence[Rank], uuids: Sequence[bytes]
+) -> Finding | None:
+    """Returns a finding if ranks share a GPU without having been told to.
+
+    The partitions of a GPU have one bus id, and some GPUs have no UUID, so both must agree.
+    """
+    users: dict[tuple[str, str, bytes], list[int]] = defaultdict(list)
+    for rank, uuid in zip_longest(ranks, uuids):
         if rank.bus_id:
-            users[rank.host, rank.bus_id].append(rank.rank)
+            users[rank.host, rank.bus_id, uuid].append(rank.rank)
     crowded = [(place, sharing) for place, sharing in users.items() if len(sharing) > 1]
     if setup.share_gpu or not crowded:
         return None
-    (host, bus_id), sharing = crowded[0]
+    (host, bus_id, _), sharing = crowded[0]
     return Finding.of(
         "duplicate_gpu",
         f"{name_ranks(sharing)} are on one GPU, {bus_id} of {host}",

@@ -167,7 +167,8 @@ class Engine:
                 self._require(finding)
         hosts = (hello.node for hello in self.hellos)
         self._require(check_hosts(setup.launcher, setup.placement, hosts, setup.remote))
-        self._require(evidence.check_devices(setup, self.ranks))
+        uuids = [uuid for reply in loaded for uuid in reply.uuids]
+        self._require(evidence.check_devices(setup, self.ranks, uuids))
         connect = messages.Connect(loaded[0].unique_id)
         connected = await self.ask(connect, messages.Connected, START_UP)
         self._require(evidence.check_world(setup, [reply.ranks for reply in connected]))

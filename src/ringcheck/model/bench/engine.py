@@ -69,6 +69,7 @@ class Loaded(_Message, frozen=True):
     unsupported: dict[str, str]  # the reason, by operation id
     unique_id: bytes | None  # from rank 0, where the library needs one
     functions: frozenset[str]  # those of the request's that the library has
+    uuids: tuple[bytes, ...] = ()  # of its ranks' GPUs
 
 
 class Connect(_Message, frozen=True):

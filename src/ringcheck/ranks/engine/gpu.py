@@ -93,7 +93,8 @@ class GpuBackend(Backend):
         if 0 in self.ranks:
             self.nccl.call("ncclGetUniqueId", byref(made := UniqueId()))
             unique_id = bytes(made)
-        return engine.Loaded(ranks, unsupported, unique_id, frozenset(self._present))
+        uuids = tuple(device.uuid for device in self.devices)
+        return engine.Loaded(ranks, unsupported, unique_id, frozenset(self._present), uuids)
 
     def connect(self, unique_id: bytes | None) -> engine.Connected:
         ranks, shared_id = self._load.ranks, UniqueId.from_buffer_copy(unique_id or b"")

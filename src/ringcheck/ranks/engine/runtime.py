@@ -4,6 +4,7 @@ NCCL links CUDA's runtime statically and its wheels bring none, but the driver i
 """
 
 import ctypes
+from contextlib import suppress
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
@@ -17,6 +18,7 @@ NOT_READY = 600
 STREAM_NON_BLOCKING = 1
 CAPTURE_THREAD_LOCAL = 1
 CUDA_CAPABILITY_MAJOR = 75
+UUID_BYTES = 16
 
 _OUT = POINTER(c_void_p)
 # Our name: CUDA's, HIP's, and the argument types.
@@ -26,6 +28,7 @@ FUNCTIONS: dict[str, tuple[str, str, tuple[Any, ...]]] = {
     "device": ("cuDeviceGet", "hipDeviceGet", (POINTER(c_int), c_int)),
     "name": ("cuDeviceGetName", "hipDeviceGetName", (c_char_p, c_int, c_int)),
     "bus_id": ("cuDeviceGetPCIBusId", "hipDeviceGetPCIBusId", (c_char_p, c_int, c_int)),
+    "uuid": ("cuDeviceGetUuid_v2", "hipDeviceGetUuid", (c_char_p, c_int)),  # _v2 knows of MIG
     "memory_info": ("cuMemGetInfo_v2", "hipMemGetInfo", (POINTER(c_size_t), POINTER(c_size_t))),
     "allocate": ("cuMemAlloc_v2", "hipMalloc", (_OUT, c_size_t)),
     "allocate_pinned": ("cuMemHostAlloc", "hipHostMalloc", (_OUT, c_size_t, c_uint)),
@@ -173,6 +176,7 @@ class Device:
         self.select = CallList([self.selection]).run
         self.select()
         self.name, self.bus_id = self._text("name"), self._text("bus_id")
+        self.uuid = self._uuid()
         self.capability = runtime.capability(self._handle)
         self.stream = runtime.get("create_stream", STREAM_NON_BLOCKING)
         self.scratch = runtime.get("allocate", 256)  # for the barrier
@@ -205,6 +209,13 @@ class Device:
     def _transfer(self, name: str, target: int, source: int, size: int) -> None:
         self.select()
         self._runtime.call(name, target, source, size, self.stream)
+
+    def _uuid(self) -> bytes:
+        """Tells apart the partitions of a GPU. It is all zeros where the runtime has none."""
+        uuid = ctypes.create_string_buffer(UUID_BYTES)
+        with suppress(EngineError):
+            self._runtime.call("uuid", uuid, self._handle)
+        return uuid.raw
 
     def _text(self, name: str) -> str:
         text = ctypes.create_string_buffer(256)

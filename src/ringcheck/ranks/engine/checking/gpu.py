@@ -30,7 +30,8 @@ class GpuRank(ScriptedRank):
         self._backend, self._runtime = backend, backend.runtime
         self._device = device = backend.devices[index]
         self._is_first_on_gpu = all(
-            earlier.bus_id != device.bus_id for earlier in backend.devices[:index]
+            (earlier.bus_id, earlier.uuid) != (device.bus_id, device.uuid)
+            for earlier in backend.devices[:index]
         )
         device.select()
         more = (
