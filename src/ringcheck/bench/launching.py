@@ -1,6 +1,6 @@
 """What the launches of both engines share: the job, its debug logs and their diagnosis."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import changed_env
 from ringcheck.model.run.findings import Finding
 from ringcheck.runner.job import Job, Launch
+from ringcheck.runner.reach import Reach
 
 
 def make_job(
@@ -22,7 +23,10 @@ def make_job(
     name: str,
     cases: tuple[str, ...],
     reproduce: str | None = None,
+    needs: Sequence[Path] = (),
 ) -> Job:
+    """`needs` is what each host must have, beside the library."""
+    needs = (*needs, *filter(None, [setup.library]))
     env = dict(command.env)
     if setup.library and setup.needs_aliases:
         env |= write_aliases(setup.library, folder, env)
@@ -35,6 +39,7 @@ def make_job(
         cases=cases,
         reproduce=reproduce,
         injection=setup.injection,
+        reach=Reach(setup.launcher, setup.placement, needs) if setup.remote else None,
     )
 
 

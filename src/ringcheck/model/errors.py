@@ -2,10 +2,19 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class UsageError(Exception):
     """Bad usage, configuration or input. The message names the place and the cure."""
+
+
+class SetUpError(UsageError):
+    """A host cannot take part in a launch, which says nothing of the library under test."""
+
+    def __init__(self, problem: str, log: Path) -> None:
+        super().__init__(f"{problem}; the set-up is at fault, not the library (see {log})")
+        self.problem, self.log = problem, log
 
 
 class DeliveryError(Exception):

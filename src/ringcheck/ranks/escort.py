@@ -176,7 +176,8 @@ def main(argv: "list[str]") -> "int | str":
         link = Link()
         link.call_in()
     except OSError as error:
-        return f"ringcheck: {error}"
+        print(f"ringcheck: {error}", file=sys.stderr)
+        return os.EX_NOHOST
     except KeyError as error:
         return f"ringcheck: the launcher did not set {error} for a rank"
     if link.receive() != b"start\n":

@@ -11,10 +11,12 @@ _CONNECT_SECONDS = 20
 
 
 class Link:
-    def __init__(self) -> None:
+    def __init__(self, line: str = "RINGCHECK_HUB") -> None:
+        """`line` begins the names of the variables that lead to the hub."""
+        self._line = line
         self.index = int(os.environ[os.environ["RINGCHECK_RANK_VARIABLE"]])
         self.size = int(os.environ[os.environ["RINGCHECK_SIZE_VARIABLE"]])
-        self._token = os.environ["RINGCHECK_HUB_TOKEN"].encode()
+        self._token = os.environ[f"{self._line}_TOKEN"].encode()
         self._socket, nonce = self._find_hub()
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         index = self.index.to_bytes(4, "big")
@@ -48,8 +50,8 @@ class Link:
 
     def _find_hub(self) -> "tuple[socket.socket, bytes]":
         """Tries all of the hub's addresses at once, since a firewall may swallow some."""
-        addresses = os.environ["RINGCHECK_HUB_ADDRESSES"].split(",")
-        port = int(os.environ["RINGCHECK_HUB_PORT"])
+        addresses = os.environ[f"{self._line}_ADDRESSES"].split(",")
+        port = int(os.environ[f"{self._line}_PORT"])
         answers: queue.SimpleQueue[tuple[socket.socket, bytes] | OSError] = queue.SimpleQueue()
         winner = threading.Lock()
 
@@ -73,7 +75,7 @@ class Link:
                 return answer
             failures.append(str(answer))
         raise ConnectionError(
-            f"cannot reach ringcheck on port {port} ({'; '.join(failures)}); "
+            f"cannot reach ringcheck ({'; '.join(sorted(failures))}); "
             "set RINGCHECK_ADDRESS to an address of its host that this one can reach"
         )
 

@@ -4,8 +4,10 @@ import asyncio
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
 
@@ -14,14 +16,17 @@ from ringcheck.analysis.stacks import group_stacks, odd_ones_out
 from ringcheck.formats.ras import RasTextReader
 from ringcheck.formats.stream import TextStream
 from ringcheck.host.processes import ras
-from ringcheck.host.processes.stacks import read_stack
+from ringcheck.host.processes.stacks import stack_of
 from ringcheck.launch.launchers import Launcher
 from ringcheck.library.inject.injection import WITNESS
 from ringcheck.model.launch.environment import EnvChanges, changed_env
-from ringcheck.model.launch.stacks import Frame, Stack, faulthandler_frames
+from ringcheck.model.launch.stacks import Stack, faulthandler_frames
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import name_ranks
 from ringcheck.runner.hub import ESCORT
+
+if TYPE_CHECKING:
+    from ringcheck.runner.couriers import Couriers
 
 _MARK = "RINGCHECK_LAUNCH"
 _RAS_VARIABLE = "NCCL_RAS_ADDR"
@@ -40,7 +45,7 @@ class HangEvidence:
 class HangProbe:
     """Make one for each launch, and add its `env` to the ranks' environment.
 
-    Native stacks and the RAS report come from ranks on this machine; RAS then speaks for all hosts.
+    Native stacks and the RAS report come from a launch's couriers, or else from this machine.
     """
 
     def __init__(self, launcher: Launcher, env: EnvChanges) -> None:
@@ -58,33 +63,38 @@ class HangProbe:
         python_stacks: Mapping[int, str] | None = None,
         doing: Mapping[int, str] | None = None,
         ranks_of: Callable[[int], Sequence[int]] = lambda process: (process,),
+        couriers: "Couriers | None" = None,
     ) -> HangEvidence:
         """`python_stacks` are faulthandler's dumps and `doing` the current work, by process."""
         folder.mkdir(exist_ok=True)
-        findings = await self._ask_ras(folder / "ras.txt")  # first: a debugger pauses a process
-        turns = asyncio.Semaphore(_MAX_AT_ONCE)
-        local, dumps = self._find_processes(), python_stacks or {}
-
-        async def stack_of(index: int) -> Stack:
-            frames: tuple[Frame, ...] = ()
-            problem: str | None = "it is not on this machine"
-            stopped = False
-            if process := local.get(index):
-                with suppress(psutil.Error):
-                    stopped = process.status() == psutil.STATUS_STOPPED
-                async with turns:
-                    frames, problem = await read_stack(process.pid)
-            if not any(frame.is_python for frame in frames):
-                frames = (*faulthandler_frames(dumps.get(index, "")), *frames)
-            return Stack(index, frames, stopped, problem)
-
-        stacks = await asyncio.gather(*map(stack_of, sorted({*local, *dumps, *(doing or ())})))
+        # First, since a debugger pauses a process.
+        findings = await self._ask_ras(folder / "ras.txt", couriers)
+        native = await (couriers.stacks() if couriers else self._local_stacks())
+        dumps, stacks = python_stacks or {}, []
+        for index in sorted({*native, *dumps, *(doing or ())}):
+            absence = "it has ended" if couriers else "it is not on this machine"
+            stack = native.get(index) or Stack(index, problem=absence)
+            if not any(frame.is_python for frame in stack.frames):
+                frames = (*faulthandler_frames(dumps.get(index, "")), *stack.frames)
+                stack = replace(stack, frames=frames)
+            stacks.append(stack)
         path = folder / "stacks.txt"
         path.write_text("\n".join(_describe(stacks, doing or {}, ranks_of)), errors="replace")
         return HangEvidence(path, *odd_ones_out(stacks), findings, stacks)
 
-    async def _ask_ras(self, path: Path) -> list[Finding]:
-        report = await ras.ask_status(self._ras_port) if self._ras_port else None
+    async def _local_stacks(self) -> dict[int, Stack]:
+        turns = asyncio.Semaphore(_MAX_AT_ONCE)
+
+        async def in_turn(index: int, process: psutil.Process) -> Stack:
+            async with turns:
+                return await stack_of(index, process)
+
+        stacks = await asyncio.gather(*starmap(in_turn, self._find_processes().items()))
+        return {stack.process: stack for stack in stacks}
+
+    async def _ask_ras(self, path: Path, couriers: "Couriers | None") -> list[Finding]:
+        ask = couriers.ras_report if couriers else ras.ask_status
+        report = await ask(self._ras_port) if self._ras_port else None
         if not report:
             return []
         path.write_text(report)

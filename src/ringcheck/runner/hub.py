@@ -23,6 +23,7 @@ from ringcheck.process.deadline import within
 
 # Speaks on the line for a rank that cannot do so itself.
 ESCORT = Path(__file__).parents[1] / "ranks" / "escort.py"
+COURIER = ESCORT.with_name("courier.py")
 
 _ADDRESS_SETTING = "RINGCHECK_ADDRESS"
 _LOOPBACK = "127.0.0.1"
@@ -34,7 +35,9 @@ _OPEN_FILES = 1 << 17
 class Hub:
     """A process is known by its index in the job."""
 
-    def __init__(self) -> None:
+    def __init__(self, line: str = "RINGCHECK_HUB") -> None:
+        """`line` begins the names of its variables, since a job may have two hubs."""
+        self._line = line
         self.env: dict[str, str] = {}  # what the job's processes need to find the hub
         self._token = secrets.token_hex(16)
         self._writers: dict[int, asyncio.StreamWriter] = {}
@@ -81,8 +84,12 @@ class Hub:
 
     @contextlib.asynccontextmanager
     async def listen(self, launcher: Launcher, *, remote: bool) -> AsyncIterator["Hub"]:
-        """Listens on loopback, or on every interface where processes run on other hosts."""
-        chosen = os.environ.get(_ADDRESS_SETTING) if remote else _LOOPBACK
+        """Listens on loopback, or on every interface where processes run on other hosts.
+
+        An address that the user has set counts with any launcher, which may know of more hosts.
+        """
+        chosen = None if launcher.starts_each_rank else os.environ.get(_ADDRESS_SETTING)
+        chosen = chosen or (None if remote else _LOOPBACK)
         raise_open_files_limit()
         try:
             server = await asyncio.start_server(
@@ -97,9 +104,9 @@ class Hub:
                 f"set {_ADDRESS_SETTING} to an IPv4 address of this machine"
             ) from None
         self.env = {
-            "RINGCHECK_HUB_ADDRESSES": ",".join([chosen] if chosen else _own_addresses()),
-            "RINGCHECK_HUB_PORT": str(server.sockets[0].getsockname()[1]),
-            "RINGCHECK_HUB_TOKEN": self._token,
+            f"{self._line}_ADDRESSES": ",".join([chosen] if chosen else _own_addresses()),
+            f"{self._line}_PORT": str(server.sockets[0].getsockname()[1]),
+            f"{self._line}_TOKEN": self._token,
             "RINGCHECK_RANK_VARIABLE": launcher.rank_variable,
             "RINGCHECK_SIZE_VARIABLE": launcher.size_variable,
             "RINGCHECK_NODE_VARIABLE": launcher.node_variable or "",

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ringcheck.host.limits.ulimits import FILE_LIMIT_SIGNS, FILE_LIMIT_STATUSES, ulimits_in_force
 from ringcheck.library.inject.injection import Injection
@@ -13,6 +14,10 @@ from ringcheck.model.launch.command import Command
 from ringcheck.process.child import Child, OutputHandler
 from ringcheck.process.deadline import within
 from ringcheck.runner.log import JobLog
+from ringcheck.runner.reach import Reach
+
+if TYPE_CHECKING:
+    from ringcheck.runner.couriers import Couriers
 
 _QUOTED_LINES, _QUOTED_BYTES = 8, 2000
 
@@ -26,6 +31,7 @@ class Job:
     worker: int = 0
     reproduce: str | None = None  # for commands that cannot run without ringcheck
     injection: Injection | None = None  # its own library; the plan then judges `Launch.proof`
+    reach: Reach | None = None  # if its processes may run on other hosts
 
     def log_header(self) -> str:
         lines = [command.shell_line() for command in self.commands]
@@ -45,6 +51,7 @@ class Launch:
         self.folder = folder  # for its own files, if it asked for one
         self.children: list[Child] = []  # one for each command
         self.proof: Proof | None = None  # of a suite's job on a named library, once it has ended
+        self.couriers: Couriers | None = None  # of a job that may leave this machine
         self._log = log
         self._on_output = on_output
         self._beginning = b""
@@ -76,10 +83,21 @@ class Launch:
             return False
         return True
 
-    async def stop(self) -> None:
-        """Ends the job. Refuses the run if `ulimit -f` made it fail: the work is not to blame."""
+    async def fetch_files(self) -> None:
+        """Brings what it has written on other hosts so far. All has come once it has ended."""
+        if self.couriers:
+            await self.couriers.fetch_files()
+
+    def ask_to_stop(self) -> None:
         for child in self.children:
             child.ask_to_stop()
+
+    async def stop(self) -> None:
+        """Ends the job. Refuses the run if `ulimit -f` made it fail: the work is not to blame."""
+        try:
+            await self.fetch_files()
+        finally:
+            self.ask_to_stop()
         await self.wait()
         for child in self.children:
             self.note_exit(child.status)

@@ -1,14 +1,16 @@
 """The processes of one launch: waits for them to call in, and names those that fail."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from ringcheck.launch.launchers import Launcher
+from ringcheck.model.errors import SetUpError
 from ringcheck.model.launch.command import describe_exit
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.hello import Hello
@@ -83,15 +85,22 @@ class RankGroup:
     async def call_in(self, timeout: float) -> list[Hello]:
         """Returns the first message of every process. Time in a scheduler's queue is free."""
         calling = asyncio.ensure_future(self._take_hellos(timeout))
-        exits = [asyncio.ensure_future(child.wait()) for child in self.launch.children]
+        exits: list[asyncio.Future[Any]] = [
+            asyncio.ensure_future(child.wait()) for child in self.launch.children
+        ]
+        if couriers := self.launch.couriers:
+            exits.append(asyncio.ensure_future(couriers.has_lost_one.wait()))
         try:
             done, _ = await asyncio.wait([calling, *exits], return_when=asyncio.FIRST_COMPLETED)
         finally:
             for task in (calling, *exits):
                 task.cancel()
+        if couriers:
+            couriers.ranks_are_absent = len(self.hellos) < len(self.processes)
         for task in done:
             task.result()
         if absent := [process for process in self.processes if process not in self.hellos]:
+            self._refuse_unseen_hosts()
             raise self._never_started(absent)
         return [self.hellos[process] for process in self.processes]
 
@@ -165,9 +174,19 @@ class RankGroup:
             self.hellos[process] = hello
             deadline = deadline or awake_time() + timeout
 
+    def _refuse_unseen_hosts(self) -> None:
+        """A process that finds no hub exits with a status of its own, which mpiexec passes on."""
+        if self._launcher.mpi and not self._remote and self.launch.status == os.EX_NOHOST:
+            raise SetUpError(
+                f"{self._launcher.name} started ranks on hosts that cannot reach ringcheck; "
+                "give them with --hostfile, or set RINGCHECK_ADDRESS to an address that they reach",
+                self.launch.log_path,
+            )
+
     def _never_started(self, absent: list[int]) -> RankError:
         statuses = (child.status for child in self.launch.children if child.status is not None)
-        status = next(statuses, None)
+        couriers = self.launch.couriers
+        status = next(statuses, couriers.first_failure if couriers else None)
         why = "the time for it ran out" if status is None else f"the launch {describe_exit(status)}"
         message = f"{self.name(absent)} never started: {why}"
         if silent := silent_hosts(self._placement, (hello.node for hello in self.hellos.values())):

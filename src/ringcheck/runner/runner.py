@@ -130,9 +130,16 @@ class Runner:
                 cases=job.cases,
             )
             self.emit(started)
-            for command in job.commands:
-                await launch.start(command.without_inherited(self._state.secrets))
-            yield launch
+            commands = [command.without_inherited(self._state.secrets) for command in job.commands]
+            if job.reach:
+                from ringcheck.runner.remote import start_remotely
+
+                async with start_remotely(launch, commands[0], job.reach, library, self.directory):
+                    yield launch
+            else:
+                for command in commands:
+                    await launch.start(command)
+                yield launch
         finally:
             try:
                 await launch.stop()
@@ -145,6 +152,8 @@ class Runner:
                 self.emit(events.JobEnded(job=id, at=at, exit_status=launch.status))
             if library and job.suite:  # what merely lists tests proves nothing
                 launch.proof = await library.examine(id)
+                if launch.couriers:  # a report that was lost on the way must not go unmissed
+                    launch.proof.watched |= launch.couriers.hellos.keys()
                 self._proof.add(launch.proof)
                 self.emit(events.RanksStarted(job=id, ranks=tuple(launch.proof.ranks)))
 

@@ -2,6 +2,7 @@
 // Older releases lack what WITHOUT_ROOTED and WITHOUT_OPTIONAL leave out.
 #include <algorithm>
 #include <atomic>
+#include <fstream>
 #include <utility>
 
 #include "communicator.h"
@@ -154,6 +155,12 @@ static ncclResult_t join(ncclComm_t* made, std::string folder, int rank, int ran
   const char* host = getenv("NCCL_HOSTID");
   char name[256] = "";
   gethostname(name, sizeof name - 1);
+  if (const char* pattern = getenv("NCCL_DEBUG_FILE")) {
+    std::string path = pattern;
+    for (auto [mark, value] : {std::pair("%h", std::string(name)), {"%p", std::to_string(getpid())}})
+      if (size_t at = path.find(mark); at != path.npos) path.replace(at, 2, value);
+    std::ofstream(path, std::ios::app) << "joined as rank " << rank << "\n";
+  }
   Member own{std::hash<std::string>()(host ? host : name), gpu_of(device), getpid()};
   auto comm = std::make_unique<ncclComm>(folder, rank, ranks, device);
   std::set<std::pair<size_t, int>> gpus;

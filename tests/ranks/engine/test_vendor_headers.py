@@ -78,6 +78,7 @@ def test_hip():
     if not has("hip/hip_runtime_api.h"):
         missing("HIP's headers are not installed (package libamdhip64-dev)")
     values = {
+        "hipErrorNoDevice": runtime.NO_DEVICE,
         "sizeof(hipUUID)": runtime.UUID_BYTES,
         "hipErrorNotReady": runtime.NOT_READY,
         "hipStreamNonBlocking": runtime.STREAM_NON_BLOCKING,
@@ -100,6 +101,7 @@ def test_cuda_and_nccl():
     if not (has("nccl.h") and has("cuda.h")):
         pytest.skip("no NVIDIA GPU software: NCCL's header is missing")
     values = {
+        "CUDA_ERROR_NO_DEVICE": runtime.NO_DEVICE,
         "sizeof(CUuuid)": runtime.UUID_BYTES,
         "CUDA_ERROR_NOT_READY": runtime.NOT_READY,
         "CU_STREAM_NON_BLOCKING": runtime.STREAM_NON_BLOCKING,

@@ -83,6 +83,7 @@ class _CaseLaunch:
         try:
             async with self._recorder.runner.launch(self._job, self._watch.on_output) as launch:
                 hang = await self._watch.wait(launch)
+                await launch.fetch_files()
                 logged = read_logs(launch, passed=launch.status == 0)
         except StartError as error:
             self._end([Finding.of("launch_failed", str(error))])
@@ -99,7 +100,9 @@ class _CaseLaunch:
 
     def _job(self, folder: Path) -> Job:
         id, bench = self._case.id, self._bench.with_env(self._watch.probe.env)
-        job = make_job(bench.setup, bench.command(self._case), folder, id, (id,))
+        job = make_job(
+            bench.setup, bench.command(self._case), folder, id, (id,), needs=[self._case.binary]
+        )
         self._watch.skip_header(job)
         return job
 

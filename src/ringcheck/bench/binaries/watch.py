@@ -56,7 +56,7 @@ class TableWatch:
     async def _explain_hang(self, launch: Launch) -> list[Finding]:
         assert launch.folder is not None
         ranks_of = self._setup.ranks_of
-        seen = await self.probe.examine(launch.folder, ranks_of=ranks_of)
+        seen = await self.probe.examine(launch.folder, ranks_of=ranks_of, couriers=launch.couriers)
         ranks = tuple(rank for process in seen.suspects for rank in ranks_of(process))
         suspect = f"; {name_ranks(ranks)}: {seen.grounds}" if ranks else ""
         hang = Finding.of(

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from importlib.resources import files
@@ -21,6 +21,7 @@ from ringcheck.explain.findings import merge_findings
 from ringcheck.library.prove.kernels import check_engine_kernels
 from ringcheck.library.prove.loaded import check_libraries
 from ringcheck.model.bench import engine as messages
+from ringcheck.model.errors import SetUpError
 from ringcheck.model.launch.command import Command, describe_exit
 from ringcheck.model.launch.environment import EnvChanges, changed_env
 from ringcheck.model.launch.hello import Hello
@@ -31,6 +32,7 @@ from ringcheck.model.units import counted
 from ringcheck.process.clock import awake_time
 from ringcheck.runner.job import Job
 from ringcheck.runner.rank_group import SETTLE_SECONDS, START_UP, RankError, RankGroup
+from ringcheck.runner.readiness import describe_problems
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.world import check_hosts
 
@@ -103,6 +105,7 @@ class Engine:
                 await self._connect(tuple(operations), functions)
                 yield self
             except RankError as error:
+                await self.group.launch.fetch_files()
                 error.findings = self._diagnose(error.findings)
                 raise
 
@@ -198,6 +201,7 @@ class Engine:
             if isinstance(reply, messages.Failure):
                 errors[process] = reply
             if (news := await self._receive(deadline)) is None:
+                self._blame_hosts(errors)
                 first = next(iter(errors.values()))
                 alike = [
                     process for process, error in errors.items() if error.message == first.message
@@ -209,6 +213,15 @@ class Engine:
             process, reply = news
         return await self.group.death_of(process, doing)
 
+    def _blame_hosts(self, errors: Mapping[int, messages.Failure]) -> None:
+        lacks = {
+            self.hellos[process].node: f"cannot take part: {error.message}"
+            for process, error in errors.items()
+            if error.of_host and self._setup.remote
+        }
+        if lacks:
+            raise SetUpError(describe_problems(lacks), self.group.launch.log_path)
+
     async def _explain_hang(self, waiting: set[int], doing: str, limit: float) -> RankError:
         group, positions = self.group, await self._positions(waiting)
         suspects, why = find_suspects(waiting, positions, len(group.processes))
@@ -219,6 +232,7 @@ class Engine:
                 {process: position.python_stack for process, position in positions.items()},
                 {process: f"{doing}, {position.doing}" for process, position in positions.items()},
                 group.ranks_of,
+                couriers=group.launch.couriers,
             )
             if len(suspects) == len(group.processes) and seen.grounds:
                 suspects, why = seen.suspects, seen.grounds

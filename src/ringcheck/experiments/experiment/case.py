@@ -32,7 +32,7 @@ from ringcheck.model.run.variants import GraphSummary, ProbedVariant
 
 SUITE = "experiment"
 
-_SHARE_THE_FOLDER = "give an --out that the ranks can write their logs and dumps to"
+_ALLOW_EVIDENCE = "check that this build writes debug logs and dumps its XML"
 _NO_PROOF = "the baseline meets these expectations too, so they do not show that the change worked"
 
 
@@ -63,7 +63,7 @@ class VariantCase:
         except CannotApplyError as error:
             self.skipped = f"{self.spec.name} cannot apply here: {error}"
             if isinstance(error, _NoEvidenceError):
-                self._deny_pass(str(error), _SHARE_THE_FOLDER)
+                self._deny_pass(str(error), _ALLOW_EVIDENCE)
             return
         dumps = {"NCCL_GRAPH_DUMP_FILE": str(self._dump_path("graph"))}
         if self is self._baseline:

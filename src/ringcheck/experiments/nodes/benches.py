@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from statistics import fmean
 
 from ringcheck.analysis.samples import collect
@@ -12,7 +13,7 @@ from ringcheck.experiments.outcome import Outcome, measure
 from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.bench.benchmarks import Benchmark
-from ringcheck.model.errors import UsageError
+from ringcheck.model.errors import SetUpError, UsageError
 from ringcheck.model.launch.placement import Host, Placement
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
@@ -63,6 +64,10 @@ class HostBenches:
         name = " + ".join(hosts)
         try:
             outcome = await measure(runner, self.bench_on(hosts), name, worker)
+        except SetUpError as error:
+            ending, why = _not_started(error.log, error.problem, self.pair.setup.launcher)
+            log = str(error.log)
+            return FleetLaunch(hosts=hosts, round=round, ending=ending, reason=why, log=log)
         except UsageError as error:  # such as a GPU whose memory is taken, on this host alone
             return FleetLaunch(hosts=hosts, round=round, ending="fails", reason=str(error))
         ending, reason = _ending(outcome, self.pair.setup.launcher)
@@ -153,6 +158,10 @@ def _ending(outcome: Outcome, launcher: Launcher) -> tuple[Ending, str | None]:
         return "hangs", reason
     if any(benchmark.hosts for benchmark in outcome.result.benchmarks):
         return "fails", reason
-    if outcome.logs and (refusal := launcher.read_refusal(outcome.logs[0])):
+    return _not_started(outcome.logs[0] if outcome.logs else None, reason, launcher)
+
+
+def _not_started(log: Path | None, reason: str, launcher: Launcher) -> tuple[Ending, str | None]:
+    if log and (refusal := launcher.read_refusal(log)):
         return "busy" if refusal.busy else "cannot_start", refusal.reason
     return "cannot_start", reason

@@ -53,8 +53,11 @@ def _not_loaded(seen: Probe, tuning: Tuning, file: Path) -> str | None:
     log = seen.log
     if log.trouble or not log.loaded:
         return log.trouble or "no rank logged that it had read the file"
-    for count, path in log.loaded - {(len(tuning.rules), str(file))}:
-        return f"it read {count} rules from {path}, not the {len(tuning.rules)} that were written"
+    written = len(tuning.rules)
+    for count, path in log.loaded:
+        # A host without the run directory reads a copy, at the same path below a folder of its own.
+        if count != written or not path.endswith(str(file)):
+            return f"it read {count} rules from {path}, not the {written} that were written"
     return None if log.applied else "it read the file, but no rule matched a call"
 
 

@@ -3,14 +3,25 @@
 import json
 import os
 import re
+from contextlib import suppress
+
+import psutil
 
 from ringcheck.host.tools import find_program, program_dirs
 from ringcheck.model.launch.command import Command
-from ringcheck.model.launch.stacks import Frame
+from ringcheck.model.launch.stacks import Frame, Stack
 from ringcheck.process.capture import capture_async
 
 _SECONDS = 30
 _GDB_FRAME = re.compile(r"^#\d+ +(?:0x\w+ in )?(.+?) \(.*?\)(?: (?:at|from) (\S+))?$", re.M)
+
+
+async def stack_of(index: int, process: psutil.Process) -> Stack:
+    stopped = False
+    with suppress(psutil.Error):
+        stopped = process.status() == psutil.STATUS_STOPPED
+    frames, problem = await read_stack(process.pid)
+    return Stack(index, frames, stopped, problem)
 
 
 async def read_stack(pid: int) -> tuple[tuple[Frame, ...], str | None]:

@@ -55,16 +55,19 @@ class Injection:
         return INTERFACES[self.kind]
 
     def install(self, folder: Path, rank_variables: Sequence[str]) -> None:
-        """Writes the aliases, the overlays and the witness's orders, which every rank reads."""
+        """Writes the aliases, the overlays and the witness's orders, which every rank reads.
+
+        The orders name what is in the folder by relative paths, so a host can work from a copy.
+        """
         folder.mkdir()
         preload = [self.path] if self.method == "preload" else []
         for number, name in enumerate(self.aliases):
-            preload.append(folder / ALIAS_FILE.format(number))
-            preload[-1].write_bytes(alias_object(name, self.path))
+            preload.append(Path(ALIAS_FILE.format(number)))
+            (folder / preload[-1]).write_bytes(alias_object(name, self.path))
         python_path = [] if self.method == "none" else [PYTHON_STARTUP]
         for number, (packages, replacements) in enumerate(self.overlays.items()):
-            python_path.append(folder / "overlay" / str(number))
-            build_overlay(packages, replacements, python_path[-1])
+            python_path.append(Path("overlay", str(number)))
+            build_overlay(packages, replacements, folder / python_path[-1])
         redirect = {
             "RINGCHECK_CTYPES_LIBRARY": str(self.path),
             "RINGCHECK_CTYPES_NAME": self.interface.file_name,
@@ -80,8 +83,8 @@ class Injection:
                 "LD_PRELOAD": preload,
                 "LD_LIBRARY_PATH": [] if self.method == "none" else dependency_dirs(self.path),
                 "PYTHONPATH": python_path,
-                "ASAN_OPTIONS": ["verify_asan_link_order=0"] if preload else [],
             },
+            "options": {"ASAN_OPTIONS": ["verify_asan_link_order=0"] if preload else []},
         }
         (folder / "orders.json").write_text(json.dumps(orders, default=str))
 

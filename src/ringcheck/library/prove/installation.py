@@ -14,18 +14,20 @@ class Installation:
 
     def __init__(self, injection: Injection, folder: Path, rank_variables: Sequence[str]) -> None:
         self._injection = injection
-        self._folder = folder
+        self.path = injection.path
+        self.folder = folder
         self._examiner = Examiner(injection)
         injection.install(folder, rank_variables)
+        self.files = tuple(folder.iterdir())  # what every rank reads
 
     def apply(self, commands: Iterable[Command], job: int) -> list[Command]:
-        return [self._injection.apply(c, self._folder, self._reports(job)) for c in commands]
+        return [self._injection.apply(c, self.folder, self.reports(job)) for c in commands]
 
     async def examine(self, job: int) -> Proof:
-        return await asyncio.to_thread(self._examiner.examine, self._reports(job))
+        return await asyncio.to_thread(self._examiner.examine, self.reports(job))
 
     def close(self) -> None:
-        self._injection.uninstall(self._folder)
+        self._injection.uninstall(self.folder)
 
-    def _reports(self, job: int) -> Path:
-        return self._folder / f"job{job}"
+    def reports(self, job: int) -> Path:
+        return self.folder / f"job{job}"

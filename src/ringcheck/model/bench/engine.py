@@ -141,6 +141,7 @@ class Failure(_Message, frozen=True):
 
     message: str
     step: int | None = None  # of the program that was running
+    of_host: bool = False  # the host lacks something that any build would need
 
 
 class Where(_Message, frozen=True):

@@ -168,8 +168,8 @@ CODES = {
     "expectation_failed": _error("A variant of an experiment is not as its file expects."),
     "tuner_not_applied": _error(
         "The tuner plugin did not use the file.",
-        "build plugins/tuner/example from the source of this NCCL, and keep it and --out where "
-        "all hosts see them",
+        "build plugins/tuner/example from the source of this NCCL, and keep it where "
+        "all hosts see it",
     ),
     "missing_shard": _error(
         "A merged report lacks a shard.",

@@ -27,6 +27,7 @@ from ringcheck.ranks.engine.runtime import (
     Cuda,
     Device,
     Hip,
+    HostError,
     Runtime,
 )
 from ringcheck.ranks.engine.segments import Inspector
@@ -61,7 +62,7 @@ class GpuBackend(Backend):
         self._load = load
         self._vendor = _VENDORS[load.engine]
         self.ranks = load.own_ranks
-        self.nccl = Nccl(load.library or "", self._vendor.title)
+        self.nccl = _open_library(load.library or "", self._vendor.title)
         if load.share_gpu:
             self._allow_sharing()
         with ThreadPoolExecutor(1) as pool:  # hashing takes as long as waking the GPU
@@ -188,7 +189,7 @@ class GpuBackend(Backend):
     def _open_devices(self) -> list[Device]:
         count = self.runtime.get("device_count", kind=c_int)
         if count == 0:
-            raise EngineError("it sees no GPU")
+            raise HostError("it sees no GPU")
         # A scheduler may show each process only its own GPUs. ringcheck checks for duplicates.
         first = self._load.first_device
         ordinals = [
@@ -224,3 +225,12 @@ class GpuBackend(Backend):
         if too_old and operation.traits.reduces:
             return "reducing 8-bit floats needs an sm_90 GPU or newer"
         return None
+
+
+def _open_library(path: str, title: str) -> Nccl:
+    try:
+        return Nccl(path, title)
+    except EngineError as error:
+        if "cannot open shared object file" in str(error.__context__):  # the loader's words
+            raise HostError(str(error)) from None
+        raise

@@ -14,7 +14,7 @@ from ringcheck.ranks.engine.backend import EngineError
 from ringcheck.ranks.engine.calls import Call, CallList, CFunction
 from ringcheck.ranks.engine.segments import MAX_READ_BYTES, Bytes
 
-NOT_READY = 600
+NO_DEVICE, NOT_READY = 100, 600
 STREAM_NON_BLOCKING = 1
 CAPTURE_THREAD_LOCAL = 1
 CUDA_CAPABILITY_MAJOR = 75
@@ -72,6 +72,10 @@ FUNCTIONS: dict[str, tuple[str, str, tuple[Any, ...]]] = {
 }
 
 
+class HostError(EngineError):
+    """The host lacks what any build of the library would need."""
+
+
 class Runtime:
     """`Cuda` and `Hip` supply what differs beyond names."""
 
@@ -80,7 +84,10 @@ class Runtime:
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
         self._functions: dict[str, Any] = {}
-        self.call("init", 0)
+        init = self.function("init")
+        if (status := init(0)) == NO_DEVICE:
+            raise HostError(f"it sees no GPU: {self.error(init.__name__, status)}")
+        self.check(init.__name__, status)
 
     def function(self, name: str) -> Any:
         if name in self._functions:
@@ -132,7 +139,7 @@ class Cuda(Runtime):
         try:
             super().__init__(ctypes.CDLL("libcuda.so.1"))
         except OSError as error:
-            raise EngineError(f"cannot load NVIDIA's driver: {error}") from None
+            raise HostError(f"cannot load NVIDIA's driver: {error}") from None
 
     def selection(self, device: int) -> Call:
         context = c_void_p()  # the primary one, which NCCL's runtime uses too

@@ -21,6 +21,7 @@ from ringcheck.model.check.messages import ProgramRan, RunProgram
 from ringcheck.ranks.engine.backend import Backend, EngineError, LackError
 from ringcheck.ranks.engine.inspection import inspect
 from ringcheck.ranks.engine.measure import Meter
+from ringcheck.ranks.engine.runtime import HostError
 from ringcheck.ranks.engine.tracker import Tracker
 from ringcheck.ranks.link import Link
 
@@ -36,7 +37,8 @@ def serve() -> None:
     try:
         link = Link()
     except ConnectionError as error:
-        sys.exit(f"ringcheck: {error}")
+        print(f"ringcheck: {error}", file=sys.stderr)
+        sys.exit(os.EX_NOHOST)
     tracker = Tracker()
     requests: queue.SimpleQueue[engine.Request] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(link, requests, tracker), daemon=True).start()
@@ -61,7 +63,8 @@ def serve() -> None:
         if not isinstance(error, EngineError):
             traceback.print_exc()
         step = error.step if isinstance(error, EngineError) else None
-        reply(engine.Failure(str(error) or type(error).__name__, step))
+        of_host = isinstance(error, HostError)
+        reply(engine.Failure(str(error) or type(error).__name__, step, of_host))
         # To exit now would make the launcher kill the others, and hide who failed first.
         threading.Event().wait()
 

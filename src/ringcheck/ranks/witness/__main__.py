@@ -114,7 +114,7 @@ class _Witness:
 
     def _command_env(self) -> dict[str, str]:
         env = {**self._env, **self._orders["set"]}
-        for name, entries in self._orders["prepend"].items():
+        for name, entries in (self._orders["prepend"] | self._orders["options"]).items():
             if entries:
                 env[name] = ":".join(filter(None, [*map(self._listable, entries), env.get(name)]))
         return {**env, **self._debug}
@@ -214,7 +214,9 @@ def main(orders: str, reports: str, *argv: str) -> NoReturn:
         Path(reports).mkdir(exist_ok=True)
         told = json.loads(Path(orders).read_text())
     except OSError as error:
-        _give_up(f"{_HOST} cannot use {reports}: {error.strerror}; choose a shared --out")
+        _give_up(f"{_HOST} cannot use {reports}: {error.strerror}")
+    for entries in told["prepend"].values():
+        entries[:] = (str(Path(orders).parent / entry) for entry in entries)
     # Links in it stand for paths that LD_PRELOAD cannot hold, so it must not be such a path.
     parent = "/tmp" if set(tempfile.gettempdir()) & set(" :;") else None
     try:

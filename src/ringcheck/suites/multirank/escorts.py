@@ -24,6 +24,7 @@ from ringcheck.runner.hang_evidence import HangEvidence
 from ringcheck.runner.hub import ESCORT
 from ringcheck.runner.job import Job, Launch
 from ringcheck.runner.rank_group import RankError, RankGroup
+from ringcheck.runner.reach import Reach
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Lease
 from ringcheck.runner.world import check_hosts, check_linking, check_world
@@ -147,7 +148,8 @@ class Escorts:
             self._group.send(rank, b"dump %d" % pid)
         if pythons:
             await asyncio.sleep(_DUMP_SECONDS)  # a dump has no end mark
-        return await self._group.probe.examine(self._group.folder, self._stacks, doing)
+        probe, folder = self._group.probe, self._group.folder
+        return await probe.examine(folder, self._stacks, doing, couriers=self.job.couriers)
 
     def _describe(
         self, job: Job, command: Callable[[Path], Command], group_env: EnvChanges, folder: Path
@@ -170,7 +172,13 @@ class Escorts:
             job,
             commands=self.team.launcher.wrap(escorted, self._placement),
             reproduce=self.team.shell_line(bare, self._placement),
+            reach=self._reach(bare) if self.team.remote else None,
         )
+
+    def _reach(self, command: Command) -> Reach:
+        paths = (suite.path for suite in self._suite.parts or [self._suite])
+        needs: list[Path | str] = [self._suite.cwd, command.argv[0], *filter(Path.exists, paths)]
+        return Reach(self.team.launcher, self._placement, needs)
 
     async def _admit(self) -> None:
         try:
