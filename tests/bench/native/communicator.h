@@ -18,6 +18,12 @@ inline void insist(bool holds, const char* otherwise) {
   if (!holds) fprintf(stderr, "the RCCL double: %s\n", otherwise), abort();
 }
 
+// Hundreds of ranks on a few cores need a longer DOUBLE_POLL_US, or those that wait starve the rest.
+inline void pause_for_peer() {
+  static const char* asked = getenv("DOUBLE_POLL_US");
+  usleep(asked ? atoi(asked) : 20);
+}
+
 // A label says what a message is for, so that calls that do not match cannot pass as a pair.
 class Mail {
   std::string prefix;
@@ -44,7 +50,7 @@ class Mail {
   Bytes receive(int rank, int peer, int label, size_t size) {
     std::string name = path(peer, rank, received[peer]++);
     FILE* file;
-    while (!(file = fopen(name.c_str(), "r"))) usleep(20);
+    while (!(file = fopen(name.c_str(), "r"))) pause_for_peer();
     Bytes data(size);
     int theirs;
     insist(fread(&theirs, sizeof theirs, 1, file) == 1 && theirs == label, "ranks make different calls");

@@ -73,7 +73,7 @@ struct Kernel {
     for (const Exchange& call : calls) call.send(unread);
     for (const Exchange& call : calls) call.receive();
     for (const std::string& file : unread)
-      while (access(file.c_str(), F_OK) == 0) usleep(20);
+      while (access(file.c_str(), F_OK) == 0) pause_for_peer();
   }
 
   ncclResult_t launch() const {
