@@ -8,6 +8,7 @@ from typing import NamedTuple, get_args
 from ringcheck.analysis.rules import Depth, Rule
 from ringcheck.analysis.rules.hit import Hit
 from ringcheck.analysis.rules.matching import Matcher, all_rules
+from ringcheck.analysis.rules.rule import FIRST_CONTACT
 from ringcheck.model.explain.lines import WARN_MARK, Block
 from ringcheck.model.run.finding_codes import CODES, Severity
 from ringcheck.model.run.findings import Finding
@@ -186,7 +187,10 @@ def _unexplained(errors: list[_Message], beside: Collection[str]) -> set[str]:
     if not errors:
         return set(beside)
     lead = errors[0].rule
-    return {lead.code, lead.family, *(beside if lead.depth is Depth.EXIT else ())}
+    if lead.depth is Depth.EXIT:
+        return {lead.code, lead.family, *beside}
+    is_hang = lead.code in ("collective_timeout", "time_limit")
+    return {lead.code, lead.family, *({FIRST_CONTACT}.intersection(beside) if is_hang else ())}
 
 
 def _deepest_clue(effects: set[str], messages: list[_Message]) -> _Message | None:

@@ -47,6 +47,7 @@ def explain_log(path: str, blocks: Iterable[Block], clues: Clues | None = None) 
     if job and clues:
         job.finish()
         rows = (line for run in invocations for line in run.row_lines)
+        clues.has_rows = any(run.benchmark.rows for run in invocations)
         clues.last_row = max(rows, default=0) if passed else None
     found = diagnosis.findings(passed=passed)
     if clues and clues.processes.closing and not invocations and diagnosis.is_only_teardown():

@@ -337,3 +337,61 @@ def test_spawn_tells_whose_traceback_it_shows():
         *raised("KeyError: 'x'"),
     ]
     assert who({"job.log": lines})[:2] == ("exception", (1,))
+
+
+@pytest.mark.parametrize("early", ["ModuleNotFoundError: No module named 'x'", "OSError: offline"])
+@pytest.mark.parametrize(
+    ("end", "code"),
+    [
+        ([*map(timeout, (0, 1, 3)), *torchrun_end(range(4), 0)], "rank_absent"),
+        (torchrun_end(range(4), 2, status=-9), "rank_died"),
+        ([*raised("KeyError: 'x'", "[rank2]: "), *torchrun_end(range(4), 2, 1)], "exception"),
+    ],
+)
+def test_a_traceback_that_the_job_outlived_is_not_the_cause(early, end, code):
+    cause = cause_of(write("job", {"job.log": [*raised(early), *["step"] * 30, *end]}))
+    assert (cause.code, cause.ranks, cause.evidence.line > 30) == (code, (2,), True)
+
+
+def test_an_unmarked_traceback_stays_the_cause_where_its_rank_exited():
+    lines = [*raised("KeyError: 'x'"), *["step"] * 30, *map(timeout, (0, 1, 3))]
+    assert who({"job.log": [*lines, *torchrun_end(range(4), 2, 1)]})[:2] == ("exception", (2,))
+
+
+@pytest.mark.parametrize(("signal", "ranks", "hosts"), [(11, (2,), ("n2",)), (9, (), ())])
+def test_the_ranks_that_their_launcher_killed_are_not_named(signal, ranks, hosts):
+    lines = ["=   RANK 0 PID 700 RUNNING AT n1", "=   KILLED BY SIGNAL: 9 (Killed)"]
+    lines += ["=   RANK 2 PID 700 RUNNING AT n2", f"=   KILLED BY SIGNAL: {signal}"]
+    assert who({"job.log": lines}) == ("rank_died", ranks, hosts)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "number", "code"),
+    [(4, 1, "wrong_interface"), (4, 900, "collective_timeout"), (2, 1, "collective_timeout")],
+    ids=["first call", "later", "one host"],
+)
+def test_a_bridge_explains_only_a_hang_in_the_first_call_between_hosts(ranks, number, code):
+    bridge = f"{origin(0)} NCCL INFO NET/Socket : Using [0]ib0:10.0.0.1<0> [1]virbr0:192.168.9.1<0>"
+    lines = [bridge, *start(range(ranks), ranks), *(timeout(r, number) for r in range(ranks))]
+    assert who({"job.log": lines})[0] == code
+
+
+def test_the_host_without_rdma_is_named_where_the_ranks_then_misread_each_other():
+    lines = [
+        f"{origin(0)} NCCL INFO Using network IB",
+        f"{origin(2)} NCCL INFO Using network Socket",
+    ]
+    lines += [f"{origin(0)} misc/socket.cc:505 NCCL WARN socketFinalizeAccept: wrong type 3 != 4"]
+    assert who({"job.log": lines})[::2] == ("ranks_differ", ("n2",))
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_healthy"),
+    [
+        (["ERROR: no plugin", *start()], True),
+        ([*start(), "ERROR: no plugin", *["step"] * 5, f"{origin(0)} {DESTROYED}"], True),
+        ([*start(), "ERROR: the sums differ", *[f"{origin(0)} {DESTROYED}"] * 5], False),
+    ],
+)
+def test_an_unknown_error_is_outlived_by_work_and_not_by_a_clean_up(lines, is_healthy):
+    assert jobs_of(write("job", {"job.log": lines}))[0].is_healthy == is_healthy

@@ -12,6 +12,7 @@ import pytest
 
 from ringcheck.analysis.rules import Depth, deaths
 from ringcheck.analysis.rules.matching import Matcher
+from ringcheck.analysis.rules.rule import FIRST_CONTACT
 from ringcheck.analysis.rules.table import RULES
 from ringcheck.model.explain.lines import Block
 from ringcheck.model.run.finding_codes import CODES
@@ -56,7 +57,7 @@ def test_a_message_uses_only_groups_that_its_pattern_has():
 
 
 def test_rules_refer_only_to_codes_and_families_that_exist():
-    known = {*CODES, *(rule.family for rule in RULES)}
+    known = {*CODES, FIRST_CONTACT, *(rule.family for rule in RULES)}
     for rule in RULES:
         assert {*rule.leads_to, *rule.follows, *rule.unless} <= known, rule
 

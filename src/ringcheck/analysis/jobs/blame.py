@@ -60,6 +60,9 @@ class Attribution:
             if hit.rule.blames is Blame.NAMED and hit.rule.advice == message.hit.rule.advice
         ]
         named = [who for line in naming for who in self._named(*line)]
+        hosts = {who.host for who in named} - {None}
+        if message.finding.code == "rank_died" and len(hosts) > 1 and hosts >= self.roster.hosts:
+            return blaming(message.finding, ())  # its launcher lists those that it killed too
         if any(who.rank is not None or who.host for who in named):
             return blaming(message.finding, named)
         own = [line for line in message.lines if line[1].rule.blames in (Blame.RANK, Blame.HOST)]

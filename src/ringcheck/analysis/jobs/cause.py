@@ -17,11 +17,12 @@ from ringcheck.analysis.jobs.ending import (
 from ringcheck.analysis.jobs.hangs import Account, compare_progress
 from ringcheck.analysis.jobs.messages import EXCEPTION, LOST_PEER, TIMEOUT, Messages
 from ringcheck.analysis.rules import Blame, Depth
+from ringcheck.analysis.rules.rule import FIRST_CONTACT
 from ringcheck.model.explain.processes import Who
 from ringcheck.model.run.findings import Finding, worst_first
 
 # These say that ranks disagree, but not which.
-_DISAGREEMENTS = ("size_mismatch", "collective_mismatch", "mixed_libraries")
+_DISAGREEMENTS = ("size_mismatch", "collective_mismatch", "mixed_libraries", "ranks_disagree")
 _MAX_LINES_TO_RETURN = 200  # from a warning to the error that the library makes of it
 
 
@@ -42,6 +43,8 @@ def diagnose_job(
     joined = Diagnosis()
     for each in clues:
         joined.absorb(each.messages)
+    if failed and _never_got_across(clues, beside):
+        beside = {*beside, FIRST_CONTACT}
     ranked = joined.ranked(passed=not failed, beside=beside)
     error = None if failed or ended else unsurvived_error(clues)
     if not (failed or error or _leaves_doubts(clues, ranked)):
@@ -72,6 +75,14 @@ def diagnose_job(
     for finding in (*filter(None, [cause]), *decided, *statuses, *known, *unlike):
         unique.setdefault((finding.code, finding.evidence, finding.message), finding)
     return worst_first(map(messages.with_hosts, unique.values()))
+
+
+def _never_got_across(clues: Sequence[Clues], beside: Collection[str]) -> bool:
+    """Whether a job on several hosts stopped in its first collective."""
+    hosts = {who.host for each in clues for who in each.processes.sightings} - {None}
+    stuck = {standing.stuck for each in clues for _, standing in each.watchdog} - {None}
+    is_empty = "truncated" in beside and not any(each.has_rows for each in clues)
+    return len(hosts) > 1 and (is_empty or stuck == {1})
 
 
 def _is_no_news(account: Finding, cause: Finding) -> bool:

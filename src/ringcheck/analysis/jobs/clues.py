@@ -15,4 +15,5 @@ class Clues:
     watchdog: list[tuple[int, Standing]] = field(default_factory=list)  # each with its rank
     calls: list[CallLog] = field(default_factory=list)
     dump: Dump | None = None
+    has_rows: bool = False
     last_row: int | None = None  # the line of it, if the file's benchmarks all ran to their end

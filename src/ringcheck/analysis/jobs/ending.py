@@ -8,7 +8,7 @@ from ringcheck.analysis.diagnosis import Diagnosed
 from ringcheck.analysis.jobs.blame import Attribution
 from ringcheck.analysis.jobs.clues import Clues
 from ringcheck.analysis.rules.hit import Hit
-from ringcheck.model.explain.processes import Who
+from ringcheck.model.explain.processes import LastError, Who
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
 
@@ -46,14 +46,22 @@ def unsurvived_error(clues: Sequence[Clues]) -> Finding | None:
     if not any(each.processes.sightings for each in clues):
         return None
     for own in clues:
-        found, error = own.processes, own.processes.last_error
-        if not (error and error.line) or own.last_row or (found.closing or 0) > error.line:
-            continue
-        if not any(_ends_job(each) for each in clues if each is not own):
-            message = f"the log ends with an error: {(error.text or '')[:_MAX_QUOTED]}"
-            finding = Finding.of("program_failed", message, advice=_ABOVE, evidence=error)
-            return finding if found.last_line - error.line < _LAST_LINES else _open_end(finding)
+        error = own.processes.last_error
+        if error and not _outlived(own, error, clues):
+            message = f"the log ends with an error: {(error.evidence.text or '')[:_MAX_QUOTED]}"
+            finding = Finding.of("program_failed", message, advice=_ABOVE, evidence=error.evidence)
+            return finding if error.lines_after < _LAST_LINES else _open_end(finding)
     return None
+
+
+def _outlived(own: Clues, error: LastError, clues: Sequence[Clues]) -> bool:
+    found = own.processes
+    began = (seat.line or 0 for seat in found.seats.values())
+    # A program that gives up may still destroy its communicators, but it prints little more.
+    destroyed = found.end if error.lines_after >= _LAST_LINES else None
+    if own.last_row or max(found.closing or 0, destroyed or 0, *began) > error.line:
+        return True
+    return any(_ends_job(each) for each in clues if each is not own)
 
 
 def unsurvived_difference(difference: Finding, clues: Iterable[Finding]) -> Finding:

@@ -14,6 +14,7 @@ from ringcheck.model.run.findings import Finding
 
 TIMEOUT, LOST_PEER, EXCEPTION = "collective_timeout", "peer_lost", "exception"
 
+_MIN_LINES_OF_WORK = 20  # after a traceback, that show that the job went on
 _ENDINGS = ("rank_died", "program_failed", "time_limit", EXCEPTION)
 
 
@@ -42,7 +43,11 @@ class Messages:
 
     def lead(self, *, hang_is_explained: bool) -> Diagnosed | None:
         """The deepest error that did not follow from the ranks' giving up."""
-        errors = [each for each in self.errors if not self._is_aftermath(each, hang_is_explained)]
+        errors = [
+            each
+            for each in self.errors
+            if not (self._is_aftermath(each, hang_is_explained) or self._was_survived(each))
+        ]
         if errors and errors[0].finding.code == EXCEPTION:
             return self._first_raised(errors)
         return next(iter(errors), None)
@@ -104,6 +109,21 @@ class Messages:
         if culprits := self.finding(message).ranks:
             return {rank for _, rank in earlier}.issuperset(culprits)
         return any(code == TIMEOUT for code, _ in earlier)
+
+    def _was_survived(self, message: Diagnosed) -> bool:
+        """Programs log tracebacks and go on. PyTorch marks one that ends a rank with `[rank3]:`."""
+        if not all(hit.is_sequel and hit.start == 0 for _, hit in message.lines):
+            return False
+        if message.hit.rule.code not in (EXCEPTION, "missing_library"):
+            return False
+        long_after = max(hit.number for _, hit in message.lines) + _MIN_LINES_OF_WORK
+        later = [e for e in self.errors if e.path == message.path and e.hit.number > long_after]
+        if any(e.finding.code == EXCEPTION and e.hit.line.startswith("[rank") for e in later):
+            return True
+        # An exception that is not caught gives an exit status, and no signal.
+        statuses = [end.status for each in self._clues for end in each.processes.exits]
+        ends = any(each.finding.code in (TIMEOUT, "rank_died") for each in later)
+        return ends and max(statuses, default=0) < 0
 
     def _symptoms_before(self, message: Diagnosed) -> Iterator[tuple[str, int | None]]:
         """The code and the rank of each."""

@@ -123,7 +123,7 @@ _REPORTS = (
     ),
     _Report(
         ("RUNNING AT",),
-        rf"PID {PID} RUNNING AT {HOST}\n.*(?:EXIT CODE|BY SIGNAL): <signal>",
+        rf"(?:RANK {RANK} )?PID {PID} RUNNING AT {HOST}\n.*(?:EXIT CODE|BY SIGNAL): <signal>",
         "process {pid} on {host}",
         below=1,
         lists_all=True,
@@ -151,6 +151,8 @@ _BEFORE_A_CLEAN_UP = ("collective_timeout", "time_limit", "call_returned", "ende
 def _rule(report: _Report, signal: _Signal) -> Rule:
     spellings = rf"(?:{signal.number}|{128 + signal.number}|{signal.name}|{signal.words})\b"
     of_a_rank = report.code == "rank_died"
+    may_be_clean_up = report.lists_all and signal is _KILL
+    family = "crash" if not of_a_rank else "" if signal is _KILL else "rank_crashed"
     return Rule(
         report.code,
         report.signs,
@@ -162,9 +164,9 @@ def _rule(report: _Report, signal: _Signal) -> Rule:
         fatal=True,
         above=report.above,
         below=report.below,
-        family="" if of_a_rank else "crash",
-        follows=_BEFORE_A_CLEAN_UP if report.lists_all and signal is _KILL else (),
-        unless=() if of_a_rank else ("rank_died",),
+        family=family,
+        follows=_BEFORE_A_CLEAN_UP if may_be_clean_up else (),
+        unless=("rank_died",) if not of_a_rank else ("rank_crashed",) if may_be_clean_up else (),
     )
 
 

@@ -20,6 +20,7 @@ class Hit:
     number: int
     line: str  # from its start; a very long one is cut
     start: int  # of the rule's sign in the line
+    is_sequel: bool = False  # an earlier line gave it its meaning, as a traceback does
 
     @property
     def ranks(self) -> tuple[int, ...]:

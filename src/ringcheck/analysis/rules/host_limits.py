@@ -63,4 +63,13 @@ RULES = (
         r".*(?P<why>No space left on device|Disk quota exceeded)",
         blames=Blame.RANK,
     ),
+    Rule(
+        "disk_full",
+        ("PytorchStreamWriter failed writing",),
+        "PyTorch could not write a checkpoint, as happens when the disk is full",
+        "see the free space and the quota of the disk that holds the checkpoints",
+        "Python raised ",
+        depth=Depth.FAULT,
+        blames=Blame.RANK,
+    ),
 )

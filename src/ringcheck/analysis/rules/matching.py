@@ -52,9 +52,10 @@ class Matcher:
         found = dict(self._in_info_lines(block)) | dict(self._in_other_lines(block))
         for at, start, text in self._sequels.find(block):
             signs = _signs_among(shape_of(text[:_MAX_CHARACTERS]))
-            if known := _first_match(signs, [text], 0):
+            saw_more = at in found and found[at].rule.above
+            if not saw_more and (known := _first_match(signs, [text], 0)):
                 line = block.lines[at][:_MAX_CHARACTERS]
-                found[at] = Hit(known.rule, known.groups, block.first + at, line, start)
+                found[at] = Hit(known.rule, known.groups, block.first + at, line, start, True)
         if len(self._seen) > _MAX_MESSAGES:
             self._seen = Counter(dict(self._seen.most_common(_MAX_MESSAGES // 10)))
         return [found[at] for at in sorted(found)]

@@ -94,6 +94,14 @@ RULES = (
         "Python raised |Error: Timed",
     ),
     _rendezvous(
+        ("Socket Timeout", "wait timeout after"),
+        "not all hosts joined the rendezvous in time",
+        "check that every host's launcher started, with the same --nnodes and address, and with a "
+        "--node-rank of its own",
+        r"(?s)in (?:_assign_worker_ranks|get_all)\n.*Error: (?:Socket T|wait t)imeout",
+        above=12,
+    ),
+    _rendezvous(
         ("RendezvousConnectionError", "RendezvousClosedError"),
         "a launcher has no connection to the rendezvous",
         "read the log of the host in --rdzv-endpoint; if its launcher was alive, check that its "

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 
+# For `leads_to`: a job on several hosts stopped in its first collective.
+FIRST_CONTACT = "first_contact"
+
 
 class Depth(IntEnum):
     """How near a message is to the root of a failure."""

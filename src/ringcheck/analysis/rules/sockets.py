@@ -3,7 +3,7 @@
 from functools import partial
 
 from ringcheck.analysis.rules.patterns import LIBRARY_SAYS, PEER, QUOTE
-from ringcheck.analysis.rules.rule import Blame, Depth, Rule, nccl
+from ringcheck.analysis.rules.rule import FIRST_CONTACT, Blame, Depth, Rule, nccl
 
 _clue = partial(Rule, depth=Depth.CLUE, blames=Blame.HOST, at_info=True)
 
@@ -47,7 +47,7 @@ RULES = (
         "NCCL chose the local or virtual interface {name}, which other hosts cannot reach",
         _SHARED,
         rf"Using.*?[ \]](?P<name>{_VIRTUAL}[\w.-]*):",
-        leads_to=("connect_failed",),
+        leads_to=("connect_failed", FIRST_CONTACT),
     ),
     _clue(
         "wrong_interface",
@@ -55,7 +55,7 @@ RULES = (
         "NCCL chose {name}, whose address {address} other hosts cannot reach",
         _SHARED + "; start a container with --network=host",
         r"Using.*?[ \]](?P<name>[\w.-]+):(?:\w+:)?(?P<address>(?:169\.254|172\.17\.0)\.[\d.]+)<",
-        leads_to=("connect_failed",),
+        leads_to=("connect_failed", FIRST_CONTACT),
     ),
     _clue("wrong_interface", _USING, "", "", family="interface_found"),
     _clue(

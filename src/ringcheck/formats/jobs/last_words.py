@@ -4,7 +4,7 @@ import re
 from collections import deque
 
 from ringcheck.model.explain.lines import WARN_MARK, Block, Line
-from ringcheck.model.run.findings import Evidence
+from ringcheck.model.explain.processes import LastError
 
 _LAST_LINES = 30
 _MAX_CHARACTERS = 500
@@ -30,10 +30,10 @@ class LastWords:
         places = block.others[-4 * _LAST_LINES :]
         self._tail.extend((block.first + at, block.lines[at]) for at in places if block.lines[at])
 
-    def finish(self) -> Evidence | None:
+    def finish(self) -> LastError | None:
         """The last such line."""
-        for number, line in reversed(self._tail):
+        for after, (number, line) in enumerate(reversed(self._tail)):
             text = line[:_MAX_CHARACTERS]
             if WARN_MARK not in line and _ERROR.search(text) and not _NO_ERROR.search(text):
-                return Line.quoting(number, line).evidence(self._path)
+                return LastError(Line.quoting(number, line).evidence(self._path), number, after)
         return None

@@ -51,6 +51,14 @@ class Exit(NamedTuple):
     status: int  # negative for a signal
 
 
+class LastError(NamedTuple):
+    """A line near the end of a log that reads like an error."""
+
+    evidence: Evidence
+    line: int
+    lines_after: int  # other than the library's INFO lines
+
+
 @dataclass
 class Processes:
     writer: Who = field(default_factory=Who)  # as far as the name of the file tells
@@ -68,6 +76,6 @@ class Processes:
     end: int | None = None  # the last line which shows that the work reached its end
     bootstrap: int | None = None  # the first line on which a process begins to initialise
     closing: int | None = None  # the last such line of the program or its launcher
-    last_error: Evidence | None = None  # a line near the end that reads like an error
+    last_error: LastError | None = None
     last_return: int | None = None  # the last line on which the library passes an error up
     last_line: int = 0  # that is not blank
