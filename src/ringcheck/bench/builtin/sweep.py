@@ -53,6 +53,7 @@ class Sweep:
                 graph_launches=timing.graph_launches or 0,
                 root=timing.root,
                 single_calls=self.matrix.single_calls,
+                stays_awake=self.seat is None,
             )
             actual = operation.row_bytes(size, self.ranks)
             doing = f"{operation.id} at {format_size(actual)}"

@@ -96,6 +96,7 @@ class Measure(_Message, frozen=True):
     root: int = 0
     single_calls: int = 0  # further ones, each timed by itself
     checks: bool = True  # False for more times of a size that has just been checked
+    stays_awake: bool = False  # afterwards, until the next request; not while others measure
 
 
 class Mismatch(Struct, frozen=True):

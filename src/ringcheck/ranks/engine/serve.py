@@ -1,5 +1,6 @@
 """One process of the engine: does what ringcheck asks, and ends when ringcheck does."""
 
+import ctypes
 import faulthandler
 import os
 import queue
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from ringcheck.ranks.engine.checking.interpreter import Interpreter
 
 _WATCH_SECONDS = 0.2
+_AWAKE_SECONDS = 0.01  # far longer than ringcheck takes to record a row
 _RUNTIMES = ("CUDA", "HIP", "ROCR")
 
 
@@ -56,6 +58,8 @@ def serve() -> None:
         server = _Server(load, backend, tracker, lambda: reply(engine.Working()))
         while not isinstance(request := requests.get(), engine.Finish):
             reply(server.answer(request))
+            if isinstance(request, engine.Measure) and request.stays_awake:
+                stay_awake(requests, _AWAKE_SECONDS)
         tracker.mark("shutting the library down")
         backend.close()
         reply(engine.Done())
@@ -67,6 +71,14 @@ def serve() -> None:
         reply(engine.Failure(str(error) or type(error).__name__, step, of_host))
         # To exit now would make the launcher kill the others, and hide who failed first.
         threading.Event().wait()
+
+
+def stay_awake(requests: "queue.SimpleQueue[engine.Request]", seconds: float) -> None:
+    """Polls for a request. A thread that sleeps wakes on any core, and is slow there at first."""
+    give_way = ctypes.CDLL(None).sched_yield  # unlike os.sched_yield, it always lets go of the GIL
+    deadline = time.monotonic() + seconds
+    while requests.empty() and time.monotonic() < deadline:
+        give_way()
 
 
 def _has_gpu() -> bool:
