@@ -262,3 +262,18 @@ def test_each_waiting_rank_is_told_in_the_group_in_which_it_first_waited():
     message = cause_of(RECORDED / "jobs" / "absent" / "job.log").message
     waits = re.findall(r"ranks? ([\d, -]+) waits? in collective 4 of group (\d)", message)
     assert sorted(waits) == [("0", "3"), ("1", "4"), ("2", "2")]
+
+
+@pytest.mark.parametrize("files", ["*", "*rank*"])
+@pytest.mark.parametrize(
+    ("job", "lost", "rank"), [("absent", 2, 3), ("diverged", 3, 4), ("diverged", 5, 4)]
+)
+def test_a_witness_whose_dump_is_missing_is_not_named(job, lost, rank, files):
+    kept = (p for p in (RECORDED / "jobs" / job).glob(files) if not p.name.endswith(f"_{lost}"))
+    assert cause_of(*kept).ranks == (rank,)
+
+
+def test_the_dumps_of_the_others_do_not_hide_the_call_that_the_log_shows():
+    kept = (p for p in (RECORDED / "jobs" / "diverged").iterdir() if not p.name.endswith("_4"))
+    cause = cause_of(*kept)
+    assert (cause.code, cause.ranks) == ("collective_mismatch", (4,))

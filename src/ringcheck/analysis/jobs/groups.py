@@ -94,10 +94,13 @@ def some_ranks(ranks: Collection[int]) -> str:
     return f"{counted(len(ranks), 'rank')} ({', '.join(map(str, sorted(ranks)[:3]))}, ...)"
 
 
-def pytorch_progress(clues: Sequence[Clues], roster: Roster) -> Progress:
+def pytorch_progress(
+    clues: Sequence[Clues], roster: Roster, *, with_dumps: bool = True
+) -> Progress:
     """From the flight recorder, and from the watchdog for what that lacks."""
     groups: dict[str, Group] = {}
-    dumps = {d.rank: d for each in clues if (d := each.dump) and d.rank is not None}
+    found = (each.dump for each in clues if with_dumps)
+    dumps = {dump.rank: dump for dump in found if dump and dump.rank is not None}
     for rank, dump in dumps.items():
         for standing in dump.standings:
             group = groups.setdefault(standing.group, Group(standing.group))

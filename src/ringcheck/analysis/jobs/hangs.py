@@ -56,7 +56,13 @@ def compare_progress(clues: Sequence[Clues], roster: Roster, symptoms: Symptoms)
     """Tries the surest kinds of evidence first."""
     pytorch = _Hang(pytorch_progress(clues, roster), clues, roster, symptoms)
     library = _Hang(library_progress(clues, roster), clues, roster, symptoms)
-    if found := _best(pytorch.proven, library.proven):
+
+    def logged() -> list[Finding]:
+        """The watchdog still shows the call of a rank that has left no dump."""
+        progress = pytorch_progress(clues, roster, with_dumps=False)
+        return [found for found, _ in mismatches(progress, failed=symptoms.failed) if found.ranks]
+
+    if found := _best(pytorch.proven, logged, library.proven):
         return Account(found, is_proven=True)
     return Account(
         _best(pytorch.silent, pytorch.odd, library.odd, pytorch.never_started, pytorch.undecided)
@@ -109,8 +115,16 @@ class _Hang:
         found = [finding for finding, _ in wrong]
         found += absences(self._progress, self._waits, self._waiting | excused)
         if found:
-            found += self._silent_among([wait for wait in self._waits if wait.unknown])
+            unseen = self._may_wait_for({rank for finding in found for rank in finding.ranks})
+            found += self._silent_among([w for w in self._waits if (w.unknown or set()) - unseen])
         return sorted(found, key=lambda finding: not finding.ranks)
+
+    def _may_wait_for(self, culprits: set[int]) -> set[int]:
+        """Without a log, a rank whose dump is missing may be held up by these like the others."""
+        if self._symptoms.timed_out or self._symptoms.lost_a_peer:
+            return set()
+        groups = (group.members or () for group in self._progress.groups if not group.is_world)
+        return {rank for members in groups if not culprits.isdisjoint(members) for rank in members}
 
     def silent(self) -> list[Finding]:
         """The few ranks of which nothing is heard, while all the others wait."""
