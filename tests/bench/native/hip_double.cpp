@@ -177,7 +177,8 @@ hipError_t hipStreamQuery(hipStream_t stream) {
   if (stream->capture) return hipErrorInvalidValue;
   // This GPU runs on the CPUs, which a caller that polls must leave to it.
   auto idle = [&] { return stream->queue.empty(); };
-  return stream->drained.wait_for(lock, std::chrono::milliseconds(1), idle) ? hipSuccess : hipErrorNotReady;
+  static const std::chrono::microseconds patience(setting("DOUBLE_POLL_US", 1000));
+  return stream->drained.wait_for(lock, patience, idle) ? hipSuccess : hipErrorNotReady;
 }
 hipError_t hipStreamSynchronize(hipStream_t stream) {
   hipError_t state;
