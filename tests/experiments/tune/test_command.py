@@ -12,7 +12,8 @@ from ringcheck.experiments.tune.timer import BenchTimer
 from ringcheck.host.gpus.inventory import detect_gpus
 from ringcheck.model.run.tuning import Setting
 from support.build import compiled
-from support.cli import in_process, read_result
+from support.cli import in_process, read_result, ringcheck
+from support.clusters import host_file, under
 from support.libraries import before_rccl_double, rccl_double
 from support.plans import run_work
 
@@ -119,6 +120,19 @@ def test_a_plugin_that_applies_the_file_verifies_it(binaries):
     assert result["reason"].endswith("verified with the plugin")
     for curve in result["comparisons"][0]["curves"]:
         assert curve["sizes"][-1]["ratio"] < 0.7
+
+
+@pytest.mark.xdist_group("hosts")
+def test_a_plugin_is_verified_on_a_host_that_reads_a_copy_of_the_file(binaries, hosts):
+    plugin = compiled("libtuner.so", [NATIVE / "file_tuner.cpp"], "-shared", "-fPIC")
+    flags, options = under(hosts, "mpich")
+    flags += (*binaries, *TWO_SIZES, *NO_TIME, *host_file("h1:2"), "--ranks-per-process", 2)
+    Path("private").mkdir()
+    with hosts.without("private", "h1"):
+        ringcheck(
+            "tune", *flags, "--tuner-plugin", plugin, "--out", "private/run", expect=3, **options
+        )
+    assert read_result("private/run")["tuning"]["verified"]
 
 
 def test_a_plugin_is_not_verified_by_a_log_that_shows_no_choice(binaries):
