@@ -47,16 +47,22 @@ def test_a_host_without_a_route_back_is_named(hosts):
     assert_set_up_blamed(result, "h2 cannot reach ringcheck (127.0.0.1: ")
 
 
-def test_a_host_that_lacks_the_library_or_what_that_needs_is_named(hosts):
+def test_a_host_that_lacks_what_the_library_needs_is_named(hosts):
+    with hosts.without(hip_double().parent, "h2"):
+        result = gpu_bench(*host_file(*TWO_HOSTS), expect=2, **hosts.inside())
+    lack = f"cannot load {rccl_double()}: {hip_double()}"
+    assert_set_up_blamed(result, f"h2 cannot take part: {lack}")
+
+
+def test_each_host_that_lacks_the_library_is_named_though_one_starts_late(hosts, script):
     Path("build").mkdir()
     library = Path(shutil.copy(rccl_double(), "build")).absolute()
-    flags = ("--library", library, *host_file("h1:1", "h2:1", "h3:1"), *ONE_SIZE)
-    with hosts.without("build", "h2", "h3"):
-        result = bench(*flags, expect=2, **hosts.inside())
-    assert_set_up_blamed(result, f"each of h2, h3 lacks {library};")
-    with hosts.without(hip_double().parent, "h3"):
-        result = bench(*flags, expect=2, **hosts.inside())
-    assert_set_up_blamed(result, f"h3 cannot take part: cannot load {library}: {hip_double()}")
+    ssh = script("ssh", 'case " $* " in *" h2 "*) sleep 1;; esac; exec /usr/bin/ssh "$@"')
+    flags, options = under(hosts, "mpich", env={"HYDRA_LAUNCHER_EXEC": Path(ssh).absolute()})
+    flags += ("--library", library, *host_file(*TWO_HOSTS), *ONE_SIZE)
+    with hosts.without("build", "h1", "h2"):
+        result = bench(*flags, expect=2, **options)
+    assert_set_up_blamed(result, f"each of h1, h2 lacks {library};")
 
 
 def test_a_host_that_lacks_the_tests_is_named(hosts):

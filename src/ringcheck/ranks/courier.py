@@ -220,6 +220,7 @@ def main(argv: list[str]) -> NoReturn:
         _tell(link, problem=os.fsencode(problem).decode(errors="replace"))
         link.receive()  # to end now would hide what other hosts lack
         sys.exit(1)
+    _tell(link, has_started=True)
     _end_as(courier.attend())
 
 

@@ -24,13 +24,15 @@ from ringcheck.model.launch.environment import device_choices
 from ringcheck.model.launch.hello import Hello
 from ringcheck.model.launch.placement import Placement
 from ringcheck.model.launch.stacks import Stack
+from ringcheck.process.deadline import within
 from ringcheck.runner.hub import COURIER, Hub
 from ringcheck.runner.parcels import Parcels, Piece
 from ringcheck.runner.reach import Reach
 from ringcheck.runner.readiness import ask_hosts, describe_problems
 
 _LINE = "RINGCHECK_COURIER"
-_SETTLE_SECONDS = 0.5  # for the other hosts to say what they lack
+_OTHERS_SECONDS = 10  # for the other hosts to say whether they lack something too
+_SETTLE_SECONDS = 0.5  # for their programs to fail alike
 _PATIENCE_SECONDS = 2
 _FILES_SECONDS = 3  # of silence, since a host may be what hangs
 _EXAMINE_SECONDS = 100
@@ -41,6 +43,7 @@ _LOG_HEAD_BYTES = 1 << 18
 
 class _News(msgspec.Struct):
     wants_files: bool = False
+    has_started: bool = False
     piece: Piece | None = None
     problem: str | None = None
     status: int | None = None
@@ -62,6 +65,8 @@ class Couriers:
         self._with_copies: set[int] = set()
         self._statuses: dict[int, int] = {}
         self._problems: dict[str, str] = {}  # by host
+        self._undecided = set(range(reach.placement.processes))  # neither started nor refused
+        self._all_decided = asyncio.Event()
         self._questions: dict[int, tuple[int, asyncio.Future[str]]] = {}  # with whom they went to
         self._numbers = count()
         self._pieces = 0
@@ -199,6 +204,10 @@ class Couriers:
 
     def _take(self, process: int, line: bytes) -> None:
         news = msgspec.json.decode(line, type=_News)
+        if news.has_started or news.problem:
+            self._undecided.discard(process)
+            if not self._undecided:
+                self._all_decided.set()
         if news.piece:
             self._pieces += 1
             self._parcels.store(process, news.piece)
@@ -222,7 +231,10 @@ class Couriers:
         return json.dumps({"entries": self._parcels.for_all() or [{"path": "/"}]}).encode()
 
     async def _give_up(self) -> None:
-        await asyncio.sleep(_SETTLE_SECONDS)
+        with suppress(asyncio.TimeoutError):
+            await within(self._all_decided.wait(), _OTHERS_SECONDS)
+        if not self._problems:
+            await asyncio.sleep(_SETTLE_SECONDS)
         self._stop()
 
     async def _dismiss(self, process: int, *, has_failed: bool) -> None:
