@@ -10,9 +10,9 @@ HAS_TORCH := $(shell python3 -c 'import importlib.util as u; print(u.find_spec("
 BEGIN = @rm -rf results/$@ && mkdir -p results/$@ build && echo results/$@ >> build/steps
 
 .NOTPARALLEL:
-.PHONY: all build unit ranks torch no-torch bench report notify keep
+.PHONY: all build unit ranks check torch no-torch bench report notify keep
 
-all: build unit ranks $(if $(HAS_TORCH),torch,no-torch) bench report notify keep
+all: build unit ranks check $(if $(HAS_TORCH),torch,no-torch) bench report notify keep
 
 # FAULT=NAME builds a copy of the source with faults/NAME.patch.
 build:
@@ -23,6 +23,10 @@ build:
 unit ranks:
 	$(BEGIN)
 	ringcheck test $@ --out results/$@ $(ARGS)
+
+check:
+	$(BEGIN)
+	ringcheck check --out results/$@ $(ARGS)
 
 torch:
 	$(BEGIN)

@@ -17,21 +17,19 @@ test:
   library: build/libring.so # put in use, and proven to have served the calls
   timeout: 10 # seconds until a test counts as hung
 
+check:
+  library: build/libring.so
+  seconds: 15
+  max-bytes: 64K # larger calls meet a fault of MPICH 5.0 itself
+
 torch:
   test-scope: builtin
   # library: ../nccl/build # on GPUs; PyTorch cannot use libring
 
 bench:
   library: build/libring.so
-  engine: mpi
-  ranks: 2
-  launcher-args: --bind-to core # ranks that wander between cores are noisy
   min-bytes: 128K
-  max-bytes: 256K
-  iters: 10
-  cycles: 30 # a launch counts with its median, which passes over short disturbances
-  sensitivity: 10% # where noise could hide that much, the step does not pass
-  launches: 120 # of each build, in turns; a steady machine needs fewer
+  max-bytes: 1M
 
 publish:
   notify-on: always # or failure

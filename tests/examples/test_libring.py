@@ -26,7 +26,7 @@ PROGRESS = re.compile(r"^\[\d+/\d+, .*\n", re.M)  # a busy machine gets more of 
 def project(monkeypatch):
     for name in ("cc", "make", "patch"):
         program(name, "build-essential")
-    made = shutil.ignore_patterns("build", "last-good", "report", "results", ".venv")
+    made = shutil.ignore_patterns("build", "history", "last-good", "report", "results", ".venv")
     shutil.copytree(EXAMPLE, ".", ignore=made, dirs_exist_ok=True)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     for name in ("MAKEFLAGS", "MAKELEVEL", "ARGS"):  # of `make test`
@@ -115,6 +115,23 @@ def test_a_wrong_sum(hook):
     assert "element 5 is 6, not 18" in only_message(hook)
     assert not Path("last-good").exists()
     assert Path("src/ring.c").read_text() == (EXAMPLE / "src/ring.c").read_text()
+
+
+def test_check_finds_the_wrong_sum(hook):
+    logs, failed = run_workflow(hook, "wrong-sum", check="--seconds 2 --seed 1 --max-bytes 1K")
+    assert failed == "check"
+    assert re.search(r"^FAILED: all_reduce, .* 2 ranks: the .*element", logs["check"], re.M)
+    assert Path("results/check/repro1.c").exists()
+
+
+@pytest.mark.parametrize("fault", ["wrong-sum", "hang", "slowdown"])
+def test_each_fault_can_be_planted_in_a_history_to_bisect(fault, monkeypatch):
+    subprocess.run(["sh", "faults/history.sh", fault], check=True)
+    subprocess.run(["make", "build", f"FAULT={fault}"], check=True)
+    assert Path("history/src/ring.c").read_text().startswith(Path("build/ring.c").read_text())
+    monkeypatch.chdir("history")
+    words = ("--good", "good", "--build", "make build", "--dry-run", "--", "bench")
+    assert "12 commits" in in_process("bisect", *words).stdout
 
 
 def test_a_hang(hook):

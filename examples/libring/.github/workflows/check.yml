@@ -40,6 +40,8 @@ jobs:
         run: make unit
       - name: Tests on three ranks
         run: make ranks
+      - name: Calls that ringcheck invents
+        run: make check
       - name: PyTorch on Gloo (does not use libring)
         run: make torch
       - name: Benchmark against the last good build
