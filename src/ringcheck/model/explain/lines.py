@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress, count, repeat
 from operator import not_
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from ringcheck.model.run.findings import Evidence
 
 _MAX_QUOTED = 400
+_LINES_AT_ONCE = 512
 
 # What stands between a debug line's origin and its message. RCCL prints the same.
 INFO_MARK = " NCCL INFO "
@@ -30,6 +32,13 @@ class Line(Struct, frozen=True, gc=False):
         return Evidence(path, self.number, self.text)
 
 
+class _Columns(NamedTuple):
+    heads: list[str]
+    marks: list[str]
+    messages: list[str]
+    distinct: dict[str, str]  # of the messages
+
+
 @dataclass(frozen=True)
 class Block:
     """Whole lines of a file, and the views of them that all readers share.
@@ -47,36 +56,42 @@ class Block:
         return lines if lines[-1] else lines[:-1]
 
     @cached_property
-    def _parts(self) -> list[str]:
-        return list(chain.from_iterable(map(str.partition, self.lines, repeat(INFO_MARK))))
-
-    @cached_property
-    def _marks(self) -> list[str]:
-        return self._parts[1::3]
+    def _columns(self) -> _Columns:
+        """Equal texts become one object while they are in the CPU's cache, and stay there."""
+        found = _Columns([], [], [], {})
+        known_heads: dict[str, str] = {}
+        for start in range(0, len(self.lines), _LINES_AT_ONCE):
+            lines = self.lines[start : start + _LINES_AT_ONCE]
+            parts = list(chain.from_iterable(map(str.partition, lines, repeat(INFO_MARK))))
+            heads, messages = parts[0::3], parts[2::3]
+            found.heads.extend(map(known_heads.setdefault, heads, heads))
+            found.marks.extend(parts[1::3])
+            found.messages.extend(map(found.distinct.setdefault, messages, messages))
+        return found
 
     @cached_property
     def heads(self) -> list[str]:
         """Of each line, what stands before the INFO mark; all of it, if it has none."""
-        return self._parts[0::3]
+        return self._columns.heads
 
     @cached_property
     def info_heads(self) -> dict[str, None]:
         """The distinct heads of INFO lines, in order."""
-        return dict.fromkeys(compress(self.heads, self._marks))
+        return dict.fromkeys(compress(self.heads, self._columns.marks))
 
     @cached_property
     def messages(self) -> list[str]:
         """Of each line, what follows the INFO mark."""
-        return self._parts[2::3]
+        return self._columns.messages
 
     @cached_property
-    def distinct_messages(self) -> dict[str, None]:
-        return dict.fromkeys(self.messages)
+    def distinct_messages(self) -> Collection[str]:
+        return self._columns.distinct
 
     @cached_property
     def others(self) -> list[int]:
         """The indices of the lines that are not INFO lines."""
-        return list(compress(count(), map(not_, self._marks)))
+        return list(compress(count(), map(not_, self._columns.marks)))
 
     @cached_property
     def shapes(self) -> list[bytes]:
