@@ -23,6 +23,7 @@ from ringcheck.model.bench.comparison import DEFAULT_MARGIN, Criteria, Side
 
 LAUNCHES, MAX_LAUNCHES, SIZES, CYCLES = 10, 32, 20, 10
 CYCLE_NOISE, CYCLE_CORRELATION = 0.01, 0.6
+# The second is for equal builds. The first holds up to a true slowdown of the whole margin.
 MAX_FALSE_ALARMS, MAX_FALSE_ALARMS_WITH_STOPPING, MIN_CAUGHT = 0.05, 0.01, 0.95
 
 
@@ -148,11 +149,12 @@ def main():
                 print(f"| {' | '.join(heads)} |\n" + "|---" * len(heads) + "|")
             cells = (f"{rate:.1%}" for rate in found.values())
             print(f"| {name} | {world.name} | {' | '.join(cells)} |", flush=True)
-            if not is_real and found["until decided"] > MAX_FALSE_ALARMS_WITH_STOPPING:
+            if not effect[1] and found["until decided"] > MAX_FALSE_ALARMS_WITH_STOPPING:
                 missed.append(f"{name}, {world.name}: too many false alarms with stopping")
             if is_real and min(found["paired"], found["until decided"]) < MIN_CAUGHT:
                 missed.append(f"{name}, {world.name}: caught too seldom")
-            if not is_real and max(found["paired"], found["unpaired"]) > MAX_FALSE_ALARMS:
+            own = (found[method] for method in ("until decided", "paired", "unpaired"))
+            if not is_real and max(own) > MAX_FALSE_ALARMS:
                 missed.append(f"{world.name}: too many false alarms")
     sys.exit("\n".join(missed) or None)
 
