@@ -41,6 +41,13 @@ def test_a_dead_host_is_named(hosts, launcher):
     assert_set_up_blamed(result, f"down cannot be reached by {flags[1]}: {why}")
 
 
+def test_a_warning_does_not_hide_why_a_host_is_dead(hosts, script):
+    ssh = script("ssh", 'echo "Warning: an old option" >&2; exec /usr/bin/ssh "$@"')
+    flags, options = under(hosts, "mpich", env={"HYDRA_LAUNCHER_EXEC": Path(ssh).absolute()})
+    result = gpu_bench(*flags, *host_file("h1:1", f"{DOWN}:1"), expect=2, **options)
+    assert_set_up_blamed(result, "down cannot be reached by mpich: ssh: connect to host")
+
+
 def test_a_host_without_a_route_back_is_named(hosts):
     flags, options = under(hosts, "mpich", env={"RINGCHECK_ADDRESS": "127.0.0.1"}, host="h1")
     result = gpu_bench(*flags, *host_file(*TWO_HOSTS), expect=2, **options)

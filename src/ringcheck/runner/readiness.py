@@ -52,14 +52,19 @@ async def ask_hosts(
             return {host or name: problem for name, problem in answers if problem}
         if only_certain:
             return {}
-        lines = (line.strip("-= \0") for line in f"{said.stderr}\n{said.stdout}".splitlines())
-        why = next(filter(None, lines), said.problem or "no answer")[:_MAX_QUOTED]
+        why = _first_error(f"{said.stderr}\n{said.stdout}") or said.problem or "no answer"
         return {host: f"cannot be reached by {launcher.name}: {why}"} if host else {}
 
     async with Hub().listen(launcher, remote=True) as hub:
         hosts: list[str | None] = [host for host, _ in placement.hosts]
         found = await asyncio.gather(*map(ask, hosts or [None]))
     return {host: problem for each in found for host, problem in each.items()}
+
+
+def _first_error(output: str) -> str:
+    """ssh and the launchers may warn of something harmless before they say why they fail."""
+    lines = filter(None, (line.strip("-= \0") for line in output.splitlines()))
+    return min(lines, key=lambda line: "warning" in line.lower(), default="")[:_MAX_QUOTED]
 
 
 def describe_problems(problems: Mapping[str, str]) -> str:
