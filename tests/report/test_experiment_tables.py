@@ -50,4 +50,8 @@ def test_the_search_summary():
 
 def test_one_channel_is_slower_at_all_but_the_smallest_size():
     found = compare(logs("search_native"), logs("replay_custom_one"))
-    assert [size.shift for size in found.curves[0].sizes] == ["unchanged", "slower", "slower"]
+    sizes = found.curves[0].sizes
+    assert [size.shift for size in sizes] == ["unjudged", "slower", "slower"]
+    # Two launches per side could not have shown even 50% there.
+    assert sizes[0].ratio == pytest.approx(1, abs=0.05)
+    assert sizes[0].detectable > 0.5
