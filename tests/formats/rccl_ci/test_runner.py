@@ -139,6 +139,7 @@ def test_benchmarks_alone_take_the_release_build_unless_there_is_only_the_other(
     [
         ({"num_ranks": "auto"}, "", 8, False),
         ({"num_ranks": "auto", "num_nodes": 2}, "4", 8, False),
+        ({"num_ranks": "auto", "num_nodes": "auto"}, "4", 4, False),
         ({"num_ranks": 8, "num_gpus": 2}, "4", 8, True),
         ({"num_ranks": 8, "num_gpus": 0}, "4", 8, False),
         ({"num_ranks": 16, "num_nodes": 2, "num_gpus": 8}, "4", 16, True),

@@ -147,6 +147,28 @@ def test_a_dry_run_needs_no_build_and_shows_no_secret():
     assert "mpi_args: they are ignored" in other.stderr
 
 
+def test_auto_nodes_are_all_the_hosts_that_the_ranks_can_have():
+    arguments = config({"name": "t", "num_nodes": "auto", "num_ranks": "auto", "num_gpus": 4})
+
+    def command(*more):
+        return Run(*arguments, "--dry-run", *more).stdout
+
+    assert " mpirun -n 4 " in command()
+    Path(".mpi_hostfile").write_text("a slots=8\nb\nc\na\n")
+    assert " mpirun -n 12 " in command()
+    assert "a:4,b:4,c:4" in command()
+    Path("own").write_text("x\ny\n")
+    assert " mpirun -n 8 " in command("--hostfile", "own")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "problem"),
+    [(0, "give num_nodes from 1"), ("all", "num_nodes: expected a whole number or 'auto'")],
+)
+def test_a_bad_number_of_nodes_is_refused(nodes, problem):
+    assert problem in refusal(*config({"name": "t", "num_nodes": nodes}))
+
+
 def test_a_dry_run_lists_the_tests_of_what_is_built_and_its_command_runs_them():
     build(unit=gtest_binary())
     dry = Run(*config({"name": "t", "test_filter": "Many/*/1?"}), "--dry-run")

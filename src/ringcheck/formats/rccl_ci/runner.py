@@ -140,7 +140,11 @@ class _Translator:
 
     def _placement(self, entry: Entry) -> tuple[int, int, int]:
         """Returns the ranks, the nodes, and the GPUs that each node must have."""
-        test, nodes = entry.test, entry.test.num_nodes or 1
+        test, stated = entry.test, entry.test.num_nodes or "1"
+        # Counting may ask a scheduler, which a stated number does not need.
+        nodes = _count(stated, self._site.nodes if _is_auto(stated) else 1, "num_nodes")
+        if not 1 <= nodes <= MAX_RANKS:
+            raise UsageError(f"it would have {nodes} nodes; give num_nodes from 1 to {MAX_RANKS}")
         gpus = _count(test.num_gpus or "auto", self._site.gpus or _ASSUMED_GPUS, "num_gpus")
         ranks = _count(test.num_ranks or "1", gpus * nodes, "num_ranks")
         if not 1 <= ranks <= MAX_RANKS:
@@ -198,8 +202,12 @@ class _Translator:
         return tuple(expand(word, self._site.env | env) for word in words)
 
 
+def _is_auto(text: str) -> bool:
+    return text.strip().lower() == "auto"
+
+
 def _count(text: str, auto: int, key: str) -> int:
-    if text.strip().lower() == "auto":
+    if _is_auto(text):
         return auto
     if not re.fullmatch(r"\s*[0-9]{1,8}\s*", text):
         raise UsageError(f"{key}: expected a whole number or 'auto', not {text!r}")

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, TypeVar
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from ringcheck.formats.profiles import MAX_RANKS
 from ringcheck.formats.rccl_ci.source import NO_TIME_LIMIT, Source
 from ringcheck.model.errors import unknown_name
 
@@ -24,8 +23,8 @@ class Inherited(Struct, frozen=True, kw_only=True):
 
     is_gtest: bool | None = None
     binary: _Name | None = None
-    num_ranks: str | None = None  # a number or "auto"
-    num_nodes: Annotated[int, Meta(ge=1, le=MAX_RANKS)] | None = None
+    num_ranks: str | None = None  # each of these three is a number or "auto"
+    num_nodes: str | None = None
     num_gpus: str | None = None  # of each node
     timeout: Annotated[float, Meta(ge=0, le=NO_TIME_LIMIT)] | None = None
     is_pytest: bool | None = None

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from ringcheck.formats.fields import convert
@@ -36,7 +37,8 @@ class Site:
         configs = source.path.resolve().parent
         in_checkout = configs.parts[-len(_CONFIGS) :] == _CONFIGS
         root = configs.parents[len(_CONFIGS) - 1] if in_checkout else choice.folder
-        self._folder = choice.folder
+        self._folder, self._count_hosts = choice.folder, choice.count_hosts
+        self._prefers_allocation = file.auto_detect_hosts
         self.env = {
             "WORKDIR": str(root),
             "RCCL_TESTS_DIR": str(root.parent / "rccl-tests"),
@@ -69,6 +71,10 @@ class Site:
     def hostfile(self) -> Path | None:
         named = (self.env.get("RCCL_TEST_MPI_HOSTFILE"), "~/.mpi_hostfile")
         return next((self.path(name) for name in named if name and is_file(self.path(name))), None)
+
+    @cached_property
+    def nodes(self) -> int:
+        return self._count_hosts(self.hostfile(), self._prefers_allocation)
 
     def variables(self, stated: Variables) -> Variables:
         """Returns them expanded, with the build first on the loader's path."""

@@ -1,7 +1,7 @@
 """What both translations start from, and what they give."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -57,6 +57,8 @@ class Choice:
     system: str | None = None
     build_dir: Path | None = None
     launcher_is_mpirun: bool = True
+    # The hosts that ranks can have, given a `Translation`'s `hostfile` and `prefers_allocation`.
+    count_hosts: Callable[[Path | None, bool], int] = lambda _hostfile, _prefers_allocation: 1
 
 
 @dataclass(frozen=True)

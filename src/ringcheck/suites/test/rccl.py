@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ringcheck.formats import rccl_ci
@@ -42,6 +43,7 @@ def translate(request: Request, launch: LaunchOptions, gpus: Sequence[Gpu]) -> T
         labels=Labels(request.labels, request.excluded_labels),
         system=request.system,
         launcher_is_mpirun=launch.launcher is None or launch.flavour is not None,
+        count_hosts=partial(_count_hosts, launch),
         build_dir=build if request.names_build_dir else None,
     )
     if rccl_ci.is_test_runner(document):
@@ -78,12 +80,24 @@ def launch_of_ranks(
         return None
     if not (on_ranks := [suite for suite in suites if suite.ranks > 1]):
         return launch
-    if launch.allocation():
-        launch = replace(launch, launcher=_launcher_of(_mpi_of(on_ranks)).name)
-        if rccl.prefers_allocation:
-            return launch
-    listed = read_hostfile(rccl.hostfile) if rccl.hostfile else ()
-    return replace(launch, hosts=_without_slots(listed))  # each entry says how many ranks fit
+    launcher = _launcher_of(_mpi_of(on_ranks)).name if launch.allocation() else None
+    hosts = _listed_hosts(launch, rccl.hostfile, rccl.prefers_allocation)
+    return replace(launch, launcher=launcher, hosts=hosts)
+
+
+def _listed_hosts(
+    launch: LaunchOptions, hostfile: Path | None, prefers_allocation: bool
+) -> tuple[Host, ...]:
+    """Returns those of test_runner's host file, unless an allocation comes before it."""
+    if not hostfile or (prefers_allocation and launch.allocation()):
+        return ()
+    return _without_slots(read_hostfile(hostfile))  # each entry says how many ranks fit
+
+
+def _count_hosts(launch: LaunchOptions, hostfile: Path | None, prefers_allocation: bool) -> int:
+    is_chosen = launch.hosts or launch.launcher
+    listed = () if is_chosen else _listed_hosts(launch, hostfile, prefers_allocation)
+    return len(listed or launch.target_hosts()) or launch.nodes or 1
 
 
 def _mpi_of(suites: Sequence[Suite]) -> MpiFlavour:
