@@ -395,3 +395,37 @@ def test_the_host_without_rdma_is_named_where_the_ranks_then_misread_each_other(
 )
 def test_an_unknown_error_is_outlived_by_work_and_not_by_a_clean_up(lines, is_healthy):
     assert jobs_of(write("job", {"job.log": lines}))[0].is_healthy == is_healthy
+
+
+ALARMS = [
+    "proxy.cc:899 -> 6 [Progress Thread]",
+    "proxy.cc:983 (ncclProxyProgress) -> 6 [Progress Thread]",
+    "group.cc:107 -> 1",
+    "/build/rccl/src/enqueue.cc:2012 -> 3",
+    "RAS declaring peer 10.0.0.2<40321> as DEAD; rasDeadPeersHash 0x5e",
+]
+
+
+@pytest.mark.parametrize("after", [[], ["step 9"] * 5, [f"{origin(0)} {DESTROYED}"]])
+@pytest.mark.parametrize("alarm", ALARMS)
+def test_a_failure_that_only_an_info_line_shows_is_no_pass(alarm, after):
+    lines = [*start(), f"{origin(0)} NCCL INFO {alarm}", *after]
+    (job,) = jobs_of(write("job", {"job.log": lines}))
+    (finding,) = job.findings
+    assert (finding.code, finding.evidence.line) == ("nothing_tested", len(start()) + 1)
+    assert alarm in finding.message
+    assert not job.is_healthy
+
+
+@pytest.mark.parametrize("alarm", ALARMS)
+def test_such_a_failure_is_outlived_by_a_new_communicator(alarm):
+    lines = [f"{origin(0)} NCCL INFO {alarm}", *start()]
+    assert jobs_of(write("job", {"job.log": lines}))[0].is_healthy
+
+
+@pytest.mark.parametrize(
+    "trace", ["misc/socket.cc:64 -> 3", "misc/ibvwrap.cc:112 -> 2", "group.cc:107 -> 7"]
+)
+def test_traces_that_healthy_jobs_print_pass(trace):
+    lines = [*start(), f"{origin(0)} NCCL INFO {trace}"]
+    assert jobs_of(write("job", {"job.log": lines}))[0].is_healthy

@@ -10,6 +10,7 @@ from ringcheck.analysis.jobs.differences import differences
 from ringcheck.analysis.jobs.ending import (
     UNKNOWN_WARNING,
     has_ended,
+    unsurvived_alarm,
     unsurvived_difference,
     unsurvived_error,
     unsurvived_warning,
@@ -47,7 +48,8 @@ def diagnose_job(
         beside = {*beside, FIRST_CONTACT}
     ranked = joined.ranked(passed=not failed, beside=beside)
     error = None if failed or ended else unsurvived_error(clues)
-    if not (failed or error or _leaves_doubts(clues, ranked)):
+    alarm = None if failed or ended else unsurvived_alarm(clues)
+    if not (failed or error or alarm or _leaves_doubts(clues, ranked)):
         return [*statuses, *(each.finding for each in ranked)]
 
     messages = Messages(clues, ranked, who_printed)
@@ -68,6 +70,7 @@ def diagnose_job(
             cause = unsurvived_difference(unlike[0], map(clued.finding, clued.errors))
         if error and not (cause and cause.severity == "error"):
             cause = error
+        cause = cause or alarm
 
     decided = [finding for finding in hang.findings if not (cause and _is_no_news(finding, cause))]
     known = [messages.finding(each) if failed else each.finding for each in ranked]

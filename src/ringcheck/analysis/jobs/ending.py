@@ -8,6 +8,7 @@ from ringcheck.analysis.diagnosis import Diagnosed
 from ringcheck.analysis.jobs.blame import Attribution
 from ringcheck.analysis.jobs.clues import Clues
 from ringcheck.analysis.rules.hit import Hit
+from ringcheck.model.explain.lines import INFO_MARK
 from ringcheck.model.explain.processes import LastError, Who
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
@@ -54,12 +55,26 @@ def unsurvived_error(clues: Sequence[Clues]) -> Finding | None:
     return None
 
 
+def unsurvived_alarm(clues: Sequence[Clues]) -> Finding | None:
+    """Denies a pass where only an INFO line shows that the library gave up a call or a peer."""
+    for own in clues:
+        alarm = own.processes.last_alarm
+        if alarm and not _work_followed(own, alarm.line or 0, clues):
+            said = (alarm.text or "").rpartition(INFO_MARK)[2][:_MAX_QUOTED]
+            message = f"the library gave up a call or a peer: {said}"
+            return _open_end(Finding.of(UNKNOWN_WARNING, message, evidence=alarm))
+    return None
+
+
 def _outlived(own: Clues, error: LastError, clues: Sequence[Clues]) -> bool:
-    found = own.processes
-    began = (seat.line or 0 for seat in found.seats.values())
     # A program that gives up may still destroy its communicators, but it prints little more.
-    destroyed = found.end if error.lines_after >= _LAST_LINES else None
-    if own.last_row or max(found.closing or 0, destroyed or 0, *began) > error.line:
+    destroyed = own.processes.end if error.lines_after >= _LAST_LINES else None
+    return (destroyed or 0) > error.line or _work_followed(own, error.line, clues)
+
+
+def _work_followed(own: Clues, line: int, clues: Sequence[Clues]) -> bool:
+    began = (seat.line or 0 for seat in own.processes.seats.values())
+    if own.last_row or max([own.processes.closing or 0, *began]) > line:
         return True
     return any(_ends_job(each) for each in clues if each is not own)
 

@@ -27,9 +27,12 @@ _MESSAGE = re.compile(
             r"Using network (?!plugin)(?P<network>[^\s:]+)(?![\w.-]*:)",
             rf"(?P<name>NCCL_(?:{_SHARED_SETTINGS})) set by environment to (?P<setting>.{{0,200}})",
             r"(?P<passed_up>[^\s:]{1,300}:\d+ (?:\(\w+\) )?-> [1-6]\b)",
+            r"(?P<dead_peer>RAS declaring peer \S+ as DEAD)",
         )
     )
 )
+# Lower layers also pass up errors of mere attempts. These reach the caller, or end a thread.
+_GAVE_UP = re.compile(r"(?:^|/)(?:group|enqueue)\.c\w+:\d+ |\[[\w ]+ [Tt]hread\]|^RAS ")
 _ADDRESS = re.compile(r"[\w.-]{1,64}:([\da-f.:]{3,45})(?:%[\w.-]{1,64})?<\d+>")
 _IB_PORT = re.compile(r"\[\d+\](?:=\{)?[\w.-]{1,64}:\d+/")
 
@@ -49,6 +52,9 @@ class LibraryLines:
         returns = {text for text, match in matches.items() if match.lastgroup == "passed_up"}
         if returns:
             found.last_return = block.first + max(places_of(returns, block.messages))
+        if alarms := set(filter(_GAVE_UP.search, matches)):
+            at = max(places_of(alarms, block.messages))
+            found.last_alarm = self._evidence(block.first + at, block.lines[at])
         if sizes := [int(match["size"]) for match in matches.values() if match["size"]]:
             self._largest = max(self._largest, *sizes)
             self._read_end(block)

@@ -78,4 +78,5 @@ class Processes:
     closing: int | None = None  # the last such line of the program or its launcher
     last_error: LastError | None = None
     last_return: int | None = None  # the last line on which the library passes an error up
+    last_alarm: Evidence | None = None  # an INFO line on which it gives up a call or a peer
     last_line: int = 0  # that is not blank
