@@ -44,12 +44,11 @@ class OpenMpi(Launcher):
             # Or all threads of a rank share one core.
             *([] if self._counts_cores() else self.unless_given("--bind-to", "none")),
             *(["--host", placement.host_counts] if placement.hosts else []),
-            # By name alone, which keeps values out of the process list.
-            *(word for name in names for word in ("-x", name)),
+            *_exports(names),
         ]
 
     def courier_options(self, names: Iterable[str]) -> list[str]:
-        return [word for name in names for word in ("-x", name)]
+        return _exports(names)
 
     def for_shmem(self, openshmem: bool) -> Launcher:
         oshrun = Path(self.program).with_name("oshrun")
@@ -70,3 +69,8 @@ class OpenMpi(Launcher):
     def _counts_cores(self) -> bool:
         """Whether the user gives each rank cores of its own, which contradicts no binding."""
         return bool(_CORES.search(" ".join([*self.args, self._mapping() or ""])))
+
+
+def _exports(names: Iterable[str]) -> list[str]:
+    """By name alone, which keeps values out of the process list."""
+    return [word for name in names for word in ("-x", name)]

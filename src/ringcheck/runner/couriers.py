@@ -276,7 +276,9 @@ class Couriers:
 
     def _missing_libraries(self) -> dict[str, str]:
         hosts = [self.hellos[p].node for p, x in self._statuses.items() if x == _NOT_LOADED]
+        if not hosts:
+            return {}
         with suppress(OSError), self._log.open(errors="replace") as file:
-            if hosts and (said := _MISSING_LIBRARY.search(file.read(_LOG_HEAD_BYTES))):
+            if said := _MISSING_LIBRARY.search(file.read(_LOG_HEAD_BYTES)):
                 return dict.fromkeys(hosts, f"lacks {said[1]}")
         return {}

@@ -116,7 +116,7 @@ class Attribution:
     def _lone_failure(self, hosts: set[str | None]) -> list[Who]:
         """Old versions of PyTorch mark no line, but their launcher tells who failed by itself."""
         found = [each.processes for each in self._clues.values()]
-        failed = [self.roster.identify(exit.who) for each in found for exit in each.exits]
+        failed = self._failed_processes()
         is_alone = any(each.stopped or "spawn" in each.launchers for each in found)
         if len({who.rank for who in failed}) != 1 or not is_alone:
             return []
@@ -127,8 +127,12 @@ class Attribution:
         found = [each.processes for each in self._clues.values()]
         if any(each.agents for each in found) or not any("srun" in e.launchers for e in found):
             return []
-        failed = [self.roster.identify(exit.who) for each in found for exit in each.exits]
+        failed = self._failed_processes()
         return failed if len({who.host for who in failed}) == 1 < len(self.roster.hosts) else []
+
+    def _failed_processes(self) -> list[Who]:
+        exits = (exit for each in self._clues.values() for exit in each.processes.exits)
+        return [self.roster.identify(exit.who) for exit in exits]
 
     def _named(self, path: str, hit: Hit) -> Iterable[Who]:
         host = next(iter(hit.hosts), None)

@@ -74,8 +74,8 @@ class Processes:
     launchers: set[str] = field(default_factory=set)
     agents: set[Who] = field(default_factory=set)
     end: int | None = None  # the last line which shows that the work reached its end
-    bootstrap: int | None = None  # the first line on which a process begins to initialise
     closing: int | None = None  # the last such line of the program or its launcher
+    bootstrap: int | None = None  # the first line on which a process begins to initialise
     last_error: LastError | None = None
     last_return: int | None = None  # the last line on which the library passes an error up
     last_alarm: Evidence | None = None  # an INFO line on which it gives up a call or a peer

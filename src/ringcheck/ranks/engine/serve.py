@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _WATCH_SECONDS = 0.2
 _AWAKE_SECONDS = 0.01  # far longer than ringcheck takes to record a row
 _RUNTIMES = ("CUDA", "HIP", "ROCR")
+_give_way = ctypes.CDLL(None).sched_yield  # unlike os.sched_yield, it always lets go of the GIL
 
 
 def serve() -> None:
@@ -75,10 +76,9 @@ def serve() -> None:
 
 def stay_awake(requests: "queue.SimpleQueue[engine.Request]", seconds: float) -> None:
     """Polls for a request. A thread that sleeps wakes on any core, and is slow there at first."""
-    give_way = ctypes.CDLL(None).sched_yield  # unlike os.sched_yield, it always lets go of the GIL
     deadline = time.monotonic() + seconds
     while requests.empty() and time.monotonic() < deadline:
-        give_way()
+        _give_way()
 
 
 def _has_gpu() -> bool:
