@@ -44,6 +44,11 @@ def early_end_finding(evidence: Evidence) -> Finding:
     return Finding.of("init_unfinished", message, evidence=evidence)
 
 
+def unlisted_start_finding(ranks: int, evidence: Evidence) -> Finding:
+    message = f"{counted(ranks, 'rank')} never finished initialising, past those that are listed"
+    return Finding.of("init_unfinished", message, evidence=evidence)
+
+
 def debug_findings(
     log: DebugLog, communicators: Iterable[Communicator], path: str
 ) -> Iterator[Finding]:

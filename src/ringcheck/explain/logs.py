@@ -9,6 +9,7 @@ from ringcheck.analysis.setup_findings import (
     early_end_finding,
     fallback_finding,
     ras_findings,
+    unlisted_start_finding,
 )
 from ringcheck.explain.clues import ClueReader
 from ringcheck.explain.findings import merge_findings
@@ -61,6 +62,9 @@ def explain_log(path: str, blocks: Iterable[Block], clues: Clues | None = None) 
         got_further = communicators or invocations or log.transports or log.choices
         if clues and clues.processes.bootstrap and not (got_further or clues.processes.closing):
             found.append(early_end_finding(Evidence(path, clues.processes.bootstrap)))
+        listed = sum(len(each.unfinished_ranks) for each in communicators)
+        if clues and log.left_out_from and (more := clues.processes.still_starting - listed) > 0:
+            found.append(unlisted_start_finding(more, Evidence(path, log.left_out_from)))
 
     kind = "ras" if reports else "debug-log" if log else "log" if found else UNKNOWN_KIND
     return ExplainedFile(

@@ -2,7 +2,7 @@ import pytest
 
 from ringcheck.formats import stream
 from support.jobs import cause_of, jobs_of, timeout, torchrun_end, write
-from support.logs import table
+from support.logs import RECORDED, table
 
 LOST = "misc/socket.cc:50 NCCL WARN socketProgress: Connection closed by remote peer {}<4511>"
 RETRIES = (
@@ -429,3 +429,31 @@ def test_such_a_failure_is_outlived_by_a_new_communicator(alarm):
 def test_traces_that_healthy_jobs_print_pass(trace):
     lines = [*start(), f"{origin(0)} NCCL INFO {trace}"]
     assert jobs_of(write("job", {"job.log": lines}))[0].is_healthy
+
+
+@pytest.mark.parametrize("ending", ["ERROR: the sums differ", f"{origin(0)} NCCL INFO {ALARMS[0]}"])
+def test_a_table_does_not_vouch_for_a_later_launch(ending):
+    measured = (RECORDED / "nccl2.30_one_host" / "search.log").read_text().splitlines()
+    assert jobs_of(write("same", {"job.log": [*start(), *measured, ending]}))[0].is_healthy
+    assert not jobs_of(write("later", {"job.log": [*measured, *start(), ending]}))[0].is_healthy
+
+
+@pytest.mark.parametrize("ending", ["ERROR: the sums differ", f"{origin(0)} NCCL INFO {ALARMS[0]}"])
+def test_the_next_rank_s_log_does_not_show_that_work_went_on(ending):
+    lines = [*start(range(5)), ending, *start([5])]
+    assert not jobs_of(write("job", {"job.log": lines}))[0].is_healthy
+
+
+@pytest.mark.parametrize("launches", [1100, 3000])
+@pytest.mark.parametrize(("steps", "is_healthy"), [(1, False), (2, True)])
+def test_a_hang_in_initialising_shows_past_the_limits(monkeypatch, launches, steps, is_healthy):
+    monkeypatch.setattr(stream, "_BLOCK_BYTES", 4096)
+    comm = "NCCL INFO ncclCommInitRank comm 0x1 rank 0 nranks 1 cudaDev 0 busId 1b000 commId"
+    lines = [
+        f"n1:{pid}:9 [0] {comm} {pid:#x} - Init {step}"
+        for pid in range(1, launches + 1)
+        for step in ("START", "COMPLETE")[: steps if pid == launches - 5 else 2]
+    ]
+    (job,) = jobs_of(write("job", {"job.log": lines}))
+    assert job.is_healthy == is_healthy
+    assert ("init_unfinished" in [each.code for each in job.findings]) != is_healthy

@@ -9,7 +9,7 @@ from ringcheck.analysis.jobs.blame import Attribution
 from ringcheck.analysis.jobs.clues import Clues
 from ringcheck.analysis.rules.hit import Hit
 from ringcheck.model.explain.lines import INFO_MARK
-from ringcheck.model.explain.processes import LastError, Who
+from ringcheck.model.explain.processes import LastError, Processes, Who
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding
 
@@ -73,10 +73,19 @@ def _outlived(own: Clues, error: LastError, clues: Sequence[Clues]) -> bool:
 
 
 def _work_followed(own: Clues, line: int, clues: Sequence[Clues]) -> bool:
-    began = (seat.line or 0 for seat in own.processes.seats.values())
-    if own.last_row or max([own.processes.closing or 0, *began]) > line:
+    began = _last_beginning(own.processes)
+    # A table speaks for its own launch, and not for one that began after it.
+    if (own.last_row or 0) > began or max(own.processes.closing or 0, began) > line:
         return True
     return any(_ends_job(each) for each in clues if each is not own)
+
+
+def _last_beginning(found: Processes) -> int:
+    """The first line of the newest communicator. Its other ranks may come much later in a file."""
+    first: dict[object, int] = {}
+    for seat, evidence in found.seats.items():
+        first.setdefault(seat.communicator or seat, evidence.line or 0)
+    return max(first.values(), default=0)
 
 
 def unsurvived_difference(difference: Finding, clues: Iterable[Finding]) -> Finding:

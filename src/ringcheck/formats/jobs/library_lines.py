@@ -58,6 +58,8 @@ class LibraryLines:
         if sizes := [int(match["size"]) for match in matches.values() if match["size"]]:
             self._largest = max(self._largest, *sizes)
             self._read_end(block)
+            begun, finished = map(block.text.count, ("- Init START", "- Init COMPLETE"))
+            found.still_starting += begun - finished
         max_processes = min(MAX_FACTS, _MIN_PROCESSES + _LAUNCHES * (self._largest or MAX_FACTS))
         if len(found.sightings) < max_processes and len(found.seats) < _MAX_SEATS:
             for at in places_of(matches.keys() - returns, block.messages):

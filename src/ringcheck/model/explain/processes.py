@@ -76,6 +76,7 @@ class Processes:
     end: int | None = None  # the last line which shows that the work reached its end
     closing: int | None = None  # the last such line of the program or its launcher
     bootstrap: int | None = None  # the first line on which a process begins to initialise
+    still_starting: int = 0  # ranks that began to initialise, less those that finished; no limit
     last_error: LastError | None = None
     last_return: int | None = None  # the last line on which the library passes an error up
     last_alarm: Evidence | None = None  # an INFO line on which it gives up a call or a peer
