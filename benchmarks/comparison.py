@@ -16,7 +16,12 @@ from msgspec.structs import replace
 from scipy import stats
 
 from ringcheck.analysis.comparison import compare_sides
-from ringcheck.analysis.stopping import LOOKS, LOOKS_AFTER, undecided_rows
+from ringcheck.analysis.stopping import (
+    LOOKS_AFTER,
+    SHARE_PER_LOOK,
+    share_of_last_look,
+    undecided_rows,
+)
 from ringcheck.experiments.schedule import balanced_blocks
 from ringcheck.model.bench.benchmarks import Benchmark, Measurement, Row
 from ringcheck.model.bench.comparison import DEFAULT_MARGIN, Criteria, Side
@@ -116,7 +121,8 @@ def alarm_with_stopping(times):
             launches.append(replace(side[number - 1], rows=tuple(rows)))
         if number in (*LOOKS_AFTER, MAX_LAUNCHES):
             sides = (Side(name="", launches=tuple(launches)) for launches in taken)
-            found = compare_sides(*sides, Criteria(), paired=True, looks=LOOKS)
+            share = share_of_last_look(number) if number == MAX_LAUNCHES else SHARE_PER_LOOK
+            found = compare_sides(*sides, Criteria(), paired=True, risk_share=share)
             if not (wanted := {size for _, size in undecided_rows(found)}):
                 break
     return found.verdict == "failed"

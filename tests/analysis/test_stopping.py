@@ -3,7 +3,7 @@
 import pytest
 
 from ringcheck.analysis.comparison import compare_sides
-from ringcheck.analysis.stopping import LOOKS, undecided_rows
+from ringcheck.analysis.stopping import SHARE_PER_LOOK, share_of_last_look, undecided_rows
 from ringcheck.model.bench.benchmarks import Benchmark, Measurement, Row
 from ringcheck.model.bench.comparison import Criteria, Side
 from ringcheck.report.comparison import blind_lines, difference_lines, mode_lines
@@ -29,13 +29,17 @@ def noisy(noise, ratio=1):
     return [ratio * (1 + noise * sign) for sign in (1, -1) * 4]
 
 
-def compared(candidate, looks=1, **criteria):
+def compared(candidate, share=1, **criteria):
     baseline = side(dict.fromkeys(candidate, noisy(0)))
-    return compare_sides(baseline, side(candidate), Criteria(**criteria), paired=True, looks=looks)
+    return compare_sides(
+        baseline, side(candidate), Criteria(**criteria), paired=True, risk_share=share
+    )
 
 
 def undecided(candidate, **criteria):
-    return sorted(size for _, size in undecided_rows(compared(candidate, LOOKS, **criteria)))
+    return sorted(
+        size for _, size in undecided_rows(compared(candidate, SHARE_PER_LOOK, **criteria))
+    )
 
 
 def test_only_sizes_that_could_hide_a_small_slowdown_are_measured_again():
@@ -51,7 +55,15 @@ def test_a_slowdown_that_is_shown_decides_everything():
 
 def test_more_looks_need_more_evidence():
     candidate = {1: noisy(0.02, 1.045)}
-    assert [compared(candidate, looks).verdict for looks in (1, LOOKS)] == ["failed", "passed"]
+    assert [compared(candidate, share).verdict for share in (1, SHARE_PER_LOOK)] == [
+        "failed",
+        "passed",
+    ]
+
+
+def test_the_last_look_takes_the_risk_that_earlier_ones_left():
+    shares = {launches: share_of_last_look(launches) * 12 for launches in (4, 5, 6, 14, 128)}
+    assert shares == pytest.approx({4: 12, 5: 11, 6: 11, 14: 8, 128: 2})
 
 
 def test_a_blind_size_is_listed_and_most_deny_the_verdict():

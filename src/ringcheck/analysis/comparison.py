@@ -31,12 +31,17 @@ _SAYS_LITTLE = 0.2  # a detectable slowdown
 
 
 def compare_sides(
-    baseline: Side, candidate: Side, criteria: Criteria, *, paired: bool = False, looks: int = 1
+    baseline: Side,
+    candidate: Side,
+    criteria: Criteria,
+    *,
+    paired: bool = False,
+    risk_share: float = 1,
 ) -> Comparison:
     """With `paired`, the n-th launches of the two sides ran next to each other in time.
 
-    One side may have a single launch, if the other has three or more. `looks` is how often
-    the launches so far may be judged before the last of these judgements stands.
+    One side may have a single launch, if the other has three or more. `risk_share` is the part
+    of the risk of a false alarm that this look at the launches may take.
     """
     sound = tuple(launch for launch in baseline.launches if launch.verdict != "wrong")
     notes = [*baseline.notes, *candidate.notes]
@@ -51,7 +56,9 @@ def compare_sides(
     notes += unmatched("baseline", before, after) + unmatched("candidate", after, before)
     differences = find_differences(baseline, candidate)
     comparable = not any(difference.blocking for difference in differences)
-    curves = Judge(baseline, candidate, criteria, paired, comparable, looks).curves(before, after)
+    curves = Judge(baseline, candidate, criteria, paired, comparable, risk_share).curves(
+        before, after
+    )
     limits = [size.detectable for curve in curves for size in curve.sizes]
     draft = Comparison(
         verdict="no_verdict",

@@ -40,7 +40,7 @@ class Judge:
     criteria: Criteria
     paired: bool
     comparable: bool  # if not, ratios are given and nothing is concluded
-    looks: int = 1  # at which the launches so far may be judged, and which share the risk
+    risk_share: float = 1  # below 1 if the same launches are judged several times
 
     def curves(self, before: Samples, after: Samples) -> tuple[Curve, ...]:
         shared = {
@@ -49,7 +49,7 @@ class Judge:
             if (sizes := after[key].keys() & before.get(key, {}).keys())
         }
         # Bonferroni's correction. There are fewer bands than sizes, so it covers them too.
-        risk = _RISK / max(sum(map(len, shared.values())), 1) / self.looks
+        risk = _RISK * self.risk_share / max(sum(map(len, shared.values())), 1)
         return tuple(self._curve(key, pairs, risk) for key, pairs in shared.items())
 
     def _curve(self, key: CurveKey, by_size: dict[int, _Pair], risk: float) -> Curve:

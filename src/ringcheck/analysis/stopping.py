@@ -5,9 +5,14 @@ from ringcheck.model.bench.comparison import Comparison, Criteria, SizeRatio
 # The numbers of launches after which they are judged. Each look is one more chance of a false
 # alarm, so the looks share the risk, together with the one at which the time runs out.
 LOOKS_AFTER = (4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
-LOOKS = len(LOOKS_AFTER) + 1
+SHARE_PER_LOOK = 1 / (len(LOOKS_AFTER) + 1)
 
 _AIM = 0.01  # how far beyond the margin a slowdown should be detectable
+
+
+def share_of_last_look(launches: int) -> float:
+    """Returns the part of the risk that is left when the time runs out after so many launches."""
+    return 1 - SHARE_PER_LOOK * sum(earlier < launches for earlier in LOOKS_AFTER)
 
 
 def undecided_rows(comparison: Comparison) -> frozenset[tuple[str, int]]:

@@ -84,9 +84,13 @@ class Variant:
                 self._reported.add(kind)
                 self.runner.report(finding.about(self.name))
 
-    def compare_with(self, baseline: "Variant", criteria: Criteria, looks: int = 1) -> Comparison:
+    def compare_with(
+        self, baseline: "Variant", criteria: Criteria, risk_share: float = 1
+    ) -> Comparison:
         """Judges its times against those of a baseline that was launched in turns with it."""
-        found = compare_sides(baseline._side(), self._side(), criteria, paired=True, looks=looks)
+        found = compare_sides(
+            baseline._side(), self._side(), criteria, paired=True, risk_share=risk_share
+        )
         # Both were asked for the same work, so what this one left out may hide a slowdown.
         lacking = unmatched("baseline", collect(baseline.launches), collect(self.launches))
         if lacking and found.verdict == "passed":

@@ -5,7 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ringcheck.analysis.comparison import is_mostly_unjudged
-from ringcheck.analysis.stopping import LOOKS, LOOKS_AFTER, undecided_rows
+from ringcheck.analysis.stopping import (
+    LOOKS_AFTER,
+    SHARE_PER_LOOK,
+    share_of_last_look,
+    undecided_rows,
+)
 from ringcheck.bench.plan import Bench
 from ringcheck.bench.request import BenchRequest, prepare
 from ringcheck.experiments.blocks import Blocks, Rows
@@ -118,14 +123,16 @@ class _Run:
             # Long launches get more time while they have shown nothing at all.
             if is_late and number < DEFAULT_LAUNCHES and _is_blind(self._compare()):
                 is_late = False
-            if is_late or number in LOOKS_AFTER:
+            if is_late:
+                return self._compare(share_of_last_look(number))
+            if number in LOOKS_AFTER:
                 comparison = self._compare()
-                if is_late or not (rows := undecided_rows(comparison)):
+                if not (rows := undecided_rows(comparison)):
                     break
         return comparison
 
-    def _compare(self) -> Comparison:
-        return self._candidate.compare_with(self._baseline, self._plan.criteria, LOOKS)
+    def _compare(self, risk_share: float = SHARE_PER_LOOK) -> Comparison:
+        return self._candidate.compare_with(self._baseline, self._plan.criteria, risk_share)
 
     async def _time(self, number: int, block: Sequence[Variant], rows: Rows | None = None) -> bool:
         """Returns whether both launches ran right."""
