@@ -8,6 +8,7 @@ The faults are in planted_mpi.c and planted_nccl.c. "healthy" is the wrapper wit
 """
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -22,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from ringcheck.model.bench.collectives import COLLECTIVES
+from ringcheck.model.launch.sharing import plan_sharing
 
 PROGRAMS = Path(sys.executable).parent
 HEALTHY = "healthy"
@@ -31,6 +33,8 @@ FAILS_HEALTHY = "fails healthy"
 STOPPED = 124  # the exit status of timeout(1)
 REPRODUCER_CANNOT_START = 2
 COLUMNS = "{:<33} {:<10} {:<10} {:<10} {:>8} {:>6} {:>6}  {:<14} {}"
+
+Record = dict[str, Any]
 
 
 @dataclass
@@ -53,6 +57,14 @@ class Row:
         return "\n    also without the wrapper: ".join([row, *self.unplanted])
 
 
+def progress(folder: Path) -> list[Record]:
+    """Returns the states that a search has recorded so far."""
+    record = folder / "events.jsonl"
+    whole_lines = record.read_text().split("\n")[:-1] if record.exists() else []
+    events = map(json.loads, whole_lines)
+    return [event["check"] for event in events if event["event"] == "check_advanced"]
+
+
 class Trial:
     """One wrapper, built once, and the tools that are run on it."""
 
@@ -67,6 +79,8 @@ class Trial:
             self.libraries += ["-Xlinker", f"-rpath={nccl.parent}", "-ldl", "-lpthread"]
             self.env["LD_LIBRARY_PATH"] = f"{nccl.parent}:{os.environ.get('LD_LIBRARY_PATH', '')}"
             self.env |= {"NCCL_SOCKET_IFNAME": "lo", "NCCL_TESTS_DEVICE": "0"}
+            if (together := options.nccl_tests_gpus) > 1:
+                self.env |= plan_sharing("nccl", (2, 30, 3), together, one_host=True).defaults
             build = [*self.compiler, "-Xcompiler", "-fPIC"]
         else:
             self.wrapper = options.out / "libplanted.so"
@@ -74,43 +88,56 @@ class Trial:
             build = [*self.compiler, "-fPIC", "-pthread"]
         subprocess.run([*build, *flags, self.wrapper, *self.libraries], check=True)
 
-    def run(self, fault: str, log: str, *command: object) -> int:
+    def start(self, fault: str, log: str, *command: object) -> subprocess.Popen:
         limited = ["timeout", "--kill-after=10", str(self.options.limit), *map(str, command)]
         env = {**self.env, "PLANTED": fault}
         with (self.options.out / fault / f"{log}.log").open("a") as file:
-            return subprocess.call(
+            return subprocess.Popen(
                 limited, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file
             )
 
-    def ringcheck(self, fault: str, tool: str, *arguments: object) -> int:
+    def run(self, fault: str, log: str, *command: object) -> int:
+        return self.start(fault, log, *command).wait()
+
+    def ringcheck(self, fault: str, tool: str, *arguments: object) -> subprocess.Popen:
         common = ["--library", self.wrapper, "--out", self.options.out / fault / tool]
         common += shlex.split(self.options.ringcheck_args)
-        return self.run(fault, tool, sys.executable, "-m", "ringcheck", tool, *arguments, *common)
+        return self.start(fault, tool, sys.executable, "-m", "ringcheck", tool, *arguments, *common)
 
     def check(self, row: Row) -> str:
         folder = self.options.out / row.fault / "check"
         began = time.perf_counter()
         own = ("--seconds", self.options.seconds, *shlex.split(self.options.check_args))
-        status = self.ringcheck(row.fault, "check", *own)
-        row.wall_seconds = f"{time.perf_counter() - began:.0f}"
-        record = folder / "events.jsonl"
-        events = map(json.loads, record.read_text().splitlines() if record.exists() else [])
-        states = [event["check"] for event in events if event["event"] == "check_advanced"]
-        faults = states[-1]["faults"] if states else []
-        row.listed = str(len(faults))
-        for fault in faults:
-            outcome = self.reproduce(row.fault, folder, fault)
-            if outcome == FAILS_HEALTHY and row.fault != HEALTHY:
-                row.unplanted.append(fault["summary"])
-                continue
-            first = next(state for state in states if len(state["faults"]) >= fault["number"])
-            row.search_seconds = f"{first['seconds']:.1f}"
-            row.reproducer, row.line = outcome, fault["summary"]
-            return FOUND
+        search = self.ringcheck(row.fault, "check", *own)
+        judged, has_ended = 0, False
+        while not has_ended:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                search.wait(0.5 if self.options.stop_when_found else None)
+            has_ended = search.returncode is not None
+            row.wall_seconds = f"{time.perf_counter() - began:.0f}"
+            states = progress(folder)
+            faults = states[-1]["faults"] if states else []
+            row.listed = str(len(faults))
+            if any(self.is_planted(row, folder, fault, states) for fault in faults[judged:]):
+                search.terminate()
+                search.wait()
+                return FOUND
+            judged = len(faults)
+        status = search.returncode
         row.line = f"({states[-1]['calls'] if states else 0:,} calls, exit status {status})"
         return MISSED if status == 0 or faults else NO_VERDICT
 
-    def reproduce(self, planted: str, folder: Path, fault: dict[str, Any]) -> str:
+    def is_planted(self, row: Row, folder: Path, fault: Record, states: list[Record]) -> bool:
+        outcome = self.reproduce(row.fault, folder, fault)
+        if outcome == FAILS_HEALTHY and row.fault != HEALTHY:
+            row.unplanted.append(fault["summary"])
+            return False
+        first = next(state for state in states if len(state["faults"]) >= fault["number"])
+        row.search_seconds = f"{first['seconds']:.1f}"
+        row.reproducer, row.line = outcome, fault["summary"]
+        return True
+
+    def reproduce(self, planted: str, folder: Path, fault: Record) -> str:
         source = folder / Path(fault["reproducer"]).name
         log, binary = source.stem, folder.with_name(source.stem)
         if self.run(planted, log, *self.compiler, source, "-o", binary, *self.libraries):
@@ -127,7 +154,7 @@ class Trial:
     def bench(self, row: Row) -> str:
         everything = ("all", "--op", "all", "--dtype", "all", "--iters", 1, "--timeout", 20)
         sizes = ("--max-bytes", self.options.max_bytes, "--step-factor", self.options.step_factor)
-        status = self.ringcheck(row.fault, "bench", *everything, *sizes)
+        status = self.ringcheck(row.fault, "bench", *everything, *sizes).wait()
         return {0: MISSED, 1: FOUND}.get(status, NO_VERDICT)
 
     def nccl_tests(self, row: Row) -> str:
@@ -176,6 +203,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--nccl-tests-gpus", type=int, default=1, help="ranks in each of its processes")
     add("--tool", action="append", choices=TOOLS, dest="tools", help="run only this; repeatable")
     add("--seconds", default="10", help="of search")
+    add("--stop-when-found", action="store_true", help="end each search at the planted fault")
     add("--max-bytes", default="1M", help="for bench and nccl-tests")
     add("--step-factor", default="2", help="for bench and nccl-tests")
     add("--ringcheck-args", default="--ranks 2", help="for check and bench")
