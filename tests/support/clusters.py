@@ -9,8 +9,16 @@ from support.libraries import rccl_double
 from support.needs import missing, program
 
 ONE_SIZE = ("--min-bytes", "1K", "--max-bytes", "1K", "--iters", 1)
-LAUNCHERS = ("mpich", "openmpi", "openmpi5", "srun")
+MPIEXECS = ("mpich", "openmpi", "openmpi5")
+LAUNCHERS = (*MPIEXECS, "srun")
 TWO_HOSTS = ("h1:1", "h2:1")
+
+
+def openmpi5():
+    prefix = Path(os.environ.get("OPENMPI5_VENV", "/opt/ringcheck-openmpi5"))
+    if not (prefix / "bin/mpiexec").exists():
+        missing(f"{prefix} has no mpiexec of Open MPI 5")
+    return prefix
 
 
 def under(hosts, launcher, *salloc, env=None, **where):
@@ -22,13 +30,16 @@ def under(hosts, launcher, *salloc, env=None, **where):
         program("mpiexec.openmpi", "openmpi-bin")
         env["PATH"] = f"/usr/bin:{path}"
     if launcher == "openmpi5":
-        folder = Path(os.environ.get("OPENMPI5_VENV", "/opt/ringcheck-openmpi5"), "bin")
-        if not (folder / "mpiexec").exists():
-            missing(f"{folder} has no mpiexec of Open MPI 5")
-        env["PATH"] = f"{folder}:{path}"
+        env["PATH"] = f"{openmpi5()}/bin:{path}"
     if launcher == "srun":
         salloc = salloc or ("--nodes", 3)
     return ("--launcher", launcher.rstrip("5")), {"env": env, **hosts.inside(*salloc, **where)}
+
+
+def with_dead_host(hosts, launcher):
+    """As `under`, but h2 dies once any allocation has been granted."""
+    flags, options = under(hosts, launcher)
+    return flags, {**options, "prefix": (*options["prefix"], *hosts.cut_off("h2"))}
 
 
 def host_file(*lines):

@@ -138,9 +138,10 @@ class Cluster:
         return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
     @contextmanager
-    def mounted(self, source, target, *hosts):
+    def mounted(self, source, target, *hosts, size="50%"):
         """On these hosts, the file or folder `target` shows `source`. None is an empty folder."""
-        what = ("--bind", Path(source).absolute()) if source else ("-t", "tmpfs", "tmpfs")
+        empty = ("-t", "tmpfs", "-o", f"size={size}", "tmpfs")
+        what = ("--bind", Path(source).absolute()) if source else empty
         target = Path(target).absolute()
         with ExitStack() as undo:
             for host in hosts:
@@ -148,6 +149,15 @@ class Cluster:
                 subprocess.run([*enter, "mount", *what, target], check=True)
                 undo.callback(subprocess.run, [*enter, "umount", "--lazy", target], check=True)
             yield
+
+    def cut_off(self, host):
+        """Words for the end of a `prefix`: while that command runs, `host` is out of its reach.
+
+        Within an allocation, Slurm thus grants the host first, and does not learn of the loss.
+        """
+        route = f"unreachable {ADDRESSES[host]}"
+        script = f'ip route add {route}; trap "ip route del {route}" EXIT; "$@"'
+        return ("sh", "-c", script, "sh")
 
     def without(self, folder, *hosts):
         """On these hosts the folder is empty, and what they write there stays theirs."""

@@ -46,6 +46,7 @@ munged --foreground --force --key-file=munge.key --socket="$PWD/munge.socket" \
 while [ ! -S munge.socket ]; do sleep 0.02; done
 mkdir state "$@"
 slurmctld -D -c &
+while [ ! -e state/clustername ]; do sleep 0.02; done  # or each slurmd waits a second to retry
 for node; do slurmd -D -N "$node" & done
 touch started
 read -r _  # until the tests end, however they do
