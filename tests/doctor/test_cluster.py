@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from support.cli import in_process, ringcheck
-from support.hosts import DOWN, HOSTS
+from support.clusters import LAUNCHERS, host_file, own_python, under, with_dead_host
+from support.hosts import HOSTS
 from support.libraries import rccl_double
-from support.ranks import mpi_flags
 
 pytestmark = pytest.mark.xdist_group("hosts")
 
@@ -39,24 +39,31 @@ def test_in_an_allocation_each_odd_host_is_named(hosts, odd_h2, trees):
     assert "! h3: NUMA balancing is on" in different
 
 
-@pytest.mark.parametrize("launcher", ["mpich", "openmpi", "openmpi5"])
-def test_a_host_that_does_not_answer_is_named_and_spoils_no_other(
-    hosts, odd_h2, launcher, monkeypatch
-):
-    if launcher == "openmpi5":
-        monkeypatch.setenv("PATH", str(mpi_flags(launcher)[1].parent), prepend=":")
-    Path("hosts").write_text(f"h1\nh2\n{DOWN}\n")
-    arguments = ("--json", "--hostfile", "hosts", "--launcher", launcher.rstrip("5"))
-    document = json.loads(ringcheck("doctor", *arguments, expect=1, **hosts.inside()).stdout)
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_host_that_does_not_answer_is_named_and_spoils_no_other(hosts, trees, launcher):
+    for host, gbit in (("h1", 400), ("h3", 200)):
+        trees(host).amd_gpus(2).port(0).port(1, gbit=gbit)
+    flags, options = with_dead_host(hosts, launcher)
+    done = ringcheck("doctor", "--json", *flags, *host_file(*HOSTS), expect=1, **options)
+    document = json.loads(done.stdout)
     cluster = document["cluster"]
-    assert [facts["node"] for facts in cluster["hosts"].values()] == ["h1", "h2"]
-    assert list(cluster["silent"]) == [DOWN]
-    assert cluster["silent"][DOWN].endswith("Connection refused")
+    assert [facts["node"] for facts in cluster["hosts"].values()] == ["h1", "h3"]
+    assert list(cluster["silent"]) == ["h2"]
+    why = "Communication connection failure" if launcher == "srun" else "No route to host"
+    assert cluster["silent"]["h2"].endswith(why)
     assert [(each["trait"], each["usual"]) for each in cluster["differences"]] == [
         ("mlx5_1:1", None)
     ]
     [job] = [job for job in document["jobs"] if job["id"] == "several_hosts"]
     assert not job["ready"]
+
+
+def test_hydra_s_reason_is_given_for_a_host_that_lacks_our_python(hosts):
+    flags, options = under(hosts, "mpich")
+    flags, command = (*flags, "--json", *host_file("h2")), own_python("python")
+    with hosts.without("python", "h2"):
+        done = ringcheck("doctor", *flags, program=command, expect=1, **options)
+    assert f"{command[0]} (No such file" in json.loads(done.stdout)["cluster"]["silent"]["h2"]
 
 
 def test_a_launcher_without_hosts_is_refused():

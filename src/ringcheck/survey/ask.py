@@ -1,7 +1,6 @@
 """Starts one process on each host. Each is a launch of its own, so a dead host stops no other."""
 
 import asyncio
-import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -11,11 +10,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from ringcheck.launch.complaints import find_complaint
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.placement import Placement
-from ringcheck.process.capture import Captured, capture_async
+from ringcheck.process.capture import capture_async
 from ringcheck.survey.answer import decode_answer
 from ringcheck.survey.compare import Difference, find_differences
 from ringcheck.survey.facts import HostFacts
@@ -23,7 +23,6 @@ from ringcheck.survey.facts import HostFacts
 MAX_SECONDS = 60  # Python and the library may come from a slow network file system
 
 _MAX_AT_ONCE = 64
-_QUOTED_CHARS = 300
 
 
 class Survey(Struct, frozen=True, kw_only=True):
@@ -64,12 +63,8 @@ class Surveyor:
         launcher = self.launcher.with_all_gpus().from_anywhere()
         (command,) = launcher.wrap(Command(argv, self.env), Placement(1, ((name, 1),)))
         captured = await capture_async(command, self.seconds)
-        return decode_answer(captured.stdout) or _why_silent(captured)
-
-
-def _why_silent(captured: Captured) -> str:
-    why = captured.problem or "the launch ended without a whole answer"
-    # The cause comes first. Open MPI then draws a line, and Hydra prints its stack.
-    blocks = re.split(r"^-{20,}$|^.*\.c:\d+\).*$", captured.stderr, flags=re.M)
-    said = next(filter(None, (" ".join(block.split()) for block in blocks)), "")[:_QUOTED_CHARS]
-    return f"{why}: {said}" if said else why
+        if facts := decode_answer(captured.stdout):
+            return facts
+        why = captured.problem or "the launch ended without a whole answer"
+        said = find_complaint(captured.stderr)  # the other stream may hold a part of the answer
+        return f"{why}: {said}" if said else why
