@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.placement import Host
-from ringcheck.runner.options import LaunchSettings
+from ringcheck.runner.options import LaunchOptions, LaunchSettings, choose_launcher
 
 
 def options(args=None, launcher="auto", **env):
@@ -46,3 +47,12 @@ def test_hosts_of_the_environment_are_used_unless_all_are_this_one(env, hosts):
         bool(hosts),
     )
     assert not options(launcher="local", **env).leaves_this_host()
+
+
+@pytest.mark.parametrize(
+    ("launcher", "flag"),
+    [("srun", "-wb"), ("srun", "--nodelist=b"), ("openmpi", "-H"), ("mpich", "-hosts")],
+)
+def test_arguments_must_not_overrule_a_host_file(launcher, flag):
+    with pytest.raises(UsageError, match="would overrule the hosts of the host file"):
+        choose_launcher(LaunchOptions((Host("a"),), launcher, (flag, "b")))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.bench import bench
+from support.build import compiled
 from support.cli import read_result, ringcheck
 from support.clusters import (
     LAUNCHERS,
@@ -16,9 +17,10 @@ from support.clusters import (
     host_file,
     own_python,
     under,
+    with_dead_host,
 )
 from support.hosts import DOWN
-from support.libraries import hip_double, rccl_double
+from support.libraries import NATIVE, hip_double, rccl_double
 from support.ranks import write_tests
 
 pytestmark = pytest.mark.xdist_group("hosts")
@@ -35,23 +37,57 @@ def test_a_host_that_lacks_our_python_is_named(hosts, launcher):
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_a_dead_host_is_named(hosts, launcher):
+    flags, options = with_dead_host(hosts, launcher)
+    result = gpu_bench(*flags, *host_file(*TWO_HOSTS), expect=2, **options)
+    why = "srun: error: Task launch for" if launcher == "srun" else "ssh: connect to host h2"
+    assert_set_up_blamed(result, f"h2 cannot be reached by {flags[1]}: {why}")
+
+
+def test_a_host_that_slurm_does_not_know_is_named(hosts):
+    flags, options = under(hosts, "srun")
+    result = gpu_bench(*flags, *host_file("h1:1", f"{DOWN}:1"), expect=2, **options)
+    assert_set_up_blamed(result, "down cannot be reached by srun: srun: error: Unable to create")
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_no_host_is_blamed_for_an_argument_that_the_launcher_refuses(hosts, launcher):
     flags, options = under(hosts, launcher)
-    result = gpu_bench(*flags, *host_file("h1:1", f"{DOWN}:1"), expect=2, **options)
-    why = "srun: error: Unable to create step" if launcher == "srun" else "ssh: connect to host"
-    assert_set_up_blamed(result, f"down cannot be reached by {flags[1]}: {why}")
+    flags += (*host_file(*TWO_HOSTS), "--launcher-args=--bogus")
+    result = gpu_bench(*flags, expect=2, **options)
+    assert_set_up_blamed(result, f"{flags[1]} starts nothing on any of h1, h2: ")
+    assert "bogus" in result["reason"]
 
 
-def test_a_warning_does_not_hide_why_a_host_is_dead(hosts, script):
-    ssh = script("ssh", 'echo "Warning: an old option" >&2; exec /usr/bin/ssh "$@"')
-    flags, options = under(hosts, "mpich", env={"HYDRA_LAUNCHER_EXEC": Path(ssh).absolute()})
-    result = gpu_bench(*flags, *host_file("h1:1", f"{DOWN}:1"), expect=2, **options)
-    assert_set_up_blamed(result, "down cannot be reached by mpich: ssh: connect to host")
+def test_nor_is_the_library_where_srun_was_to_obtain_the_hosts(hosts):
+    flags = ("--nodes", 2, "--ranks", 2, "--launcher-args=--bogus")
+    assert_set_up_blamed(gpu_bench(*flags, expect=2, **hosts.inside()), "srun starts nothing: ")
 
 
-def test_a_host_without_a_route_back_is_named(hosts):
-    flags, options = under(hosts, "mpich", env={"RINGCHECK_ADDRESS": "127.0.0.1"}, host="h1")
+def test_an_argument_that_withholds_our_variables_is_explained(hosts):
+    flags, options = under(hosts, "srun")
+    flags += (*host_file("h1:1"), "--launcher-args=--export=NONE")
+    assert_set_up_blamed(gpu_bench(*flags, expect=2, **options), "h1 gets no RINGCHECK_")
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_host_without_a_route_back_is_named(hosts, launcher):
+    flags, options = under(hosts, launcher, env={"RINGCHECK_ADDRESS": "127.0.0.1"}, host="h1")
     result = gpu_bench(*flags, *host_file(*TWO_HOSTS), expect=2, **options)
     assert_set_up_blamed(result, "h2 cannot reach ringcheck (127.0.0.1: ")
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_host_that_lacks_what_a_preloaded_library_needs_is_named(hosts, launcher):
+    """As with `--library` for MPI. Not even Python starts there."""
+    flags, options = under(hosts, launcher)
+    source = NATIVE / "hip_double.cpp"
+    needed = compiled("libneeded.so", [source], "-shared", "-fPIC", "-Wl,-soname,libneeded.so")
+    linked = ("-Wl,--no-as-needed", needed, f"-Wl,-rpath,{needed.parent}")
+    preloaded = compiled("libpreloaded.so", [source], "-shared", "-fPIC", *linked)
+    flags += (*host_file(*TWO_HOSTS), "--env", f"LD_PRELOAD={preloaded}")
+    with hosts.without(needed.parent, "h2"):
+        result = gpu_bench(*flags, expect=2, **options)
+    assert_set_up_blamed(result, "h2 lacks libneeded.so;")
 
 
 def test_a_host_that_lacks_what_the_library_needs_is_named(hosts):

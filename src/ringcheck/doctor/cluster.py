@@ -17,4 +17,5 @@ def survey_cluster(options: LaunchOptions) -> Survey | None:
         return None
     library = resolve_library(options.library)[0] if options.library else None
     launcher = choose_launcher(options).side_by_side(MAX_SECONDS // 2)
+    launcher.insist_on_hosts("the allocation")
     return asyncio.run(Surveyor(launcher, library, options.env, MAX_SECONDS).survey(names))

@@ -1,5 +1,6 @@
 """What a launcher is. Each has a file here, and a row in `model/launch/launchers.py`."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import ClassVar, NamedTuple
 
 from ringcheck.host.mpi import MpiFlavour, require_mpiexec
 from ringcheck.library.find.linking import Linking
+from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.launchers import LAUNCHERS
@@ -42,6 +44,7 @@ class Launcher:
     is_scheduler: ClassVar[bool] = False  # it obtains hosts, and so takes --partition and --nodes
     quick_end_env: ClassVar[tuple[tuple[str, str], ...]] = ()  # where ringcheck may end the ranks
     hostfile_variables: ClassVar[tuple[str, ...]] = ()  # name the host file that it uses unasked
+    host_flags: ClassVar[str] = "(?!)"  # a pattern for the arguments that overrule our hosts
     # The cure for separate jobs of one rank.
     mpi_advice: ClassVar[str] = "use the launcher of the ranks' own MPI (see `ringcheck doctor`)"
 
@@ -112,11 +115,26 @@ class Launcher:
         """Returns why it started no rank, if the launch's log says so."""
         return None
 
+    def insist_on_hosts(self, source: str) -> None:
+        """Refuses arguments that would send ranks to other hosts than `source` names."""
+        flags = (arg.partition("=")[0] for arg in self.args)
+        if flag := next((flag for flag in flags if re.fullmatch(self.host_flags, flag)), None):
+            raise UsageError(
+                f"{flag} in --launcher-args would overrule the hosts of {source}; "
+                "name the hosts in a --hostfile alone"
+            )
+
     def unless_given(self, option: str, *values: str, aliases: tuple[str, ...] = ()) -> list[str]:
         """Returns our default for an option, or nothing where the user's arguments set it."""
         given = {arg.partition("=")[0].lstrip("-") for arg in self.args if arg.startswith("-")}
         names = {name.lstrip("-") for name in (option, *aliases)}
         return [] if given & names else [option, *values]
+
+
+def loader_words(launch: Command) -> list[str]:
+    """Returns the words such as `LD_PRELOAD=FILE` that a launcher's command has for its ranks."""
+    starts = tuple(f"{name}=" for name in _LOADER_VARIABLES)
+    return [word for word in launch.argv[: launch.program_at] if word.startswith(starts)]
 
 
 def launcher_named(name: str) -> Launcher:

@@ -12,6 +12,7 @@ class Mpich(Launcher):
     rank_variable, size_variable = "PMI_RANK", "PMI_SIZE"
     mpi = "mpich"
     hostfile_variables = ("HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE")
+    host_flags = r"--?(f|host|hosts|hostlist|hostfile|machinefile)"
 
     def options(self, placement: Placement, env: EnvChanges) -> list[str]:
         return [

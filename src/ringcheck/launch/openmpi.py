@@ -21,6 +21,7 @@ class OpenMpi(Launcher):
     rank_variable, size_variable = "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"
     mpi = "openmpi"
     hostfile_variables = ("OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile")
+    host_flags = r"--?(H|host)"  # a host file merely has to contain ours
     # Or version 4 takes seconds over a launch whose ranks were ended, and blames the wrong one.
     quick_end_env = (
         ("OMPI_MCA_orte_allowed_exit_without_sync", "1"),

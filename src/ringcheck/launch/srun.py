@@ -55,6 +55,7 @@ class Srun(Launcher):
     size_variable = "SLURM_STEP_NUM_TASKS"
     node_variable = "SLURMD_NODENAME"
     is_scheduler = True
+    host_flags = r"-[wF].*|--(nodelist|nodefile)"
     mpi_advice = "in --launcher-args, MPICH needs --mpi=pmi2 and Open MPI --mpi=pmix"
 
     mpi_plugin: str | None = None

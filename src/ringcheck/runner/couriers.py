@@ -17,18 +17,19 @@ from typing import Any
 
 import msgspec
 
-from ringcheck.launch.launchers import Refusal
+from ringcheck.launch.launchers import Refusal, loader_words
 from ringcheck.model.errors import SetUpError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.environment import device_choices
 from ringcheck.model.launch.hello import Hello
 from ringcheck.model.launch.placement import Placement
 from ringcheck.model.launch.stacks import Stack
+from ringcheck.model.units import first_few
 from ringcheck.process.deadline import within
 from ringcheck.runner.hub import COURIER, Hub
 from ringcheck.runner.parcels import Parcels, Piece
 from ringcheck.runner.reach import Reach
-from ringcheck.runner.readiness import ask_hosts, describe_problems
+from ringcheck.runner.readiness import ANY_HOST, ask_hosts, describe_problems
 
 _LINE = "RINGCHECK_COURIER"
 _OTHERS_SECONDS = 10  # for the other hosts to say whether they lack something too
@@ -117,14 +118,11 @@ class Couriers:
 
     async def blame_hosts(self, *, failed: bool) -> None:
         """Raises `SetUpError` if the launch, which has ended, failed for what its hosts lack."""
-        launcher = self._reach.launcher
-        problems = self._problems or self._missing_libraries()
-        if not problems and ((failed and not self._all_called_in) or self.ranks_are_absent):
-            if (refusal := launcher.read_refusal(self._log)) and refusal.is_final:
-                raise SetUpError(await self._explain(refusal), self._log)
-            problems = await ask_hosts(launcher, self._silent_part())
-        if problems:
+        if problems := self._problems or self._missing_libraries():
             raise SetUpError(describe_problems(problems), self._log)
+        did_not_start = (failed and not self._all_called_in) or self.ranks_are_absent
+        if did_not_start and (cause := await self._find_cause()):
+            raise SetUpError(cause, self._log)
 
     @property
     def first_failure(self) -> int | None:
@@ -134,12 +132,28 @@ class Couriers:
     def _all_called_in(self) -> bool:
         return len(self.hellos) >= self._reach.placement.processes
 
+    async def _find_cause(self) -> str | None:
+        """Returns the fault of the set-up that kept the launch from starting, if there is one."""
+        launcher, hosts = self._reach.launcher, [host for host, _ in self._reach.placement.hosts]
+        if (refusal := launcher.read_refusal(self._log)) and refusal.is_final:
+            return await self._explain(refusal)
+        replies = await ask_hosts(launcher, self._silent_part(), loader_words(self._command))
+        # What all hosts have in common is the launcher and its arguments.
+        if hosts[1:] and replies.silent.keys() == {*hosts}:
+            why = replies.silent[hosts[0]]
+            return f"{launcher.name} starts nothing on any of {first_few(hosts)}: {why}"
+        # A scheduler may also be too busy for the question, which the launch's log would not say.
+        if (said := replies.silent.get(ANY_HOST)) and said in " ".join(self._log_head().split()):
+            return f"{launcher.name} starts nothing: {said}"
+        return describe_problems(replies.problems(launcher)) or None
+
     async def _explain(self, refusal: Refusal) -> str:
         """A scheduler refuses all hosts for the sake of one, and does not say which."""
-        placement, cause = self._reach.placement, refusal.reason.rpartition(": ")[2]
+        launcher, placement = self._reach.launcher, self._reach.placement
         if refusal.busy or not placement.hosts[1:]:
             return refusal.reason
-        alone = await ask_hosts(self._reach.launcher, placement)
+        alone = (await ask_hosts(launcher, placement)).problems(launcher)
+        cause = refusal.reason.rpartition(": ")[2]
         refused = {host: problem for host, problem in alone.items() if cause in problem}
         is_of_some = 0 < len(refused) < len(placement.hosts)
         return describe_problems(refused) if is_of_some else refusal.reason
@@ -155,7 +169,10 @@ class Couriers:
         launcher, header = self._reach.launcher, self._log.stat().st_size
         while launcher.queues or self._log.stat().st_size == header:
             await asyncio.sleep(_PATIENCE_SECONDS)
-        if found := await ask_hosts(launcher, self._silent_part(), only_certain=True):
+        loader = loader_words(self._command)
+        if found := (
+            await ask_hosts(launcher, self._silent_part(), loader, only_certain=True)
+        ).lacks:
             self._problems |= found
             self._stop()
 
@@ -276,9 +293,10 @@ class Couriers:
 
     def _missing_libraries(self) -> dict[str, str]:
         hosts = [self.hellos[p].node for p, x in self._statuses.items() if x == _NOT_LOADED]
-        if not hosts:
-            return {}
+        said = _MISSING_LIBRARY.search(self._log_head()) if hosts else None
+        return dict.fromkeys(hosts, f"lacks {said[1]}") if said else {}
+
+    def _log_head(self) -> str:
         with suppress(OSError), self._log.open(errors="replace") as file:
-            if said := _MISSING_LIBRARY.search(file.read(_LOG_HEAD_BYTES)):
-                return dict.fromkeys(hosts, f"lacks {said[1]}")
-        return {}
+            return file.read(_LOG_HEAD_BYTES)
+        return ""

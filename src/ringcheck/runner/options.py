@@ -136,14 +136,17 @@ def choose_launcher(
         raise UsageError(
             f"--launcher {launcher.name} cannot reach other hosts; choose another launcher"
         )
-    return replace(
+    launcher = replace(
         launcher,
         args=options.launcher_args,
         forward=forwarded_names(os.environ),
         withhold=tuple(device_choices(os.environ)) if options.leaves_this_host() else (),
         partition=options.partition,
         nodes=options.nodes,
-    ).find(options.full_env, mpi, beside)
+    )
+    if options.hosts:
+        launcher.insist_on_hosts("the host file")
+    return launcher.find(options.full_env, mpi, beside)
 
 
 def _default_launcher(

@@ -1,4 +1,4 @@
-"""`nodes` says what sets a bad host apart, over a real sshd."""
+"""`nodes` says what sets a bad host apart, under each launcher."""
 
 import shutil
 from pathlib import Path
@@ -6,12 +6,15 @@ from pathlib import Path
 import pytest
 
 from support.cli import read_result, ringcheck
+from support.clusters import LAUNCHERS, under
 from support.hosts import HOSTS
 from support.libraries import rccl_double
 
 
 @pytest.mark.xdist_group("hosts")
-def test_a_blamed_host_is_compared_with_the_good_ones(hosts, trees):
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_blamed_host_is_compared_with_the_good_ones(hosts, trees, launcher):
+    flags, options = under(hosts, launcher)
     for host in HOSTS:
         trees(host).port(0, gbit=200 if host == "h2" else 400)
     Path("lib").mkdir()
@@ -21,7 +24,7 @@ def test_a_blamed_host_is_compared_with_the_good_ones(hosts, trees):
     Path("other").write_bytes(Path(library).read_bytes() + b"\0")
     with hosts.mounted("other", library, "h2"):
         arguments = ("--hostfile", "hosts", "--library", library, *quick)
-        shown = ringcheck("nodes", *arguments, expect=1, **hosts.inside()).stdout
+        shown = ringcheck("nodes", *arguments, *flags, expect=1, **options).stdout
     [finding] = [f for f in read_result("run")["findings"] if f["code"].startswith("host_")]
     assert (finding["code"], finding["hosts"]) == ("host_differs", ["h2"])
     for words in ("RCCL: 2.21.5, sha256 ", "mlx5_0:1: ACTIVE, 200 Gb/s", "(theirs: ACTIVE, 400"):

@@ -104,6 +104,7 @@ def prepare_benches(request: BenchRequest) -> HostBenches:
     inventory = detect_gpus(request.launch.full_env)
     fleet = prepare(request, inventory)
     setup = fleet.setup
+    setup.launcher.insist_on_hosts("the allocation")
     shares = sorted({count for _, count in setup.placement.hosts})
     if len(shares) > 1 or len(setup.placement.hosts) < len(hosts):
         raise UsageError(
