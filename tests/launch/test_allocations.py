@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from ringcheck.launch.slurm_shares import read_granted_gpus, requested_gpus
-from support.bench import assert_all_right, bench
+from support.bench import assert_all_right, bench, only_error
 from support.clusters import gpu_bench, hosts_of
 from support.needs import ROOT
 
@@ -19,7 +19,7 @@ TWO = "-N2 --nodelist=h1,h2"
 @pytest.mark.parametrize(
     ("request_", "flags", "expected"),
     [
-        (f"{TWO} --gpus-per-node=2", (), "h1 h1 h2 h2"),
+        (f"{TWO} --gpus-per-node=2", ("--env", "DOUBLE_PARTITIONS=2"), "h1 h1 h2 h2"),
         (f"{TWO} --gres=gpu:2", ("--ranks-per-process", 2), "h1 h1 h2 h2"),
         (f"{TWO} --ntasks-per-node=1 --gpus-per-task=2", (), "h1 h1 h2 h2"),
         (f"{TWO} --gpus=3", (), "h1 h1 h2"),
@@ -41,8 +41,9 @@ def test_each_gpu_gets_a_rank_from_within_a_step(hosts, gpus, expected):
     assert hosts_of(result) == expected
 
 
-@pytest.mark.parametrize("allocated", [True, False])
-def test_binaries_see_all_gpus_of_their_node_though_each_task_has_one(hosts, script, allocated):
+@pytest.fixture
+def binaries(script):
+    """The flags for an all_reduce_perf of two ranks, which needs to see both GPUs."""
     table = (RECORDED / "wrong.log").read_text().partition("\n .. vm")[0]
     table = table.replace("       6", "       0").replace("8 FAILED", "0 OK")
     script(
@@ -51,8 +52,19 @@ def test_binaries_see_all_gpus_of_their_node_though_each_task_has_one(hosts, scr
         '[ "$ROCR_VISIBLE_DEVICES" = 0,1 ] || exit 2\n'  # the real ones pick by local rank
         f'[ "$SLURM_PROCID" = 1 ] || printf %s {shlex.quote(table)}',
     )
+    return ("--bin-dir", "bin", "--min-bytes", "4K", "--max-bytes", "2M", "--step-factor", 8)
+
+
+def test_binaries_that_share_a_node_against_the_request_fail(hosts, binaries):
+    crowd = "--launcher-args=--nodes 1 --ntasks-per-node 2 --gres=gpu:2"
+    result = bench(*binaries, "--nodes", 2, "--ranks", 2, crowd, expect=1, **hosts.inside())
+    assert only_error(result)["code"] == "missing_hosts"
+
+
+@pytest.mark.parametrize("allocated", [True, False])
+def test_binaries_see_all_gpus_of_their_node_though_each_task_has_one(hosts, binaries, allocated):
     request = ("--ntasks-per-node=2", "--gpus-per-task=1")
-    flags = ("--bin-dir", "bin", "--min-bytes", "4K", "--max-bytes", "2M", "--step-factor", 8)
+    flags = binaries
     if not allocated:
         flags += ("--nodes", 1, "--ranks", 2, "--launcher-args", " ".join(request))
     inside = hosts.inside("-N1", *request) if allocated else hosts.inside()

@@ -115,8 +115,9 @@ class _CaseLaunch:
             return []
         bench, log = self._bench, Evidence(str(launch.log_path))
         planned = bench.sizes * bench.matrix.cycles
+        nodes = [hello.node for hello in launch.couriers.hellos.values()] if launch.couriers else []
         shortfalls = find_shortfalls(
-            self._case, self._benchmark, bench.setup, planned, bench.extra_args
+            self._case, self._benchmark, bench.setup, planned, bench.extra_args, nodes
         )
         return [Finding.of(code, message, evidence=log) for code, message in shortfalls]
 

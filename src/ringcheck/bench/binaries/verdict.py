@@ -47,14 +47,16 @@ def find_shortfalls(
     setup: EngineSetup,
     planned_sizes: Sequence[int],
     extra_args: Sequence[str],
+    nodes: Sequence[str] = (),
 ) -> Iterator[tuple[str, str]]:
-    """Yields codes and messages, for a table that reads as whole."""
+    """Yields codes and messages, for a table that reads as whole. Its processes ran on `nodes`."""
     if benchmark.ranks is None:
         yield "missing_ranks", "its output does not say how many ranks ran"
     elif benchmark.ranks < setup.ranks:
         yield "missing_ranks", f"it ran on {counted(benchmark.ranks, 'rank')}, not {setup.ranks}"
-    elif not setup.launcher.node_variable:  # a table has host names, which nodes may share
-        found = check_hosts(setup.launcher, setup.placement, benchmark.hosts, setup.remote)
+    else:  # a table has host names, which a scheduler's nodes may share
+        hosts = nodes if setup.launcher.node_variable else benchmark.hosts
+        found = check_hosts(setup.launcher, setup.placement, hosts, setup.remote)
         yield from [(found.code, found.message)] if found else []
 
     def ours(pattern: re.Pattern[str]) -> bool:
