@@ -10,6 +10,7 @@ from support.cli import read_result, ringcheck, wait_until
 from support.clusters import (
     LAUNCHERS,
     TWO_HOSTS,
+    assert_set_up_blamed,
     host_file,
     hosts_of,
     under,
@@ -32,17 +33,43 @@ def unshared(hosts, tmp_path):
     wait_until(lambda: not list(Path("tmp").glob("ringcheck-*")))
 
 
-@pytest.mark.parametrize("launcher", ["openmpi5", "srun"])
-def test_lists_and_proofs_travel(hosts, unshared, launcher):
-    test = "import ctypes\ndef test_a(): ctypes.CDLL('librccl.so').ncclGroupStart()\n"
-    flags, options = under(hosts, launcher)
-    flags += ("--pytest", write_tests("test_a.py", test), "--library", rccl_double(), "--ranks", 2)
-    ringcheck("test", *flags, *unshared, **options)
+USES_ITS_FILES = """
+import ctypes, os, shutil
+def test_a():
+    ctypes.CDLL("librccl.so").ncclGroupStart()
+    host, env = os.uname().nodename, os.environ
+    log = env["NCCL_DEBUG_FILE"].replace("%h", host).replace("%p", "7")
+    for path in (log, env["TORCH_FR_DUMP_TEMP_FILE"] + host[1], env["NCCL_GRAPH_DUMP_FILE"]):
+        shutil.copy(env["NCCL_GRAPH_FILE"], path)
+"""
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_lists_and_graphs_go_out_and_proofs_logs_and_dumps_come_home(hosts, unshared, launcher):
+    files = Path("private/run/files").absolute()
+    files.mkdir(parents=True)
+    (files / "given").write_text("<graphs/>")
+    flags, options = under(hosts, launcher, env={"NCCL_DEBUG_FILE": files / "%h.%p.log"})
+    flags += ("--env", f"NCCL_GRAPH_FILE={files}/given")
+    flags += ("--env", f"NCCL_GRAPH_DUMP_FILE={files}/dump")
+    flags += ("--env", f"TORCH_FR_DUMP_TEMP_FILE={files}/trace_")
+    flags += ("--pytest", write_tests("test_a.py", USES_ITS_FILES), "--library", rccl_double())
+    ringcheck("test", *flags, "--ranks", 2, *unshared, **options)
     result = read_result("private/run")
     assert [case["status"] for case in result["cases"]] == ["passed"]
     assert hosts_of(result) == "h1 h2"
     served = {rank["libraries"][0]["path"] for rank in result["jobs"][-1]["ranks"]}
     assert served == {str(rccl_double())}
+    names = ("given", "dump", "h1.7.log", "h2.7.log", "trace_1", "trace_2")
+    assert {x.name: x.read_text() for x in files.iterdir()} == dict.fromkeys(names, "<graphs/>")
+
+
+def test_a_host_without_room_for_its_copies_is_named(hosts, unshared):
+    with hosts.mounted(None, "tmp", "h2", size="64k"):
+        flags = ("--command", "true", "--ranks", 2, *unshared)
+        ringcheck("test", *flags, expect=2, **hosts.inside())
+    words = f"h2 cannot use {Path('tmp').absolute()}: it is full;"
+    assert_set_up_blamed(read_result("private/run"), words)
 
 
 def test_gtest_s_filter_and_reports_travel(hosts, unshared):
@@ -56,16 +83,15 @@ def test_gtest_s_filter_and_reports_travel(hosts, unshared):
     assert outcomes == {"Innocent.A": "passed", "Guilty.FailsAfter": "failed"}
 
 
-@pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_a_graph_goes_out_and_its_dump_comes_home(hosts, unshared, launcher, script):
-    given, dump = (Path("private/run", name).absolute() for name in ("given.xml", "dump.xml"))
-    given.parent.mkdir()
-    given.write_text("<graphs/>")
-    copy = script("copy", '[ "$(uname -n)" = h1 ] || cp "$NCCL_GRAPH_FILE" "$NCCL_GRAPH_DUMP_FILE"')
+@pytest.mark.parametrize("launcher", ["openmpi", "openmpi5", "srun"])  # Hydra has the next test
+def test_each_host_gives_the_native_stack_of_its_rank(hosts, unshared, launcher, script):
+    program("gdb", "gdb")
     flags, options = under(hosts, launcher)
-    flags += ("--env", f"NCCL_GRAPH_FILE={given}", "--env", f"NCCL_GRAPH_DUMP_FILE={dump}")
-    ringcheck("test", "--command", copy, "--ranks", 2, *flags, *unshared, **options)
-    assert dump.read_text() == "<graphs/>"
+    flags += ("--command", script("hangs", "exec sleep 600"), "--ranks", 2, "--investigate", 0)
+    ringcheck("test", *flags, "--timeout", 1.5, *unshared, expect=1, **options)
+    [stacks] = Path("private/run/logs").glob("*-files.d/stacks.txt")
+    assert stacks.read_text().startswith("ranks 0-1:")
+    assert "nanosleep" in stacks.read_text()
 
 
 def test_a_hang_brings_home_debug_logs_and_native_stacks(hosts, unshared, monkeypatch, tmp_path):
@@ -87,16 +113,34 @@ def test_a_hang_brings_home_debug_logs_and_native_stacks(hosts, unshared, monkey
 
 
 def test_a_host_writes_only_where_its_launch_does(tmp_path):
-    folder, dump = tmp_path / "logs" / "1.d", tmp_path / "xml" / "dump.xml"
+    run, outside = tmp_path / "run", tmp_path / "outside"
+    folder, dump, log = run / "logs/1.d", run / "xml/dump.xml", run / "h1.12.log"
+    for made in (folder, outside):
+        made.mkdir(parents=True)
+    (folder / "link").symlink_to(outside)
     env = {
-        "NCCL_GRAPH_DUMP_FILE": str(dump),
-        "NCCL_TOPO_FILE": "/etc/t.xml",
-        "A_FILE": str(tmp_path),
+        "NCCL_GRAPH_DUMP_FILE": dump,
+        "NCCL_DEBUG_FILE": run / "%h.%p.log",
+        "NCCL_TOPO_FILE": outside / "topo.xml",
+        "NCCL_TOPO_DUMP_FILE": run / "../outside/dump.xml",
+        "NCCL_PROFILE_FILE": run,
+        "A_FILE": run / "a",
     }
-    own = [folder, *named_files(env, tmp_path, folder)]
-    for path in (folder / "a/b", dump, folder / "../../result.json", tmp_path / "xml/other"):
-        Parcels(own, own, own).store(0, Piece(bytes(path), b"one ", first=True, last=False))
-        assert not path.exists()
-        Parcels(own, own, own).store(0, Piece(bytes(path), b"two", first=False, last=True))
+    named = named_files({name: str(path) for name, path in env.items()}, run, folder)
+    assert named == [run / "%h.%p.log", dump]
+    parcels = Parcels([], [], [folder], named)
+    refused = [folder, folder / "../../result.json", folder / "link/x", run / "xml/other"]
+    for path in (folder / "a/b", dump, log, *refused, dump / "below", outside / "dump.xml"):
+        parcels.store(0, Piece(bytes(path), b"one ", first=True, last=False))
+        assert not path.is_file()
+        parcels.store(0, Piece(bytes(path), b"two", first=False, last=True))
     written = {path: path.read_text() for path in tmp_path.rglob("*") if path.is_file()}
-    assert written == {folder / "a/b": "one two", dump: "one two"}
+    assert written == dict.fromkeys([folder / "a/b", dump, log], "one two")
+
+
+def test_neither_dots_nor_links_in_the_run_directory_lead_a_host_out_of_its_copies(hosts, unshared):
+    Path("link").symlink_to("private")
+    out = "../" * 40 + str(Path("link/run").absolute()).lstrip("/")
+    flags = ("--pytest", write_tests("test_a.py", "def test_a(): pass\n"), "--ranks", 2)
+    ringcheck("test", *flags, *unshared, "--out", out, **hosts.inside())
+    assert [case["status"] for case in read_result(out)["cases"]] == ["passed"]

@@ -7,6 +7,7 @@ only the standard library; `runner/couriers.py` is the other end.
 
 import base64
 import ctypes
+import errno
 import json
 import os
 import re
@@ -31,6 +32,7 @@ _LINE = "RINGCHECK_COURIER"
 _EXAMINER = Path(__file__).parents[1] / "host" / "processes"
 _PASSED_ON = ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "CONT")
 _CHUNK_BYTES = 1 << 20
+_MIN_FREE_BYTES = 1 << 20
 _KILL_AFTER_SECONDS = 2.5  # a witness takes 2 to end its command and report
 _PR_SET_PDEATHSIG = 1
 
@@ -55,7 +57,7 @@ class _Copies:
 
     def unpack(self, entries: list[dict[str, str]]) -> None:
         for entry in entries:
-            path = Path(self._root + entry["path"])
+            path = Path(self._copy_of(entry["path"]))
             path.parent.mkdir(parents=True, exist_ok=True)
             if "link" in entry:
                 path.symlink_to(entry["link"])
@@ -66,7 +68,7 @@ class _Copies:
                 path.mkdir(exist_ok=True)
 
     def redirect(self, text: str) -> str:
-        return self._paths.sub(lambda path: self._root + path[0], text)
+        return self._paths.sub(lambda path: self._copy_of(path[0]), text)
 
     def send_changes(self, link: Link) -> None:
         with self._sending:
@@ -78,6 +80,9 @@ class _Copies:
 
     def remove(self) -> None:
         self._sweeper.communicate()
+
+    def _copy_of(self, path: str) -> str:
+        return self._root + os.path.normpath(path)  # or `..` could lead out of the root
 
     def _files(self) -> Iterator[Path]:
         for folder, _, names in os.walk(self._root):
@@ -111,6 +116,7 @@ class _Courier:
     def fetch_files(self) -> None:
         """Unless this host can see and write the run directory itself."""
         if not os.access(self._orders["marker"], os.W_OK):
+            _require_room(tempfile.gettempdir())
             self._copies = _Copies(self._orders["carried"])
             _tell(self._link, wants_files=True)
             while entries := _receive(self._link)["entries"]:
@@ -163,6 +169,13 @@ class _Courier:
             elif self._copies:
                 self._copies.send_changes(self._link)
         _tell(self._link, question=order["question"], answer=answer)
+
+
+def _require_room(folder: str) -> None:
+    """Or the command would fail as it writes, and look like a test that crashes."""
+    usage = shutil.disk_usage(folder)
+    if usage.total and usage.free < _MIN_FREE_BYTES:  # a file system without a limit has no total
+        raise OSError(errno.ENOSPC, "it is full; free some space, or set TMPDIR", folder)
 
 
 def _inherited() -> dict[str, str]:

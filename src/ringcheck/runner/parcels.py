@@ -3,17 +3,17 @@
 import base64
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
 
-from ringcheck.model.launch.environment import EnvChanges
-
 Entry = dict[str, str]  # a path, and the `data` of a file or the target of a `link`
 
-_FILE_VARIABLE = re.compile(r"[NR]CCL_\w+_FILE")  # such as a graph to read, or one to dump
+# Such as a graph to read, a debug log, or the start of the names of PyTorch's dumps.
+_FILE_VARIABLE = re.compile(r"[NR]CCL_\w+_FILE|TORCH_\w+_TEMP_FILE")
+_PLACEHOLDERS = {"%h": r"[\w.-]+", "%p": "[0-9]+"}  # NCCL's, for the host and the process
 _RANK_FOLDER = re.compile(r"rank[0-9]+")
 
 
@@ -28,9 +28,10 @@ class Piece(Struct):
 
 @dataclass(frozen=True)
 class Parcels:
-    roots: Sequence[Path]  # the files and folders of which a host keeps copies; none in another
+    roots: Sequence[Path]  # the files and folders of which a host keeps copies
     inputs: Sequence[Path]  # what is sent of them, with all that is below
-    outputs: Sequence[Path]  # what may be sent back, with all that is below
+    outputs: Sequence[Path]  # the folders into which files may be sent back
+    named: Sequence[Path] = ()  # single files that may be, as a library's variables name them
 
     def for_all(self) -> list[Entry]:
         folders = [{"path": str(root.parent)} for root in self.roots]
@@ -53,17 +54,33 @@ class Parcels:
             partial.replace(path)
 
     def _place_of(self, sent: Path) -> Path | None:
-        for output in self.outputs:
-            if sent.is_relative_to(as_sent := os.path.normpath(output)):
-                return output / sent.relative_to(as_sent)
+        for folder in self.outputs:
+            if sent.parent.is_relative_to(as_sent := os.path.normpath(folder)):
+                path = folder / sent.relative_to(as_sent)
+                return path if _is_below(path.parent, folder) else None
+        for file in self.named:
+            if str(sent.parent) == os.path.normpath(file.parent) and _fits(sent.name, file.name):
+                return file.with_name(sent.name)
         return None
 
 
-def named_files(env: EnvChanges, run_directory: Path, folder: Path | None) -> list[Path]:
+def named_files(env: Mapping[str, str], run_directory: Path, folder: Path | None) -> list[Path]:
     """Returns the files of the run directory that the library is told of, outside `folder`."""
-    paths = {Path(value) for name, value in env.items() if value and _FILE_VARIABLE.fullmatch(name)}
-    ours = (path for path in paths if path.is_relative_to(run_directory.absolute()))
+    paths = {Path(value) for name, value in env.items() if _FILE_VARIABLE.fullmatch(name)}
+    below = (path for path in paths if path.is_absolute() and _is_below(path.parent, run_directory))
+    ours = (path for path in below if not path.is_dir())
     return sorted(path for path in ours if not (folder and path.is_relative_to(folder)))
+
+
+def _is_below(path: Path, folder: Path) -> bool:
+    """Whether it is that folder or lies in it, wherever links and `..` lead."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+def _fits(name: str, template: str) -> bool:
+    """PyTorch puts the rank after the name that it is given."""
+    parts = (_PLACEHOLDERS.get(part, re.escape(part)) for part in re.split("(%[hp])", template))
+    return bool(re.fullmatch("".join(parts) + "[0-9]*", name))
 
 
 def _pack(path: Path, *, whole: bool) -> Iterator[Entry]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ringcheck.library.prove.installation import Installation
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
+from ringcheck.model.launch.environment import changed_env
 from ringcheck.runner.couriers import Couriers
 from ringcheck.runner.directory import RunDirectory
 from ringcheck.runner.job import Launch
@@ -23,11 +24,14 @@ async def start_remotely(
     directory: RunDirectory,
 ) -> AsyncIterator[None]:
     """Leaving the block ends the job. `SetUpError` then replaces any failure that a host caused."""
-    own = [*filter(None, [launch.folder]), *named_files(command.env, directory.path, launch.folder)]
-    parcels = Parcels(own, own, own)
+    folders = [*filter(None, [launch.folder])]
+    named = named_files(changed_env(command.env), directory.path, launch.folder)
+    own = [*folders, *named]
+    roots = [*own, *(folder.resolve() for folder in folders)]  # as pytest is told of its cache
+    parcels = Parcels(roots, own, folders, named)
     if library:
-        reports = library.reports(launch.id)
-        parcels = Parcels([*own, library.folder], [*own, *library.files], [*own, reports])
+        outputs = [*folders, library.reports(launch.id)]
+        parcels = Parcels([*roots, library.folder], [*own, *library.files], outputs, named)
         reach = replace(reach, needs=(*reach.needs, library.path))
     couriers = launch.couriers = Couriers(reach, parcels, command, has_witness=bool(library))
     may_blame = False  # an interrupted or refused run is in a hurry, and has its reason
