@@ -8,6 +8,7 @@ import pytest
 from ringcheck.analysis import link_bandwidth
 from ringcheck.bench.builtin import links
 from support.bench import bench, bench_here
+from support.clusters import LAUNCHERS, openmpi5, under
 
 ONE_CALL = ("--iters", 1, "--warmup-iters", 0)
 
@@ -43,13 +44,16 @@ def test_small_sizes_read_nothing_and_a_driver_that_blocks_fails_nothing(rccl, t
 
 
 @pytest.mark.xdist_group("hosts")
-def test_real_mpi_over_tcp_is_a_warning_where_there_is_rdma(hosts, trees):
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_real_mpi_over_tcp_is_a_warning_where_there_is_rdma(hosts, trees, launcher):
+    flags, options = under(hosts, launcher)
+    flags += ("--library", openmpi5() / "lib/libmpi.so.40") if launcher == "openmpi5" else ()
     trees("h1").port(0)
     trees("h2").port(0, state="1: DOWN")
     Path("hosts").write_text("h1:1\nh2:1\n")
     arguments = ("--engine", "mpi", "--hostfile", "hosts", *size("16M"), *ONE_CALL)
     arguments += ("--env", "UCX_TLS=tcp,self")
-    warning = findings(bench(*arguments, **hosts.inside()))["socket_transport"]
+    warning = findings(bench(*arguments, *flags, **options))["socket_transport"]
     assert (
         "devices on h1, h2; on h2 no port is active; it ran with UCX_TLS=tcp" in warning["message"]
     )
