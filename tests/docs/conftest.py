@@ -159,9 +159,11 @@ def compare_page():
 
 
 @pytest.fixture
-def doctor_page():
+def doctor_page(hosts):
     program("jq", "jq")
     install(rccl_double(), "build/lib/librccl.so")
+    write("hosts", "h1\nh2\nh3\n")
+    return hosts.inside()["prefix"]
 
 
 @pytest.fixture
@@ -186,9 +188,11 @@ def history_page():
 
 
 @pytest.fixture
-def launchers_page(cluster):
+def launchers_page(hosts):
+    install(rccl_double(), "build/lib/librccl.so")
+    write("hosts", "h1 slots=2\nh2 slots=2\n")
     write("tests/test_it.py", PASSES)
-    return cluster
+    return hosts.inside()["prefix"]
 
 
 @pytest.fixture
@@ -223,12 +227,12 @@ def migrating_page(monkeypatch):
 
 
 @pytest.fixture
-def nodes_page(cluster, logs, monkeypatch):
+def nodes_page(hosts, logs, monkeypatch):
     monkeypatch.setenv("NUM_GPUS", "1")
     settings(nodes={"size": "1M", "iters": 1, "tolerance": "99.99%", "launcher": "srun"})
-    write("hosts", "n1\nn2\n")
+    write("hosts", "h1\nh2\n")
     write("train.sbatch", "#!/bin/sh\n")
-    return cluster
+    return hosts.inside()["prefix"]
 
 
 @pytest.fixture
