@@ -101,7 +101,8 @@ def test_settings_reach_all_ranks_but_the_choice_of_gpus_stays_here(hosts, launc
     show = script("show", f"echo $(printenv {' '.join(settings)} HIP_VISIBLE_DEVICES) >$(uname -n)")
     env = dict.fromkeys(settings, "77x") | {"HIP_VISIBLE_DEVICES": "1"}
     flags, options = under(hosts, launcher, env=env, host="h1")
-    flags += (*host_file("h1", "h2"), "--ranks", 2, "--out", "run")
+    here = "h1" if launcher == "srun" else "localhost"  # which Hydra must not pass on as it is
+    flags += (*host_file(here, "h2"), "--ranks", 2, "--out", "run")
     ringcheck("test", "--command", show, *flags, **options)
     assert (Path("h1").read_text(), Path("h2").read_text()) == (
         "77x " * 4 + "1\n",

@@ -1,11 +1,14 @@
 """Hydra, the mpiexec of MPICH, MVAPICH and Intel MPI."""
 
+import socket
 from collections.abc import Iterable
 from dataclasses import replace
 
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.placement import Placement
+
+_LOOPBACK = ("localhost", "127.0.0.1")
 
 
 class Mpich(Launcher):
@@ -18,7 +21,7 @@ class Mpich(Launcher):
         return [
             *("-n", str(placement.processes), "-prepend-rank"),
             *self.unless_given("-genvall", aliases=("-genvnone", "-genvlist")),
-            *(["-hosts", placement.host_counts] if placement.hosts else []),
+            *(["-hosts", _without_loopback(placement).host_counts] if placement.hosts else []),
         ]
 
     def courier_options(self, names: Iterable[str]) -> list[str]:
@@ -28,3 +31,12 @@ class Mpich(Launcher):
     def for_shmem(self, openshmem: bool) -> Launcher:
         by_numa = self.unless_given("-bind-to", "numa", aliases=("--map-by",))
         return replace(self, args=(*by_numa, *self.args))
+
+
+def _without_loopback(placement: Placement) -> Placement:
+    """Hydra tells other hosts to call back the name that this machine has in the list."""
+    if all(name in _LOOPBACK for name, _ in placement.hosts):
+        return placement
+    own = socket.gethostname()
+    hosts = ((own if name in _LOOPBACK else name, count) for name, count in placement.hosts)
+    return replace(placement, hosts=tuple(hosts))
