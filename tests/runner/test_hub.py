@@ -6,6 +6,7 @@ import os
 import pytest
 
 from ringcheck.launch.launchers import launcher_named
+from ringcheck.model.errors import UsageError
 from ringcheck.ranks.link import Link
 from ringcheck.runner.hub import Hub
 
@@ -32,3 +33,14 @@ def test_the_hub_hears_only_those_who_know_its_token(monkeypatch):
         assert await asyncio.to_thread(link.receive) is None
 
     asyncio.run(run())
+
+
+@pytest.mark.parametrize("address", ["192.0.2.99", "\u00fc..x"])
+def test_an_address_that_is_not_ours_is_refused(monkeypatch, address):
+    async def listen():
+        async with Hub().listen(launcher_named("mpich"), remote=True):
+            pass
+
+    monkeypatch.setenv("RINGCHECK_ADDRESS", address)
+    with pytest.raises(UsageError, match="set RINGCHECK_ADDRESS to an IPv4 address"):
+        asyncio.run(listen())

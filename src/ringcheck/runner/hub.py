@@ -98,9 +98,10 @@ class Hub:
                 limit=_MAX_MESSAGE_BYTES,
                 backlog=4096,
             )
-        except OSError as error:
+        except (OSError, TypeError) as error:  # the second is for a name that cannot be encoded
+            why = error.strerror if isinstance(error, OSError) else error
             raise UsageError(
-                f"cannot listen for ranks on {chosen or 'this machine'}: {error.strerror}; "
+                f"cannot listen for ranks on {chosen or 'this machine'}: {why}; "
                 f"set {_ADDRESS_SETTING} to an IPv4 address of this machine"
             ) from None
         self.env = {
