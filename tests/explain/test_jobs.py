@@ -3,9 +3,12 @@ from pathlib import Path
 
 from ringcheck import read_files
 from ringcheck.explain.diagnose import diagnose
+from ringcheck.model.run.events import FindingMade
+from ringcheck.model.run.findings import Finding
 from support.cli import in_process, ringcheck
 from support.jobs import Job, steps, write
 from support.logs import table
+from support.records import case, job, write_run
 
 HUNG = Job([steps()[: 9 if rank == 2 else None] for rank in range(4)])
 
@@ -58,3 +61,13 @@ def test_files_whose_names_differ_only_in_bad_bytes_both_count():
     write("all", {"\udcfe.log": table().replace("0 OK", "1 FAILED")})
     write("all", {"\udcff.log": table()})
     in_process("explain", "all", expect=1)
+
+
+def test_a_run_that_hung_shows_the_hang_and_not_the_kill_that_ended_it():
+    hang = FindingMade(finding=Finding.of("hang", "rank 2 hung in test_sum", severity="warning"))
+    write_run("run", *job(1), case("test_sum", "timed_out", job=1), hang)
+    killed = "YOUR APPLICATION TERMINATED WITH THE EXIT STRING: Killed (signal 9)\n"
+    write("run/logs", {"0001-unit.log": killed})
+    shown = in_process("explain", "run", expect=1).stdout
+    assert "[hang] rank 2 hung" in shown
+    assert "rank_died" not in shown

@@ -41,7 +41,7 @@ class JobReader:
         runs = _runs(files)
         in_runs = {file.path for each in runs for file in each}
         loose = [(f, self._clues_of(f)) for f in files if f.path not in in_runs]
-        jobs = [ExplainedJob(tuple(each), _unique(_findings_of(each))) for each in runs]
+        jobs = [_job_of_run(*each) for each in runs]
         for paths in group_files(loose, _folder_of):
             jobs.append(
                 self._explain([by_path[path] for path in sorted(paths, key=turns.__getitem__)])
@@ -90,6 +90,23 @@ def _runs(files: Sequence[ExplainedFile]) -> list[list[ExplainedFile]]:
         if run and file.path not in runs:
             runs[run].append(file)
     return list(runs.values())
+
+
+def _job_of_run(run: ExplainedFile, *logs: ExplainedFile) -> ExplainedJob:
+    """The run's findings, then those of its logs, with the errors first.
+
+    ringcheck kills the ranks of a launch that hangs, so deaths in the logs of such a run are left
+    out. The run itself lists the ranks that died of something else.
+    """
+    if any(finding.code == "hang" for finding in run.findings):
+        logs = tuple(map(_without_deaths, logs))
+    files = (run, *logs)
+    findings = sorted(_findings_of(files), key=lambda finding: finding.severity != "error")
+    return ExplainedJob(files, _unique(findings))
+
+
+def _without_deaths(log: ExplainedFile) -> ExplainedFile:
+    return replace(log, findings=tuple(f for f in log.findings if f.code != "rank_died"))
 
 
 def _without_witnesses(file: ExplainedFile) -> ExplainedFile:
