@@ -175,7 +175,9 @@ def _commands(command):
         if help.endswith("required]")
     )
     yield f"ringcheck {command}".strip(), taken
-    for name, _ in _help_rows(text, "Commands"):
+    # The commands are listed last, under one heading or under several.
+    listed = text.partition("\nOptions:\n")[2].partition("\n\n")[2]
+    for name in re.findall(r"(?m)^  (\w+)  ", listed):
         yield from _commands(f"{command} {name}".strip())
 
 

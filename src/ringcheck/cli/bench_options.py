@@ -125,7 +125,10 @@ class RankFlags:
         int | None, count_option(1, "GPUs that one process drives.  [default: 1]", max=_MAX_RANKS)
     ] = None
     share_gpu: Annotated[
-        bool, typer.Option("--share-gpu", help="Put a host's ranks on one GPU: a functional check.")
+        bool,
+        typer.Option(
+            "--share-gpu", help="Put a host's ranks on one GPU, to check values, not speed."
+        ),
     ] = False
     launch: options.LaunchFlags
 

@@ -44,7 +44,7 @@ def bisect(
         ),
     ] = None,
     good: Annotated[
-        str | None, typer.Option(metavar="REV", help="A commit on which the work is good.")
+        str | None, typer.Option(metavar="REV", help="A commit that passes, or is still fast.")
     ] = None,
     bad: Annotated[
         str | None, typer.Option(metavar="REV", help="A later, bad commit.  [default: HEAD]")
@@ -56,7 +56,8 @@ def bisect(
     library: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE_OR_DIR", help="Where each build has the library.  [default: the work's]"
+            metavar="FILE_OR_DIR",
+            help="Where each build has the library.  [default: the command's]",
         ),
     ] = None,
     repo: Annotated[

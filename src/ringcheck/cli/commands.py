@@ -22,24 +22,40 @@ class _Entry(NamedTuple):
     command_class: str | None = None
 
 
-_COMMANDS = {
-    "check": _Entry("check", "Search a library for bugs, with calls that ringcheck invents."),
-    "bench": _Entry("bench", "Measure collectives and check their values.", "BenchCommand"),
-    "test": _Entry("run_suites", "Run gtest, Catch2, CTest and pytest suites."),
-    "shmem": _Entry("shmem", "Run the Python tests of a SHMEM library."),
-    "torch": _Entry("run_torch", "Run PyTorch's c10d tests on your build."),
-    "experiment": _Entry("experiment", "Run variants of a benchmark side by side."),
-    "tune": _Entry("tune", "Find the best settings for each size."),
-    "nodes": _Entry("nodes", "Find the bad hosts and links of a cluster."),
-    "compare": _Entry("compare", "Judge a candidate against a baseline.", "CompareCommand"),
-    "explain": _Entry("explain", "Read logs, tables and XML, and say what they show."),
-    "bisect": _Entry("bisect", "Find the commit that broke or slowed a library.", "BisectCommand"),
-    "report": _Entry("report", "Rebuild or merge the reports of runs."),
-    "history": _Entry("history", "Show stored runs, their trends and flaky tests."),
-    "publish": _Entry("publish", "Send a run to chat, mail or a results server."),
-    "serve": _Entry("serve", "Host the history for CI runners and people."),
-    "doctor": _Entry("doctor", "Show what this machine has, and what it lacks."),
+# In the order of the help, under its headings.
+_GROUPS = {
+    "Is it correct?": {
+        "check": _Entry("check", "Search a library for bugs, with calls that ringcheck invents."),
+        "test": _Entry("run_suites", "Run your gtest, Catch2, CTest and pytest suites."),
+        "torch": _Entry("run_torch", "Run PyTorch's distributed tests on your build."),
+        "shmem": _Entry("shmem", "Run the Python tests of a SHMEM library."),
+    },
+    "Is it as fast?": {
+        "bench": _Entry(
+            "bench", "Time collectives, alone or against another build.", "BenchCommand"
+        ),
+        "compare": _Entry(
+            "compare", "Compare runs or logs that you already have.", "CompareCommand"
+        ),
+        "experiment": _Entry("experiment", "Run variants of a benchmark side by side."),
+        "tune": _Entry("tune", "Find the best settings for each size."),
+        "history": _Entry("history", "Show stored runs, their trends and flaky tests."),
+    },
+    "If not, why?": {
+        "explain": _Entry("explain", "Find the cause and the rank at fault in a job's logs."),
+        "bisect": _Entry(
+            "bisect", "Find the commit that broke or slowed a library.", "BisectCommand"
+        ),
+        "nodes": _Entry("nodes", "Find the bad hosts and links of a cluster."),
+        "doctor": _Entry("doctor", "Show what this machine has, and what it lacks."),
+    },
+    "Show the answers": {
+        "report": _Entry("report", "Rebuild or merge the reports of runs."),
+        "publish": _Entry("publish", "Send a run to chat, mail or a results server."),
+        "serve": _Entry("serve", "Host the history for CI runners and people."),
+    },
 }
+_COMMANDS = {name: entry for group in _GROUPS.values() for name, entry in group.items()}
 
 
 @functools.cache
@@ -94,5 +110,8 @@ class CommandGroup(TyperGroup):
         return name, command, rest
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, entry.summary) for name, entry in _COMMANDS.items()])
+        width = max(map(len, _COMMANDS))  # so that the columns of all groups line up
+        for heading, group in _GROUPS.items():
+            formatter.write(f"\n{heading}\n")
+            with formatter.indentation():
+                formatter.write_dl([(name.ljust(width), group[name].summary) for name in group])

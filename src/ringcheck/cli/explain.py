@@ -17,7 +17,7 @@ def explain(
     verbose: options.Verbose = False,
     allow_empty: options.AllowEmpty = False,
 ) -> None:
-    """Read logs, tables and XML that you already have, and say what they show."""
+    """Read logs, dumps and tables that you already have, and say why a job failed or hung."""
     from ringcheck.explain.jobs import JobReader, files_of
     from ringcheck.model.explain.explained import FORMAT
     from ringcheck.model.run.verdict import exit_status, judge_jobs

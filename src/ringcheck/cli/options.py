@@ -59,7 +59,9 @@ def _check_env(context: typer.Context, assignments: list[str] | None) -> list[st
 Env = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="K=V", callback=_check_env, help="Set a variable for the work. Repeatable."
+        metavar="K=V",
+        callback=_check_env,
+        help="Set a variable for the tests or ranks. Repeatable.",
     ),
 ]
 
