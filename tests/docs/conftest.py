@@ -26,6 +26,8 @@ from support.slurm import slurm_cluster
 TESTS = ROOT / "tests"
 PASSES = "def test_it():\n    pass\n"
 QUICK = {"min-bytes": "4K", "max-bytes": "8K", "iters": 1}
+QUICK_COMPARISON = {**QUICK, "ranks-per-process": 2, "launches": 3}
+HUNG_JOB = TESTS / "recorded" / "jobs" / "absent"
 QUICK_CHECK = {"seconds": 8, "seed": 1, "max-bytes": "4K", "ranks-per-process": 2}
 
 
@@ -111,9 +113,16 @@ def logs():
 
 
 @pytest.fixture
-def readme_page():
-    settings(check=QUICK_CHECK)
+def two_builds():
+    install(rccl_double(), "old/build/librccl.so")
+    install(rccl_double("-DWITHOUT_ROOTED"), "new/build/librccl.so")
+
+
+@pytest.fixture
+def readme_page(two_builds):
+    settings(check=QUICK_CHECK, bench=QUICK_COMPARISON)
     install(rccl_double(), "nccl-2.28.9/lib/librccl.so")
+    shutil.copytree(HUNG_JOB, "tests/recorded/jobs/absent")
 
 
 @pytest.fixture
@@ -148,14 +157,24 @@ def ci_page(results, hook, monkeypatch):
 
 
 @pytest.fixture
-def compare_page():
-    settings(bench={**QUICK, "ranks-per-process": 2, "launches": 3})
-    install(rccl_double(), "old/build/librccl.so")
-    install(rccl_double("-DWITHOUT_ROOTED"), "new/build/librccl.so")
+def compare_page(two_builds):
+    settings(bench=QUICK_COMPARISON)
+    Path("last-good").mkdir()
+    Path("last-good/libring.so").symlink_to("../new/build/librccl.so")
     for launch in range(3):
         log = table(times=[time + launch / 10 for time in (100, 200, 400)])
         for folder in ("old-logs", "new-logs", f"run-{launch + 1}"):
             write(f"{folder}/{launch}.log", log if folder == "old-logs" else f"{log}\n")
+
+
+@pytest.fixture
+def configuration_page():
+    """The settings of every workstation will do."""
+
+
+@pytest.fixture
+def findings_page():
+    shutil.copy(RECORDED / "perf" / "dupgpu.log", "job.log")
 
 
 @pytest.fixture
@@ -176,13 +195,16 @@ def experiments_page(monkeypatch):
 
 @pytest.fixture
 def explain_page(logs):
+    shutil.copytree(HUNG_JOB, "job")
     write("all_reduce.log", table())
     Path("slurm-1234.out.gz").write_bytes(gzip.compress(table().encode()))
 
 
 @pytest.fixture
 def history_page():
+    """An earlier run gives a trend. Its key differs, so that noise cannot fail the page's run."""
     settings(bench={**QUICK, "ranks-per-process": 2})
+    in_process("bench", "--iters", 2, "--min-bytes", "64K", "--max-bytes", "64K")
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from support.pages import PAGES, blocks, blocks_in, commands
 RUN_BY_CI = ("make ", "pip ", "uv ")
 # No double can serve these; tests marked `gpu` run their like.
 NEED_A_REAL_GPU = (
+    "ringcheck torch --test-scope builtin",
     "ringcheck torch --library build/ --test-scope builtin",
     "ringcheck experiment graph-search",
     "ringcheck experiment graph-search --share-gpu --ranks-per-process 4",
@@ -33,6 +34,21 @@ def only_speed_is_in_question():
     result = json.loads(newest.read_text())
     verdicts = {benchmark["verdict"] for benchmark in result["benchmarks"]}
     return verdicts == {"ok"} and (result["comparisons"] or result["fleet"])
+
+
+def shown_output(page, line):
+    """What the page shows below the command."""
+    for text in blocks(page, "console"):
+        if found := re.search(rf"(?m)^\$ {re.escape(line)}\n((?:(?!\$ ).*\n)*)", text):
+            return found[1]
+    return ""
+
+
+def explain_as_shown(line, shown):
+    """`explain` says the same of the same files, so the page is held to it. "..." is any text."""
+    done = subprocess.run(line.split(), capture_output=True, text=True)
+    pattern = ".*".join(re.escape(part.strip()) for part in shown.split("..."))
+    assert re.fullmatch(pattern, done.stdout.strip(), re.DOTALL), done.stdout + done.stderr
 
 
 def run(*words):
@@ -55,6 +71,8 @@ def test_commands(page, request, monkeypatch):
                 server = servers.enter_context(start_ringcheck("serve"))
                 servers.callback(server.terminate)
                 monkeypatch.setenv("SERVER_URL", server.stdout.readline().strip())
+            elif line.startswith("ringcheck explain") and (shown := shown_output(page, line)):
+                explain_as_shown(line, shown)
             else:
                 more = " --dry-run" if line in NEED_A_REAL_GPU else ""
                 # With a command after it bash stays as the parent, as a reader's shell does.

@@ -66,3 +66,11 @@ def test_help_shows_nothing_of_python(command):
     shown = in_process(*command.split(), "--help").stdout
     assert "Usage: ringcheck" in shown
     assert not re.search(r"<(str|path|list)|x[<>]=|[{}]", shown)
+
+
+def test_the_help_and_the_readme_list_the_commands_in_one_order():
+    shown = in_process("--help").stdout.partition("\nIs it correct?\n")[2]
+    table = PAGES["README"].read_text().partition("\n## Commands\n")[2]
+    listed = re.findall(r"(?m)^\| \[`(\w+)`\]", table)
+    assert listed == re.findall(r"(?m)^  (\w+)  ", shown)
+    assert set(listed) == set(typer.main.get_command(app).commands)
