@@ -40,6 +40,7 @@ def make_job(
         reproduce=reproduce,
         injection=setup.injection,
         reach=Reach(setup.launcher, setup.placement, needs) if setup.remote else None,
+        launcher=setup.launcher.name,
     )
 
 

@@ -10,7 +10,8 @@ from ringcheck.report.changes import (
     failure_origins,
     how_to_bisect,
 )
-from ringcheck.report.figures import failures, libraries_used, verdict_word
+from ringcheck.report.figures import failures, verdict_word
+from ringcheck.report.libraries import libraries_used, versions_stated
 from ringcheck.report.plain import one_line
 
 _MAX_PROBLEMS = 8
@@ -36,11 +37,14 @@ class Digest:
 
 def digest(result: RunResult) -> Digest:
     run, changes = result.run, result.changes
-    libraries = dict.fromkeys(each.version or each.path for each in libraries_used(result))
+    libraries = dict.fromkeys(
+        (each.version or each.path) + (f" ({use.side})" if use.side else "")
+        for each, use in libraries_used(result).items()
+    )
     facts = {
         "Command": run.command_line,
         "Commit": describe_checkout(run.commit, run.branch),
-        "Library": ", ".join(libraries),
+        "Library": ", ".join(libraries or versions_stated(result)),
         "Run": run.id + (f", {format_seconds(result.seconds)}" if result.seconds else ""),
     }
     problems = [f"{title}: {text}" for title, text in list_problems(result)]

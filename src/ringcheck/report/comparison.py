@@ -7,6 +7,8 @@ from rich.text import Text
 
 from ringcheck.analysis.comparison import describe_change
 from ringcheck.model.bench.comparison import Comparison, Curve, Difference, SizeRatio, format_change
+from ringcheck.model.run.cases import Case
+from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, format_size
 from ringcheck.report.figures import UNKNOWN, number
 from ringcheck.report.plain import plain
@@ -41,6 +43,22 @@ def comparison_lines(comparison: Comparison, *, verbose: bool = False) -> Iterat
             yield Text.assemble((label, style), f" {plain(line)}")
         if lines[limit:]:
             yield Text(f"and {len(lines) - limit:,} more", style="dim")
+
+
+def variant_case(comparison: Comparison, result: RunResult) -> Case | None:
+    """The case of an experiment whose expectations judge this comparison."""
+    cases = (case for case in result.cases if case.id == comparison.candidate)
+    return next(cases, None) if comparison.advisory else None
+
+
+def advisory_note(comparison: Comparison, result: RunResult) -> str:
+    """Says what became of a comparison that does not pass or fail a run by itself."""
+    note = "A variant may be meant to be slower, so its expectations judge it."
+    case = variant_case(comparison, result)
+    if case is None or case.status == "not_run":
+        return note
+    outcome = "was skipped" if case.status == "skipped" else case.status.replace("_", " ")
+    return f"{note} This one {outcome}" + (f": {case.reason}" if case.reason else ".")
 
 
 def size_cells(size: SizeRatio) -> tuple[str, ...]:

@@ -15,12 +15,12 @@ from ringcheck.model.run import events
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.ledger import Ledger
 from ringcheck.model.run.result import RunResult
-from ringcheck.model.units import counted, first_few, format_seconds, name_ranks
+from ringcheck.model.units import counted, first_few, format_seconds
 from ringcheck.report.bisection import bisection_lines
 from ringcheck.report.check import coverage_lines
 from ringcheck.report.comparison import comparison_lines
-from ringcheck.report.figures import libraries_used
 from ringcheck.report.fleet import fleet_lines
+from ringcheck.report.libraries import libraries_used, versions_stated
 from ringcheck.report.next_steps import next_steps
 from ringcheck.report.plain import plain
 from ringcheck.report.progress import Display
@@ -29,7 +29,7 @@ from ringcheck.report.terminal import verdict_line
 from ringcheck.report.tuning import tuning_lines
 
 _MAX_FINDINGS = 10
-_MAX_SKIP_REASONS = 10
+_MAX_SKIP_REASONS = _MAX_VERSIONS = 10
 # Addresses, process ids and ports, in which a library's messages differ from launch to launch.
 _PER_LAUNCH = re.compile(r"0x[0-9a-f]+|<\d+>|\bpid \d+")
 
@@ -89,15 +89,24 @@ def closing_lines(result: RunResult, directory: Path | None) -> Iterator[Rendera
     told = sum(len(same) if same[0].severity == "warning" else 1 for same in shown)
     if more := len(result.findings) - told:
         yield f"and {counted(more, 'more finding')} in the report"
-    for library, ranks in () if result.bisect else libraries_used(result).items():
-        digest = f", {library.digests}" if library.digests else ""
-        what = f"{library.version or 'unknown version'}{digest}, {name_ranks(ranks)}"
-        yield _labelled("library", f"{library.path} ({what})")
+    yield from () if result.bisect else _library_lines(result)
     took = f" ({format_seconds(result.seconds)})" if result.seconds is not None else ""
     if directory is not None:
         yield _labelled("results", f"{directory}{took}")
     yield from next_steps(result, directory)
     yield verdict_line(result.verdict, result.reason)
+
+
+def _library_lines(result: RunResult) -> Iterator[Text]:
+    for library, use in libraries_used(result).items():
+        digest = f", {library.digests}" if library.digests else ""
+        what = f"{library.version or 'unknown version'}{digest}, {use}"
+        yield _labelled("library", f"{library.path} ({what})")
+    stated = list(versions_stated(result).items())
+    for version, sources in stated[:_MAX_VERSIONS]:
+        yield _labelled("library", f"{version}, as stated by {sources}")
+    if more := len(stated[_MAX_VERSIONS:]):
+        yield _labelled("library", f"and {counted(more, 'more version')} in the report")
 
 
 def _repeats(findings: Iterable[Finding]) -> list[list[Finding]]:

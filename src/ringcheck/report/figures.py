@@ -9,7 +9,6 @@ from ringcheck.model.bench.benchmarks import (
     average_busbw,
 )
 from ringcheck.model.bench.series import Series, split_series
-from ringcheck.model.launch.machine import Library
 from ringcheck.model.run.cases import FAILING, Case
 from ringcheck.model.run.result import RunResult, Verdict
 from ringcheck.model.units import counted, format_busbw, format_size, name_ranks
@@ -90,13 +89,3 @@ def failures(result: RunResult) -> list[Case]:
     new = result.changes.new_failures() if result.changes else ()
     failed.sort(key=lambda case: (case.suite, case.id) not in new)
     return failed + [case for case in result.cases if case.status == "not_run"]
-
-
-def libraries_used(result: RunResult) -> dict[Library, set[int]]:
-    """Each library that served calls, with the ranks that it served."""
-    used: dict[Library, set[int]] = {}
-    for job in result.jobs:
-        for rank in job.ranks:
-            for library in rank.libraries:
-                used.setdefault(library, set()).add(rank.rank)
-    return used

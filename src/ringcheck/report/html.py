@@ -13,6 +13,7 @@ from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
 from ringcheck.report import bisection, changes, check, comparison, figures, fleet, tuning
 from ringcheck.report.figures import verdict_word
+from ringcheck.report.libraries import libraries_used, versions_stated
 from ringcheck.report.page import curves, failures, rings, timeline, topology
 from ringcheck.report.page.assets import asset, chart_library, inlined
 from ringcheck.report.page.heat_map import heat_map
@@ -25,6 +26,7 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
     logs = logs or Logs()
     is_experiment = result.run.command == "experiment"
     cases = {"Cases": ("cases", failures.case_rows(result))}
+    libraries = libraries_used(result), versions_stated(result)
     # By heading: a template in templates/sections, and what it shows. An empty one is left out.
     sections: dict[str, tuple[str, Any]] = {
         "Bisection": ("bisection", result.bisect),
@@ -44,7 +46,7 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
         "Timeline": ("timeline", timeline.timeline(result)),
         "Rings": ("rings", found if (found := rings.ring_groups(logs))[0] else None),
         "Topology": ("topology", topology.drawings(logs)),
-        "Libraries": ("libraries", figures.libraries_used(result)),
+        "Libraries": ("libraries", libraries if any(libraries) else None),
         "Environment": ("environment", result.run.command != "report" and result.run),
     }
     scripts = [asset("tables.js")]

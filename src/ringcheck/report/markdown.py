@@ -7,17 +7,17 @@ from ringcheck.model.bench.comparison import format_change
 from ringcheck.model.bench.series import split_series
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.result import RunResult
-from ringcheck.model.units import format_size, name_ranks
+from ringcheck.model.units import format_size
 from ringcheck.report import bisection, changes, check, fleet, tuning
-from ringcheck.report.comparison import curve_title, difference_lines
+from ringcheck.report.comparison import advisory_note, curve_title, difference_lines
 from ringcheck.report.figures import (
     SUMMARY_HEADS,
     UNKNOWN,
     failures,
-    libraries_used,
     summary_cells,
     verdict_word,
 )
+from ringcheck.report.libraries import libraries_used, versions_stated
 from ringcheck.report.plain import one_line, plain
 
 _MAX_ROWS = 200
@@ -59,15 +59,7 @@ def render_markdown(result: RunResult) -> bytes:
         *_tuning(result),
         *_comparisons(result),
         *(() if result.fleet or result.tuning or result.bisect else _benchmarks(result)),
-        *_table(
-            "Libraries",
-            ("path", "version", "SHA-256", "used by"),
-            (
-                (file.path, library.version, file.sha256, name_ranks(ranks))
-                for library, ranks in libraries_used(result).items()
-                for file in library.files
-            ),
-        ),
+        *_table("Libraries", ("path", "version", "SHA-256", "used by"), _libraries(result)),
     ]
     return "\n".join([*lines, ""]).encode()
 
@@ -122,6 +114,8 @@ def _comparisons(result: RunResult) -> Iterator[str]:
     for comparison in result.comparisons:
         title = _escape(f"{comparison.candidate} against {comparison.baseline}")
         yield from ("", f"## {title}", "", f"Result: {_escape(comparison.reason)}")
+        if comparison.advisory:
+            yield from ("", _escape(advisory_note(comparison, result)))
         changes = (
             (
                 curve_title(curve),
@@ -141,6 +135,13 @@ def _benchmarks(result: RunResult) -> Iterator[str]:
         return _table("Benchmarks", SUMMARY_HEADS, map(summary_cells, all_series))
     rows = ((*summary_cells(series), series.benchmark.variant) for series in all_series)
     return _table("Benchmarks", (*SUMMARY_HEADS, "variant"), rows)
+
+
+def _libraries(result: RunResult) -> Iterator[tuple[str | None, ...]]:
+    for library, use in libraries_used(result).items():
+        yield from ((file.path, library.version, file.sha256, str(use)) for file in library.files)
+    for version, sources in versions_stated(result).items():
+        yield None, version, None, f"as stated by {sources}"
 
 
 def _table(

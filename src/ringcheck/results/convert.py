@@ -39,7 +39,11 @@ def files_as_run(files: Sequence[ExplainedFile], info: RunInfo) -> RunResult:
         ),
         benchmarks=tuple(replace(b, job=job) for job, f in numbered for b in f.benchmarks),
         findings=tuple(worst_first(findings)),
-        jobs=tuple(_job(job, file) for job, file in numbered if file.benchmarks or file.cases),
+        jobs=tuple(
+            _job(job, file)
+            for job, file in numbered
+            if file.benchmarks or file.cases or _library_version(file)
+        ),
     )
 
 
@@ -66,5 +70,19 @@ def describe_files(files: Sequence[ExplainedFile], command_line: str) -> RunInfo
 def _job(id: int, file: ExplainedFile) -> JobResult:
     """Ties results to the file that they were read from."""
     return JobResult(
-        id=id, name=file.kind, worker=0, log=file.path, suite=None, cases=(), started=0, ended=0
+        id=id,
+        name=file.kind,
+        worker=0,
+        log=file.path,
+        suite=None,
+        cases=(),
+        started=0,
+        ended=0,
+        library_version=_library_version(file),
     )
+
+
+def _library_version(file: ExplainedFile) -> str | None:
+    if (log := file.debug_log) and log.version:
+        return f"{(log.library or '').upper()} {log.version}".lstrip()
+    return next((report.version for report in file.ras if report.version), None)

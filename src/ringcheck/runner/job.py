@@ -32,6 +32,7 @@ class Job:
     reproduce: str | None = None  # for commands that cannot run without ringcheck
     injection: Injection | None = None  # its own library; the plan then judges `Launch.proof`
     reach: Reach | None = None  # if its processes may run on other hosts
+    launcher: str | None = None  # through which the ranks' output reaches the log
 
     def log_header(self) -> str:
         lines = [command.shell_line() for command in self.commands]

@@ -128,6 +128,7 @@ class Runner:
                 log=str(log.path.relative_to(self.directory.path)),
                 suite=job.suite,
                 cases=job.cases,
+                launcher=job.launcher,
             )
             self.emit(started)
             commands = [command.without_inherited(self._state.secrets) for command in job.commands]

@@ -120,7 +120,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     curves: tuple[Curve, ...] = ()
     differences: tuple[Difference, ...] = ()
     notes: tuple[str, ...] = ()  # what was left out, and why
-    advisory: bool = False  # shown, but no part of its run's verdict
+    advisory: bool = False  # it counts only as far as its variant's expectations say
 
     @property
     def sizes(self) -> list[SizeRatio]:

@@ -98,6 +98,7 @@ class JobStarted(_Event, frozen=True, tag="job_started"):
     log: str  # relative to the run directory
     suite: str | None = None
     cases: tuple[str, ...] = ()  # what it was given to run
+    launcher: str | None = None  # through which the ranks' output reaches the log
 
 
 class RanksStarted(_Event, frozen=True, tag="ranks_started"):

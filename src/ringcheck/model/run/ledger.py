@@ -37,9 +37,16 @@ class Ledger:
             case events.CasesPlanned(suite, ids):
                 for id in ids:
                     self._cases.setdefault((suite, id), Case(id=id, suite=suite, status="not_run"))
-            case events.JobStarted(job, name, at, worker, log, suite, cases):
+            case events.JobStarted(job, name, at, worker, log, suite, cases, launcher):
                 jobs[job] = JobResult(
-                    id=job, name=name, worker=worker, log=log, suite=suite, cases=cases, started=at
+                    id=job,
+                    name=name,
+                    worker=worker,
+                    log=log,
+                    suite=suite,
+                    cases=cases,
+                    started=at,
+                    launcher=launcher,
                 )
             case events.RanksStarted(job, ranks):
                 jobs[job] = replace(jobs[job], ranks=ranks)

@@ -34,6 +34,8 @@ class JobResult(Struct, frozen=True, kw_only=True):
     ended: float | None = None
     exit_status: int | None = None
     ranks: tuple[Rank, ...] = ()
+    launcher: str | None = None  # through which the ranks' output reached the log
+    library_version: str | None = None  # of a file that was read: what its debug lines state
 
 
 class RunResult(Struct, frozen=True, kw_only=True):

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ringcheck.formats.prefixes import split_prefix
+from ringcheck.model.launch.launchers import LAUNCHERS
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.result import JobResult, RunResult
 from ringcheck.model.units import name_ranks
@@ -15,6 +15,8 @@ _MAX_SHOWN = 200
 _MAX_OUTPUT = 1 << 20  # characters, of all failures together
 _MAX_REASON = 200
 _DEBUG_ORIGIN = re.compile(r":(\d{1,9}):\d+ \[\d+\] ")  # host:pid:tid [device]
+# No program prints this by chance, as it may well print `[0] 1.5` or `3: x`.
+_STREAM_TAG = r"\[(?:[^\]\s,]*,)?(\d+)\](?:\[[^\]\s]*\])?<std(?:out|err)>:"
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ def shown_failures(result: RunResult, logs: Logs) -> list[Failure]:
         if case.status == "not_run" and not (output or case.reason):
             continue
         room -= len(output)
-        outputs = _by_rank(output, job) if room >= 0 else {}
+        launcher = job.launcher if job and not case.output else None  # a case's own has no tags
+        outputs = _by_rank(output, job, launcher) if room >= 0 else {}
         shown.append(
             Failure(
                 case,
@@ -59,27 +62,26 @@ def shown_failures(result: RunResult, logs: Logs) -> list[Failure]:
     return shown
 
 
-def _by_rank(output: str, job: JobResult | None) -> dict[str, str]:
+def _by_rank(output: str, job: JobResult | None, launcher: str | None) -> dict[str, str]:
     """Sorts lines by the launcher's prefix or the library's. Ranks that agree share an entry."""
     if not output.strip():
         return {}
+    row = LAUNCHERS.get(launcher or "")
+    prefix = re.compile(r"\s*" + ((row and row.rank_prefix) or _STREAM_TAG))
     pids: dict[str, list[int]] = {}
     for rank in job.ranks if job else ():
         pids.setdefault(str(rank.pid), []).append(rank.rank)
     printed: dict[int, list[str]] = {}
     rest = []
     for line in plain(output).strip("\n").split("\n"):
-        source, text = split_prefix(line)
+        tag = prefix.match(line)
         origin = _DEBUG_ORIGIN.search(line, 0, 200)
-        if source and source.isdecimal() and len(source) < 8:
-            printed.setdefault(int(source), []).append(text)
+        if tag and len(tag[1]) < 8:
+            printed.setdefault(int(tag[1]), []).append(line[tag.end() :])
         elif origin and len(pids.get(origin[1], ())) == 1:
             printed.setdefault(pids[origin[1]][0], []).append(line)
         else:
             rest.append(line)
-    # A numbered listing or a backtrace looks like prefixes, but has each number only once.
-    if not pids and (len(printed) < 2 or all(len(lines) == 1 for lines in printed.values())):
-        return {"": output.strip("\n")}
     alike: dict[str, list[int]] = {}
     for number in sorted(printed):
         alike.setdefault("\n".join(printed[number]), []).append(number)
