@@ -1,7 +1,7 @@
 """Groups the stacks of a hung job, and finds the process that is not where the others are."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import dropwhile, takewhile
 
 from ringcheck.model.launch.stacks import Frame, Stack
@@ -9,12 +9,13 @@ from ringcheck.model.launch.stacks import Frame, Stack
 _COMMUNICATION = re.compile(r"(P?MPI_|p?nccl[A-Z]|p?(roc|nv)?shmem_|cu(da)?[A-Z]|hip[A-Z])")
 
 
-def group_stacks(stacks: Sequence[Stack]) -> list[list[Stack]]:
-    """The smallest group first."""
+def group_stacks(stacks: Sequence[Stack], suspects: Collection[int] = ()) -> list[list[Stack]]:
+    """The `suspects` come first, apart from the others, and then the smallest group."""
     groups: dict[object, list[Stack]] = {}
     for stack in stacks:
-        groups.setdefault((stack.stopped, _signature(stack)), []).append(stack)
-    return sorted(groups.values(), key=len)
+        key = stack.process in suspects, stack.stopped, _signature(stack)
+        groups.setdefault(key, []).append(stack)
+    return sorted(groups.values(), key=lambda group: (group[0].process not in suspects, len(group)))
 
 
 def odd_ones_out(stacks: Sequence[Stack]) -> tuple[list[int], str | None]:
@@ -30,12 +31,13 @@ def odd_ones_out(stacks: Sequence[Stack]) -> tuple[list[int], str | None]:
     else:
         return [], None
     usual = next(group for group in reversed(groups) if group is not odd)
-    return [s.process for s in odd], f"in {_where(odd[0])}, while others are in {_where(usual[0])}"
+    grounds = f"in {place_of(odd[0])}, while others are in {place_of(usual[0])}"
+    return [stack.process for stack in odd], grounds
 
 
 def common_place(stacks: Sequence[Stack]) -> str | None:
     """Where all these stand, if in one place: by a line of the library, where it has lines."""
-    places = {_source_line(stack) or _where(stack) for stack in stacks if stack.frames}
+    places = {_source_line(stack) or place_of(stack) for stack in stacks if stack.frames}
     return f"in {places.pop()}" if len(places) == 1 else None
 
 
@@ -65,7 +67,8 @@ def _signature(stack: Stack) -> tuple[str, ...]:
     return tuple(frame.function for frame in stack.frames)
 
 
-def _where(stack: Stack) -> str:
+def place_of(stack: Stack) -> str:
+    """The call by which it came into the library, or else its innermost function."""
     python = [frame for frame in stack.frames if frame.is_python]
     frame = _library_call(stack) or (python or stack.frames)[-1]
     return f"{frame.function} ({frame.place})" if frame.is_python else frame.function

@@ -49,7 +49,7 @@ class BisectPlan:
         name = digest_of([source.identity, self.work_identity, variables])
         with open_journal(source.folder, name, whole_folder=source.keeps_builds) as journal:
             trials = Trials(runner, source, journal)
-            trials.update()
+            await trials.begin()
             ends = await self._contrast_ends(runner, trials)
             if ends.judge is None:
                 _refuse_or_report(runner, trials)

@@ -80,7 +80,9 @@ class Search:
     async def _halve(self, judge: Judge, graph: Graph) -> Suspects:
         self._trials.stage, suspects = "search", Suspects(graph)
         while len(suspects.skipped) < _MAX_SKIPS and (id := suspects.next()):
+            self._trials.suspects = suspects.ids
             suspects.mark(id, await judge.mark(await self._source.revision(id)))
+        self._trials.suspects = ()
         return suspects
 
     async def _confirm(self, judge: Judge, parents: list[Revision], culprit: Revision) -> Contrast:

@@ -25,8 +25,17 @@ class Trials:
             builds=str(source.folder) if source.keeps_builds else None,
         )
         self.last: Trial | None = None
+        self.suspects: Sequence[str] = ()  # while a search halves them; the oldest first
+        self._places: dict[str, int] = {}
         self._builds: dict[Revision, Build | BuildError] = {}
         self._logs: dict[Revision, str | None] = {}  # of those that this run has tried
+
+    async def begin(self) -> None:
+        """Records the range, along which each step then has its place."""
+        good, bad = self._source.good, self._source.bad
+        ids = [good.id, *await self._source.between(good.id, bad.id)]
+        self._places = {id: place for place, id in enumerate(ids)}
+        self.update(ends=(good, bad), length=len(ids) - 1)
 
     async def build(self, revision: Revision) -> Build:
         """Raises BuildError."""
@@ -64,8 +73,16 @@ class Trials:
         """Records a step, for the trials of this revision since its last one."""
         resumed = revision not in self._logs
         log = self._logs.pop(revision, None)
+        places = [self._places[id] for id in self.suspects if id in self._places]
         step = Step(
-            stage=self.stage, revision=revision, mark=mark, reason=reason, log=log, resumed=resumed
+            stage=self.stage,
+            revision=revision,
+            mark=mark,
+            reason=reason,
+            log=log,
+            resumed=resumed,
+            place=self._places.get(revision.id),
+            among=(min(places), max(places)) if places else None,
         )
         self.update(steps=(*self.record.steps, step))
 

@@ -9,7 +9,6 @@ from ringcheck.bench.builtin.engine import engine_command
 from ringcheck.bench.builtin.memory import largest_message
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.check.areas import AREAS, HUGE_COUNTS, area_of
-from ringcheck.check.describe import describe_program
 from ringcheck.check.excuses import Excuses
 from ringcheck.check.faults import Found
 from ringcheck.check.investigate import diagnose
@@ -26,6 +25,7 @@ from ringcheck.model.launch.machine import Gpu
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import format_size
 from ringcheck.process.clock import awake_time
+from ringcheck.programs.words import describe_program
 from ringcheck.results.layout import MAX_FAULTS
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.rank_group import RankError

@@ -108,6 +108,7 @@ class Recorder:
             is_known=self._excuses.reason_for(area, summary) is not None,
             reproducer=REPRODUCER_FILE.format(found.number),
             replay=REPLAY_FILE.format(found.number),
+            damage=diagnosis.failure.damage,
         )
         self._files.write(fault, diagnosis.failure)
         self._found[found.number] = found, fault

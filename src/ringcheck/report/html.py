@@ -7,15 +7,18 @@ from typing import Any
 import jinja2
 import msgspec
 from jinja2.utils import htmlsafe_json_dumps
+from markupsafe import Markup
 
 from ringcheck.model.bench.series import split_series
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, format_seconds, name_ranks
-from ringcheck.report import bisection, changes, check, comparison, figures, fleet, tuning
+from ringcheck.report import bisection, changes, comparison, figures, fleet, tuning
 from ringcheck.report.figures import verdict_word
 from ringcheck.report.libraries import libraries_used, versions_stated
-from ringcheck.report.page import curves, failures, rings, timeline, topology
+from ringcheck.report.page import curves, failures, faults, hangs, rings, timeline, topology
 from ringcheck.report.page.assets import asset, chart_library, inlined
+from ringcheck.report.page.bisect_range import along_the_range
+from ringcheck.report.page.coverage import coverage
 from ringcheck.report.page.heat_map import heat_map
 from ringcheck.report.plain import plain
 from ringcheck.results.logs import Logs
@@ -26,12 +29,15 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
     logs = logs or Logs()
     is_experiment = result.run.command == "experiment"
     cases = {"Cases": ("cases", failures.case_rows(result))}
+    covered = {"Coverage": ("coverage", coverage(result))}
     libraries = libraries_used(result), versions_stated(result)
     # By heading: a template in templates/sections, and what it shows. An empty one is left out.
     sections: dict[str, tuple[str, Any]] = {
         "Bisection": ("bisection", result.bisect),
+        "Faults": ("faults", result.check and result.check.faults),
+        **(covered if result.check and result.check.faults else {}),  # the findings repeat those
         "Findings": ("findings", result.findings),
-        "Coverage": ("coverage", result.check),
+        **covered,
         "Hosts": ("hosts", result.fleet and heat_map(result.fleet)),
         "Tuning": ("tuning", result.tuning),
         "Changes": ("changes", result.changes),
@@ -55,10 +61,15 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
     page = page_templates().get_template("report.html")
     return page.render(
         result=result,
+        picture_style=Markup(asset("pictures.css") if _has_pictures(result) else ""),
         counts=Counter(case.status for case in result.cases),
         sections={heading: section for heading, section in sections.items() if section[1]},
         **inlined(scripts),
     ).encode()
+
+
+def _has_pictures(result: RunResult) -> bool:
+    return bool(result.bisect or result.check or any(finding.hang for finding in result.findings))
 
 
 def _benchmarks(result: RunResult) -> dict[str, Any]:
@@ -90,13 +101,15 @@ def page_templates() -> jinja2.Environment:
         counted=counted, json=_json, ranks=name_ranks, seconds=format_seconds, verdict=verdict_word
     )
     templates.globals.update(
+        along_the_range=along_the_range,
         bisecting=bisection,
         changing=changes,
-        checks=check,
         comparing=comparison,
         curves=curves,
+        faults=faults,
         figures=figures,
         fleets=fleet,
+        hangs=hangs,
         rings=rings,
         topology=topology,
         tunings=tuning,

@@ -7,6 +7,8 @@ from ringcheck.model.launch.machine import Library
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import first_few, name_ranks
 
+_MAX_SOURCES = 2
+
 
 @dataclass
 class Use:
@@ -62,4 +64,4 @@ def versions_stated(result: RunResult) -> dict[str, str]:
     for version, source in stated:
         if version:
             sources.setdefault(version, {})[source.removesuffix(PROBE_SUFFIX)] = None
-    return {version: first_few(names) for version, names in sources.items()}
+    return {version: first_few(names, _MAX_SOURCES) for version, names in sources.items()}

@@ -9,9 +9,9 @@ from ringcheck.model.run.result import RunResult
 from ringcheck.model.run.verdict import tally
 from ringcheck.report.changes import describe_checkout, failure_origins
 from ringcheck.report.figures import verdict_word
-from ringcheck.report.libraries import libraries_used
 from ringcheck.report.joined_log import JoinedLog
 from ringcheck.report.junit import render_junit
+from ringcheck.report.libraries import libraries_used
 from ringcheck.report.plain import plain
 
 _MAX_ERROR_LINES = 12

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ringcheck.explain.jobs import JobReader
 from ringcheck.model.errors import UsageError
 from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.run.events import RunInfo
@@ -37,8 +38,13 @@ def load_result(name: str | os.PathLike[str], command_line: str | None = None) -
 
 class Sources:
     def __init__(self, names: Sequence[str]) -> None:
-        found = read_all(names)
+        reader = JobReader()
+        found = read_all(names, read_file=reader.read_file)
         files = [each for each in found if not isinstance(each, StoredRun)]
+        # No single file shows who holds up a job, so those of a hung one share its diagnosis.
+        self._jobs = reader.jobs(files)
+        hung = {file.path: file for job in self._jobs if job.has_hung for file in job.files}
+        files = [hung.get(file.path, file) for file in files]
         endings = {ending_of(file.path) for file in files if file.benchmarks}
         self.files = [_with_its_gaps(file, file.path in names, endings) for file in files]
         self.files_tell_something = any(f.cases or f.benchmarks or f.findings for f in self.files)
@@ -51,7 +57,7 @@ class Sources:
         """Merges them all. `info` describes the run that the files become."""
         parts = list(self.runs)
         if self.files_tell_something or not parts:
-            parts.append(StoredRun(files_as_run(self.files, info), "", Path()))
+            parts.append(StoredRun(files_as_run(self.files, info, self._jobs), "", Path()))
         return merge(parts, info.command_line)
 
     def directory_of(self, result: RunResult) -> Path:

@@ -11,18 +11,27 @@ from msgspec.structs import replace
 
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.explain.jobs import ExplainedJob
 from ringcheck.model.launch.machine import Machine
 from ringcheck.model.run.events import FORMAT, RunInfo
 from ringcheck.model.run.findings import worst_first
 from ringcheck.model.run.result import JobResult, RunResult
-from ringcheck.model.run.verdict import judge_files
+from ringcheck.model.run.verdict import judge_files, judge_jobs
 
 
-def files_as_run(files: Sequence[ExplainedFile], info: RunInfo) -> RunResult:
-    """One result with a job for each file."""
-    findings = [finding for file in files for finding in file.findings]
+def files_as_run(
+    files: Sequence[ExplainedFile], info: RunInfo, jobs: Sequence[ExplainedJob] = ()
+) -> RunResult:
+    """One result with a job for each file. Those of the `jobs` that hung lead its findings."""
+    hung = [job for job in jobs if job.has_hung]
+    findings = [finding for job in hung for finding in job.findings]
+    # What the job's diagnosis has left out, its files only repeat.
+    weighed = {(file.path, each) for job in hung for file in job.files for each in file.findings}
+    findings += (each for f in files for each in f.findings if (f.path, each) not in weighed)
     times = Counter((case.suite, case.id) for file in files for case in file.cases)
     verdict, reason = judge_files(files)
+    if verdict == "failed" and any(job.cause for job in hung):
+        _, reason = judge_jobs(jobs)
     numbered = list(enumerate(files, start=1))
     return RunResult(
         format=FORMAT,

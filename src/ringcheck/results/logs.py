@@ -52,7 +52,7 @@ class Logs:
                 self._add_tail(name, log)
             folder = log.with_name(f"{job.id:04}-files.d")
             for stacks in _files(folder, "stacks.txt", directory):
-                self.stacks[name] = _tail(stacks)
+                self.stacks[name] = _beginning(stacks)  # which has the suspects
             xml_files += _files(folder, "*.xml", directory)
             room -= self._add_debug_lines(name, [log, *_files(folder, "*.log", directory)], room)
         for path in xml_files[:_MAX_XML_FILES]:
@@ -102,6 +102,14 @@ def _head(path: Path) -> str:
     with suppress(OSError), path.open("rb") as file:
         data = file.read(_HEAD_BYTES)
         return data[: data.rfind(b"\n") + 1].decode(errors="backslashreplace")
+    return ""
+
+
+def _beginning(path: Path) -> str:
+    with suppress(OSError), path.open("rb") as file:
+        text = file.read(_TAIL_BYTES).decode(errors="backslashreplace")
+        rest = path.stat().st_size - file.tell()
+        return f"{text}\n[the file has {rest:,} more bytes after this]" if rest > 0 else text
     return ""
 
 

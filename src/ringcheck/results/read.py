@@ -71,14 +71,16 @@ def read_each(
             refusals.append(str(error))
 
 
-def read_all(names: Sequence[str], run_logs: RunLogs = "named") -> list[StoredRun | ExplainedFile]:
+def read_all(
+    names: Sequence[str], run_logs: RunLogs = "named", read_file: ReadFile = read_file
+) -> list[StoredRun | ExplainedFile]:
     """All that the names stand for, for a command that needs each piece of work exactly once."""
     for name in filter(os.path.isdir, names):
         if not any(files_below(name)):  # beside other runs, one that never began would be missed
             raise UsageError(
                 f"{name} holds no run and no file; run that step again, or leave it out"
             )
-    found = [(source, read(source)) for source in find_sources(names, run_logs)]
+    found = [(source, read(source, read_file)) for source in find_sources(names, run_logs)]
     originals = [Path(s.path).resolve() for s, each in found if _is_original(each)]
 
     def repeats_others(source: Source, each: StoredRun | ExplainedFile) -> bool:

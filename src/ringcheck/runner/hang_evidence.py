@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import starmap
@@ -40,6 +40,12 @@ class HangEvidence:
     grounds: str | None
     ras_findings: list[Finding]
     stacks: Sequence[Stack]
+    doing: Mapping[int, str]
+    ranks_of: Callable[[int], Sequence[int]]
+
+    def save_stacks(self, suspects: Collection[int]) -> None:
+        """Writes them with those of the `suspects` first."""
+        self.stacks_path.write_text("\n".join(_describe(self, set(suspects))), errors="replace")
 
 
 class HangProbe:
@@ -79,8 +85,9 @@ class HangProbe:
                 stack = replace(stack, frames=frames)
             stacks.append(stack)
         path = folder / "stacks.txt"
-        path.write_text("\n".join(_describe(stacks, doing or {}, ranks_of)), errors="replace")
-        return HangEvidence(path, *odd_ones_out(stacks), findings, stacks)
+        seen = HangEvidence(path, *odd_ones_out(stacks), findings, stacks, doing or {}, ranks_of)
+        seen.save_stacks(seen.suspects)
+        return seen
 
     async def _local_stacks(self) -> dict[int, Stack]:
         turns = asyncio.Semaphore(_MAX_AT_ONCE)
@@ -122,10 +129,9 @@ def _age(process: psutil.Process) -> tuple[float, int]:
     return process.info["create_time"] or 0, process.pid
 
 
-def _describe(
-    stacks: Sequence[Stack], doing: Mapping[int, str], ranks_of: Callable[[int], Sequence[int]]
-) -> Iterator[str]:
-    for group in group_stacks(stacks):
+def _describe(seen: HangEvidence, suspects: Collection[int]) -> Iterator[str]:
+    doing, ranks_of = seen.doing, seen.ranks_of
+    for group in group_stacks(seen.stacks, suspects):
         first = group[0]
         yield name_ranks(rank for stack in group for rank in ranks_of(stack.process)) + ":"
         works = dict.fromkeys(doing[stack.process] for stack in group if stack.process in doing)

@@ -16,6 +16,7 @@ from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.hello import Hello
 from ringcheck.model.launch.placement import Placement
 from ringcheck.model.run.findings import Evidence, Finding
+from ringcheck.model.run.hangs import Hang
 from ringcheck.model.units import counted, name_ranks
 from ringcheck.process.child import OutputHandler
 from ringcheck.process.clock import awake_time
@@ -149,12 +150,13 @@ class RankGroup:
         *,
         advice: str | None = None,
         quote_log: bool = False,
+        hang: Hang | None = None,
     ) -> Finding:
         """Returns a finding against the ranks of these processes that points to the job's log."""
         quoted = self.launch.first_lines() if quote_log else None
         evidence = Evidence(str(self.launch.log_path), text=quoted)
         ranks = self.ranks_of(*processes)
-        return Finding.of(code, message, advice=advice, ranks=ranks, evidence=evidence)
+        return Finding.of(code, message, advice=advice, ranks=ranks, evidence=evidence, hang=hang)
 
     async def _take_hellos(self, timeout: float) -> None:
         deadline = None if self._launcher.queues else awake_time() + timeout

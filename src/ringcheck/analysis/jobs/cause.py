@@ -17,6 +17,7 @@ from ringcheck.analysis.jobs.ending import (
 )
 from ringcheck.analysis.jobs.hangs import Account, compare_progress
 from ringcheck.analysis.jobs.messages import EXCEPTION, LOST_PEER, TIMEOUT, Messages
+from ringcheck.analysis.jobs.standstill import standstill
 from ringcheck.analysis.rules import Blame, Depth
 from ringcheck.analysis.rules.rule import FIRST_CONTACT
 from ringcheck.model.explain.processes import Who
@@ -77,7 +78,16 @@ def diagnose_job(
     unique: dict[object, Finding] = {}
     for finding in (*filter(None, [cause]), *decided, *statuses, *known, *unlike):
         unique.setdefault((finding.code, finding.evidence, finding.message), finding)
-    return worst_first(map(messages.with_hosts, unique.values()))
+    return _with_standstill(
+        worst_first(map(messages.with_hosts, unique.values())), hang, roster.size
+    )
+
+
+def _with_standstill(found: list[Finding], hang: Account, size: int) -> list[Finding]:
+    """The first finding also says where the ranks stood."""
+    if not (found and hang.progress):
+        return found
+    return [replace(found[0], hang=standstill(hang.progress, size, found[0].ranks)), *found[1:]]
 
 
 def _never_got_across(clues: Sequence[Clues], beside: Collection[str]) -> bool:

@@ -46,6 +46,7 @@ class Account(NamedTuple):
 
     findings: list[Finding]  # the first names all who are at fault
     is_proven: bool = False  # by the culprits' own records, and not by their silence
+    progress: Progress | None = None  # on which the findings rest
 
     @property
     def fails(self) -> bool:
@@ -56,27 +57,30 @@ def compare_progress(clues: Sequence[Clues], roster: Roster, symptoms: Symptoms)
     """Tries the surest kinds of evidence first."""
     pytorch = _Hang(pytorch_progress(clues, roster), clues, roster, symptoms)
     library = _Hang(library_progress(clues, roster), clues, roster, symptoms)
+    # The watchdog still shows the call of a rank that has left no dump.
+    logged = _Hang(pytorch_progress(clues, roster, with_dumps=False), clues, roster, symptoms)
 
-    def logged() -> list[Finding]:
-        """The watchdog still shows the call of a rank that has left no dump."""
-        progress = pytorch_progress(clues, roster, with_dumps=False)
-        return [found for found, _ in mismatches(progress, failed=symptoms.failed) if found.ranks]
-
-    if found := _best(pytorch.proven, logged, library.proven):
-        return Account(found, is_proven=True)
-    return Account(
-        _best(pytorch.silent, pytorch.odd, library.odd, pytorch.never_started, pytorch.undecided)
+    proof = _best((pytorch, _Hang.proven), (logged, _Hang.mismatched), (library, _Hang.proven))
+    if proof.findings:
+        return proof._replace(is_proven=True)
+    return _best(
+        (pytorch, _Hang.silent),
+        (pytorch, _Hang.odd),
+        (library, _Hang.odd),
+        (pytorch, _Hang.never_started),
+        (pytorch, _Hang.undecided),
     )
 
 
-def _best(*accounts: Callable[[], list[Finding]]) -> list[Finding]:
+def _best(*questions: tuple["_Hang", Callable[["_Hang"], list[Finding]]]) -> Account:
     """The first account that names somebody, or else the first that there is."""
-    first: list[Finding] = []
-    for account in accounts:
-        found = account()
+    first = Account([])
+    for hang, ask in questions:
+        found = ask(hang)
         if found and found[0].ranks:
-            return [_with_all_ranks(found), *found[1:]]
-        first = first or found
+            return Account([_with_all_ranks(found), *found[1:]], progress=hang.progress)
+        if found and not first.findings:
+            first = Account(found, progress=hang.progress)
     return first
 
 
@@ -95,7 +99,7 @@ class _Hang:
     def __init__(
         self, progress: Progress, clues: Sequence[Clues], roster: Roster, symptoms: Symptoms
     ) -> None:
-        self._progress = progress
+        self.progress = progress
         self._processes = [each.processes for each in clues]
         self._roster = roster
         self._symptoms = symptoms
@@ -104,7 +108,7 @@ class _Hang:
 
     def proven(self) -> list[Finding]:
         """What the ranks' own records show."""
-        wrong = list(mismatches(self._progress, failed=self._symptoms.failed))
+        wrong = list(mismatches(self.progress, failed=self._symptoms.failed))
         # Where only calls are recorded, ranks that are stuck in a mismatch look idle.
         excused = {rank for finding, _ in wrong for rank in finding.ranks} | {
             rank
@@ -113,30 +117,34 @@ class _Hang:
             if not own.shows_waits
         }
         found = [finding for finding, _ in wrong]
-        found += absences(self._progress, self._waits, self._waiting | excused)
+        found += absences(self.progress, self._waits, self._waiting | excused)
         if found:
             unseen = self._may_wait_for({rank for finding in found for rank in finding.ranks})
             found += self._silent_among([w for w in self._waits if (w.unknown or set()) - unseen])
         return sorted(found, key=lambda finding: not finding.ranks)
 
+    def mismatched(self) -> list[Finding]:
+        wrong = mismatches(self.progress, failed=self._symptoms.failed)
+        return [finding for finding, _ in wrong if finding.ranks]
+
     def _may_wait_for(self, culprits: set[int]) -> set[int]:
         """Without a log, a rank whose dump is missing may be held up by these like the others."""
         if self._symptoms.timed_out or self._symptoms.lost_a_peer:
             return set()
-        groups = (group.members or () for group in self._progress.groups if not group.is_world)
+        groups = (group.members or () for group in self.progress.groups if not group.is_world)
         return {rank for members in groups if not culprits.isdisjoint(members) for rank in members}
 
     def silent(self) -> list[Finding]:
         """The few ranks of which nothing is heard, while all the others wait."""
-        if not self._symptoms.failed and not self._progress.recorded:
+        if not self._symptoms.failed and not self.progress.recorded:
             return []
         if all(wait.behind for wait in self._waits):  # each ends at a rank that only complains
             return self._silent_without_waits()
         return self._silent_among(self._waits)
 
     def odd(self) -> list[Finding]:
-        circle = deadlock(self._progress, self._waits)
-        return [circle] if circle else list(out_of_step(self._progress))
+        circle = deadlock(self.progress, self._waits)
+        return [circle] if circle else list(out_of_step(self.progress))
 
     def never_started(self) -> list[Finding]:
         """All others have begun to set up their communicator, and wait for these ranks."""
@@ -158,7 +166,7 @@ class _Hang:
         waits = sorted(self._waits, key=lambda wait: -len(wait.waiters))
         first = first_waits(waits)
         whole = next((wait for wait in waits if _holds_all_members(wait, first)), None)
-        if whole and (self._roster.is_size_stated or self._progress.recorded):
+        if whole and (self._roster.is_size_stated or self.progress.recorded):
             message = f"all ranks of the group entered {whole}, and it never finished"
             advice, evidence = _BELOW_THE_PROGRAM, whole.evidence
         else:
@@ -170,7 +178,7 @@ class _Hang:
         return [Finding.of(code, message, advice=advice, evidence=evidence)]
 
     def _without_dumps(self) -> list[Finding]:
-        recorded = self._progress.recorded
+        recorded = self.progress.recorded
         missing = set(range(self._roster.size)) - recorded
         if self._symptoms.failed or not (recorded and missing):
             return []
@@ -180,7 +188,7 @@ class _Hang:
     def _silent_among(self, waits: list[Wait]) -> list[Finding]:
         quiet = set(range(self._roster.size)) - self._waiting
         # These gave their status after the timeout, so they were alive and in no call.
-        idle = quiet.intersection(r for group in self._progress.groups for r in group.standings)
+        idle = quiet.intersection(r for group in self.progress.groups for r in group.standings)
         suspects, ends = idle or quiet, [wait for wait in waits if not wait.behind]
         # Where many are idle that says nothing, and only the known members of a group count.
         are_telling = self._are_few(suspects, alive=bool(idle))

@@ -21,11 +21,13 @@ def mismatches(progress: Progress, *, failed: bool) -> Iterator[tuple[Finding, G
         is_unclear = any(not each.shows_waits for each in group.standings.values())
         if not (group.stuck or failed or is_unclear):
             continue
-        calls = _calls(group)
-        for number in sorted(calls):
-            if len(calls[number]) > 1:
-                yield _mismatch(progress, group, number, calls), group
-                break
+        if (number := first_disagreement(group)) is not None:
+            yield _mismatch(progress, group, number, _calls(group)), group
+
+
+def first_disagreement(group: Group) -> int | None:
+    """The first collective for which the ranks of the group made different calls."""
+    return min((number for number, sides in _calls(group).items() if len(sides) > 1), default=None)
 
 
 def out_of_step(progress: Progress) -> Iterator[Finding]:

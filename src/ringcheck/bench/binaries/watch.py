@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from ringcheck.analysis.own_hangs import hang_of_stacks
 from ringcheck.bench.setup import EngineSetup
 from ringcheck.formats.perf.table import TableReader
 from ringcheck.model.bench.benchmarks import Row
@@ -65,5 +66,6 @@ class TableWatch:
             advice=f"read {seen.stacks_path}; raise --timeout if the step is merely slow",
             ranks=ranks,
             evidence=Evidence(str(seen.stacks_path)),
+            hang=hang_of_stacks(seen.stacks, ranks_of=ranks_of),
         )
         return [hang, *seen.ras_findings]

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ringcheck.analysis.own_hangs import hang_of_positions
 from ringcheck.bench import evidence
 from ringcheck.bench.builtin.suspects import find_suspects
 from ringcheck.bench.launching import make_job, read_logs
@@ -41,6 +42,7 @@ _Reply = TypeVar("_Reply", bound=msgspec.Struct)
 _UNASKED = messages.Failure | messages.Position | messages.Working
 _MIN_START_SECONDS = 60  # Python and the library may come from a slow network file system
 _POSITION_SECONDS = 3
+_REMEMBERED = 3  # pieces of work, which the picture of a hang shows
 
 
 def engine_command(env: EnvChanges) -> Command:
@@ -78,6 +80,7 @@ class Engine:
         self.warnings: list[Finding] = []
         self._runner, self._setup = runner, setup
         self._timeout, self._examine_hangs = timeout, examine_hangs
+        self._work: deque[str] = deque(maxlen=_REMEMBERED)
 
     @asynccontextmanager
     async def start(
@@ -118,6 +121,8 @@ class Engine:
     ) -> list[_Reply]:
         """Sends a request, or one made for each process, and returns the replies in order."""
         group, limit = self.group, timeout or self._timeout
+        if not self._work or self._work[-1] != doing:
+            self._work.append(doing)
         for process in group.processes:
             message = request(process) if callable(request) else request
             group.send(process, msgspec.json.encode(message))
@@ -236,9 +241,12 @@ class Engine:
             )
             if len(suspects) == len(group.processes) and seen.grounds:
                 suspects, why = seen.suspects, seen.grounds
+            seen.save_stacks(suspects)
             advice, ras_findings = f"read {seen.stacks_path}; {advice}", seen.ras_findings
         message = f"{group.name(suspects)} hung in {doing}: {why}; no progress for {limit:g} s"
-        error = RankError("hung", group.blame("hang", message, suspects, advice=advice))
+        answered, work = set(group.processes) - waiting, list(self._work)
+        hang = hang_of_positions(positions, answered, group.processes, work, group.ranks_of)
+        error = RankError("hung", group.blame("hang", message, suspects, advice=advice, hang=hang))
         error.findings += ras_findings
         return error
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ringcheck.model.check.messages import Damage
 from ringcheck.model.check.program import Program
 from ringcheck.model.units import counted
 
@@ -28,6 +29,7 @@ class Fault(Struct, frozen=True, kw_only=True):
     is_known: bool = False  # as a known failure, which does not fail the run
     reproducer: str  # the files in the run directory
     replay: str
+    damage: Damage | None = None  # the first that the program left, if that is how it fails
 
 
 class CheckSummary(Struct, frozen=True, kw_only=True):

@@ -19,5 +19,9 @@ class ExplainedJob:
         return not denies and all(file.verdict != "failed" for file in self.files)
 
     @property
+    def has_hung(self) -> bool:
+        return any(finding.hang for finding in self.findings)
+
+    @property
     def cause(self) -> Finding | None:
         return next((finding for finding in self.findings if finding.severity == "error"), None)

@@ -29,6 +29,9 @@ class Step(Struct, frozen=True, kw_only=True):
     reason: str
     log: str | None = None  # relative to the run directory
     resumed: bool = False  # an earlier run that did not end had judged it
+    place: int | None = None  # along the range, where the good end is 0; None outside it
+    # In a search, the places of the oldest and the newest suspect before this step.
+    among: tuple[int, int] | None = None
 
 
 class Culprit(Struct, frozen=True, kw_only=True):
@@ -56,3 +59,5 @@ class Bisection(Struct, frozen=True, kw_only=True):
     left: tuple[Undecided, ...] = ()
     steps: tuple[Step, ...] = ()
     builds: str | None = None  # the folder in which they are kept
+    ends: tuple[Revision, Revision] | None = None  # the good and the bad one
+    length: int | None = None  # of the range: the place of its bad end

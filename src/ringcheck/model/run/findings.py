@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ringcheck.model.run.finding_codes import CODES, Severity
+from ringcheck.model.run.hangs import Hang
 from ringcheck.model.units import first_few, name_ranks
 
 
@@ -28,6 +29,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     # The variant and the case that it is about. None in a record from before this field.
     subjects: tuple[str, ...] | None = None
     hosts: tuple[str, ...] = ()  # the hosts at fault, where known
+    hang: Hang | None = None  # where the ranks stood, if this finding accounts for a hang
 
     @classmethod
     def of(
@@ -40,6 +42,7 @@ class Finding(Struct, frozen=True, kw_only=True):
         ranks: Iterable[int] = (),
         hosts: Iterable[str] = (),
         evidence: Evidence | None = None,
+        hang: Hang | None = None,
     ) -> "Finding":
         """A new finding, with its code's usual severity and advice unless others are given."""
         usual = CODES[code]
@@ -52,6 +55,7 @@ class Finding(Struct, frozen=True, kw_only=True):
             hosts=tuple(hosts),
             evidence=evidence,
             subjects=(),
+            hang=hang,
         )
 
     def about(self, subject: str) -> "Finding":

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ringcheck.analysis.own_hangs import hang_of_stacks
 from ringcheck.analysis.stacks import common_place
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.units import name_ranks
@@ -48,6 +49,7 @@ class RanksBatchRun(BatchRun):
         named = [rank for rank in evidence.suspects if rank not in cleared]
         suspects, grounds = (named, evidence.grounds) if named else (lockstep.overdue, None)
         grounds = grounds or common_place([s for s in evidence.stacks if s.process in suspects])
+        evidence.save_stacks(suspects)
         what = f"{name_ranks(suspects)} hung in {doing[lockstep.overdue[0]]}"
         hang = Finding.of(
             "hang",
@@ -55,6 +57,7 @@ class RanksBatchRun(BatchRun):
             advice="read the stacks; raise --timeout if the test is merely slow",
             ranks=tuple(suspects),
             evidence=Evidence(str(evidence.stacks_path)),
+            hang=hang_of_stacks(evidence.stacks, cleared),
         )
         for finding in (hang, *evidence.ras_findings):  # the test's own result fails the run
             self._shared.runner.report(replace(finding, severity="warning"))
