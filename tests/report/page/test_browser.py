@@ -165,6 +165,7 @@ def test_fifty_thousand_cases_sort_and_filter_in_a_small_page(page):
 
 def test_output_is_shown_rank_by_rank_but_a_listing_is_not(page):
     tagged = "[0] up\n[1] up\n[2] up\n[0] ok\n[2] ok\n[1] got 3\nlauncher gave up"
+    tagged = tagged.replace("[", "[1,").replace("] ", "]<stdout>:")
     listing = "1: first\n2: second"
     page.show(write_run("run", *(case(t[:2], "failed", output=t) for t in (tagged, listing))))
     assert page.texts("#failures h4") == ["ranks 0, 2", "rank 1", "other output"]
