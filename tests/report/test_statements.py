@@ -33,7 +33,7 @@ def first_failure(result):
 
 
 def shown(result, format):
-    return render(format, result, Logs()).decode().replace("<b>", "").replace("</b>", "")
+    return render(format, result, Logs()).decode().replace("</b><br>", ", ")
 
 
 @pytest.mark.parametrize("output", ["[0] 1.5\n[1] 2.5\n[0] 3\n[1] 4", "3: x", "1: a\n1: b\n2: c"])
