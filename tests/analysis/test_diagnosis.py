@@ -95,6 +95,12 @@ def test_the_cause_in_one_ranks_log_comes_before_the_symptom_in_anothers():
     assert symptom.code == "peer_lost"
 
 
+def test_a_kernel_that_the_library_never_had_is_not_put_down_to_the_build():
+    lacking = warning("ncclSymkGetKernelIndex: unknown red op 4 for id 0")
+    launch = warning("Cuda failure 'invalid device function'")
+    assert brief(found_in(lacking + launch)) == [("internal_check", "error")]
+
+
 def test_only_the_first_completion_status_is_the_cause():
     for first, later in (4, 12), (12, 5):
         findings = found_in(warning(COMPLETION.format(first)) + warning(COMPLETION.format(later)))

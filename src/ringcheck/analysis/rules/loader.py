@@ -122,6 +122,14 @@ RULES = (
         ),
         "the build has no code for this GPU",
         "rebuild with this GPU's architecture in NVCC_GENCODE or GPU_TARGETS",
+        unless=("no_symmetric_kernel",),
+    ),
+    Rule(
+        "internal_check",
+        ("ncclSymkGetKernelIndex: unknown",),
+        "the library has no kernel for this type and operation in a symmetric window",
+        "use ordinary buffers for this call, or set NCCL_WIN_ENABLE=0",
+        family="no_symmetric_kernel",
     ),
     Rule(
         "wrong_architecture",
