@@ -271,4 +271,24 @@ def test_memory_that_another_program_takes_is_no_leak(search):
     busy = {"DOUBLE_OTHERS_TAKE": 8 << 20}
     result = search(rccl_double(), "--ranks", 1, programs=[one_call], env=busy, expect=1)
     assert result["check"]["faults"] == []
-    assert cases(result, "status")[CALL_LEAKS] == "passed"
+    assert cases(result, "status")[CALL_LEAKS] == "not_run"
+    assert "if another program uses the GPU" in cases(result, "reason")[CALL_LEAKS]
+
+
+def test_a_replay_on_a_busy_gpu_does_not_clear_a_leak():
+    one_call = Program(ranks=1, steps=(Step(calls=(Call(count=1),)),))
+    saved = SavedProgram(format=1, on_gpu=True, program=one_call, leaks=True)
+    Path("saved.json").write_bytes(msgspec.json.encode(saved))
+    replay = ("check", "--replay", "saved.json", "--library", rccl_double(), "--out", "run")
+    in_process(*replay)
+    in_process(*replay, "--env", f"DOUBLE_OTHERS_TAKE={8 << 20}", expect=1)
+    assert set(cases(read_result("run"), "status").values()) == {"not_run"}
+
+
+def test_memory_that_is_freed_late_does_not_hide_a_leak(search):
+    made = Communicator(groups=((0,),), origin="new")
+    programs = [Program(ranks=1, communicators=(made,))]
+    env = {"FAULT": "gpu_leak_at_end", "DOUBLE_FREED_LATE": 2 << 20}
+    result = search(faulty_nccl(rccl_double()), "--ranks", 1, programs=programs, env=env, expect=1)
+    [found] = result["check"]["faults"]
+    assert found["summary"].endswith("it leaks 6 MiB of GPU memory per communicator")

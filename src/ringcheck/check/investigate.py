@@ -204,8 +204,8 @@ class Investigation:
         if anew:
             await session.start(program.ranks)
         if first.is_leak:
-            program, failure, _ = await find_leak(session, program)
-            failures = [failure] if failure else []
+            reading = await find_leak(session, program)
+            program, failures = reading.program, [reading.failure] if reading.failure else []
         else:
             # Unless a step is known to be at fault, ending the communicators may be.
             keep, hasty = first.step is not None, hasty and self._symptom == "hung"

@@ -6,6 +6,7 @@ stretches, and adds up to more than they would hold.
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -27,55 +28,80 @@ MIN_GROWTH = {
 
 _MAX_SECONDS = 10  # of one reading
 # These never creep as memory does, so their growth is worth a longer look.
-_MAX_SECONDS_FOR = dict.fromkeys(("threads", "descriptors", "gpu"), 90)
+_MAX_LONG_SECONDS = 90
+_MAX_SECONDS_FOR = dict.fromkeys(("threads", "descriptors", "gpu"), _MAX_LONG_SECONDS)
+_WORTH_A_SECOND_LOOK, _MAX_SECOND_LOOKS = 0.25, 2
 _GPU_PAGE_BYTES = 2 << 20
 _MIN_IDLE_SECONDS, _MAX_IDLE_SECONDS = 0.5, 5
 _SPARSE_ROUNDS = 64  # up to which growth in some stretches alone may be that of a rare leak
 _FACTOR = 4
 
 
-async def find_leak(
-    session: Session, program: Program, min_seconds: float = 0
-) -> tuple[Program, Failure | None, int]:
-    """Returns the program with the rounds of its last reading, the failure, and all rounds run.
+@dataclass(frozen=True)
+class Reading:
+    program: Program  # with the rounds that it ran last
+    rounds: int  # in all
+    failure: Failure | None = None
+    is_unclear: bool = False  # something grew by enough, but not as a leak does
 
-    It multiplies the rounds while there is doubt, and until a reading takes `min_seconds`.
-    """
-    total = 0
+
+async def find_leak(session: Session, program: Program, min_seconds: float = 0) -> Reading:
+    """Multiplies the rounds while there is doubt, and until a reading takes `min_seconds`."""
+    total = second_looks = 0
     while True:
         keep = not program.renews_communicators
         outcome = await session.run(program, keep=keep, usage_samples=STRETCHES + 1)
         total += program.rounds * (STRETCHES + 1)
         if outcome.failures:  # a crash or a hang, which only repetition may have brought about
-            return replace(program, rounds=total), outcome.failures[0], total
+            return Reading(replace(program, rounds=total), total, outcome.failures[0])
         steady = _steady_growth(outcome, program.rounds)
-        room = _MAX_SECONDS / outcome.seconds
-        if steady:
-            shortfall = MIN_GROWTH[steady.symptom] / (steady.growth * program.rounds * STRETCHES)
-            if shortfall <= 1:
-                is_foreign = steady.symptom == "gpu" and await _gpu_is_busy(
-                    session, program, outcome
-                )
-                return program, None if is_foreign else steady, total
+        if not steady:
+            factor = _factor_for_a_rare_leak(outcome, program.rounds, min_seconds)
+        elif (shortfall := _shortfall(steady)) > 1:
             room = _MAX_SECONDS_FOR.get(steady.symptom, _MAX_SECONDS) / outcome.seconds
             factor = max(min(shortfall * 1.2, 4 * _FACTOR), 2) if shortfall < room else 0
+        elif steady.symptom == "gpu" and await _gpu_is_busy(session, program, outcome):
+            factor = 0
         else:
-            is_doubtful = program.rounds < _SPARSE_ROUNDS and _grew_at_all(outcome)
-            is_cheap = outcome.seconds * _FACTOR < min_seconds or (is_doubtful and room > 100)
-            factor = _FACTOR if is_cheap else 0
+            return Reading(program, total, steady)
+        # In a few rounds, one allocation that comes or goes late makes a leak look uneven.
+        grown = _share_of_threshold(outcome)
+        if not factor and grown >= _WORTH_A_SECOND_LOOK and second_looks < _MAX_SECOND_LOOKS:
+            second_looks += 1
+            factor = 2 if 2 * outcome.seconds < _MAX_LONG_SECONDS else 0
         if not factor:
-            return program, None, total
+            return Reading(program, total, is_unclear=grown >= 1)
         program = replace(program, rounds=int(program.rounds * factor))
+
+
+def _shortfall(steady: Failure) -> float:
+    """Returns how many times as many rounds it would take to reach the threshold."""
+    return MIN_GROWTH[steady.symptom] / (steady.growth * steady.rounds * STRETCHES)
+
+
+def _factor_for_a_rare_leak(outcome: Outcome, rounds: int, min_seconds: float) -> int:
+    is_doubtful = rounds < _SPARSE_ROUNDS and _grew_at_all(outcome)
+    is_quick = 100 * outcome.seconds < _MAX_SECONDS
+    return _FACTOR if outcome.seconds * _FACTOR < min_seconds or (is_doubtful and is_quick) else 0
+
+
+def _share_of_threshold(outcome: Outcome) -> float:
+    """Returns the largest growth among the resources that never creep."""
+    return max(
+        sum(_steps(usage, resource)) / MIN_GROWTH[resource]
+        for usage in outcome.usage.values()
+        for resource in _MAX_SECONDS_FOR
+    )
 
 
 async def _gpu_is_busy(session: Session, program: Program, reading: Outcome) -> bool:
     """Returns whether GPU memory, which is read for the whole device, moves by another's doing.
 
-    A leak of ours is the same in each stretch, and stops when the calls do.
+    A leak of ours is about the same in each stretch, and stops when the calls do.
     """
     for usage in reading.usage.values():
         steps = _steps(usage, "gpu")
-        if max(steps) - min(steps) > max(_GPU_PAGE_BYTES, max(steps) / 10):
+        if max(steps) - min(steps) > max(_GPU_PAGE_BYTES, max(steps) / 4):
             return True
     kept = () if program.renews_communicators else program.communicators
     idle = Program(ranks=program.ranks, communicators=kept)

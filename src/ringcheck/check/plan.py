@@ -164,19 +164,22 @@ class ReplayPlan(_Check):
             raise UsageError(f"--replay: calls of {format_size(size)} do not fit: {why}")
         began, [area] = awake_time(), self._areas()
         if self.saved.leaks:
-            program, leak, rounds = await find_leak(session, program)
-            failures = [leak] if leak else []
+            reading = await find_leak(session, program)
+            program, failures = reading.program, [reading.failure] if reading.failure else []
         else:
             outcome = await session.run(program)
             recorder.count_calls(program, outcome)
-            failures, rounds = list(outcome.failures), program.rounds
+            failures = list(outcome.failures)
         diagnoses = (diagnose(program, failure) for failure in failures)
         # Known failures come last, so that the limit drops no other.
         for number, diagnosis in enumerate(sorted(diagnoses, key=self.excuses.cover), 1):
             if number <= MAX_FAULTS:
                 recorder.add_fault(Found(number, diagnosis, None), area)
         if not (failures or session.has_declined_a_window):
-            recorder.cover(area, rounds)
+            if self.saved.leaks:
+                recorder.count_reading(area, reading, 1)
+            else:
+                recorder.cover(area, program.rounds)
         recorder.end(
             awake_time() - began, {area: NO_WINDOW} if session.has_declined_a_window else {}
         )

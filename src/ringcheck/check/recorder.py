@@ -12,6 +12,7 @@ from ringcheck.check.excuses import Excuses
 from ringcheck.check.failure import Failure
 from ringcheck.check.faults import Found
 from ringcheck.check.files import FaultFiles
+from ringcheck.check.leaks import Reading
 from ringcheck.check.session import Outcome, Session
 from ringcheck.model.check.program import Program, Site
 from ringcheck.model.check.summary import CheckSummary, Fault
@@ -26,6 +27,10 @@ _REPORTS = 100  # of progress, in a whole search
 _MIN_SECONDS_BETWEEN_REPORTS = 1
 _STATUSES: dict[str, Status] = {"died": "crashed", "hung": "timed_out"}
 _WINDOWS = "windows"
+_UNCLEAR = (
+    "GPU memory, descriptors or threads grew, but not as a leak does; "
+    "if another program uses the GPU, try again without it"
+)
 NO_WINDOW = "the library makes no window for these ranks"
 
 
@@ -38,6 +43,7 @@ class Recorder:
         self._files = FaultFiles(runner, session)
         self._areas: Sequence[str] = ()
         self._covered: Counter[str] = Counter()
+        self._unclear: set[str] = set()  # areas with a reading that showed nothing either way
         self._programs = self._calls = 0
         self._found: dict[int, tuple[Found, Fault]] = {}  # by number
         self._launch_of: dict[int, Launch] = {}  # that last showed each fault
@@ -71,8 +77,15 @@ class Recorder:
                         self._covered[area] += times
 
     def cover(self, area: str, calls: int) -> None:
-        """For calls that were repeated without a leak, and for the one area of a replay."""
+        """For the one area of a replay."""
         self._covered[area] += calls
+
+    def count_reading(self, area: str, reading: Reading, calls_per_round: int) -> None:
+        """For calls that were repeated, and in which no leak was found."""
+        if reading.is_unclear:
+            self._unclear.add(area)
+        else:
+            self._covered[area] += calls_per_round * reading.rounds
 
     def advance(self, seconds: float) -> None:
         pause = max(self._summary.planned_seconds / _REPORTS, _MIN_SECONDS_BETWEEN_REPORTS)
@@ -148,6 +161,8 @@ class Recorder:
             return replace(case, status="unexpected_pass", reason=reason) if reason else case
         if lack:
             return replace(case, status="skipped", reason=lack)
+        if area in self._unclear:
+            return replace(case, status="not_run", reason=_UNCLEAR)
         why = "faults stood in the way" if self._found else "raise --seconds"
         return replace(case, status="not_run", reason=f"no call covered it; {why}")
 

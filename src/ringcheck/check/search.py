@@ -112,12 +112,12 @@ class Search:
             await self._probe(program, COMMUNICATOR_LEAKS, made)
 
     async def _probe(self, program: Program, area: str, calls: int, min_seconds: float = 0) -> None:
-        program, failure, rounds = await find_leak(self._session, program, min_seconds)
-        if failure:
-            await self._investigate(program, failure)
+        reading = await find_leak(self._session, program, min_seconds)
+        if reading.failure:
+            await self._investigate(reading.program, reading.failure)
         else:
-            self._recorder.cover(area, calls * rounds)
-        self._recent.append(program)
+            self._recorder.count_reading(area, reading, calls)
+        self._recent.append(reading.program)
 
     async def _investigate(self, program: Program, failure: Failure) -> None:
         if self.is_full or self._faults.is_met_again(program, failure):

@@ -26,6 +26,7 @@ int ncclCommCount(void* comm, int* count) {
 }
 
 int ncclCommDestroy(void* comm) {
+  if (void* lost; fault() == "gpu_leak_at_end") NEXT(ncclMemAlloc)(&lost, 6 << 20);
   if (fault() == "crash_at_shutdown") maybe_fall(own_rank, "crash");
   if (fault() == "bad_exit") atexit([] { _exit(5); });
   return NEXT(ncclCommDestroy)(comm);

@@ -150,7 +150,9 @@ hipError_t hipDeviceGetUuid(hipUUID* uuid, hipDevice_t handle) {
 hipError_t hipMemGetInfo(size_t* free, size_t* total) {
   static size_t taken_by_others = 0;  // at each look, as if another program were starting
   taken_by_others += setting("DOUBLE_OTHERS_TAKE", 0);
-  return *free = free_bytes() - taken_by_others, *total = total_bytes(), hipSuccess;
+  static int looks = 0;  // at every other one, a page has yet to be given back
+  size_t late = ++looks % 2 ? setting("DOUBLE_FREED_LATE", 0) : 0;
+  return *free = free_bytes() - taken_by_others - late, *total = total_bytes(), hipSuccess;
 }
 hipError_t hipMalloc(void** memory, size_t size) { return allocate(memory, size, device); }
 hipError_t hipHostMalloc(void** memory, size_t size, unsigned) { return allocate(memory, size, HOST); }
