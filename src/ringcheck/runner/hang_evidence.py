@@ -24,6 +24,7 @@ from ringcheck.model.launch.stacks import Stack, faulthandler_frames
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import name_ranks
 from ringcheck.runner.hub import ESCORT
+from ringcheck.runner.job import STACKS_FILE
 
 if TYPE_CHECKING:
     from ringcheck.runner.couriers import Couriers
@@ -78,7 +79,7 @@ class HangProbe:
                 frames = (*faulthandler_frames(dumps.get(index, "")), *stack.frames)
                 stack = replace(stack, frames=frames)
             stacks.append(stack)
-        path = folder / "stacks.txt"
+        path = folder / STACKS_FILE
         path.write_text("\n".join(_describe(stacks, doing or {}, ranks_of)), errors="replace")
         return HangEvidence(path, *odd_ones_out(stacks), findings, stacks)
 

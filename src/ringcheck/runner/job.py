@@ -19,7 +19,10 @@ from ringcheck.runner.reach import Reach
 if TYPE_CHECKING:
     from ringcheck.runner.couriers import Couriers
 
+STACKS_FILE = "stacks.txt"  # in the folder of a launch that hung
+
 _QUOTED_LINES, _QUOTED_BYTES = 8, 2000
+_MAX_STACKS = 24 << 10  # characters
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,18 @@ class Launch:
         """Returns the start of its output, where a launcher or a loader says why it gave up."""
         lines = self._beginning.decode(errors="replace").splitlines()
         return "\n".join([line for line in lines if line.strip("-= \0")][:_QUOTED_LINES]) or None
+
+    def saved_stacks(self) -> str | None:
+        """Returns the stacks that were saved when it hung, as far as a record has room for them."""
+        if self.folder is None:
+            return None
+        try:
+            text = (self.folder / STACKS_FILE).read_text(errors="replace")
+        except OSError:
+            return None
+        if len(text) <= _MAX_STACKS:
+            return text
+        return text[:_MAX_STACKS].rpartition("\n")[0] + f"\n[the rest is in {STACKS_FILE}]\n"
 
     async def start(self, command: Command) -> None:
         self.children.append(await Child.start(command, self.add_output))

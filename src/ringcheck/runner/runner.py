@@ -148,8 +148,8 @@ class Runner:
                 if folder is not None:
                     with suppress(OSError):  # it goes only if it is empty
                         folder.rmdir()
-                at = self._state.elapsed()
-                self.emit(events.JobEnded(job=id, at=at, exit_status=launch.status))
+                at, stacks = self._state.elapsed(), launch.saved_stacks()
+                self.emit(events.JobEnded(job=id, at=at, exit_status=launch.status, stacks=stacks))
             if library and job.suite:  # what merely lists tests proves nothing
                 launch.proof = await library.examine(id)
                 if launch.couriers:  # a report that was lost on the way must not go unmissed

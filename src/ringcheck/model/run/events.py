@@ -109,6 +109,7 @@ class JobEnded(_Event, frozen=True, tag="job_ended"):
     job: int
     at: float
     exit_status: int | None  # negative for a signal
+    stacks: str | None = None  # if it hung: the beginning of its stacks.txt
 
 
 class BenchmarkStarted(_Event, frozen=True, tag="benchmark_started"):

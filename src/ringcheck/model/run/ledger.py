@@ -43,8 +43,8 @@ class Ledger:
                 )
             case events.RanksStarted(job, ranks):
                 jobs[job] = replace(jobs[job], ranks=ranks)
-            case events.JobEnded(job, at, exit_status):
-                jobs[job] = replace(jobs[job], ended=at, exit_status=exit_status)
+            case events.JobEnded(job, at, exit_status, stacks):
+                jobs[job] = replace(jobs[job], ended=at, exit_status=exit_status, stacks=stacks)
             case events.BenchmarkStarted(index, benchmark):
                 benchmarks[index] = replace(benchmark, verdict="truncated", reason="did not finish")
                 self._rows.setdefault(index, [])

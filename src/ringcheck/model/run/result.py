@@ -34,6 +34,7 @@ class JobResult(Struct, frozen=True, kw_only=True):
     ended: float | None = None
     exit_status: int | None = None
     ranks: tuple[Rank, ...] = ()
+    stacks: str | None = None  # if it hung: the beginning of its stacks.txt
 
 
 class RunResult(Struct, frozen=True, kw_only=True):
