@@ -20,7 +20,7 @@ from ringcheck.report.plain import plain
 from ringcheck.results.logs import Logs
 
 
-def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
+def render_html(result: RunResult, logs: Logs | None = None, top: str = "") -> bytes:
     """The whole page. Without `logs` it lacks the rings, the topology and launches' output."""
     logs = logs or Logs()
     is_experiment = result.run.command == "experiment"
@@ -53,6 +53,7 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
     page = page_templates().get_template("report.html")
     return page.render(
         result=result,
+        top=top,  # markup above the verdict: the server's links
         counts=Counter(case.status for case in result.cases),
         sections={heading: section for heading, section in sections.items() if section[1]},
         **inlined(scripts),
