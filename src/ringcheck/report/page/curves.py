@@ -12,7 +12,7 @@ from msgspec import Struct
 from ringcheck.model.bench.benchmarks import Measurement, Row
 from ringcheck.model.bench.comparison import PLACEMENTS, Curve, Figures, SizeRatio
 from ringcheck.model.bench.series import Series
-from ringcheck.model.units import format_size
+from ringcheck.model.units import counted, format_size
 from ringcheck.report.figures import MEASUREMENT_HEADS, describe_setup, number, row_cells
 from ringcheck.report.plain import plain
 
@@ -41,6 +41,7 @@ class Panel:
 
     title: str
     setup: str
+    sources_by_setup: dict[str, list[str]]  # empty where all have the same
     wrong: bool
     charts: list[Chart]
     groups: list[tuple[str, int]]  # headings above the table's heads, and how many each spans
@@ -84,15 +85,32 @@ def _panel(by_source: dict[str, list[Series]]) -> Panel:
         Chart(title, "bandwidth", _lines(cells, bandwidth), wrong),
         Chart("Latency, µs", "time", _lines(cells, _time), wrong),
     ]
+    setups = _sources_by_setup(by_source)
+    mixed = len(setups) > 1
     return Panel(
         title=first.id,
-        setup=describe_setup(first.benchmark),
+        setup=_describe_mixture(first, len(setups)) if mixed else next(iter(setups)),
+        sources_by_setup=setups if mixed else {},
         wrong=bool(wrong),
         charts=[chart for chart in charts if chart.lines],
         groups=[(name, len(heads)) for name in cells],
         heads=["size", *heads * len(cells)],
         rows=table,
     )
+
+
+def _sources_by_setup(by_source: dict[str, list[Series]]) -> dict[str, list[str]]:
+    setups: dict[str, list[str]] = {}
+    for source, listed in by_source.items():
+        for setup in dict.fromkeys(describe_setup(series.benchmark) for series in listed):
+            setups.setdefault(setup, []).append(source)
+    return setups
+
+
+def _describe_mixture(series: Series, setups: int) -> str:
+    """The rank count is all that the series of a panel are sure to share."""
+    ranks = series.benchmark.ranks
+    return (f"{counted(ranks, 'rank')}, " if ranks else "") + f"{setups} different setups"
 
 
 def _cells(rows: Iterable[Row], placement: str | None) -> Cells:
