@@ -4,13 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ringcheck.model.explain.topology import Node
+from ringcheck.model.units import first_few
 from ringcheck.report.explain_topology import LINK_NAMES, node_words
 from ringcheck.results.logs import Logs
 
 BOX_WIDTH, BOX_HEIGHT = 196, 34
 
 _COLUMN, _ROW = 220, 42
-_MAX_DRAWN = 4
+_MAX_DRAWN = 16
 _MAX_DEPTH = 8
 _MAX_ROWS = 128
 _SWITCH = "switches"
@@ -25,16 +26,25 @@ class Box:
     detail: str
 
 
-def drawings(logs: Logs) -> list["Drawing"]:
-    distinct: dict[str, tuple[str, Node]] = {}
+@dataclass(frozen=True)
+class Drawings:
+    drawn: list["Drawing"]
+    left_out: list[str]  # a file of each topology for which there was no room
+
+
+def drawings(logs: Logs) -> Drawings | None:
+    """Draws each distinct topology once."""
+    distinct: dict[str, tuple[list[str], Node]] = {}
     for source, system in logs.topologies:
-        distinct.setdefault(repr(system), (source, system))
-    return [Drawing(*each) for each in list(distinct.values())[:_MAX_DRAWN]]
+        distinct.setdefault(repr(system), ([], system))[0].append(source)
+    found = list(distinct.values())
+    drawn = [Drawing(*each) for each in found[:_MAX_DRAWN]]
+    return Drawings(drawn, [sources[0] for sources, _ in found[_MAX_DRAWN:]]) if drawn else None
 
 
 class Drawing:
-    def __init__(self, source: str, system: Node) -> None:
-        self.source = source
+    def __init__(self, sources: list[str], system: Node) -> None:
+        self.source = first_few(dict.fromkeys(sources))
         self.boxes: list[Box] = []
         self.wires: list[str] = []  # SVG paths
         self.links: list[tuple[str, int, str]] = []  # path, count, description
