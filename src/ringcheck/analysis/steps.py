@@ -7,10 +7,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-_SMALLEST_STEP = 0.05
+SMALLEST_STEP = 0.05
 MIN_VALUES = 5
-_MIN_NOISE = 0.005
-_MAD_TO_SIGMA = 1.4826
+MIN_NOISE = 0.005
+MAD_TO_SIGMA = 1.4826
 
 
 def find_steps(values: Sequence[float]) -> list[tuple[int, float]]:
@@ -23,7 +23,7 @@ def find_steps(values: Sequence[float]) -> list[tuple[int, float]]:
         return []
     logs = np.log(np.asarray(values, dtype=float))
     # Successive differences show the noise whatever the levels are.
-    noise = max(_MAD_TO_SIGMA * float(np.median(np.abs(np.diff(logs)))) / 2**0.5, _MIN_NOISE)
+    noise = max(MAD_TO_SIGMA * float(np.median(np.abs(np.diff(logs)))) / 2**0.5, MIN_NOISE)
     smooth = np.pad(np.median([logs[:-2], logs[1:-1], logs[2:]], axis=0), 1, mode="edge")
     # The second term allows for how badly a few values tell the noise.
     bounds = _partition(smooth / noise, penalty=5 * math.log(count) + 200 / count)
@@ -37,7 +37,7 @@ def _levels(logs: NDArray[np.float64], bounds: list[int]) -> list[float]:
 
 def _without_small_steps(logs: NDArray[np.float64], bounds: list[int]) -> list[int]:
     while len(steps := np.abs(np.diff(_levels(logs, bounds)))):
-        if steps.min() >= math.log1p(_SMALLEST_STEP):
+        if steps.min() >= math.log1p(SMALLEST_STEP):
             break
         del bounds[1 + int(steps.argmin())]
     return bounds
