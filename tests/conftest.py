@@ -6,7 +6,7 @@ pytest.register_assert_rewrite("support")
 
 from support.receivers import webhook  # noqa: E402
 
-pytest_plugins = ["support.hosts", "support.machines"]
+pytest_plugins = ["support.browsing", "support.hosts", "support.machines"]
 
 # Settings of the machine that runs the tests must not steer them.
 _OUTSIDE = ("NUM_GPUS", "SLURM_", "GITHUB_", "SHARD_INDEX", "TOTAL_SHARDS", "FORCE_COLOR")

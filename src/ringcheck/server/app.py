@@ -1,15 +1,13 @@
-"""Puts the routes behind their guards, and turns errors into answers."""
+"""Puts the routes behind their guards."""
 
-import logging
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Response
 
 from ringcheck.server import api, pages
 from ringcheck.server.access import Access
 from ringcheck.server.bodies import answer
-from ringcheck.store.database import StoreError
-from ringcheck.store.runs import NoSuchRun
+from ringcheck.server.errors import handle_errors
 
 
 def make_app(access: Access, max_body_bytes: int) -> FastAPI:
@@ -27,13 +25,5 @@ def make_app(access: Access, max_body_bytes: int) -> FastAPI:
         description["components"].setdefault("schemas", {}).update(api.COMPONENTS)
         return answer(description)
 
-    @app.exception_handler(NoSuchRun)
-    def not_found(_request: Request, error: NoSuchRun) -> Response:
-        return answer({"detail": str(error)}, 404)
-
-    @app.exception_handler(StoreError)
-    def unavailable(_request: Request, error: StoreError) -> Response:
-        logging.getLogger("uvicorn.error").error("%s", error)
-        return answer({"detail": "the history is out of use; the server's log says why"}, 503)
-
+    handle_errors(app)
     return app

@@ -1,97 +1,30 @@
-"""report.html and the server's pages in a real browser."""
+"""report.html in a real browser."""
 
 import json
 import shutil
-import socket
-import threading
 from pathlib import Path
 
 import pytest
-import uvicorn
 from msgspec.structs import replace
-from selenium.webdriver import ActionChains
 
 from ringcheck.analysis.comparison import compare_sides
 from ringcheck.model.bench.comparison import Criteria, Side
 from ringcheck.model.launch.machine import Library, Rank
 from ringcheck.model.run import events
-from ringcheck.report.html import render_html
 from ringcheck.report.markdown import render_markdown
 from ringcheck.report.plain import plain
 from ringcheck.results.combine import Sources
-from ringcheck.results.logs import Logs
-from ringcheck.server.access import Access
-from ringcheck.server.app import make_app
-from ringcheck.store.runs import store_run
-from support.browser import chromium, complaints
 from support.cli import wait_until
-from support.history import TOKEN, make_run
 from support.logs import RECORDED
 from support.records import HOSTILE, case, hostile_run, job, sweep, write_run
 
 pytestmark = pytest.mark.xdist_group("browser")  # so that only one is started
 
 ONE_HOST = RECORDED / "nccl2.30_one_host"
-# How many pixels of a canvas have the first line's colour.
-INK = """
-const {width, height} = arguments[0];
-const data = arguments[0].getContext("2d").getImageData(0, 0, width, height).data;
-return data.filter((red, at) => at % 4 == 0 && red < 60 && data[at + 2] > 190).length;
-"""
-
-
-class Page:
-    def __init__(self, driver):
-        self.driver = driver
-
-    def show(self, result, logs=None):
-        if logs is None:
-            logs = Logs()
-            logs.add_run(result, Path("run"))
-        Path("report.html").write_bytes(render_html(result, logs))
-        self.driver.get(Path("report.html").absolute().as_uri())
-
-    def all(self, selector):
-        return self.driver.find_elements("css selector", selector)
-
-    def texts(self, selector):
-        script = (
-            "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent.trim())"
-        )
-        return self.driver.execute_script(script, selector)
-
-    def click(self, selector):
-        self.driver.execute_script("arguments[0].click()", self.all(selector)[0])
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as driver:
-        yield driver
-
-
-@pytest.fixture
-def page(browser):
-    yield Page(browser)
-    assert complaints(browser) == []
-
-
-@pytest.fixture
-def server_url():
-    app = make_app(Access(TOKEN, open_to_read=True), 0)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        thread.start()
-        yield url
-        server.should_exit = server.force_exit = True
-        thread.join()
 
 
 def test_text_stays_text(page):
     page.show(hostile_run("run", link="javascript:window.hit=1"))
-    page.click("#benchmarks summary")
     assert page.driver.execute_script("return window.hit") is None
     assert page.all("img, header a") == []
     text = plain(HOSTILE).strip()
@@ -109,14 +42,17 @@ def test_charts_are_drawn_and_tell_their_figures(page):
     assert page.texts("h1") == ["FAILED"]
     assert page.texts("#libraries td")[:2] == ["ranks 0-1", "2.30.7"]
     assert page.texts("#benchmarks details tr.wrong td:first-child") == ["4 KiB"]
-    bandwidth, latency = page.all("figure")
-    assert {"1 KiB", "1 MiB", "1", "10"} <= set(bandwidth.text.split("\n"))
-    plot = latency.find_element("css selector", ".plot")
-    ActionChains(page.driver, duration=0).move_to_element_with_offset(plot, 220, 0).perform()
-    assert "out of place 20.49" in latency.text
-    assert "at 1 MiB" in latency.text
-    page.click("figure button")
-    assert {"0", "20", "40"} <= set(bandwidth.text.split("\n"))
+    bandwidth, latency = page.all(".plot")
+    assert {"1K", "1M"} <= set(page.axis(bandwidth, "x"))
+    assert {"1", "10"} <= set(page.axis(bandwidth, "y"))
+    page.point_at(latency, 220)
+    wait_until(lambda: "out of place 20.49" in page.texts(".legend > span"))
+    assert page.texts("figcaption span") == ["", "at 1 MiB"]
+    page.point_at(page.all("h1")[0])
+    assert page.texts("figcaption span") == ["", ""]
+    page.click("figcaption button")
+    page.await_charts()
+    assert {"0", "20", "40"} <= set(page.axis(bandwidth, "y"))
 
     for _ in ("ascending", "descending"):
         page.click("#benchmarks details thead tr:last-child th")
@@ -135,7 +71,8 @@ def test_a_comparison_shows_the_baseline_and_intervals(page):
     assert page.texts("#comparison summary .tag") == ["slower", "slower"]
     bandwidth, _, change = page.all("figure")[:3]
     assert bandwidth.text.endswith("old\nnew")
-    assert page.driver.execute_script(INK, change.find_element("tag name", "canvas")) > 100
+    fills = page.run("return inside(arguments[0], 'path').map(e => e.getAttribute('fill'))", change)
+    assert fills.count("rgb(31,119,212)") == 3 + 1  # the dots, and the band
     [line] = json.loads(change.get_attribute("data-chart"))["lines"]
     low, middle, high = line["points"]["1024"]
     assert 25 < low < middle == 30 < high < 35
@@ -160,7 +97,7 @@ def test_fifty_thousand_cases_sort_and_filter_in_a_small_page(page):
     assert page.texts(names) == ["Ring.Case31337"]
     assert len(page.texts(".timeline i.failed")) == 1
     assert page.driver.execute_script("return document.querySelectorAll('*').length") < 3000
-    assert "Dygraph" not in Path("report.html").read_text()
+    assert "Bokeh" not in Path("report.html").read_text()
 
 
 def test_output_is_shown_rank_by_rank_but_a_listing_is_not(page):
@@ -189,7 +126,7 @@ def test_an_experiment_that_passed_shows_its_cases_and_a_chart_and_no_failure(pa
     page.show(write_run("run", *sweep(variant="slow"), case("slow"), made, command="experiment"))
     assert page.texts("h1, h2")[:3] == ["PASSED", "Cases", "Comparison"]
     assert page.all(".failed") == []
-    assert page.all("#benchmarks details[open] canvas")
+    assert page.all("#benchmarks details[open] .plot")
 
 
 def test_rings_and_topology_come_from_the_files_of_a_launch(page):
@@ -220,17 +157,3 @@ def test_links_between_gpus_are_drawn_once_and_dead_ones_stand_out(page):
     page.show(result, sources.logs(result))
     assert page.texts(".link:not(.down)") == ["GPU 0 to GPU 1: NVLink x2"]
     assert page.texts(".link.down") == ["GPU 0 to GPU 2: NVLink x0"]
-
-
-def test_the_server_s_trend_leads_to_a_run_s_report(page, server_url):
-    results = [make_run(library_version=HOSTILE) for _ in range(5)]
-    for result in results:
-        store_run(result)
-    browser = page.driver
-    browser.get(server_url)
-    browser.find_element("link text", "Trends").click()
-    browser.find_element("link text", "all_reduce_float_sum").click()
-    ActionChains(browser, duration=0).move_to_element(page.all(".plot canvas")[0]).perform()
-    assert "<script>window.hit=1" in page.texts("#pointed")[0]
-    ActionChains(browser).click().perform()
-    wait_until(lambda: results[2].run.id in browser.title)

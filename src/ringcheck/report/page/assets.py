@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterable
+from functools import cache
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,13 +16,18 @@ def asset(name: str, package: str = "ringcheck.report") -> str:
     return (files(package) / "templates" / name).read_text("utf-8")
 
 
+@cache
 def chart_library() -> str:
-    """The dygraphs bundle, from the wheel that ships it. None of that wheel's Python runs."""
-    spec = find_spec("dygraphs")
+    """Returns BokehJS from the installed package, and our own scripts that stand on it.
+
+    The package is not imported, since that takes longer than writing a whole report.
+    """
+    spec = find_spec("bokeh")
     if spec is None or spec.origin is None:
-        raise ModuleNotFoundError("ringcheck needs the package dygraphs")
-    bundle = Path(spec.origin).with_name("assets") / "dygraph-combined.js"
-    return bundle.read_text("utf-8").partition("//# sourceMappingURL")[0]
+        raise ModuleNotFoundError("ringcheck needs the package bokeh")
+    folder = Path(spec.origin).parent / "server" / "static" / "js"
+    bundles = ((folder / name).read_text("utf-8") for name in ("bokeh.min.js", "bokeh-api.min.js"))
+    return "\n".join([*bundles, asset("ticks.js"), asset("plot.js")])
 
 
 def inlined(scripts: Iterable[str]) -> dict[str, Any]:

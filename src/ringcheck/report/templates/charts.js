@@ -1,40 +1,18 @@
-// Draws each figure[data-chart] with dygraphs, once its panel is open. x is log2 of the size.
+// Draws each figure[data-chart] once its panel is open. x is log2 of the size.
 "use strict";
 {
   const COLOURS = ["#1f77d4", "#e8820c", "#1a9e6b", "#b455c7", "#0fa3b1", "#d6497a", "#8c6d31", "#7a8b1e"];
-  const REFERENCE = "#8b949e", MARK = "#e5484d33", GRID = "rgba(128,128,128,0.25)";
+  const DASHES = { solid: [], dotted: [2, 3], dashed: [6, 3] };
+  const MARK = "#e5484d";
 
-  const element = (tag, properties, ...children) => {
-    const made = Object.assign(document.createElement(tag), properties);
-    made.append(...children);
-    return made;
-  };
-
-  const figureText = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
   const changeText = (value) => `${value > 0 ? "+" : ""}${figureText(value)}%`;
 
-  function sizeText(size) {
-    const power = Math.min(Math.floor(Math.log2(size) / 10 + 1e-9), 4);
-    return `${Number((size / 1024 ** power).toPrecision(4))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
-  }
-
-  function sizeTicks(low, high, pixels) {
-    const step = [1, 2, 3, 4, 5, 10].find((step) => (pixels * step) / (high - low) >= 52) ?? 10;
-    const ticks = [];
-    for (let v = Math.ceil(low / step) * step; v <= high; v += step) ticks.push({ v, label: sizeText(2 ** v) });
-    return ticks;
-  }
-
-  function logTicks(low, high) {
-    const decades = Math.log10(high / low);
-    const factors = decades > 3 ? [1] : decades > 0.9 ? [1, 2, 5] : [1, 1.5, 2, 3, 4, 5, 6, 8];
-    const ticks = [];
-    for (let power = Math.floor(Math.log10(low)); power <= Math.log10(high); power++) {
-      for (const v of factors.map((factor) => factor * 10 ** power)) {
-        if (low <= v && v <= high) ticks.push({ v, label: figureText(v) });
-      }
-    }
-    return ticks;
+  // Past the palette, hues go round by the golden angle. The eye cannot tell so many apart, so
+  // the strokes differ too.
+  function pen(index) {
+    const round = Math.floor(index / COLOURS.length);
+    const colour = COLOURS[index] ?? `hsl(${Math.round(index * 137.5) % 360}, 65%, ${round % 2 ? 58 : 44}%)`;
+    return { colour, stroke: Object.keys(DASHES)[round % 3] };
   }
 
   function valueRange(chart, log) {
@@ -47,88 +25,75 @@
     return [Math.max(Math.min(least(0), -2), -reach) * 1.1, Math.min(Math.max(most(2), 2), reach) * 1.1];
   }
 
+  const ascending = (sizes) => [...new Set(sizes)].map(Number).sort((a, b) => a - b);
+
+  // Returns a function that fades the line, or restores it.
+  function drawLine(plot, line, { colour, stroke }) {
+    const sizes = ascending(Object.keys(line.points)), x = sizes.map(Math.log2);
+    const [low, middle, high] = [0, 1, 2].map((at) => sizes.map((size) => line.points[size][at]));
+    const parts = [plot.line(x, middle, colour, DASHES[stroke]), plot.dots(x, middle, colour)];
+    if (low.some((value, at) => value < high[at])) parts.push(plot.band(x, low, high, colour));
+    return (fade) => parts.forEach((part) => part(fade));
+  }
+
   function draw(figure) {
     const chart = JSON.parse(figure.dataset.chart);
-    const sizes = [...new Set(chart.lines.flatMap((line) => Object.keys(line.points)))]
-      .map(Number).sort((a, b) => a - b);
+    const sizes = ascending(chart.lines.flatMap((line) => Object.keys(line.points))), places = sizes.map(Math.log2);
     const text = chart.kind === "change" ? changeText : figureText;
-    let next = 0;
-    const colours = chart.lines.map((line) => (line.reference ? REFERENCE : COLOURS[next++ % COLOURS.length]));
-    const caption = element("figcaption", {}, chart.title);
-    const plot = element("div", { className: "plot", role: "img", ariaLabel: `${chart.title}, by size` });
-    const legend = element("div", { className: "legend" });
-    figure.append(caption, plot, legend);
+    let next = 0, plot, faders;
+    const pens = chart.lines.map((line) => (line.reference ? { colour: Plot.GREY, stroke: "dashed" } : pen(next++)));
 
-    // Names are users' text, so they go into a legend of our own and never to the library.
-    const showLegend = (size) => legend.replaceChildren(
-      ...chart.lines.map((line, index) => {
+    const entries = chart.lines.map((line, index) => element("span", {
+      onmouseenter: () => faders.forEach((fade, other) => fade(other !== index)),
+      onmouseleave: () => faders.forEach((fade) => fade(false)),
+    }, element("i", { style: `border-top: 3px ${pens[index].stroke} ${pens[index].colour}` }), line.name,
+    element("b"), element("small")));
+    const at = element("span", { className: "dim" });
+    const caption = element("figcaption", {}, chart.title, at);
+    const box = element("div", { className: "plot" });
+    box.dataset.label = `${chart.title}, by size`;
+    figure.append(caption, box, element("div", { className: "legend" }, ...entries));
+
+    function showFigures(size) {
+      at.textContent = size ? `at ${sizeText(size)}` : "";
+      chart.lines.forEach((line, index) => {
         const [low, middle, high] = line.points[size] ?? [];
-        const range = low < high ? ` (${text(low)} to ${text(high)})` : "";
-        return element("span", {}, element("i", { style: `color: ${colours[index]}` }), line.name,
-          element("b", {}, middle === undefined ? "" : ` ${text(middle)}`), range);
-      }),
-      element("span", { className: "dim" }, size ? `at ${sizeText(size)}` : ""));
+        const [, value, range] = entries[index].children;
+        value.textContent = middle === undefined ? "" : ` ${text(middle)}`;
+        range.textContent = low < high ? ` (${text(low)} to ${text(high)})` : "";
+      });
+    }
 
-    const scale = (log) => ({
-      logscale: log,
-      valueRange: valueRange(chart, log),
-      axes: {
-        x: { ticker: sizeTicks, axisLabelWidth: 48 },
-        y: { ticker: log ? logTicks : Dygraph.numericLinearTicks, axisLabelFormatter: text, axisLabelWidth: 50 },
-      },
-    });
+    function show(log) {
+      plot?.remove();
+      plot = new Plot(box,
+        { range: [places[0] - 0.5, places.at(-1) + 0.5], ticks: sizeTicks },
+        { range: valueRange(chart, log), log, ticks: log ? logTicks : (...axis) => linearTicks(...axis, text) });
+      for (const x of chart.marked.filter(Boolean).map(Math.log2)) plot.column(x - 0.5, x + 0.5, MARK);
+      if (chart.kind === "change") plot.rule("width", 0, Plot.GREY);
+      faders = chart.lines.map((line, index) => drawLine(plot, line, pens[index]));
+      plot.onPoint(places, (index) => showFigures(sizes[index]));
+      plot.show();
+    }
 
-    const rows = sizes.map((size) => [Math.log2(size), ...chart.lines.map((line) => line.points[size] ?? null)]);
-    const graph = new Dygraph(plot, rows, {
-      ...scale(chart.kind !== "change"),
-      labels: ["size", ...chart.lines.map((_, index) => `line${index}`)],
-      series: Object.fromEntries(chart.lines.map(
-        (line, index) => [`line${index}`, line.reference ? { strokePattern: [5, 3] } : {}])),
-      colors: colours,
-      dateWindow: [rows[0][0] - 0.5, rows.at(-1)[0] + 0.5],
-      interactionModel: {},
-      customBars: true,
-      connectSeparatedPoints: true,
-      drawPoints: true,
-      pointSize: 2.2,
-      strokeWidth: 1.8,
-      showLabelsOnHighlight: false,
-      axisLabelFontSize: 11,
-      axisLineColor: GRID,
-      gridLineColor: GRID,
-      gridLineWidth: 0.35,
-      rightGap: 22,
-      highlightCallback: (_event, _x, _points, row) => showLegend(sizes[row]),
-      unhighlightCallback: () => showLegend(),
-      underlayCallback: (canvas, area, graph) => {
-        canvas.fillStyle = MARK;
-        for (const x of chart.marked.filter(Boolean).map(Math.log2)) {
-          const left = graph.toDomXCoord(x - 0.5);
-          canvas.fillRect(left, area.y, graph.toDomXCoord(x + 0.5) - left, area.h);
-        }
-        canvas.fillStyle = REFERENCE;
-        if (chart.kind === "change") canvas.fillRect(area.x, graph.toDomYCoord(0) - 0.5, area.w, 1.5);
-      },
-    });
-    showLegend();
-
+    show(chart.kind !== "change");
     if (chart.kind === "bandwidth") {
       const button = element("button", { ariaPressed: "false" }, "linear");
       button.onclick = () => {
         button.ariaPressed = String(button.ariaPressed !== "true");
-        graph.updateOptions(scale(button.ariaPressed !== "true"));
+        show(button.ariaPressed !== "true");
       };
       caption.append(button);
     }
-    return graph;
   }
 
-  const graphs = new Map();
+  // One at a time, so that the top of the page does not wait for the charts further down.
+  let turn = Promise.resolve();
   for (const panel of document.querySelectorAll("details.card")) {
     panel.ontoggle = () => {
       for (const figure of panel.open ? panel.querySelectorAll("[data-chart]") : []) {
-        if (graphs.has(figure)) graphs.get(figure).resize();
-        else graphs.set(figure, draw(figure));
+        turn = turn.then(() => new Promise((done) => setTimeout(done)))
+          .then(() => figure.firstChild ?? draw(figure)).catch(reportError);
       }
     };
     panel.ontoggle();

@@ -19,10 +19,14 @@
     return text === "-" ? null : text;
   };
 
+  // All the words, in any order, as in server/search.py. A number does not match inside another.
   const matcher = (query) => {
-    const words = query.toLowerCase().split(/\s+/);
-    return (text) => words.every((word) => text.includes(word));
+    const patterns = query.toLowerCase().split(/\s+/).map(
+      (word) => new RegExp((/^\d/.test(word) ? "(?<!\\d)" : "") + word.replace(/\W/g, "\\$&")));
+    return (text) => patterns.every((pattern) => pattern.test(text));
   };
+
+  const noMatch = (query) => (query.trim() ? `Nothing matches “${query.trim()}”.` : "Nothing matches.");
 
   function onSort(table, sort) {
     const heads = [...table.tHead.lastElementChild.cells];
@@ -48,13 +52,16 @@
       const input = Object.assign(document.createElement("input"), {
         type: "search", placeholder: "Filter", ariaLabel: "Filter the table",
       });
+      const note = Object.assign(document.createElement("p"), { className: "dim", role: "status" });
       input.oninput = () => {
         const matches = matcher(input.value);
         for (const row of body.rows) {
           row.hidden = !matches([...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase());
         }
+        note.textContent = [...body.rows].every((row) => row.hidden) ? noMatch(input.value) : "";
       };
       table.parentElement.before(input);
+      table.parentElement.after(note);
     }
   }
 
@@ -82,8 +89,9 @@
         }
       }
       table.tBodies[0].replaceWith(body);
-      document.getElementById("case-count").textContent = found.length === cases.length && found.length <= most
-        ? "" : `${body.rows.length.toLocaleString("en")} of ${found.length.toLocaleString("en")} shown`;
+      const count = `${body.rows.length.toLocaleString("en")} of ${found.length.toLocaleString("en")} shown`;
+      document.getElementById("case-count").textContent =
+        !found.length ? noMatch(input.value) : body.rows.length < cases.length ? count : "";
       more.hidden = found.length <= most;
       more.onclick = () => show(most + MORE_ROWS);
     };

@@ -1,63 +1,49 @@
-// Draws a trend with dygraphs. x is a run's place in the trend, so that pauses take no room.
+// Draws a trend. x is a run's place in the trend, so that pauses take no room.
 "use strict";
 {
-  const GOOD = "#1f77d4", BAD = "#e5484d", CHANGE = "#e8820c", GRID = "rgba(128,128,128,0.25)";
-  const HINT = "Point at a run to name it, and click for its report. Red: did not pass. Orange line: a change.";
-  const TIME = 3, BANDWIDTH = 4;
+  const GOOD = "#1f77d4", BAD = "#e5484d", CHANGE = "#e8820c";
+  const HINT = "Point at a run to name it, click for its report, and drag to zoom. "
+    + "Red dot: did not pass. Red column: the newest run is slower. Orange line: a lasting change.";
+  const STARTED = 2, TIME = 3, BANDWIDTH = 4, MAX_DOTS = 200;
 
   const trend = document.getElementById("trend"), pointed = document.getElementById("pointed");
-  const { points, good, changes } = JSON.parse(trend.dataset.trend);
-  const figureText = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 4 }) ?? "-";
+  const { points, good, changes, slow } = JSON.parse(trend.dataset.trend);
+  const places = [...points.keys()];
 
-  function dateTicks(_low, _high, pixels) {
-    const step = Math.ceil((points.length * 130) / pixels), ticks = [];
-    for (let v = 0; v < points.length; v += step) ticks.push({ v, label: points[v][2] });
-    return ticks;
+  function dateTicks(low, high, pixels) {
+    const perRun = pixels / (high - low);
+    const ticks = (room, text) => multiples(Math.ceil(room / perRun), low, high)
+      .filter((x) => points[x]).map((x) => [x, text(points[x][STARTED])]);
+    const days = ticks(80, (moment) => moment.slice(0, 10));
+    const repeats = new Set(days.map(([, day]) => day)).size < days.length;
+    return repeats ? ticks(84, (moment) => moment.slice(5)) : days;
   }
 
-  // Names are users' text, so they go into a line of our own and never to the library.
   function name(index) {
+    if (index === undefined) return HINT;
     const [run, library, started, time, bandwidth] = points[index];
-    const figures = `${figureText(time)} us, ${figureText(bandwidth)} GB/s`;
-    pointed.textContent = [run, started, library, figures].filter(Boolean).join(" · ");
+    const figures = `${figureText(time)} µs, ${figureText(bandwidth)} GB/s`;
+    return [run, started, library, figures].filter(Boolean).join(" · ");
   }
 
-  function draw(plot, column) {
-    const rows = points.map((point, x) => [x, point[column], good[x] ? null : point[column]]);
-    new Dygraph(plot, rows, {
-      labels: ["run", "all", "bad"],
-      colors: [GOOD, BAD],
-      series: { bad: { strokeWidth: 0, drawPoints: true, pointSize: 3 } },
-      drawPoints: points.length <= 200,
-      pointSize: 2,
-      strokeWidth: 1.5,
-      includeZero: true,
-      dateWindow: [-0.5, points.length - 0.5],
-      axes: {
-        x: { ticker: dateTicks, axisLabelWidth: 120, drawGrid: false },
-        y: { axisLabelFormatter: figureText, axisLabelWidth: 56 },
-      },
-      interactionModel: {
-        click: (_event, graph) => {
-          const point = points[graph.getSelection()];
-          if (point) location.assign(`../runs/${encodeURIComponent(point[0])}`);
-        },
-      },
-      showLabelsOnHighlight: false,
-      axisLabelFontSize: 11,
-      axisLineColor: GRID,
-      gridLineColor: GRID,
-      highlightCallback: (_event, x) => name(x),
-      unhighlightCallback: () => { pointed.textContent = HINT; },
-      underlayCallback: (canvas, area, graph) => {
-        canvas.fillStyle = CHANGE;
-        for (const x of changes) canvas.fillRect(graph.toDomXCoord(x - 0.5), area.y, 1.5, area.h);
-      },
-    });
+  function draw(box, column) {
+    const known = places.filter((x) => points[x][column] !== null), bad = known.filter((x) => !good[x]);
+    const values = (listed) => listed.map((x) => points[x][column]);
+    const plot = new Plot(box,
+      { range: [-0.5, points.length - 0.5], ticks: dateTicks },
+      { range: [0, Math.max(0, ...values(known)) * 1.1 || 1], ticks: linearTicks });
+    for (const x of changes) plot.rule("height", x - 0.5, CHANGE);
+    if (slow) plot.column(points.length - 0.5 - Math.max(1, points.length / 100), points.length - 0.5, BAD);
+    plot.line(known, values(known), GOOD);
+    if (points.length <= MAX_DOTS) plot.dots(known, values(known), GOOD);
+    plot.dots(bad, values(bad), BAD, 7);
+    plot.onPoint(places, (index) => { pointed.textContent = name(index); },
+      (index) => points[index] && location.assign(`../runs/${encodeURIComponent(points[index][0])}`));
+    plot.show();
   }
 
-  const [timePlot, bandwidthPlot] = trend.querySelectorAll(".plot");
-  draw(timePlot, TIME);
-  draw(bandwidthPlot, BANDWIDTH);
+  const [timeBox, bandwidthBox] = trend.querySelectorAll(".plot");
+  draw(timeBox, TIME);
+  draw(bandwidthBox, BANDWIDTH);
   pointed.textContent = HINT;
 }
