@@ -98,6 +98,23 @@ def test_dragging_zooms_and_a_button_undoes_it(page):
     wait_until(lambda: page.axis(plot, "x") == whole)
 
 
+def test_a_finger_reads_figures_and_may_scroll_over_a_chart(page):
+    command = page.driver.execute_cdp_cmd
+    command("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    try:
+        page.show(write_run("run", *sweep(sizes=(4096,))))
+        plot = page.all(".plot")[0]
+        box = page.run("return arguments[0].getBoundingClientRect()", plot)
+        place = {"x": box["x"] + 200, "y": box["y"] + 50}
+        command("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [place]})
+        command("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        wait_until(lambda: page.texts("figcaption span")[0] == "at 4 KiB")
+        script = "return getComputedStyle(inside(arguments[0], '.bk-events')[0]).touchAction"
+        assert page.run(script, plot) == "auto"
+    finally:
+        command("Emulation.setTouchEmulationEnabled", {"enabled": False})
+
+
 def test_twenty_curves_have_twenty_colours_and_the_legend_picks_one_out(page):
     curves = (event for n in range(20) for event in sweep(n, scale=1 + n, variant=f"v{n}"))
     page.show(write_run("run", *curves))

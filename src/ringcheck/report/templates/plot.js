@@ -7,6 +7,16 @@ const element = (tag, properties, ...children) => {
   return made;
 };
 
+// The library's own formatters cannot spell sizes or dates, and the page's policy forbids the `eval`
+// of its CustomJSTickFormatter.
+class GivenLabels extends Bokeh.BasicTickFormatter {
+  labels = new Map();
+
+  doFormat(ticks) {
+    return ticks.map((tick) => this.labels.get(tick) ?? "");
+  }
+}
+
 class Plot {
   static GREY = "#8b949e";
   static #DIGIT_WIDTH = 7;
@@ -23,7 +33,7 @@ class Plot {
     this.#axes = [x, y].map(({ range: [start, end], ticks }) => ({
       whole: { start, end }, range: new Bokeh.Range1d({ start, end }), ticks,
       axis: new Bokeh.LinearAxis({
-        ticker: new Bokeh.FixedTicker({ ticks: [] }),
+        ticker: new Bokeh.FixedTicker({ ticks: [] }), formatter: new GivenLabels(),
         axis_line_color: null, major_tick_line_color: null, major_tick_out: 0, major_label_standoff: 8,
         major_label_text_font: getComputedStyle(box).fontFamily, major_label_text_font_size: "11px",
       }),
@@ -43,7 +53,7 @@ class Plot {
     this.#axes.forEach(({ axis }, dimension) => {
       this.#plot.add_layout(axis, dimension ? "left" : "below");
       this.#plot.add_layout(new Bokeh.Grid({
-        dimension, ticker: axis.ticker, grid_line_color: Plot.GREY, grid_line_alpha: 0.22,
+        dimension, axis, grid_line_color: Plot.GREY, grid_line_alpha: 0.22,
       }));
     });
     this.#plot.add_layout(this.#cursor);
@@ -129,8 +139,11 @@ class Plot {
       const room = (value) => Plot.#MARGINS.min_border_right + (pixels * (end - value)) / (end - start);
       const isWhole = ([value, label]) => dimension || (label.length * Plot.#DIGIT_WIDTH) / 2 < room(value);
       const labels = new Map(ticks(start, end, pixels).filter(isWhole));
-      axis.ticker.ticks = [...labels.keys()];
-      axis.setv({ major_label_overrides: labels, major_label_text_color: colour });
+      if (String([...labels]) !== String([...axis.formatter.labels])) {
+        axis.formatter.labels = labels;
+        axis.ticker = new Bokeh.FixedTicker({ ticks: [...labels.keys()] });
+      }
+      axis.major_label_text_color = colour;
     });
     this.#reset.hidden = this.#axes.every(({ range, whole }) => range.start === whole.start && range.end === whole.end);
   }
