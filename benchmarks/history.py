@@ -85,6 +85,7 @@ def measure(count: int, rows: int, home: Path) -> dict[str, float]:
             "trend page (all runs)": page(f"{trend}?last=10000"),
             "list of series": page("/trends"),
             "list of runs": page("/"),
+            "filter that finds no run": page("/?q=nothing"),
             "making and storing a run": seconds(lambda: runs.store_run(nightly(rows))),
         }
     pin_run(runs.list_runs(limit=1, skip=count - 1)[0].id)
