@@ -34,10 +34,11 @@ function logTicks(low, high, pixels) {
 // The range is in log2 of the size. Labels are spelt as in --max-bytes, so that more of them fit.
 function sizeTicks(low, high, pixels) {
   const perDoubling = pixels / (high - low);
-  let places = multiples([1, 2, 3, 4, 5].find((step) => step * perDoubling >= 36) ?? 10, low, high);
-  if (high - low < 3) {
-    const step = 2 ** Math.max(Math.ceil(Math.log2(2 ** high - 2 ** (high - 44 / perDoubling))), 0);
-    places = multiples(step, 2 ** low, 2 ** high).map(Math.log2);
-  }
-  return places.filter((x) => x >= 0).map((x) => [x, sizeText(2 ** x, ["B", "K", "M", "G", "T"])]);
+  const step = [1, 2, 3, 4, 5].find((step) => step * perDoubling >= 36) ?? 10;
+  // A wide doubling is cut into equal parts, of which the last is the narrowest on the page.
+  const parts = [16, 8, 4, 2].find((parts) => -Math.log2(1 - 0.5 / parts) * perDoubling >= 44) ?? 1;
+  return multiples(step, Math.floor(low), high)
+    .flatMap((power) => multiples(1, parts, 2 * parts - 1).map((part) => 2 ** power * part / parts))
+    .filter((size) => Number.isInteger(size) && 2 ** low <= size && size <= 2 ** high)
+    .map((size) => [Math.log2(size), sizeText(size, ["B", "K", "M", "G", "T"])]);
 }
