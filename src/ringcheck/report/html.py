@@ -24,7 +24,7 @@ from ringcheck.report.plain import plain
 from ringcheck.results.logs import Logs
 
 
-def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
+def render_html(result: RunResult, logs: Logs | None = None, top: str = "") -> bytes:
     """The whole page. Without `logs` it lacks the rings, the topology and launches' output."""
     logs = logs or Logs()
     is_experiment = result.run.command == "experiment"
@@ -62,6 +62,7 @@ def render_html(result: RunResult, logs: Logs | None = None) -> bytes:
     return page.render(
         result=result,
         picture_style=Markup(asset("pictures.css") if _has_pictures(result) else ""),
+        top=top,  # markup above the verdict: the server's links
         counts=Counter(case.status for case in result.cases),
         sections={heading: section for heading, section in sections.items() if section[1]},
         **inlined(scripts),

@@ -36,6 +36,7 @@ class JobResult(Struct, frozen=True, kw_only=True):
     ranks: tuple[Rank, ...] = ()
     launcher: str | None = None  # through which the ranks' output reached the log
     library_version: str | None = None  # of a file that was read: what its debug lines state
+    stacks: str | None = None  # if it hung: the beginning of its stacks.txt
 
 
 class RunResult(Struct, frozen=True, kw_only=True):
