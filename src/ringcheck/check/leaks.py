@@ -48,6 +48,7 @@ class Reading:
 async def find_leak(session: Session, program: Program, min_seconds: float = 0) -> Reading:
     """Multiplies the rounds while there is doubt, and until a reading takes `min_seconds`."""
     total = second_looks = 0
+    factor: float
     while True:
         keep = not program.renews_communicators
         outcome = await session.run(program, keep=keep, usage_samples=STRETCHES + 1)
