@@ -1,10 +1,12 @@
 """Hosts that were named to a launcher, and not to ringcheck."""
 
 import socket
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from ringcheck.launch.launchers import launcher_named
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.placement import Host
 from ringcheck.runner.options import LaunchOptions, LaunchSettings, choose_launcher
@@ -56,3 +58,14 @@ def test_hosts_of_the_environment_are_used_unless_all_are_this_one(env, hosts):
 def test_arguments_must_not_overrule_a_host_file(launcher, flag):
     with pytest.raises(UsageError, match="would overrule the hosts of the host file"):
         choose_launcher(LaunchOptions((Host("a"),), launcher, (flag, "b")))
+
+
+@pytest.mark.parametrize(
+    ("launcher", "arguments"),
+    [("srun", ("-w", "n[1-2]")), ("srun", ("--nodelist=n2,n1",)), ("openmpi", ("-H", "n1:2,n2:2"))],
+)
+def test_arguments_may_repeat_the_hosts_of_a_host_file(launcher, arguments):
+    given = replace(launcher_named(launcher), args=arguments)
+    given.insist_on_hosts("the host file", ["n1", "n2"])
+    with pytest.raises(UsageError, match="would overrule"):
+        given.insist_on_hosts("the host file", ["n1", "n2", "n3"])

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import ClassVar, NamedTuple
 
+from ringcheck.formats.hostlist import expand_hostlist
 from ringcheck.host.mpi import MpiFlavour, require_mpiexec
 from ringcheck.library.find.linking import Linking
 from ringcheck.model.errors import UsageError
@@ -115,20 +117,29 @@ class Launcher:
         """Returns why it started no rank, if the launch's log says so."""
         return None
 
-    def insist_on_hosts(self, source: str) -> None:
-        """Refuses arguments that would send ranks to other hosts than `source` names."""
-        flags = (arg.partition("=")[0] for arg in self.args)
-        if flag := next((flag for flag in flags if re.fullmatch(self.host_flags, flag)), None):
-            raise UsageError(
-                f"{flag} in --launcher-args would overrule the hosts of {source}; "
-                "name the hosts in a --hostfile alone"
-            )
+    def insist_on_hosts(self, source: str, names: Collection[str] = ()) -> None:
+        """Refuses arguments that choose hosts, unless they only repeat the `names` of `source`."""
+        for argument, following in pairwise((*self.args, "")):
+            flag, _, value = argument.partition("=")
+            if re.fullmatch(self.host_flags, flag) and not _lists(value or following, names):
+                raise UsageError(
+                    f"{flag} in --launcher-args would overrule the hosts of {source}; "
+                    "name the hosts in a --hostfile alone"
+                )
 
     def unless_given(self, option: str, *values: str, aliases: tuple[str, ...] = ()) -> list[str]:
         """Returns our default for an option, or nothing where the user's arguments set it."""
         given = {arg.partition("=")[0].lstrip("-") for arg in self.args if arg.startswith("-")}
         names = {name.lstrip("-") for name in (option, *aliases)}
         return [] if given & names else [option, *values]
+
+
+def _lists(text: str, names: Collection[str]) -> bool:
+    """Whether a list such as `n[1-2]` or `a:4,b:4` has just these hosts."""
+    try:
+        return bool(names) and set(expand_hostlist(re.sub(r":\d+", "", text))) == set(names)
+    except ValueError:
+        return False
 
 
 def loader_words(launch: Command) -> list[str]:

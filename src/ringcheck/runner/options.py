@@ -145,7 +145,7 @@ def choose_launcher(
         nodes=options.nodes,
     )
     if options.hosts:
-        launcher.insist_on_hosts("the host file")
+        launcher.insist_on_hosts("the host file", _names(options.hosts))
     return launcher.find(options.full_env, mpi, beside)
 
 
