@@ -64,6 +64,30 @@ def test_lists_and_graphs_go_out_and_proofs_logs_and_dumps_come_home(hosts, unsh
     assert {x.name: x.read_text() for x in files.iterdir()} == dict.fromkeys(names, "<graphs/>")
 
 
+LOSES_ONE_REPORT = """
+import ctypes, os, pathlib, psutil
+def test_a():
+    ctypes.CDLL("librccl.so").ncclGroupStart()
+def test_b():
+    ctypes.CDLL("librccl.so").ncclGroupStart()
+    if os.uname().nodename == "h2":  # a courier follows no links, so this report stays behind
+        words = next(x.cmdline() for x in psutil.Process().parents() if "-I" in x.cmdline())
+        reports = next(pathlib.Path(word) for word in words if "library.d/job" in word)
+        reports.symlink_to(reports.rename(os.environ["ELSEWHERE"]))
+"""
+
+
+def test_one_launch_s_proof_does_not_cover_a_report_that_another_lost(hosts, unshared):
+    flags = ("--pytest", write_tests("test_a.py", LOSES_ONE_REPORT), "--library", rccl_double())
+    flags += ("--ranks", 2, "--batch", "test", "--env", f"ELSEWHERE={Path('lost').absolute()}")
+    ringcheck("test", *flags, *unshared, expect=1, **hosts.inside())
+    result = read_result("private/run")
+    assert [case["status"] for case in result["cases"]] == ["passed", "passed"]
+    [finding] = result["findings"]
+    assert (finding["code"], finding["ranks"]) == ("library_unused", [1])
+    assert "test_b" in finding["message"]
+
+
 def test_a_host_without_room_for_its_copies_is_named(hosts, unshared):
     with hosts.mounted(None, "tmp", "h2", size="64k"):
         flags = ("--command", "true", "--ranks", 2, *unshared)

@@ -154,7 +154,7 @@ class Runner:
             if library and job.suite:  # what merely lists tests proves nothing
                 launch.proof = await library.examine(id)
                 if launch.couriers:  # a report that was lost on the way must not go unmissed
-                    launch.proof.watched |= launch.couriers.hellos.keys()
+                    launch.proof.expect(launch.couriers.hellos)
                 self._proof.add(launch.proof)
                 self.emit(events.RanksStarted(job=id, ranks=tuple(launch.proof.ranks)))
 

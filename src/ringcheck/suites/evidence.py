@@ -9,8 +9,8 @@ from ringcheck.formats.profiles import KnownFailure
 from ringcheck.library.inject.injection import Injection
 from ringcheck.library.prove.proof import Proof
 from ringcheck.model.run.cases import PASSING, Case
-from ringcheck.model.run.findings import Finding
-from ringcheck.model.units import counted
+from ringcheck.model.run.findings import Evidence, Finding
+from ringcheck.model.units import counted, name_ranks
 from ringcheck.runner.job import Launch
 from ringcheck.suites.batches.tally import Tally
 from ringcheck.suites.frameworks.base import Framework
@@ -51,9 +51,12 @@ def passes_by_exit_status(tallies: Iterable[Tally]) -> Iterator[Finding]:
 
 
 def passes_without_library(
-    injection: Injection, launches: Iterable[Launch], cases: Iterable[Case]
+    injection: Injection, launches: Sequence[Launch], cases: Sequence[Case]
 ) -> list[Finding]:
-    """Returns an error if no test passed on the library, else a warning for each such suite."""
+    """Returns an error if no test passed on the library, or if a pass lacks a rank's report.
+
+    Otherwise it returns a warning for each suite that passed without the library.
+    """
     proofs = {launch.id: launch.proof for launch in launches if launch.proof}
 
     def faults(jobs: Iterable[int | None]) -> list[Finding]:
@@ -69,6 +72,8 @@ def passes_without_library(
             passed[case.suite].add(case.job)
     if not passed or faults(proofs):  # the runner reports those
         return []
+    if lost := next(_lost_reports(injection, launches, cases), None):
+        return [lost]
     if unproven := faults(set().union(*passed.values())):
         return [finding.about("in the tests that passed") for finding in unproven]
     return [
@@ -76,3 +81,23 @@ def passes_without_library(
         for suite, jobs in passed.items()
         for finding in faults(jobs)
     ]
+
+
+def _lost_reports(
+    injection: Injection, launches: Iterable[Launch], cases: Iterable[Case]
+) -> Iterator[Finding]:
+    """Another launch's report cannot stand in: the lost one might have named another library."""
+    passed = {case.job: case.id for case in cases if case.status in PASSING}
+    for launch in launches:
+        # Of a test that is repeated, the case names only one of the launches.
+        has_passes = launch.id in passed or launch.status == 0
+        if has_passes and launch.proof and (ranks := sorted(launch.proof.unreported)):
+            finding = Finding.of(
+                "library_unused",
+                f"no report came from {name_ranks(ranks)}, "
+                f"so nothing shows that {injection.path} served the calls",
+                advice="look for a host that lost its connection or its files, and run it again",
+                ranks=ranks,
+                evidence=Evidence(str(launch.log_path)),
+            )
+            yield finding.about(passed[launch.id]) if launch.id in passed else finding

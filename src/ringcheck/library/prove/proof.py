@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,9 +47,15 @@ class Proof:
     findings: dict[tuple[str, str], Finding] = field(default_factory=dict)  # by code and file
     watched: set[int] = field(default_factory=set)  # the ranks that ringcheck started
     served: set[int] = field(default_factory=set)  # those with calls bound to the library
+    unreported: set[int] = field(default_factory=set)  # of one job: their reports never came
+
+    def expect(self, ranks: Iterable[int]) -> None:
+        """Notes the ranks that are known to have started, whether or not they have reported."""
+        self.unreported = set(ranks) - self.watched
+        self.watched |= self.unreported
 
     def add(self, other: "Proof") -> None:
-        """Takes in what another job showed, but not its processes."""
+        """Takes in what another job showed, but not its processes or their lost reports."""
         self.findings = other.findings | self.findings
         self.watched |= other.watched
         self.served |= other.served

@@ -43,7 +43,7 @@ CODES = {
         "Another file served a call, or yours has other contents on some host."
     ),
     "library_unused": _error(
-        "No call went to your build, or none of one rank did.",
+        "No call went to your build, or none of one rank did, or a rank's proof was lost.",
         "run tests that call it, in programs that link to it dynamically and keep their LD_* "
         "variables",
     ),
