@@ -121,3 +121,20 @@ def test_a_report_of_logs_gives_the_version_that_each_states(format):
 def test_a_version_that_ranks_have_proven_is_not_repeated():
     result = write_run("run", *job(1), ranks_on(1, OLD), *sweep(job=1, library_version="4.1"))
     assert shown(result, "text").count("4.1") == 1
+
+
+@pytest.mark.parametrize(("topologies", "others"), [(8, 9), (11, 0)])
+def test_the_page_names_the_topologies_that_were_not_read(topologies, others):
+    result = write_run("run", *job(1), case("a", "passed", job=1))
+    (folder := Path("run/logs/0001-files.d")).mkdir(parents=True)
+    Path("run/logs/0001-unit.log").touch()
+    for number in range(others):
+        (folder / f"report{number}.xml").write_text("<testsuites/>")
+    for number in range(topologies):
+        (folder / f"topo{number:02}.xml").write_text('<system><cpu numaid="0"/></system>')
+    logs = Logs()
+    logs.add_run(result, Path("run"))
+    assert len(logs.topologies) == 8
+    page = render("html", result, logs).decode()
+    assert ("leaves out 3 topology or graph files" in page) == (topologies > 8)
+    assert ("topo10.xml" in page) == (topologies > 8)

@@ -36,7 +36,7 @@ def render_html(result: RunResult, logs: Logs | None = None, top: str = "") -> b
         "Bisection": ("bisection", result.bisect),
         "Faults": ("faults", result.check and result.check.faults),
         **(covered if result.check and result.check.faults else {}),  # the findings repeat those
-        "Findings": ("findings", result.findings),
+        "Findings": ("findings", [*result.findings, *logs.notes()]),
         **covered,
         "Hosts": ("hosts", result.fleet and heat_map(result.fleet)),
         "Tuning": ("tuning", result.tuning),

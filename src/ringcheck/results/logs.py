@@ -11,7 +11,9 @@ from ringcheck.model.explain.explained import ExplainedFile
 from ringcheck.model.explain.lines import INFO_MARK, Block
 from ringcheck.model.explain.topology import Graph, Node
 from ringcheck.model.run.cases import FAILING
+from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import RunResult
+from ringcheck.model.units import counted, first_few
 
 _MAX_JOBS = 40
 _MAX_DEBUG_BYTES = 4 << 20  # of a whole run
@@ -30,6 +32,16 @@ class Logs:
     communicators: list[tuple[str, Communicator]] = field(default_factory=list)
     graphs: list[tuple[str, Graph]] = field(default_factory=list)
     topologies: list[tuple[str, Node]] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # topology and graph files past the limit
+
+    def notes(self) -> list[Finding]:
+        """Returns what a page must say of the files that it leaves out."""
+        if not self.unread:
+            return []
+        files = counted(len(self.unread), "topology or graph file")
+        message = f"this page leaves out {files}: {first_few(self.unread)}"
+        advice = "name them to `ringcheck report`, beside the run"
+        return [Finding.of("file_left_out", message, severity="note", advice=advice)]
 
     def add_file(self, file: ExplainedFile, name: str) -> None:
         self.communicators += [(name, each) for each in file.communicators]
@@ -53,10 +65,12 @@ class Logs:
             folder = log.with_name(f"{job.id:04}-files.d")
             for stacks in _files(folder, "stacks.txt", directory):
                 self.stacks[name] = _beginning(stacks)  # which has the suspects
-            xml_files += _files(folder, "*.xml", directory)
+            xml_files += filter(_is_drawn, _files(folder, "*.xml", directory))
             room -= self._add_debug_lines(name, [log, *_files(folder, "*.log", directory)], room)
-        for path in xml_files[:_MAX_XML_FILES]:
-            self._add_xml(path, str(shown_in / path.relative_to(directory)))
+        names = [str(shown_in / path.relative_to(directory)) for path in xml_files]
+        for path, name in zip(xml_files[:_MAX_XML_FILES], names, strict=False):
+            self._add_xml(path, name)
+        self.unread += names[_MAX_XML_FILES:]
 
     def _add_tail(self, name: str, log: Path) -> None:
         command, blank_line, _ = _head(log).partition("\n\n")
@@ -81,9 +95,12 @@ class Logs:
         from ringcheck.explain.files import read_file
 
         with suppress(UsageError):  # a launch that was killed leaves half a file
-            is_drawn = _head(path).lstrip().startswith(("<system", "<graphs"))
-            if is_drawn and isinstance(file := read_file(str(path)), ExplainedFile):
+            if isinstance(file := read_file(str(path)), ExplainedFile):
                 self.add_file(file, name)
+
+
+def _is_drawn(path: Path) -> bool:
+    return _beginning(path).lstrip().startswith(("<system", "<graphs"))
 
 
 def _is_file_in(path: Path, directory: Path) -> bool:
