@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ringcheck.publish.digest import digest
-from ringcheck.report.bisect import bisect_commands
+from ringcheck.report.bisect_advice import bisect_commands
 from ringcheck.report.changes import failure_origins
 from ringcheck.report.files import render
 from ringcheck.results.combine import load_result

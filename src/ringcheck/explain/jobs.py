@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ringcheck.analysis.jobs.cause import diagnose_job
 from ringcheck.analysis.jobs.clues import Clues
-from ringcheck.analysis.jobs.grouping import group_files
+from ringcheck.analysis.jobs.file_sorting import group_files
 from ringcheck.analysis.run_findings import FIRST_CODES
 from ringcheck.analysis.setup_findings import ras_findings
 from ringcheck.explain.files import read_file, shown_name

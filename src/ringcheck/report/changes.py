@@ -9,7 +9,7 @@ from rich.text import Text
 from ringcheck.model.run.changes import ChangeKind, RunRef, TestChange, TestChanges
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, first_few
-from ringcheck.report.bisect import bisect_commands
+from ringcheck.report.bisect_advice import bisect_commands
 from ringcheck.report.plain import one_line
 
 BISECT_ADVICE = "To find the commit, set BUILD to your build command, and run:"

@@ -16,7 +16,7 @@ from ringcheck.model.store.history import (
     Trend,
 )
 from ringcheck.model.units import counted, format_size
-from ringcheck.report.bisect import bisect_commands
+from ringcheck.report.bisect_advice import bisect_commands
 from ringcheck.report.changes import bisect_lines, describe_change, describe_checkout
 from ringcheck.report.figures import UNKNOWN, number, verdict_word
 from ringcheck.report.plain import one_line

@@ -26,10 +26,10 @@ from ringcheck.model.launch.placement import Placement
 from ringcheck.model.launch.stacks import Stack
 from ringcheck.model.units import first_few
 from ringcheck.process.deadline import within
+from ringcheck.runner.host_faults import ANY_HOST, ask_hosts, describe_problems
 from ringcheck.runner.hub import COURIER, Hub
 from ringcheck.runner.parcels import Parcels, Piece
 from ringcheck.runner.reach import Reach
-from ringcheck.runner.readiness import ANY_HOST, ask_hosts, describe_problems
 
 _LINE = "RINGCHECK_COURIER"
 _OTHERS_SECONDS = 10  # for the other hosts to say whether they lack something too

@@ -31,9 +31,9 @@ from ringcheck.model.run import events
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted
 from ringcheck.process.clock import awake_time
+from ringcheck.runner.host_faults import describe_problems
 from ringcheck.runner.job import Job
 from ringcheck.runner.rank_group import SETTLE_SECONDS, START_UP, RankError, RankGroup
-from ringcheck.runner.readiness import describe_problems
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.world import check_hosts
 
