@@ -50,11 +50,11 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def first_few(names: Iterable[str], limit: int = 4) -> str:
+def first_few(names: Iterable[str], limit: int = 4, separator: str = ", ") -> str:
     """`a, b, c, d and 2 more`."""
     listed = list(names)
     more = f" and {len(listed) - limit:,} more" if listed[limit:] else ""
-    return ", ".join(listed[:limit]) + more
+    return separator.join(listed[:limit]) + more
 
 
 def name_ranks(ranks: Iterable[int]) -> str:

@@ -12,6 +12,7 @@ from ringcheck.launch.complaints import find_complaint
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.launch.command import Command
 from ringcheck.model.launch.placement import Placement
+from ringcheck.model.units import first_few
 from ringcheck.process.capture import capture_async
 from ringcheck.runner.hub import Hub
 
@@ -93,12 +94,7 @@ def describe_problems(problems: Mapping[str, str]) -> str:
     for host, problem in sorted(problems.items()):
         alike[problem].append(host)
     parts = [
-        f"{'each of ' if hosts[1:] else ''}{_first_few(hosts, ', ')} {problem}"
+        f"{'each of ' if hosts[1:] else ''}{first_few(hosts, _MAX_NAMED)} {problem}"
         for problem, hosts in alike.items()
     ]
-    return _first_few(parts, "; ")
-
-
-def _first_few(items: list[str], separator: str) -> str:
-    rest = f" and {len(items) - _MAX_NAMED:,} more" if items[_MAX_NAMED:] else ""
-    return separator.join(items[:_MAX_NAMED]) + rest
+    return first_few(parts, _MAX_NAMED, "; ")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ringcheck.host.tools import find_program, program_dirs
 from ringcheck.model.run.cases import FAILING, PASSING, Status
 from ringcheck.model.run.findings import Finding
-from ringcheck.model.units import counted
+from ringcheck.model.units import counted, first_few
 from ringcheck.process.clock import awake_time
 from ringcheck.runner.runner import Runner
 from ringcheck.runner.slots import Slots
@@ -111,7 +111,7 @@ class Investigation:
             return []
         ids = failure.together_with(suspects)
         how = "after" if ids[-1] == failure.id else "in one process with"
-        what = f"it passes alone, but fails {how} {_names(suspects)}"
+        what = f"it passes alone, but fails {how} {first_few(suspects, _MAX_NAMED)}"
         line = failure.tally.rerun_line(*ids, seed=failure.seed)
         advice = f"to see it again, run: {line}"
         self._conclude(failure, Finding.of("order_dependent", what, advice=advice), line)
@@ -154,8 +154,3 @@ class Investigation:
 def _status(failure: Failure, outcomes: Mapping[str, Outcome]) -> Status:
     """An earlier test may have ended the process."""
     return outcomes[failure.id].status if failure.id in outcomes else "not_run"
-
-
-def _names(ids: Sequence[str]) -> str:
-    more = f" and {len(ids) - _MAX_NAMED:,} more" if len(ids) > _MAX_NAMED else ""
-    return ", ".join(ids[:_MAX_NAMED]) + more

@@ -1,6 +1,7 @@
 """Adds up what the readers of all frameworks find in the output of one CTest test."""
 
 from ringcheck.model.run.cases import Status
+from ringcheck.model.units import first_few
 from ringcheck.suites.frameworks.inner.gtest import GtestReader, ReportPlace
 from ringcheck.suites.frameworks.inner.reader import Seen
 from ringcheck.suites.frameworks.inner.summaries import Catch2Reader, PytestReader, UnittestReader
@@ -31,9 +32,7 @@ class InnerTests:
 
     def failure(self) -> str | None:
         """Returns the names of the tests that failed, or of the one that never ended."""
-        names = list(self._seen.failed)
-        more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
-        parts = [f"{', '.join(names[:_MAX_NAMED])}{more} failed"] if names else []
+        parts = [f"{first_few(self._seen.failed, _MAX_NAMED)} failed"] if self.any_failed else []
         if self._gtest.unfinished:
             parts.append(f"it ended in {self.running or 'set-up or tear-down'}")
         return "; ".join(parts) or None
