@@ -14,7 +14,7 @@ from ringcheck.formats.perf.osu import OsuReader
 from ringcheck.formats.perf.rccl_rows import CSV_HEADER, read_rccl_csv, read_rccl_json
 from ringcheck.formats.perf.rocshmem import RocshmemReader
 from ringcheck.formats.perf.table import TableReader
-from ringcheck.model.explain.explained import UNKNOWN_KIND
+from ringcheck.model.explain.explained import RUN_KIND, UNKNOWN_KIND
 from ringcheck.model.explain.invocations import Invocation
 from ringcheck.model.explain.lines import Block
 
@@ -85,7 +85,9 @@ DOCUMENT_READERS = (
     DocumentReader("graph", _xml_with("graphs"), xml(documents.graphs)),
     DocumentReader("junit", _xml_with("testsuites", "testsuite", "Site"), xml(documents.junit)),
     DocumentReader(UNKNOWN_KIND, _ENTITIES.match, xml(documents.nothing)),
-    DocumentReader("run", _json_with(("format", "verdict", "ringcheck_version")), documents.result),
+    DocumentReader(
+        RUN_KIND, _json_with(("format", "verdict", "ringcheck_version")), documents.result
+    ),
     DocumentReader("ras", _json_with(("nccl_version", "communicators")), documents.ras),
     DocumentReader("rccl-tests", _json_with(("inPlace", "algBw")), benchmarks(read_rccl_json)),
     DocumentReader(

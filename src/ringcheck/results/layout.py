@@ -9,6 +9,7 @@ EVENTS_FILE = "events.jsonl"
 RESULT_FILE = "result.json"
 REPORT_FILES = (RESULT_FILE, "junit.xml", "summary.md", "report.html")
 EXCLUDE_FILE, TUNER_FILE, MANIFEST_FILE = "exclude.txt", "nccl_tuner.conf", "manifest.txt"
+STACKS_FILE = "stacks.txt"  # in the folder of a launch that hung
 EARLIER_PREFIX = ".earlier-"  # and a number: the folder of a run that a refusal set aside
 
 REPRODUCER_FILE, REPLAY_FILE = "repro{}.c", "repro{}.json"  # by the number of the fault

@@ -14,6 +14,7 @@ from ringcheck.model.run.cases import FAILING
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted, first_few
+from ringcheck.results.layout import STACKS_FILE
 
 _MAX_JOBS = 40
 _MAX_DEBUG_BYTES = 4 << 20  # of a whole run
@@ -63,7 +64,7 @@ class Logs:
             if job.id in silent or job.ended is None:
                 self._add_tail(name, log)
             folder = log.with_name(f"{job.id:04}-files.d")
-            for stacks in _files(folder, "stacks.txt", directory):
+            for stacks in _files(folder, STACKS_FILE, directory):
                 self.stacks[name] = _beginning(stacks)  # which has the suspects
             xml_files += filter(_is_drawn, _files(folder, "*.xml", directory))
             room -= self._add_debug_lines(name, [log, *_files(folder, "*.log", directory)], room)

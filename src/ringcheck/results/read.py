@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ringcheck.explain.files import read_file
 from ringcheck.explain.jobs import JobReader, files_of
 from ringcheck.model.errors import UsageError
-from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.explain.explained import RUN_KIND, ExplainedFile
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.run.verdict import findings_with_verdict
@@ -131,7 +131,11 @@ def as_file(found: StoredRun | ExplainedFile) -> ExplainedFile:
         return found
     run, findings = found.result, findings_with_verdict(found.result)
     return ExplainedFile(
-        path=found.path, kind="run", benchmarks=run.benchmarks, findings=findings, cases=run.cases
+        path=found.path,
+        kind=RUN_KIND,
+        benchmarks=run.benchmarks,
+        findings=findings,
+        cases=run.cases,
     )
 
 

@@ -23,8 +23,8 @@ from ringcheck.model.launch.environment import EnvChanges, changed_env
 from ringcheck.model.launch.stacks import Stack, faulthandler_frames
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import name_ranks
+from ringcheck.results.layout import STACKS_FILE
 from ringcheck.runner.hub import ESCORT
-from ringcheck.runner.job import STACKS_FILE
 
 if TYPE_CHECKING:
     from ringcheck.runner.couriers import Couriers

@@ -13,13 +13,12 @@ from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
 from ringcheck.process.child import Child, OutputHandler
 from ringcheck.process.deadline import within
+from ringcheck.results.layout import STACKS_FILE
 from ringcheck.runner.log import JobLog
 from ringcheck.runner.reach import Reach
 
 if TYPE_CHECKING:
     from ringcheck.runner.couriers import Couriers
-
-STACKS_FILE = "stacks.txt"  # in the folder of a launch that hung
 
 _QUOTED_LINES, _QUOTED_BYTES = 8, 2000
 _MAX_STACKS = 24 << 10  # characters

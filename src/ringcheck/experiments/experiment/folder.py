@@ -11,14 +11,14 @@ import msgspec
 from ringcheck.model.bench.benchmarks import Benchmark
 from ringcheck.report.experiment_tables import TABLE_FILES
 from ringcheck.report.files import write_whole
+from ringcheck.results.layout import MANIFEST_FILE
 from ringcheck.runner.directory import set_aside
 
-MANIFEST = "manifest.txt"
 MANIFEST_TITLE = "ringcheck experiment manifest, format 1"
 
 _JOURNAL = "unfinished.jsonl"
 _JOURNAL_FORMAT = 1
-_WRITTEN_AFRESH = (*TABLE_FILES, MANIFEST, "xml/*.xml", "raw/probes/*.log")
+_WRITTEN_AFRESH = (*TABLE_FILES, MANIFEST_FILE, "xml/*.xml", "raw/probes/*.log")
 _LAUNCH_LOGS = "raw/launches/*/[0-9][0-9]*.log"
 
 
@@ -33,9 +33,9 @@ class Block(msgspec.Struct, frozen=True):
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self._ours = _begins_with(path / MANIFEST, MANIFEST_TITLE)
+        self._ours = _begins_with(path / MANIFEST_FILE, MANIFEST_TITLE)
         self._discard(file for pattern in _WRITTEN_AFRESH for file in list(self.path.glob(pattern)))
-        self.write(MANIFEST, f"{MANIFEST_TITLE}\n".encode())
+        self.write(MANIFEST_FILE, f"{MANIFEST_TITLE}\n".encode())
 
     def write(self, name: str, content: bytes) -> Path:
         write_whole(path := self.place(name), content)

@@ -19,7 +19,7 @@ from ringcheck.experiments.experiment.environment import (
     conf_file_warnings,
     conf_files_in_force,
 )
-from ringcheck.experiments.experiment.folder import MANIFEST, Folder
+from ringcheck.experiments.experiment.folder import Folder
 from ringcheck.experiments.experiment.manifest import render_manifest
 from ringcheck.experiments.record import record_launches
 from ringcheck.experiments.schedule import balanced_blocks
@@ -38,7 +38,7 @@ from ringcheck.model.run.findings import Finding
 from ringcheck.model.run.variants import ProbedVariant
 from ringcheck.model.units import counted
 from ringcheck.report.plain import plain
-from ringcheck.results.layout import DEFAULT_PARENT
+from ringcheck.results.layout import DEFAULT_PARENT, MANIFEST_FILE
 from ringcheck.runner.plan import Description, Preview
 from ringcheck.runner.runner import Runner
 
@@ -150,7 +150,7 @@ class ExperimentPlan:
             raise
         finally:
             variants = [case.variant for case in cases]
-            folder.write(MANIFEST, render_manifest(runner.info, variants, self._removed))
+            folder.write(MANIFEST_FILE, render_manifest(runner.info, variants, self._removed))
 
     async def _probe(self, runner: Runner, cases: Sequence[VariantCase]) -> None:
         baseline, *others = cases

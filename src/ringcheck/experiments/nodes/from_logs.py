@@ -11,7 +11,7 @@ from ringcheck.experiments.nodes.benches import busbw_of
 from ringcheck.experiments.nodes.record import plan_hosts, record_fleet
 from ringcheck.model.bench.benchmarks import Benchmark, Row
 from ringcheck.model.errors import UsageError
-from ringcheck.model.explain.explained import ExplainedFile
+from ringcheck.model.explain.explained import RUN_KIND, ExplainedFile
 from ringcheck.model.run.finding_codes import NOTHING_TESTED
 from ringcheck.model.run.findings import Finding, first_error
 from ringcheck.model.run.fleet import FleetLaunch, Standards
@@ -86,7 +86,7 @@ def _tables_of(file: ExplainedFile, endings: Set[str], plan: FromLogsPlan) -> It
         why = f"it has no table; {cause}" if cause else "it has no table"
         plan.leave_out(file.path, why, failed=bool(cause or dead_log(file, endings)))
     # A run's errors may concern any of its launches, whose tables then say so themselves.
-    died_later = cause and file.kind != "run" and all(b.verdict == "ok" for b in file.benchmarks)
+    died_later = cause and file.kind != RUN_KIND and all(b.verdict == "ok" for b in file.benchmarks)
     for table in file.benchmarks:
         verdict = "failed" if died_later else table.verdict
         if len(table.hosts) in (1, 2):
