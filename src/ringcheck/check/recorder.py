@@ -17,15 +17,15 @@ from ringcheck.check.session import Outcome, Session
 from ringcheck.model.check.program import Program, Site
 from ringcheck.model.check.summary import CheckSummary, Fault
 from ringcheck.model.run import events
-from ringcheck.model.run.cases import Case, Status
+from ringcheck.model.run.cases import Case
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.results.layout import REPLAY_FILE, REPRODUCER_FILE
 from ringcheck.runner.job import Launch
+from ringcheck.runner.rank_group import FAILURE_STATUSES
 from ringcheck.runner.runner import Runner
 
 _REPORTS = 100  # of progress, in a whole search
 _MIN_SECONDS_BETWEEN_REPORTS = 1
-_STATUSES: dict[str, Status] = {"died": "crashed", "hung": "timed_out"}
 _WINDOWS = "windows"
 _UNCLEAR = (
     "GPU memory, descriptors or threads grew, but not as a leak does; "
@@ -147,7 +147,7 @@ class Recorder:
             found, fault = new[0]
             return replace(
                 case,
-                status=_STATUSES.get(found.diagnosis.failure.symptom, "failed"),
+                status=FAILURE_STATUSES.get(found.diagnosis.failure.symptom, "failed"),
                 reason=fault.summary,
                 output="\n".join(f"{fault.reproducer}: {fault.summary}" for _, fault in new),
                 rerun=self._files.replay_command(fault),

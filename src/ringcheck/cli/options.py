@@ -194,3 +194,8 @@ def above_zero(advice: str, below: float = 1e9) -> Callable[[float | None], floa
 def seconds_option(help: str) -> Any:
     check = above_zero("give a number of seconds above 0")
     return typer.Option(metavar="SECONDS", callback=check, help=help)
+
+
+def absolute_path(path: Path | None) -> str | None:
+    """Returns the path as a run records it, so that it can be repeated from anywhere."""
+    return str(path.expanduser().absolute()) if path else None

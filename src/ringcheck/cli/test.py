@@ -160,7 +160,7 @@ def _options(flags: SuiteFlags, typed: set[str]) -> "TestOptions":
     named = typed & {"profile", *FRAMEWORKS} or {"profile", *FRAMEWORKS}
     request = Request(
         folder=str(Path.cwd()),
-        config=_file(flags.config),
+        config=options.absolute_path(flags.config),
         profile=flags.profile if "profile" in named else None,
         build_dir=flags.build_dir,
         names_build_dir="build_dir" in typed,
@@ -174,12 +174,15 @@ def _options(flags: SuiteFlags, typed: set[str]) -> "TestOptions":
         excluded_labels=tuple(flags.excluded_labels or ()),
         system=flags.system,
         python=flags.python and program_path(flags.python),
-        known_failures=_file(flags.known_failures),
+        known_failures=options.absolute_path(flags.known_failures),
         flags=Limits(**{name: value for name, value in limits.items() if name in typed}),
         defaults=Limits(**limits),
     )
     launch = flags.launch.settings()
-    launch.update(library=_file(flags.launch.library), hostfile=_file(flags.launch.hostfile))
+    launch.update(
+        library=options.absolute_path(flags.launch.library),
+        hostfile=options.absolute_path(flags.launch.hostfile),
+    )
     return TestOptions(
         **launch,
         request=request,
@@ -215,7 +218,3 @@ def _check_settings(flags: SuiteFlags, typed: set[str]) -> None:
         if flags.config and name not in typed:
             with located(flags.config, f"test.{key}"):
                 check()
-
-
-def _file(path: Path | None) -> str | None:
-    return str(path.expanduser().absolute()) if path else None

@@ -118,15 +118,15 @@ def _options(flags: TorchFlags, typed: set[str]) -> "TorchOptions":
         test_scope=flags.test_scope,
         file=tuple(flags.file or ()),
         python=flags.python and program_path(flags.python),
-        library=_absolute(_library(flags)),
+        library=options.absolute_path(_library(flags)),
         inject=flags.inject,
         env={**options.parse_env(flags.env)},
-        pytorch_src=_absolute(flags.pytorch_src),
+        pytorch_src=options.absolute_path(flags.pytorch_src),
         ranks=flags.ranks,
         share_gpu=flags.share_gpu,
         gpus=flags.gpus,
         timeout=flags.timeout,
-        known_failures=_absolute(flags.known_failures),
+        known_failures=options.absolute_path(flags.known_failures),
         names=_names(flags.test),
         excludes=_names(flags.exclude),
         shard=flags.shard,
@@ -148,10 +148,6 @@ def _names(words: list[str] | None) -> tuple[str, ...]:
         [word] if "[" in word else options.parse_names([word], str, ["all"]) for word in words or ()
     )
     return tuple(dict.fromkeys(name for names in split for name in names))
-
-
-def _absolute(path: Path | None) -> str | None:
-    return str(path.expanduser().absolute()) if path else None
 
 
 def _library(flags: TorchFlags) -> Path | None:

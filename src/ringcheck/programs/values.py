@@ -76,7 +76,7 @@ def scalar_bits(dtype: str, rank: int) -> int:
 
 def numpy_type(dtype: str) -> np.dtype[Any]:
     name = TYPES[dtype].numpy_name
-    scalar: type[np.generic] = getattr(_home_of(name), name)
+    scalar: type[np.generic] = getattr(home_of_type(name), name)
     return np.dtype(scalar)
 
 
@@ -86,7 +86,8 @@ def show(dtype: str, element: bytes) -> str:
     return str(np.frombuffer(element, numpy_type(dtype))[0])
 
 
-def _home_of(type_name: str) -> Any:
+def home_of_type(type_name: str) -> Any:
+    """Returns NumPy, or the module that adds this type to it."""
     if hasattr(np, type_name):
         return np
     import ml_dtypes  # late: it takes most of a second
@@ -104,7 +105,7 @@ class _Reduction:
         self._is_small = table.values not in ("precise", "extreme")
         # The largest magnitude up to which the type holds every whole number.
         if self._is_float:
-            self._limits = _home_of(self._element.numpy_name).finfo(self._type)
+            self._limits = home_of_type(self._element.numpy_name).finfo(self._type)
             self._limit: int = 2 ** (int(self._limits.nmant) + 1)
         else:
             self._limit = int(np.iinfo(self._type).max)

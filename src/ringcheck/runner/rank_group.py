@@ -15,6 +15,7 @@ from ringcheck.model.launch.command import describe_exit
 from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.launch.hello import Hello
 from ringcheck.model.launch.placement import Placement
+from ringcheck.model.run.cases import Status
 from ringcheck.model.run.findings import Evidence, Finding
 from ringcheck.model.run.hangs import Hang
 from ringcheck.model.units import counted, name_ranks
@@ -30,6 +31,7 @@ from ringcheck.runner.world import silent_hosts
 # `invalid` is a launch other than was asked for, and `error` is what a living rank reported.
 FailureKind = Literal["invalid", "died", "hung", "error"]
 
+FAILURE_STATUSES: dict[str, Status] = {"died": "crashed", "hung": "timed_out"}  # else "failed"
 START_UP = "start-up"
 SETTLE_SECONDS = 0.5  # for the cause of a failure to arrive after its symptom
 _EXIT_SECONDS = 3

@@ -18,10 +18,8 @@ from ringcheck.model.bench.engine import BUFFER_FUNCTIONS, Allocate, Done, Opera
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command
 from ringcheck.model.run.cases import Status
-from ringcheck.runner.rank_group import START_UP, FailureKind, RankError
+from ringcheck.runner.rank_group import FAILURE_STATUSES, START_UP, RankError
 from ringcheck.runner.runner import Runner
-
-_STATUSES: dict[FailureKind, Status] = {"died": "crashed", "hung": "timed_out"}
 
 
 @dataclass(frozen=True)
@@ -116,7 +114,7 @@ class _Session:
         recorder, message = self._recorder, error.finding.message
         recorder.report_all([*self._engine.warnings, error.finding])
         if self._operation is not None:
-            status = _STATUSES.get(error.kind, "failed")
+            status = FAILURE_STATUSES.get(error.kind, "failed")
             recorder.end_case(self._operation.id, status, message, job=self._job)
         for collective in self._unfinished:
             reason = message if recorder.in_benchmark else f"not run: {message}"

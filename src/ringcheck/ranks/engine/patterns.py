@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringcheck.model.bench.dtypes import DTYPES
+from ringcheck.programs.values import home_of_type
 
 Array = NDArray[Any]
 
@@ -47,16 +48,8 @@ class Pattern:
 
 def numpy_type(dtype: str) -> np.dtype[np.generic]:
     name = DTYPES[dtype].numpy_name
-    scalar: type[np.generic] = getattr(_home_of(name), name)
+    scalar: type[np.generic] = getattr(home_of_type(name), name)
     return np.dtype(scalar)
-
-
-def _home_of(type_name: str) -> Any:
-    if hasattr(np, type_name):
-        return np
-    import ml_dtypes  # late: it takes most of a second
-
-    return ml_dtypes
 
 
 @functools.lru_cache(maxsize=2)
@@ -109,7 +102,7 @@ class _Reduction:
         self._signs = 1 if self._is_unsigned else 1 - 2 * (self._common >> 60 & 1)
 
     def _float_limits(self) -> Any:
-        return _home_of(self._type.name).finfo(self._type)
+        return home_of_type(self._type.name).finfo(self._type)
 
     def share(self, rank: int) -> Array:
         turn = (np.arange(PERIOD) + rank) % self._ranks
