@@ -3,29 +3,23 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
 from ringcheck.cli.bench_options import Collectives, EngineFlags, MatrixFlags
 from ringcheck.cli.compare_options import AgainstFlags, CriteriaFlags
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import RunFlags, Verbose, count_option
 from ringcheck.cli.settings import Config, typed_options
+from ringcheck.cli.trailing_words import TrailingWordsCommand, trailing_words
 from ringcheck.model.errors import UsageError
 
-_EXTRA_ARGS = "extra_args"
 _MAX_SINGLE_CALLS = 10_000
 
 
-class BenchCommand(TyperCommand):
+class BenchCommand(TrailingWordsCommand):
     """Keeps what follows `--` apart from the collectives."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        ctx.meta[_EXTRA_ARGS] = tuple(args[end + 1 :])
-        return super().parse_args(ctx, args[:end])
 
 
 @with_groups
@@ -89,7 +83,7 @@ def bench(
         raise UsageError("--step-factor and --step-bytes each give the step; give one of them")
 
     matrix = replace(what.matrix(collectives, root), single_calls=spread)
-    request = replace(how.request(matrix), extra_args=context.meta[_EXTRA_ARGS])
+    request = replace(how.request(matrix), extra_args=tuple(trailing_words(context)))
     inventory = detect_gpus(request.launch.full_env)
     request = apply_config(request, config, inventory)
     if "budget" in typed:  # which wins over a number of launches in the settings

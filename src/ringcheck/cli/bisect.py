@@ -6,27 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from ringcheck.cli.groups import with_groups
 from ringcheck.cli.options import RunFlags
 from ringcheck.cli.settings import Config, typed_options
+from ringcheck.cli.trailing_words import TrailingWordsCommand, trailing_words
 from ringcheck.model.errors import UsageError
 from ringcheck.model.run.changes import BISECT_BRANCH
 
 if TYPE_CHECKING:
     from ringcheck.bisection.builds.commits import Commits
 
-_WORK = "work"
 
-
-class BisectCommand(TyperCommand):
+class BisectCommand(TrailingWordsCommand):
     """Keeps what follows `--` apart from the builds."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        ctx.meta[_WORK] = args[end + 1 :]
-        return super().parse_args(ctx, args[:end])
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "-- bench|check|test [ARGS]..."]
@@ -79,7 +72,7 @@ def bisect(
     from ringcheck.report.bisection import StepLines
 
     typed = typed_options(context)
-    work = read_work(context, context.meta[_WORK], config if "config" in typed else None)
+    work = read_work(context, trailing_words(context), config if "config" in typed else None)
     needs_library = work.work.name != "test"  # whose programs may be what was built
     if builds:
         if clash := typed & {"good", "bad", "build", "repo"}:
