@@ -73,7 +73,7 @@ def bisect(
 
     typed = typed_options(context)
     work = read_work(context, trailing_words(context), config if "config" in typed else None)
-    needs_library = work.work.name != "test"  # whose programs may be what was built
+    needs_library = work.work.needs_library
     if builds:
         if clash := typed & {"good", "bad", "build", "repo"}:
             raise UsageError(f"--{min(clash)} is for commits, and {builds[0]} names a ready build")

@@ -35,6 +35,7 @@ class BenchWork:
     criteria: Criteria
     against: Callable[[Bench, Bench, Criteria], Plan]  # of a baseline and a candidate
     name = "bench"
+    needs_library = True
     symptoms_at_once = maxsize
 
     @property

@@ -24,6 +24,7 @@ _FIRST_SEARCH_SECONDS = 3  # most faults show at once, and one is enough
 class CheckWork:
     request: CheckRequest
     name = "check"
+    needs_library = True
     symptoms_at_once = 1
 
     @property

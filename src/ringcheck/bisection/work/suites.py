@@ -22,6 +22,7 @@ from ringcheck.suites.test.repeat import EarlierRun
 
 class SuitesWork:
     name = "test"
+    needs_library = False
     symptoms_at_once = maxsize
 
     def __init__(self, options: TestOptions) -> None:

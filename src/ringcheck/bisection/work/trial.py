@@ -63,6 +63,10 @@ class Work(Protocol):
     def env(self) -> EnvChanges: ...
 
     @property
+    def needs_library(self) -> bool:
+        """If not, the programs that it runs may themselves be what was built."""
+
+    @property
     def symptoms_at_once(self) -> int:
         """How many one run can look for without taking longer for each."""
 
