@@ -1,6 +1,5 @@
 """The trials of a search that has not ended, from which the same command goes on."""
 
-import fcntl
 import json
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ import msgspec
 
 from ringcheck.bisection.work.trial import Trial
 from ringcheck.model.errors import UsageError
+from ringcheck.runner.directory import try_lock
 
 _FORMAT = 1
 
@@ -49,12 +49,8 @@ def open_journal(folder: Path, name: str, *, whole_folder: bool) -> Iterator[Jou
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # a copy's remote may hold a password
     path = folder / f"search-{name}.jsonl"
     with (folder / "lock" if whole_folder else path).open("ab") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(f"another ringcheck is bisecting in {folder}; let it end") from None
-        except OSError:
-            pass  # Lustre and some NFS mounts have no locks
+        if not try_lock(lock.fileno()):
+            raise UsageError(f"another ringcheck is bisecting in {folder}; let it end")
         try:
             yield Journal(path)
         except UsageError:

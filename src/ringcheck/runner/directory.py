@@ -73,15 +73,20 @@ class RunDirectory:
 
 
 def lock(record: FileIO, directory: Path) -> None:
-    try:
-        fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+    if not try_lock(record.fileno()):
         record.close()
-        raise UsageError(
-            f"another ringcheck is writing to {directory}; choose another --out"
-        ) from None
+        raise UsageError(f"another ringcheck is writing to {directory}; choose another --out")
+
+
+def try_lock(descriptor: int) -> bool:
+    """Returns False if another process holds the file's lock."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
     except OSError:
         pass  # Lustre and some NFS mounts have no locks
+    return True
 
 
 def job_files(directory: Path) -> list[Path]:
