@@ -131,7 +131,7 @@ def test_the_page_names_the_topologies_that_were_not_read(topologies, others):
     for number in range(others):
         (folder / f"report{number}.xml").write_text("<testsuites/>")
     for number in range(topologies):
-        (folder / f"topo{number:02}.xml").write_text('<system><cpu numaid="0"/></system>')
+        (folder / f"topo{number:02}.xml").write_text('<system><cpu numaid="0"/></system>\n')
     logs = Logs()
     logs.add_run(result, Path("run"))
     assert len(logs.topologies) == 8
