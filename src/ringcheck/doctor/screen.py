@@ -10,7 +10,7 @@ from ringcheck.doctor.cluster_screen import render_cluster
 from ringcheck.doctor.lines import Line, expectation_lines, labelled, problem_lines, trait_lines
 from ringcheck.doctor.readiness import Readiness
 from ringcheck.host.mpi import FLAVOURS
-from ringcheck.model.units import counted, format_size, name_ranks
+from ringcheck.model.units import counted, format_size, format_spans
 from ringcheck.survey.traits import link_traits, network_traits
 
 _MAX_NODES_SHOWN = 4
@@ -70,7 +70,7 @@ def _gpus(checkup: Checkup) -> Iterator[Line]:
         memory = format_size(gpu.memory_bytes) if gpu.memory_bytes else None
         alike[_listed(gpu.name, gpu.architecture, memory) or "not identified"].append(number)
     for description, numbers in alike.items():
-        yield Line(f"{name_ranks(numbers).partition(' ')[2]}: {description}")
+        yield Line(f"{format_spans(numbers)}: {description}")
     yield from problem_lines(*inventory.problems, driver.problem if driver else None)
 
 

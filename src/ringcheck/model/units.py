@@ -59,10 +59,16 @@ def first_few(names: Iterable[str], limit: int = 4, separator: str = ", ") -> st
 
 def name_ranks(ranks: Iterable[int]) -> str:
     """`rank 1`, `ranks 0-3, 7`."""
-    ordered = sorted(set(ranks))
+    distinct = set(ranks)
+    return f"{'rank' if len(distinct) == 1 else 'ranks'} {format_spans(distinct)}"
+
+
+def format_spans(numbers: Iterable[int]) -> str:
+    """`0-3, 7`."""
+    ordered = sorted(set(numbers))
     runs = [
-        [rank for _, rank in run]
+        [number for _, number in run]
         for _, run in groupby(enumerate(ordered), key=lambda pair: pair[1] - pair[0])
     ]
     spans = (str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
-    return f"{'rank' if len(ordered) == 1 else 'ranks'} {', '.join(spans)}"
+    return ", ".join(spans)

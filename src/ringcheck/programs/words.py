@@ -61,10 +61,10 @@ def call_words(site: Site) -> Iterator[str]:
     if collective.reduces:
         yield call.op
     if collective.family != "barrier":
-        plural = None if call.dtype in ("float", "double", "int", "long", "byte") else call.dtype
+        plural = call.dtype + "s" * (call.dtype in ("float", "double", "int", "long", "byte"))
         elements = counted(call.count, call.dtype, plural)
         if call.uneven:
-            yield f"{_uneven_counts(site)} {counted(2, call.dtype, plural).removeprefix('2 ')}"
+            yield f"{_uneven_counts(site)} {plural}"
         else:
             yield f"{elements} per rank" if collective.splits else elements
     facts = {
