@@ -1,1 +1,4 @@
-"""Frozen types without any I/O. Each folder holds those of the package that it is named after."""
+"""The shared types. Each folder holds those of the package that it is named after.
+
+Only `digest` and `launch/kpack` read files, since ringcheck and its ranks must do that alike.
+"""
