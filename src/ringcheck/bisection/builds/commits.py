@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ringcheck.bisection.builds.git import OTHER_REPOSITORY, GitError, Repository
+from ringcheck.bisection.builds.git import GitError, Repository
 from ringcheck.bisection.builds.source import Build, BuildError, Graph, relative_to
 from ringcheck.bisection.digest import digest_of
+from ringcheck.host.git import OTHER_REPOSITORY
 from ringcheck.model.digest import file_sha256
 from ringcheck.model.errors import UsageError
 from ringcheck.model.launch.command import Command, describe_exit

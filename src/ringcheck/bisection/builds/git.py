@@ -1,20 +1,14 @@
 """Asks git about the user's repository, and copies a commit of it without changing it."""
 
-import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ringcheck.host.git import OTHER_REPOSITORY, QUIET, cause_in, without_credentials
 from ringcheck.model.launch.command import Command
 from ringcheck.process.capture import capture_async
-from ringcheck.suites.torch.git import without_credentials
 
 _SECONDS = 3600  # a submodule may have to be fetched
-# Set where ringcheck runs from a hook. They would point git at the user's repository.
-OTHER_REPOSITORY = dict.fromkeys(
-    ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
-)
-_QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
 # Where submodules, large files and the missing objects of a partial clone come from.
 _INHERITED = r"^(remote\..*\.(url|promisor|partialclonefilter)|submodule\..*\.(url|update))$"
 _GITLINK = "160000"
@@ -30,10 +24,10 @@ class Repository:
 
     async def ask(self, *args: str) -> str:
         argv = ("git", "-C", str(self.folder), "-c", "core.hooksPath=/dev/null", *args)
-        answer = await capture_async(Command(argv, OTHER_REPOSITORY | _QUIET), _SECONDS)
-        if answer.problem:  # git's last line is only advice
-            cause = re.search(r"^(?:fatal|error): (.{1,300})", answer.stderr, re.MULTILINE)
-            raise GitError(without_credentials(cause[1]) if cause else answer.problem)
+        answer = await capture_async(Command(argv, OTHER_REPOSITORY | QUIET), _SECONDS)
+        if answer.problem:
+            cause = cause_in(answer.stderr)
+            raise GitError(without_credentials(cause) if cause else answer.problem)
         return answer.stdout.removesuffix("\n")
 
     async def answer(self, *args: str) -> str | None:

@@ -1,21 +1,15 @@
 """The few things that are asked of git."""
 
 import os
-import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from ringcheck.host.git import OTHER_REPOSITORY, QUIET, cause_in
 from ringcheck.host.tools import NoAnswerError, run_tool, without
 
 _SECONDS = 900
 _NIGHTLY_WINDOW = timedelta(days=14)
-# Set where ringcheck runs from a hook. They would point git at the user's repository.
-_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 class Repository:
@@ -65,13 +59,10 @@ class Repository:
         self._git("checkout", "--quiet", "--detach", commit)
 
     def _git(self, *args: str) -> str:
-        env = without(os.environ, *_PLACES)
-        env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
-        env["LC_ALL"] = "C"
+        env = without(os.environ, *OTHER_REPOSITORY) | QUIET | {"GIT_LFS_SKIP_SMUDGE": "1"}
         # Naming .git keeps git from settling for a repository further up.
         place = ("-C", str(self.folder), "--git-dir=.git", "--work-tree=.")
         answer = run_tool(Path("git"), *place, *self._remotes, *args, env=env, timeout=_SECONDS)
-        if answer.problem:  # git's last line is only advice
-            cause = re.search(r"^(?:fatal|error): (.{1,300})", answer.stderr, re.MULTILINE)
-            raise NoAnswerError(cause[1] if cause else answer.problem)
+        if answer.problem:
+            raise NoAnswerError(cause_in(answer.stderr) or answer.problem)
         return answer.stdout

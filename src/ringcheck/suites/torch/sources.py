@@ -13,12 +13,13 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from ringcheck.host.git import without_credentials
 from ringcheck.host.system_files import text_if_any
 from ringcheck.host.tools import NoAnswerError
 from ringcheck.model.errors import UsageError
 from ringcheck.model.run.findings import Finding
 from ringcheck.store.home import ringcheck_home
-from ringcheck.suites.torch.git import Repository, without_credentials
+from ringcheck.suites.torch.git import Repository
 from ringcheck.suites.torch.install import Install
 
 UPSTREAM, ROCM_FORK = "https://github.com/pytorch/pytorch", "https://github.com/ROCm/pytorch"
