@@ -10,10 +10,10 @@ from msgspec.structs import asdict, replace
 
 from ringcheck.formats.profiles import INHERIT_GPUS, MAX_RANKS
 from ringcheck.model.errors import UsageError
-from ringcheck.model.launch.environment import is_recordable
 from ringcheck.model.run.batching import Batching, Order
 from ringcheck.runner.options import LaunchSettings
 from ringcheck.runner.slots import WORKER_CAPS
+from ringcheck.suites.recorded_env import env_for_record
 
 
 class Limits(Struct, frozen=True):
@@ -74,8 +74,7 @@ class TestOptions(Settings, frozen=True, kw_only=True):
 
     def for_record(self) -> dict[str, Any]:
         settings = {name: to_builtins(getattr(self, name)) for name in Settings.__struct_fields__}
-        env = {name: value if is_recordable(name) else None for name, value in self.env.items()}
-        return settings | {"env": env}
+        return settings | {"env": env_for_record(self.env)}
 
 
 def parse_ranks(text: str | None) -> tuple[int, ...]:

@@ -1,6 +1,5 @@
 """What `--replay` and `--rerun-failed` take from an earlier run."""
 
-import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -9,11 +8,11 @@ from msgspec.structs import replace
 
 from ringcheck.launch.launchers import launcher_named
 from ringcheck.model.errors import UsageError
-from ringcheck.model.launch.environment import EnvChanges
 from ringcheck.model.run.cases import FAILING_THE_RUN, Case
 from ringcheck.suites.batches.backlog import Recorded
 from ringcheck.suites.frameworks.table import FRAMEWORKS
 from ringcheck.suites.listing import stands_for_suite
+from ringcheck.suites.recorded_env import restore_env
 from ringcheck.suites.suite import Suite
 from ringcheck.suites.test.options import Settings, TestOptions
 
@@ -58,17 +57,13 @@ class EarlierRun:
         inherited = {name: getattr(before, name) for name in kept if name not in replaced}
         # Its tests are one shard already, whatever this machine's variables say.
         shard = "1/1" if now.shard is None else now.shard
-        return replace(now, request=request, env=self._env(now.env), shard=shard, **inherited)
-
-    def _env(self, given: EnvChanges) -> dict[str, str | None]:
-        earlier = self._settings.env.items()
-        env = {name: os.environ.get(name) if value is None else value for name, value in earlier}
-        for name, value in (env := env | dict(given)).items():
-            if value is None:
-                raise UsageError(
-                    f"{self._path} does not record the value of {name}; give it with --env"
-                )
-        return env
+        return replace(
+            now,
+            request=request,
+            env=restore_env(self._path, self._settings.env, now.env),
+            shard=shard,
+            **inherited,
+        )
 
     def narrow(self, suites: Sequence[Suite]) -> list[Suite]:
         """Returns the suites that have tests to repeat."""

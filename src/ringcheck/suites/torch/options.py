@@ -1,6 +1,5 @@
 """The options of `ringcheck torch`, and what `--rerun-failed` takes from an earlier run."""
 
-import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from ringcheck.model.errors import UsageError
-from ringcheck.model.launch.environment import is_recordable
 from ringcheck.model.run.cases import FAILING_THE_RUN
 from ringcheck.runner.options import LaunchOptions, LaunchSettings
 from ringcheck.suites.listing import stands_for_suite
+from ringcheck.suites.recorded_env import env_for_record, restore_env
 from ringcheck.suites.torch.scopes import ScopeName
 
 Failed = dict[str, Collection[str] | None]  # by suite; None for one that could not be listed
@@ -56,8 +55,8 @@ class TorchOptions(Setup, frozen=True, kw_only=True):
         return LaunchSettings(**values).launch_options()
 
     def for_record(self) -> dict[str, Any]:
-        env = {name: value if is_recordable(name) else None for name, value in self.env.items()}
-        return {name: getattr(self, name) for name in Setup.__struct_fields__} | {"env": env}
+        setup = {name: getattr(self, name) for name in Setup.__struct_fields__}
+        return setup | {"env": env_for_record(self.env)}
 
 
 def as_rerun(now: TorchOptions, run: Path, typed: Collection[str]) -> TorchOptions:
@@ -81,19 +80,10 @@ def as_rerun(now: TorchOptions, run: Path, typed: Collection[str]) -> TorchOptio
     kept = {name: value for name, value in asdict(before).items() if name not in typed and value}
     return replace(
         now,
-        **{**kept, "env": _env(run, before, now)},
+        **{**kept, "env": restore_env(run, before.env, now.env)},
         failed={**failed, **unlisted},
         # The settings' choice of tests is for whole runs, and these are one shard already.
         names=now.names if "test" in typed else (),
         min_tests=now.min_tests if "min_tests" in typed else None,
         shard=now.shard if "shard" in typed else None,
     )
-
-
-def _env(run: Path, before: Setup, now: Setup) -> dict[str, str | None]:
-    env = {
-        name: os.environ.get(name) if v is None else v for name, v in before.env.items()
-    } | now.env
-    if lacking := [name for name, value in env.items() if value is None]:
-        raise UsageError(f"{run} does not record the value of {lacking[0]}; give it with --env")
-    return env
