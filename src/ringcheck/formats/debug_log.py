@@ -14,7 +14,7 @@ from ringcheck.formats.torn_lines import GLUED, HostNames, Sighting, one_message
 from ringcheck.model.bench.benchmarks import Choice
 from ringcheck.model.bench.collectives import match_collective
 from ringcheck.model.explain.debug_log import Communicator, DebugLog, Transport
-from ringcheck.model.explain.lines import WARN_MARK, Block, Line, places_of
+from ringcheck.model.explain.lines import WARN_MARK, Block, Line, places_of, thread_in
 from ringcheck.model.explain.topology import Search
 from ringcheck.model.launch.environment import is_recordable
 
@@ -105,7 +105,7 @@ class DebugLogReader:
     def _origins_of(self, block: Block) -> dict[str, Origin | None]:
         known, origins, unknown = self._origins, {}, []
         for head in block.info_heads:
-            thread = head[head.rfind(" ", 0, -6) + 1 :]
+            thread = thread_in(head)
             if thread in known:
                 origins[head] = known[thread]
             else:
@@ -174,7 +174,7 @@ class DebugLogReader:
 
     def _learn_origins(self, heads: list[str], block: Block) -> dict[str, Origin | None]:
         self._recognised = True
-        threads = {head: head[head.rfind(" ", 0, -6) + 1 :] for head in heads}
+        threads = {head: thread_in(head) for head in heads}
         shortest = {threads[head]: head for head in sorted(heads, key=len, reverse=True)}
         sightings = {
             thread: _sighting(shortest[thread], thread)

@@ -8,7 +8,7 @@ from collections import deque
 
 from ringcheck.formats.jobs.calls import make_call
 from ringcheck.formats.jobs.printers import who_printed
-from ringcheck.model.explain.lines import INFO_MARK, Block
+from ringcheck.model.explain.lines import INFO_MARK, Block, thread_in
 from ringcheck.model.explain.progress import CallLog, LoggedCall
 
 _SIGN = ": opCount "
@@ -36,7 +36,7 @@ class CallReader:
     def feed_block(self, block: Block) -> None:
         if not any(_SIGN in message for message in block.distinct_messages):
             return
-        threads = {head[head.rfind(" ", 0, -6) + 1 :] for head in list(block.info_heads)[-512:]}
+        threads = {thread_in(head) for head in list(block.info_heads)[-512:]}
         self._wanted = max(self._wanted, min(_MAX_TAIL, len(threads) * _TAIL_PER_PROCESS))
         self._tail.append((block.first, block.text))
         self._size += len(block.text)
@@ -51,7 +51,7 @@ class CallReader:
                 head, _, message = line.partition(INFO_MARK)
                 if match := _CALL.match(message):
                     # Any thread of a process may call.
-                    key = (head[head.rfind(" ", 0, -6) + 1 :].rpartition(":")[0], match["handle"])
+                    key = (thread_in(head).rpartition(":")[0], match["handle"])
                     if key not in logs:
                         who, size = who_printed(line), int(match["size"])
                         logs[key] = CallLog(who, key[1], size, self._is_whole, deque(maxlen=_KEPT))

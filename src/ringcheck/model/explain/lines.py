@@ -129,3 +129,8 @@ def places_of(wanted: Collection[str], texts: Iterable[str]) -> Iterator[int]:
 def shape_of(text: str) -> bytes:
     """Drops digits, hexadecimal ones too, so that lines which differ in an id become alike."""
     return text.encode(errors="replace").translate(None, b"0123456789abcdef")
+
+
+def thread_in(head: str) -> str:
+    """Returns the `host:pid:tid [device]` that a head ends in, without any prefix or time."""
+    return head[head.rfind(" ", 0, -6) + 1 :]  # the last blank stands before the device
