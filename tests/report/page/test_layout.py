@@ -124,7 +124,29 @@ def test_twenty_curves_have_twenty_colours_and_the_legend_picks_one_out(page):
     keys = page.all("figure:first-child .legend i")
     assert len({key.value_of_css_property("border-top-color") for key in keys}) == 20
     page.point_at(keys[12])
-    wait_until(lambda: sum(map(bool, page.run(lines % "stroke-opacity", plot))) == 19)
+    wait_until(lambda: page.run(lines % "stroke-opacity", plot).count("1") == 1)
+
+
+def test_hundreds_of_curves_are_few_shapes_and_a_short_legend(page):
+    curves = (sweep(n, ALL_SIZES, 1 + n, variant=f"v{n}") for n in range(300))
+    lone = sweep(300, (1024,), variant="lone")
+    page.show(write_run("run", *(event for each in (*curves, lone) for event in each)))
+    plot = page.all(".plot")[0]
+    assert page.run("return inside(arguments[0], 'path[stroke-width=\"1.8\"]').length", plot) >= 300
+    assert page.run("return inside(arguments[0], 'path[d*=A]').length", plot) == 1  # lone's dot
+    assert page.run("return Bokeh.index.roots.flatMap(view => view.model.renderers ?? []).length") == 4
+    assert page.all(".legend")[0].size["height"] < 250
+
+
+def test_a_red_column_covers_no_size_but_its_own(page):
+    sizes = range(1 << 20, (2 << 20) + 1, 1 << 18)
+    page.show(write_run("run", *sweep(sizes=sizes, wrong_at=sizes[2])))
+    boxes = "return inside(arguments[0], arguments[1]).map(e => e.getBoundingClientRect())"
+    plot = page.all(".plot")[0]
+    [column] = page.run(boxes, plot, "path[fill='rgb(229,72,77)']")
+    dots = page.run(boxes, plot, "path[d*=A][fill='rgb(31,119,212)']")
+    covered = [column["left"] < dot["left"] < column["right"] for dot in dots]
+    assert covered == [False, False, True, False, False]
 
 
 def test_no_topology_is_dropped_without_a_word(page):

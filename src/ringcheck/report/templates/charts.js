@@ -3,6 +3,7 @@
 {
   const COLOURS = ["#1f77d4", "#e8820c", "#1a9e6b", "#b455c7", "#0fa3b1", "#d6497a", "#8c6d31", "#7a8b1e"];
   const DASHES = { solid: [], dotted: [2, 3], dashed: [6, 3] };
+  const REFERENCE = { colour: Plot.GREY, stroke: "dashed" };
   const MARK = "#e5484d";
 
   const changeText = (value) => `${value > 0 ? "+" : ""}${figureText(value)}%`;
@@ -25,28 +26,40 @@
     return [Math.max(Math.min(least(0), -2), -reach) * 1.1, Math.min(Math.max(most(2), 2), reach) * 1.1];
   }
 
-  const ascending = (sizes) => [...new Set(sizes)].map(Number).sort((a, b) => a - b);
+  const ascending = (sizes) => [...new Set(sizes.map(Number))].sort((a, b) => a - b);
 
-  // Returns a function that fades the line, or restores it.
-  function drawLine(plot, line, { colour, stroke }) {
-    const sizes = ascending(Object.keys(line.points)), x = sizes.map(Math.log2);
-    const [low, middle, high] = [0, 1, 2].map((at) => sizes.map((size) => line.points[size][at]));
-    const parts = [plot.line(x, middle, colour, DASHES[stroke]), plot.dots(x, middle, colour)];
-    if (low.some((value, at) => value < high[at])) parts.push(plot.band(x, low, high, colour));
-    return (fade) => parts.forEach((part) => part(fade));
+  function curveOf(line, { colour, stroke }) {
+    const sizes = ascending(Object.keys(line.points));
+    const [low, y, high] = [0, 1, 2].map((at) => sizes.map((size) => line.points[size][at]));
+    return { x: sizes.map(Math.log2), y, low, high, colour, stroke, dash: DASHES[stroke] };
+  }
+
+  function drawCurves(plot, curves) {
+    const isCrowded = curves.flatMap(({ x }) => x).length > Plot.MAX_DOTS;
+    plot.bands(curves.filter(({ low, high }) => low.some((value, at) => value < high[at])));
+    plot.lines(curves);
+    plot.dots(curves.filter(({ x }) => !isCrowded || x.length === 1));
+  }
+
+  // A mark ends halfway to the next size, so that it covers no size but its own.
+  function markAround(places, at) {
+    const x = places[at], reach = (next) => Math.min(Math.abs((next ?? Infinity) - x) / 2, 0.5);
+    return [x - reach(places[at - 1]), x + reach(places[at + 1])];
   }
 
   function draw(figure) {
     const chart = JSON.parse(figure.dataset.chart);
-    const sizes = ascending(chart.lines.flatMap((line) => Object.keys(line.points))), places = sizes.map(Math.log2);
+    const marked = chart.marked.filter(Boolean);
+    const sizes = ascending([...marked, ...chart.lines.flatMap((line) => Object.keys(line.points))]);
+    const places = sizes.map(Math.log2);
     const text = chart.kind === "change" ? changeText : figureText;
-    let next = 0, plot, faders;
-    const pens = chart.lines.map((line) => (line.reference ? { colour: Plot.GREY, stroke: "dashed" } : pen(next++)));
+    let next = 0, plot;
+    const curves = chart.lines.map((line) => curveOf(line, line.reference ? REFERENCE : pen(next++)));
 
     const entries = chart.lines.map((line, index) => element("span", {
-      onmouseenter: () => faders.forEach((fade, other) => fade(other !== index)),
-      onmouseleave: () => faders.forEach((fade) => fade(false)),
-    }, element("i", { style: `border-top: 3px ${pens[index].stroke} ${pens[index].colour}` }), line.name,
+      onmouseenter: () => plot.pickOut(curves[index]),
+      onmouseleave: () => plot.pickOut(),
+    }, element("i", { style: `border-top: 3px ${curves[index].stroke} ${curves[index].colour}` }), line.name,
     element("b"), element("small")));
     const at = element("span", { className: "dim" });
     const caption = element("figcaption", {}, chart.title, at);
@@ -69,9 +82,9 @@
       plot = new Plot(box,
         { range: [places[0] - 0.5, places.at(-1) + 0.5], ticks: sizeTicks },
         { range: valueRange(chart, log), log, ticks: log ? logTicks : (...axis) => linearTicks(...axis, text) });
-      for (const x of chart.marked.filter(Boolean).map(Math.log2)) plot.column(x - 0.5, x + 0.5, MARK);
+      for (const size of marked) plot.column(...markAround(places, sizes.indexOf(size)), MARK);
       if (chart.kind === "change") plot.rule("width", 0, Plot.GREY);
-      faders = chart.lines.map((line, index) => drawLine(plot, line, pens[index]));
+      drawCurves(plot, curves);
       plot.onPoint(places, (index) => showFigures(sizes[index]));
       plot.show();
     }

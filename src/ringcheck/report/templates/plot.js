@@ -19,10 +19,12 @@ class GivenLabels extends Bokeh.BasicTickFormatter {
 
 class Plot {
   static GREY = "#8b949e";
+  static MAX_DOTS = 400; // more of them hide the lines, and are slow to draw
   static #DIGIT_WIDTH = 7;
   static #MARGINS = { min_border_left: 44, min_border_right: 18, min_border_top: 8 };
 
   #box; #plot; #axes; #view; #observer; #point; #clicked;
+  #layers = [];
   #cursor = new Bokeh.Span({ dimension: "height", line_color: Plot.GREY, visible: false });
   #reset = element("button", { className: "reset", hidden: true }, "reset zoom");
   #scheme = matchMedia("(prefers-color-scheme: dark)");
@@ -65,20 +67,31 @@ class Plot {
     };
   }
 
-  // Each of `line`, `dots` and `band` returns a function that fades what it drew, or restores it.
-  line(x, y, colour, dash = []) {
-    const glyph = new Bokeh.Line({ line_color: colour, line_width: 1.8, line_dash: dash });
-    return this.#add(glyph, { x, y }, (share) => ({ line_alpha: share }));
+  // `lines`, `bands` and `dots` each take a list of curves, and draw it with one glyph, since a
+  // glyph for each of some hundred curves would freeze the page. A curve has `x`, `y` and a `colour`.
+  lines(curves) {
+    const rows = curves.map((curve) => [curve, { xs: curve.x, ys: curve.y, line_dash: curve.dash ?? [] }]);
+    this.#add(new Bokeh.MultiLine({ line_width: 1.8 }), "line", 1, rows);
   }
 
-  dots(x, y, colour, size = 4.5) {
-    const glyph = new Bokeh.Scatter({ size, fill_color: colour, line_color: null });
-    return this.#add(glyph, { x, y }, (share) => ({ fill_alpha: share }));
+  // From each curve's `low` to its `high`.
+  bands(curves) {
+    const around = (there, back) => [...there, ...[...back].reverse()];
+    const rows = curves.map((curve) => [curve, { xs: around(curve.x, curve.x), ys: around(curve.low, curve.high) }]);
+    this.#add(new Bokeh.Patches({ line_color: null }), "fill", 0.16, rows);
   }
 
-  band(x, y1, y2, colour) {
-    const glyph = new Bokeh.VArea({ fill_color: colour, fill_alpha: 0.16 });
-    return this.#add(glyph, { x, y1, y2 }, (share) => ({ fill_alpha: 0.16 * share }));
+  dots(curves, size = 4.5) {
+    const rows = curves.flatMap((curve) => curve.x.map((x, at) => [curve, { x, y: curve.y[at] }]));
+    this.#add(new Bokeh.Scatter({ size, line_color: null }), "fill", 1, rows);
+  }
+
+  // Fades all curves but that one. Without one, restores them.
+  pickOut(picked) {
+    for (const { source, curves, field, alpha } of this.#layers) {
+      const alphas = curves.map((curve) => (picked && curve !== picked ? 0.15 * alpha : alpha));
+      source.data = { ...source.data, [field]: alphas };
+    }
   }
 
   column(left, right, colour) {
@@ -124,10 +137,16 @@ class Plot {
     this.#view.then((view) => view.remove());
   }
 
-  #add(glyph, data, faded) {
-    glyph.setv(Object.fromEntries(Object.keys(data).map((field) => [field, { field }])));
-    this.#plot.add_glyph(glyph, new Bokeh.ColumnDataSource({ data }));
-    return (fade) => glyph.setv(faded(fade ? 0.15 : 1));
+  // `paint` is "line" or "fill". Each row is a curve, and the glyph's values for one shape of it.
+  #add(glyph, paint, alpha, rows) {
+    if (!rows.length) return;
+    const field = `${paint}_alpha`;
+    const shapes = rows.map(([curve, values]) => ({ ...values, [`${paint}_color`]: curve.colour, [field]: alpha }));
+    const byField = (value) => Object.fromEntries(Object.keys(shapes[0]).map((name) => [name, value(name)]));
+    const source = new Bokeh.ColumnDataSource({ data: byField((name) => shapes.map((shape) => shape[name])) });
+    glyph.setv(byField((name) => ({ field: name })));
+    this.#plot.add_glyph(glyph, source);
+    this.#layers.push({ source, curves: rows.map(([curve]) => curve), field, alpha });
   }
 
   #label() {

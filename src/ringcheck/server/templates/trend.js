@@ -4,7 +4,7 @@
   const GOOD = "#1f77d4", BAD = "#e5484d", CHANGE = "#e8820c";
   const HINT = "Point at a run to name it, click for its report, and drag to zoom. "
     + "Red dot: did not pass. Red column: the newest run is slower. Orange line: a lasting change.";
-  const STARTED = 2, TIME = 3, BANDWIDTH = 4, MAX_DOTS = 200;
+  const STARTED = 2, TIME = 3, BANDWIDTH = 4;
 
   const trend = document.getElementById("trend"), pointed = document.getElementById("pointed");
   const { points, good, changes, slow } = JSON.parse(trend.dataset.trend);
@@ -34,9 +34,10 @@
       { range: [0, Math.max(0, ...values(known)) * 1.1 || 1], ticks: linearTicks });
     for (const x of changes) plot.rule("height", x - 0.5, CHANGE);
     if (slow) plot.column(points.length - 0.5 - Math.max(1, points.length / 100), points.length - 0.5, BAD);
-    plot.line(known, values(known), GOOD);
-    if (points.length <= MAX_DOTS) plot.dots(known, values(known), GOOD);
-    plot.dots(bad, values(bad), BAD, 7);
+    const curve = { x: known, y: values(known), colour: GOOD };
+    plot.lines([curve]);
+    if (known.length <= Plot.MAX_DOTS) plot.dots([curve]);
+    plot.dots([{ x: bad, y: values(bad), colour: BAD }], 7);
     plot.onPoint(places, (index) => { pointed.textContent = name(index); },
       (index) => points[index] && location.assign(`../runs/${encodeURIComponent(points[index][0])}`));
     plot.show();
