@@ -101,6 +101,10 @@ class Page:
         script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
         return [text.strip() for text in self.run(script, selector)]
 
+    def visible_texts(self, selector):
+        script = "return arguments[0].filter(e => e.checkVisibility()).map(e => e.innerText)"
+        return [" ".join(text.split()) for text in self.run(script, self.all(selector))]
+
     def click(self, selector):
         self.run("arguments[0].click()", self.all(selector)[0])
 

@@ -31,6 +31,7 @@ def render_html(result: RunResult, logs: Logs | None = None, top: str = "") -> b
     cases = {"Cases": ("cases", failures.case_rows(result))}
     covered = {"Coverage": ("coverage", coverage(result))}
     libraries = libraries_used(result), versions_stated(result)
+    benchmarks = _benchmarks(result)
     # By heading: a template in templates/sections, and what it shows. An empty one is left out.
     sections: dict[str, tuple[str, Any]] = {
         "Bisection": ("bisection", result.bisect),
@@ -44,10 +45,7 @@ def render_html(result: RunResult, logs: Logs | None = None, top: str = "") -> b
         "Failures": ("failures", failures.shown_failures(result, logs)),
         **(cases if is_experiment else {}),  # its cases say what each variant did
         "Comparison": ("comparisons", result.comparisons),
-        "Benchmarks": (
-            "benchmarks",
-            not (result.fleet or result.bisect) and result.benchmarks and _benchmarks(result),
-        ),
+        "Benchmarks": ("benchmarks", benchmarks),
         **cases,
         "Timeline": ("timeline", timeline.timeline(result)),
         "Rings": ("rings", found if (found := rings.ring_groups(logs))[0] else None),
@@ -56,7 +54,8 @@ def render_html(result: RunResult, logs: Logs | None = None, top: str = "") -> b
         "Environment": ("environment", result.run.command != "report" and result.run),
     }
     scripts = [asset("tables.js")]
-    if result.comparisons or any(benchmark.rows for benchmark in result.benchmarks):
+    panels = benchmarks["panels"] if benchmarks else []
+    if any(each.curves for each in result.comparisons) or any(panel.charts for panel in panels):
         scripts += [chart_library(), asset("charts.js")]
     page = page_templates().get_template("report.html")
     return page.render(
@@ -73,7 +72,9 @@ def _has_pictures(result: RunResult) -> bool:
     return bool(result.bisect or result.check or any(finding.hang for finding in result.findings))
 
 
-def _benchmarks(result: RunResult) -> dict[str, Any]:
+def _benchmarks(result: RunResult) -> dict[str, Any] | None:
+    if result.fleet or result.bisect or not result.benchmarks:
+        return None
     logs = {job.id: job.log for job in result.jobs}
     all_series = [
         (series, series.benchmark.variant or logs.get(series.benchmark.job or 0, ""))
