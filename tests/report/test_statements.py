@@ -9,6 +9,7 @@ from ringcheck.analysis.comparison import compare_sides
 from ringcheck.model.bench.comparison import Criteria, Side
 from ringcheck.model.launch.machine import Library, Rank
 from ringcheck.model.run import events
+from ringcheck.model.run.bisection import Bisection
 from ringcheck.publish.digest import digest
 from ringcheck.report.files import render
 from ringcheck.report.page.failures import shown_failures
@@ -99,6 +100,14 @@ def test_each_library_is_labelled_with_its_side(format):
     for library, side in ((OLD, "baseline"), (NEW, "candidate")):
         [line] = [each for each in lines if library.path in each]
         assert f"{side}, ranks 0-1" in line
+
+
+@pytest.mark.parametrize("format", ["html", "markdown"])
+def test_a_bisection_does_not_label_a_library_with_the_step_that_used_it(format):
+    page = shown(replace(two_sides([OLD], [NEW]), bisect=Bisection(summary="")), format)
+    [line] = [each for each in page.splitlines() if OLD.path in each]
+    assert "ranks 0-1" in line
+    assert "baseline" not in line
 
 
 def test_a_message_labels_the_libraries_that_not_all_sides_used():

@@ -29,7 +29,8 @@ def libraries_used(result: RunResult) -> dict[Library, Use]:
     variants = {
         each.job: each.variant.removesuffix(PROBE_SUFFIX)
         for each in result.benchmarks
-        if each.variant
+        # A bisection names both sides of a step after the commit that it judges.
+        if each.variant and not result.bisect
     }
     used: dict[Library, Use] = {}
     for job in result.jobs:
