@@ -7,6 +7,7 @@ import pytest
 
 from ringcheck.analysis.comparison import compare_sides
 from ringcheck.model.bench.comparison import Criteria, Side
+from ringcheck.model.launch.machine import Library, Rank
 from ringcheck.model.run import events
 from ringcheck.results.combine import Sources
 from support.browser import DESKTOP, PHONE
@@ -47,6 +48,16 @@ def test_on_a_phone_no_table_widens_the_page_or_breaks_its_figures(page):
     assert page.overflow() == 0
     assert max(cell.size["height"] for cell in page.all("#comparison tbody tr")) < 30
     assert page.all("#case-table td:last-child")[0].size["width"] > 300
+
+
+def test_on_a_phone_a_library_shows_its_whole_path_and_checksum(page):
+    library = Library(path=f"/{LONG}.so", sha256="ab" * 32, version="2.30.7")
+    ranks = (Rank(rank=0, host="node1", pid=1, libraries=(library,)),)
+    page.emulate(PHONE)
+    page.show(write_run("run", *job(1), events.RanksStarted(job=1, ranks=ranks)))
+    rights = [code.rect["x"] + code.rect["width"] for code in page.all("#libraries code")]
+    assert len(rights) == 2
+    assert max(rights) < PHONE
 
 
 def test_on_a_phone_a_topology_scrolls_and_its_text_keeps_its_size(page):
