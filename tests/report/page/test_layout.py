@@ -60,6 +60,17 @@ def test_on_a_phone_a_library_shows_its_whole_path_and_checksum(page):
     assert max(rights) < PHONE
 
 
+@pytest.mark.parametrize("seconds", [42.2, 4750, 18_800])
+def test_on_a_phone_the_labels_of_the_timeline_fit(page, seconds):
+    page.emulate(PHONE)
+    page.show(write_run("run", *job(1), *job(2, 1, seconds)))
+    script = "return arguments[0].map(e => e.getBoundingClientRect()).filter(box => box.width)"
+    labels = page.run(script, page.all(".ticks span"))
+    assert len(labels) >= 2
+    assert [pair for pair in combinations(labels, 2) if overlap(*pair)] == []
+    assert page.overflow() == 0
+
+
 def test_on_a_phone_a_topology_scrolls_and_its_text_keeps_its_size(page):
     page.emulate(PHONE)
     show_files(page, RECORDED / "nccl2.30_one_host" / "search.topo.xml")
@@ -145,7 +156,9 @@ def test_hundreds_of_curves_are_few_shapes_and_a_short_legend(page):
     plot = page.all(".plot")[0]
     assert page.run("return inside(arguments[0], 'path[stroke-width=\"1.8\"]').length", plot) >= 300
     assert page.run("return inside(arguments[0], 'path[d*=A]').length", plot) == 1  # lone's dot
-    assert page.run("return Bokeh.index.roots.flatMap(view => view.model.renderers ?? []).length") == 4
+    assert (
+        page.run("return Bokeh.index.roots.flatMap(view => view.model.renderers ?? []).length") == 4
+    )
     assert page.all(".legend")[0].size["height"] < 250
 
 

@@ -8,6 +8,7 @@ from ringcheck.model.run.result import JobResult, RunResult
 from ringcheck.model.units import counted
 
 _MAX_BARS = 1500  # past this, short neighbours are drawn as one
+_LAST_TICK = 0.85  # of the length, so that on a phone its label ends within the page
 
 
 @dataclass
@@ -62,5 +63,5 @@ def _ticks(span: float) -> dict[float, str]:
     unit = 60 if span > 300 else 1
     power = 10.0 ** math.floor(math.log10(span / unit / 6))
     step = unit * next(power * m for m in (1, 2, 5, 10) if unit * power * m >= span / 8)
-    times = (step * index for index in range(math.ceil(span * 0.96 / step)))
+    times = (step * index for index in range(math.ceil(span * _LAST_TICK / step)))
     return {100 * at / span: f"{at / unit:g} {'min' if unit == 60 else 's'}" for at in times}
