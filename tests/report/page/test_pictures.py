@@ -198,3 +198,10 @@ def test_a_page_without_a_chart_lacks_the_chart_library(page):
         page.show(write_run("run", *middle))
         assert page.all("figure") == []
         assert page.run("return typeof Bokeh") == "undefined"
+
+
+def test_a_bar_of_leaks_is_said_to_lie_outside_the_total(page):
+    for area, is_said in (("all_reduce", False), ("leaks_in_calls", True)):
+        summary = CheckSummary(seed=1, ranks=2, planned_seconds=1, areas={area: 500})
+        page.show(write_run("run", events.CheckAdvanced(check=summary), case(area)))
+        assert ("not in the total" in page.texts("#coverage p")[0]) == is_said

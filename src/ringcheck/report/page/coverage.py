@@ -25,6 +25,11 @@ class Coverage:
     skipped: dict[str, list[str]]  # the areas, by the reason
     decades: int  # of the axis, which is logarithmic
 
+    @property
+    def has_leak_areas(self) -> bool:
+        areas = (area for listed in self.areas.values() for area in listed)
+        return any(area.case.id.startswith("leaks_") for area in areas)
+
 
 def coverage(result: RunResult) -> Coverage | None:
     if (check := result.check) is None:
