@@ -92,7 +92,7 @@ def test_trends_show_the_newest_figures_and_mark_a_slow_run(page, server_url):
     ]
     page.follow("all_reduce_float_sum")
     assert words(page.texts("#latest p")) == [
-        f"26.63 µs, 68.90 GB/s in the newest run, {slow}",
+        f"26.63 µs, 68.90 GB/s in the newest run of this size, {slow}",
         "+30.0% in time against the median of 5 earlier runs that passed slower",
     ]
     assert page.texts("#sizes a") == ["1 KiB", "1 MiB ▲", "1 GiB"]
@@ -108,9 +108,12 @@ def test_a_slowdown_stays_marked_while_its_runs_fail(page, server_url):
 
 
 def test_a_size_that_the_newest_run_left_out_is_not_its_figure(page, server_url):
-    store(*(make_run() for _ in range(5)), make_run(2), make_run(sizes=(1024,)))
+    *_, slow, _ = store(*(make_run() for _ in range(5)), make_run(2), make_run(sizes=(1024,)))
     page.open(f"{server_url}/trends")
     assert words(page.texts("#series td.number")) == ["10.01 µs 0.179 GB/s at 1 KiB", "+0.0%"]
+    page.follow("all_reduce_float_sum")
+    page.follow("1 GiB ▲")
+    assert page.texts("#latest .reason")[0].endswith(f"in the newest run of this size, {slow}")
 
 
 def test_filters_match_by_words_and_say_when_nothing_matches(page, server_url, monkeypatch):
