@@ -82,6 +82,12 @@ def test_on_a_phone_a_topology_scrolls_and_its_text_keeps_its_size(page):
     assert page.overflow() == 0
 
 
+def test_a_title_that_is_too_long_for_its_box_says_that_it_goes_on(page):
+    show_files(page, RECORDED / "nccl2.30_one_host" / "search.topo.xml")
+    assert page.texts(".topology .gpu text")[0].endswith("…")
+    assert "rank 3" in page.texts(".topology .gpu title")[0]
+
+
 @pytest.mark.parametrize("width", [DESKTOP, PHONE])
 @pytest.mark.parametrize(
     ("sizes", "min_labels"),

@@ -9,6 +9,7 @@ from ringcheck.report.explain_topology import LINK_NAMES, node_words
 from ringcheck.results.logs import Logs
 
 BOX_WIDTH, BOX_HEIGHT = 196, 34
+MAX_TITLE = 26  # characters that fit in a box
 
 _COLUMN, _ROW = 220, 42
 _MAX_DRAWN = 16
