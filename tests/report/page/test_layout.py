@@ -7,6 +7,7 @@ import pytest
 
 from ringcheck.analysis.comparison import compare_sides
 from ringcheck.model.bench.comparison import Criteria, Side
+from ringcheck.model.launch.machine import Library, Rank
 from ringcheck.model.run import events
 from ringcheck.results.combine import Sources
 from support.browser import DESKTOP, PHONE
@@ -49,6 +50,27 @@ def test_on_a_phone_no_table_widens_the_page_or_breaks_its_figures(page):
     assert page.all("#case-table td:last-child")[0].size["width"] > 300
 
 
+def test_on_a_phone_a_library_shows_its_whole_path_and_checksum(page):
+    library = Library(path=f"/{LONG}.so", sha256="ab" * 32, version="2.30.7")
+    ranks = (Rank(rank=0, host="node1", pid=1, libraries=(library,)),)
+    page.emulate(PHONE)
+    page.show(write_run("run", *job(1), events.RanksStarted(job=1, ranks=ranks)))
+    rights = [code.rect["x"] + code.rect["width"] for code in page.all("#libraries code")]
+    assert len(rights) == 2
+    assert max(rights) < PHONE
+
+
+@pytest.mark.parametrize("seconds", [42.2, 4750, 18_800])
+def test_on_a_phone_the_labels_of_the_timeline_fit(page, seconds):
+    page.emulate(PHONE)
+    page.show(write_run("run", *job(1), *job(2, 1, seconds)))
+    script = "return arguments[0].map(e => e.getBoundingClientRect()).filter(box => box.width)"
+    labels = page.run(script, page.all(".ticks span"))
+    assert len(labels) >= 2
+    assert [pair for pair in combinations(labels, 2) if overlap(*pair)] == []
+    assert page.overflow() == 0
+
+
 def test_on_a_phone_a_topology_scrolls_and_its_text_keeps_its_size(page):
     page.emulate(PHONE)
     show_files(page, RECORDED / "nccl2.30_one_host" / "search.topo.xml")
@@ -58,6 +80,12 @@ def test_on_a_phone_a_topology_scrolls_and_its_text_keeps_its_size(page):
     )
     assert min(heights) >= 9
     assert page.overflow() == 0
+
+
+def test_a_title_that_is_too_long_for_its_box_says_that_it_goes_on(page):
+    show_files(page, RECORDED / "nccl2.30_one_host" / "search.topo.xml")
+    assert page.texts(".topology .gpu text")[0].endswith("…")
+    assert "rank 3" in page.texts(".topology .gpu title")[0]
 
 
 @pytest.mark.parametrize("width", [DESKTOP, PHONE])
@@ -124,7 +152,31 @@ def test_twenty_curves_have_twenty_colours_and_the_legend_picks_one_out(page):
     keys = page.all("figure:first-child .legend i")
     assert len({key.value_of_css_property("border-top-color") for key in keys}) == 20
     page.point_at(keys[12])
-    wait_until(lambda: sum(map(bool, page.run(lines % "stroke-opacity", plot))) == 19)
+    wait_until(lambda: page.run(lines % "stroke-opacity", plot).count("1") == 1)
+
+
+def test_hundreds_of_curves_are_few_shapes_and_a_short_legend(page):
+    curves = (sweep(n, ALL_SIZES, 1 + n, variant=f"v{n}") for n in range(300))
+    lone = sweep(300, (1024,), variant="lone")
+    page.show(write_run("run", *(event for each in (*curves, lone) for event in each)))
+    plot = page.all(".plot")[0]
+    assert page.run("return inside(arguments[0], 'path[stroke-width=\"1.8\"]').length", plot) >= 300
+    assert page.run("return inside(arguments[0], 'path[d*=A]').length", plot) == 1  # lone's dot
+    assert (
+        page.run("return Bokeh.index.roots.flatMap(view => view.model.renderers ?? []).length") == 4
+    )
+    assert page.all(".legend")[0].size["height"] < 250
+
+
+def test_a_red_column_covers_no_size_but_its_own(page):
+    sizes = range(1 << 20, (2 << 20) + 1, 1 << 18)
+    page.show(write_run("run", *sweep(sizes=sizes, wrong_at=sizes[2])))
+    boxes = "return inside(arguments[0], arguments[1]).map(e => e.getBoundingClientRect())"
+    plot = page.all(".plot")[0]
+    [column] = page.run(boxes, plot, "path[fill='rgb(229,72,77)']")
+    dots = page.run(boxes, plot, "path[d*=A][fill='rgb(31,119,212)']")
+    covered = [column["left"] < dot["left"] < column["right"] for dot in dots]
+    assert covered == [False, False, True, False, False]
 
 
 def test_no_topology_is_dropped_without_a_word(page):
