@@ -10,7 +10,7 @@ import msgspec
 
 from ringcheck.bisection.work.trial import Trial
 from ringcheck.model.errors import UsageError
-from ringcheck.runner.directory import try_lock
+from ringcheck.process.locks import try_lock
 
 _FORMAT = 1
 

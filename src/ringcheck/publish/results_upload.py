@@ -4,7 +4,6 @@ Each URL has a folder. An upload is `NAME.json` until it is acknowledged, and th
 which holds a hash of its outcome.
 """
 
-import fcntl
 import hashlib
 import os
 from contextlib import suppress
@@ -16,6 +15,7 @@ import msgspec
 from ringcheck.model.errors import DeliveryError
 from ringcheck.model.run.result import RunResult
 from ringcheck.model.units import counted
+from ringcheck.process.locks import try_lock
 from ringcheck.publish.results_api import ResultsApi
 from ringcheck.publish.results_payload import make_payload
 from ringcheck.store.home import ringcheck_home
@@ -86,7 +86,7 @@ class ResultsUploader:
         """Returns the host that took it, or None if another process has seen or sees to it."""
         try:
             with path.open("r+b") as file:
-                if not _lock(file.fileno(), wait):
+                if not try_lock(file.fileno(), wait=wait):
                     return None
                 host = None if _is_sent(path) else self._upload(path, file.read())
                 path.unlink(missing_ok=True)
@@ -137,13 +137,3 @@ def _sent_outcome(path: Path) -> str:
     with suppress(OSError):
         return path.with_suffix(".sent").read_text(errors="replace")
     return ""
-
-
-def _lock(descriptor: int, wait: bool) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-    except BlockingIOError:
-        return False
-    except OSError:
-        pass  # Lustre and some NFS mounts have no locks
-    return True

@@ -1,6 +1,5 @@
 """The run directory, claimed for one run and cleared of the one before."""
 
-import fcntl
 import os
 import re
 import secrets
@@ -11,6 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from ringcheck.model.errors import UsageError
+from ringcheck.process.locks import try_lock
 from ringcheck.results.layout import EVENTS_FILE, REPORT_FILES, is_record, own_files
 
 _LOGS = "logs"
@@ -76,17 +76,6 @@ def lock(record: FileIO, directory: Path) -> None:
     if not try_lock(record.fileno()):
         record.close()
         raise UsageError(f"another ringcheck is writing to {directory}; choose another --out")
-
-
-def try_lock(descriptor: int) -> bool:
-    """Returns False if another process holds the file's lock."""
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except OSError:
-        pass  # Lustre and some NFS mounts have no locks
-    return True
 
 
 def job_files(directory: Path) -> list[Path]:

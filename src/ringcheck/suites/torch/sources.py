@@ -1,6 +1,5 @@
 """Finds or fetches the test sources that match the installed PyTorch."""
 
-import fcntl
 import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +17,7 @@ from ringcheck.host.system_files import text_if_any
 from ringcheck.host.tools import NoAnswerError
 from ringcheck.model.errors import UsageError
 from ringcheck.model.run.findings import Finding
+from ringcheck.process.locks import try_lock
 from ringcheck.store.home import ringcheck_home
 from ringcheck.suites.torch.git import Repository
 from ringcheck.suites.torch.install import Install
@@ -102,8 +102,7 @@ def _kept_by_us(
     repository, build = Repository(folder), (install.version, install.git_version)
     (folder / _MARKER).parent.mkdir(parents=True, exist_ok=True)
     with (folder / _MARKER).open("ab") as lock:
-        with suppress(OSError):  # Lustre and some NFS mounts have no locks
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        try_lock(lock.fileno(), wait=True)
         marker, head = _read_marker(folder), repository.head()
         findings = []
         try:
