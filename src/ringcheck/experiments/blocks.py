@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from ringcheck.bench.builtin.plan import BuiltinBench
-from ringcheck.bench.builtin.turns import CannotTakeTurnsError, Seat, Turns
+from ringcheck.bench.builtin.turns import CannotTakeTurnsError, Seat, Turns, rounds_for
 from ringcheck.bench.plan import Bench
 from ringcheck.experiments.outcome import Outcome, measure
 from ringcheck.experiments.variant import Variant
@@ -55,7 +55,8 @@ class Blocks:
     async def _in_turns(
         self, variants: Sequence[Variant], benches: Sequence[Bench]
     ) -> list[Outcome]:
-        turns = Turns(len(benches), benches[0].matrix.cycles, is_a_trial=not self.takes_turns)
+        cycles, rounds = benches[0].matrix.cycles, rounds_for(max(map(_count_rows, benches)))
+        turns = Turns(len(benches), cycles, is_a_trial=not self.takes_turns, rounds=rounds)
         seated = [_seated(bench, Seat(turns, side)) for side, bench in enumerate(benches)]
 
         async def launch(side: int) -> Outcome:
@@ -94,6 +95,12 @@ def _seated(bench: Bench, seat: Seat) -> BuiltinBench:
         raise CannotTakeTurnsError("each would wait for hosts of its own; get an allocation first")
     setup = replace(bench.setup, launcher=bench.setup.launcher.side_by_side())
     return replace(bench, setup=setup, seat=seat)
+
+
+def _count_rows(bench: Bench) -> int:
+    if isinstance(bench, BuiltinBench) and bench.only_rows:
+        return len(bench.only_rows)
+    return len(bench.matrix.operations()) * len(bench.sizes)
 
 
 def _narrowed(bench: Bench, rows: Rows | None) -> Bench:

@@ -5,12 +5,12 @@ import asyncio
 import pytest
 
 from ringcheck.bench.builtin import turns
-from ringcheck.bench.builtin.turns import Seat, Turns
+from ringcheck.bench.builtin.turns import Seat, Turns, rounds_for
 
 
-def take_turns(*stages_of_sides, quits_after=None):
+def take_turns(*stages_of_sides, quits_after=None, **options):
     """Returns the stage and the side of each turn. The last side may quit in its n-th."""
-    table, taken, busy = Turns(len(stages_of_sides), 1, is_a_trial=True), [], []
+    table, taken, busy = Turns(len(stages_of_sides), 1, is_a_trial=True, **options), [], []
 
     async def side(number, stages):
         seat, count = Seat(table, number), 0
@@ -41,6 +41,12 @@ def test_the_order_is_mirrored_and_each_side_leads_in_turn(monkeypatch):
     blocks = [order[at : at + 6] for at in range(0, len(order), 6)]
     assert all(block == block[::-1] and set(block) == {0, 1, 2} for block in blocks)
     assert sorted(block[0] for block in blocks) == [0] * 5 + [1] * 5 + [2] * 5
+
+
+@pytest.mark.parametrize(("rows", "rounds"), [(1, 100), (8, 100), (16, 50), (500, 30)])
+def test_a_short_sweep_gets_more_rounds(monkeypatch, rows, rounds):
+    monkeypatch.setattr(turns, "_SECONDS_PER_SIDE", 3600)
+    assert take_turns([0], [0], rounds=rounds_for(rows)).count((0, 1)) == rounds
 
 
 def test_slow_rows_get_one_mirrored_pair_of_rounds(monkeypatch):

@@ -16,7 +16,8 @@ from ringcheck.process.clock import awake_time
 Stage = tuple[int, ...]
 
 _SECONDS_PER_SIDE = 0.2  # at one size, over all cycles
-_MAX_ROUNDS = 30
+_FEW_ROUNDS, _MANY_ROUNDS = 30, 100  # the most at one size, in a long and in a short sweep
+_ROUNDS_PER_LAUNCH = 800
 _START, _END = (-1,), (sys.maxsize,)  # at which the sides only meet
 
 
@@ -29,14 +30,24 @@ class CannotTakeTurnsError(Exception):
         self.side = 0  # that raised it
 
 
+def rounds_for(rows: int) -> int:
+    """Returns the most rounds at each size of a launch.
+
+    More rounds steady a launch, but a long sweep gains more from having time for further launches.
+    """
+    return min(max(_ROUNDS_PER_LAUNCH // max(rows, 1), _FEW_ROUNDS), _MANY_ROUNDS)
+
+
 class Turns:
-    def __init__(self, sides: int, cycles: int, *, is_a_trial: bool) -> None:
+    def __init__(
+        self, sides: int, cycles: int, *, is_a_trial: bool, rounds: int = _FEW_ROUNDS
+    ) -> None:
         """In a trial, a side that cannot start is put down to the presence of the others."""
         self.sides, self.is_a_trial = sides, is_a_trial
         self.is_last_round = False  # of the present stage
         # The time of each burst of the present stage, by whether it was in place and by side.
         self.seconds: dict[bool, dict[int, list[float]]] = {}
-        self._cycles = cycles
+        self._cycles, self._max_rounds = cycles, rounds
         self._present = list(range(sides))
         self._waiting: dict[int, tuple[Stage, asyncio.Future[bool]]] = {}
         self._stage: Stage | None = None
@@ -74,7 +85,7 @@ class Turns:
         deadline = awake_time() + len(sides) * _SECONDS_PER_SIDE / self._cycles
         self._rows += 1
         self.is_last_round = False
-        pairs = max(_MAX_ROUNDS // self._cycles // 2, 1)
+        pairs = max(self._max_rounds // self._cycles // 2, 1)
         for pair in range(pairs):
             first = (self._rows + pair) % len(sides)
             order = [*sides[first:], *sides[:first]]
