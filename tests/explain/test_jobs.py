@@ -8,6 +8,7 @@ from ringcheck.model.run.findings import Finding
 from support.cli import in_process, ringcheck
 from support.jobs import Job, steps, write
 from support.logs import table
+from support.needs import ROOT
 from support.records import case, job, write_run
 
 HUNG = Job([steps()[: 9 if rank == 2 else None] for rank in range(4)])
@@ -71,3 +72,10 @@ def test_a_run_that_hung_shows_the_hang_and_not_the_kill_that_ended_it():
     shown = in_process("explain", "run", expect=1).stdout
     assert "[hang] rank 2 hung" in shown
     assert "rank_died" not in shown
+
+
+def test_one_dump_of_four_blames_no_rank_whose_dump_is_missing():
+    dump = ROOT / "tests" / "recorded" / "jobs" / "absent" / "nccl_trace_rank_0"
+    said = in_process("explain", dump, expect=3).stdout
+    assert "rank 0 waits in collective 4" in said
+    assert "at fault" not in said

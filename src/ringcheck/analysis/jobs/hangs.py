@@ -192,6 +192,8 @@ class _Hang:
         suspects, ends = idle or quiet, [wait for wait in waits if not wait.behind]
         # Where many are idle that says nothing, and only the known members of a group count.
         are_telling = self._are_few(suspects, alive=bool(idle))
+        if not (are_telling or idle or self._symptoms.failed):
+            return []  # many dumps are missing, and each of those ranks may wait for another
 
         def awaited_in(wait: Wait) -> set[int]:
             if wait.unknown is not None:
