@@ -129,8 +129,9 @@ def test_a_hang_brings_home_debug_logs_and_native_stacks(hosts, unshared, monkey
     result = bench(*flags, *AROUND_THE_FAULT, *HANG_TIMEOUT, expect=1, **hosts.inside())
     assert_rank_named(result, "hang")
     [folder] = Path("run/logs").glob("*-files.d")
-    waiting, _, stuck = (folder / "stacks.txt").read_text().partition("rank 1:")
+    stuck, _, waiting = (folder / "stacks.txt").read_text().partition("rank 0:")
     assert "libc.so" in waiting  # which only a native stack has
+    assert stuck.startswith("rank 1:")
     assert "ncclAllReduce" in stuck
     logs = {path.name.split(".")[1]: path.read_text() for path in folder.glob("nccl.*.log")}
     assert logs == {"h1": "joined as rank 0\n", "h2": "joined as rank 1\n"}
