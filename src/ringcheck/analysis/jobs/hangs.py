@@ -1,6 +1,6 @@
 """Compares how far the ranks of a job have come, and says who holds up the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,30 +57,33 @@ def compare_progress(clues: Sequence[Clues], roster: Roster, symptoms: Symptoms)
     """Tries the surest kinds of evidence first."""
     pytorch = _Hang(pytorch_progress(clues, roster), clues, roster, symptoms)
     library = _Hang(library_progress(clues, roster), clues, roster, symptoms)
-    # The watchdog still shows the call of a rank that has left no dump.
-    logged = _Hang(pytorch_progress(clues, roster, with_dumps=False), clues, roster, symptoms)
 
-    proof = _best((pytorch, _Hang.proven), (logged, _Hang.mismatched), (library, _Hang.proven))
-    if proof.findings:
-        return proof._replace(is_proven=True)
-    return _best(
-        (pytorch, _Hang.silent),
-        (pytorch, _Hang.odd),
-        (library, _Hang.odd),
-        (pytorch, _Hang.never_started),
-        (pytorch, _Hang.undecided),
-    )
+    def proofs() -> Iterator[Account]:
+        yield Account(pytorch.proven(), True, pytorch.progress)
+        # The watchdog still shows the call of a rank that has left no dump.
+        logged = pytorch_progress(clues, roster, with_dumps=False)
+        wrong = mismatches(logged, failed=symptoms.failed)
+        yield Account([found for found, _ in wrong if found.ranks], True, logged)
+        yield Account(library.proven(), True, library.progress)
+
+    def inferences() -> Iterator[Account]:
+        yield Account(pytorch.silent(), progress=pytorch.progress)
+        yield Account(pytorch.odd(), progress=pytorch.progress)
+        yield Account(library.odd(), progress=library.progress)
+        yield Account(pytorch.never_started(), progress=pytorch.progress)
+        yield Account(pytorch.undecided(), progress=pytorch.progress)
+
+    return _best(proofs()) or _best(inferences()) or Account([])
 
 
-def _best(*questions: tuple["_Hang", Callable[["_Hang"], list[Finding]]]) -> Account:
-    """The first account that names somebody, or else the first that there is."""
-    first = Account([])
-    for hang, ask in questions:
-        found = ask(hang)
-        if found and found[0].ranks:
-            return Account([_with_all_ranks(found), *found[1:]], progress=hang.progress)
-        if found and not first.findings:
-            first = Account(found, progress=hang.progress)
+def _best(accounts: Iterable[Account]) -> Account | None:
+    """The first account that names somebody, or else the first with a finding."""
+    first = None
+    for account in accounts:
+        if found := account.findings:
+            if found[0].ranks:
+                return account._replace(findings=[_with_all_ranks(found), *found[1:]])
+            first = first or account
     return first
 
 
@@ -122,10 +125,6 @@ class _Hang:
             unseen = self._may_wait_for({rank for finding in found for rank in finding.ranks})
             found += self._silent_among([w for w in self._waits if (w.unknown or set()) - unseen])
         return sorted(found, key=lambda finding: not finding.ranks)
-
-    def mismatched(self) -> list[Finding]:
-        wrong = mismatches(self.progress, failed=self._symptoms.failed)
-        return [finding for finding, _ in wrong if finding.ranks]
 
     def _may_wait_for(self, culprits: set[int]) -> set[int]:
         """Without a log, a rank whose dump is missing may be held up by these like the others."""
