@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ringcheck.model.check.calls import COLLECTIVES
+from ringcheck.model.check.calls import COLLECTIVES, FAMILIES
 from ringcheck.model.check.offer import MAX_INT
 from ringcheck.model.check.program import Communicator, Program, Site
 
@@ -10,7 +10,6 @@ SUITE = "check"
 HUGE_COUNTS = "huge_counts"
 CALL_LEAKS, COMMUNICATOR_LEAKS = "leaks_in_calls", "leaks_in_communicators"
 
-_FAMILIES = tuple(dict.fromkeys(collective.family for collective in COLLECTIVES.values()))
 # From the general to the particular.
 _OF_CALLS: dict[str, Callable[[Site], object]] = {
     "values": lambda site: site.call.values != "plain",
@@ -34,7 +33,7 @@ _OF_CALLS: dict[str, Callable[[Site], object]] = {
 }
 _TWO_COMMUNICATORS = "two_communicators"
 AREAS = (
-    *_FAMILIES,
+    *FAMILIES,
     *_OF_CALLS,
     *("duplicates", "splits", "abort", _TWO_COMMUNICATORS, CALL_LEAKS, COMMUNICATOR_LEAKS),
 )

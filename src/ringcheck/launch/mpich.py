@@ -6,9 +6,7 @@ from dataclasses import replace
 
 from ringcheck.launch.launchers import Launcher
 from ringcheck.model.launch.environment import EnvChanges
-from ringcheck.model.launch.placement import Placement
-
-_LOOPBACK = ("localhost", "127.0.0.1")
+from ringcheck.model.launch.placement import LOOPBACK_NAMES, Placement
 
 
 class Mpich(Launcher):
@@ -35,8 +33,8 @@ class Mpich(Launcher):
 
 def _without_loopback(placement: Placement) -> Placement:
     """Hydra tells other hosts to call back the name that this machine has in the list."""
-    if all(name in _LOOPBACK for name, _ in placement.hosts):
+    if all(name in LOOPBACK_NAMES for name, _ in placement.hosts):
         return placement
     own = socket.gethostname()
-    hosts = ((own if name in _LOOPBACK else name, count) for name, count in placement.hosts)
+    hosts = ((own if name in LOOPBACK_NAMES else name, count) for name, count in placement.hosts)
     return replace(placement, hosts=tuple(hosts))

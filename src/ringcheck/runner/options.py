@@ -22,7 +22,7 @@ from ringcheck.model.launch.environment import (
     forwarded_names,
 )
 from ringcheck.model.launch.launchers import LauncherChoice
-from ringcheck.model.launch.placement import Host
+from ringcheck.model.launch.placement import LOOPBACK_NAMES, Host
 
 
 @dataclass(frozen=True)
@@ -169,6 +169,6 @@ def _names(hosts: Sequence[Host]) -> list[str]:
 
 def _are_local(names: Sequence[str]) -> bool:
     hostname = socket.gethostname()
-    own = {"localhost", "127.0.0.1", hostname, hostname.partition(".")[0]}
+    own = {*LOOPBACK_NAMES, hostname, hostname.partition(".")[0]}
     # PBS gives a host its domain, which the host itself may leave out.
     return all(name in own or name.partition(".")[0] == hostname for name in names)

@@ -48,6 +48,7 @@ COLLECTIVES = {
     },
     "barrier": Collective("barrier"),  # which the root enters late
 }
+FAMILIES = tuple(dict.fromkeys(collective.family for collective in COLLECTIVES.values()))
 
 
 class ElementType(NamedTuple):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from ringcheck.model.errors import UsageError
 from ringcheck.model.units import counted
 
+LOOPBACK_NAMES = ("localhost", "127.0.0.1")
+
 
 @dataclass(frozen=True)
 class Host:

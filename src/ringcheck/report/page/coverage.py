@@ -3,12 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from ringcheck.model.check.calls import COLLECTIVES
+from ringcheck.model.check.calls import FAMILIES
 from ringcheck.model.check.summary import Fault
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.result import RunResult
-
-_FAMILIES = frozenset(collective.family for collective in COLLECTIVES.values())
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,6 @@ def coverage(result: RunResult) -> Coverage | None:
         calls = check.areas.get(case.id, 0)
         faults = [fault for fault in check.faults if fault.area == case.id]
         area = Area(case, calls, 100 * math.log10(max(calls, 1)) / decades, faults)
-        heading = "Collectives" if case.id in _FAMILIES else "Ways to call them"
+        heading = "Collectives" if case.id in FAMILIES else "Ways to call them"
         found.areas.setdefault(heading, []).append(area)
     return found
