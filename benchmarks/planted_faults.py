@@ -20,6 +20,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from ringcheck.model.bench.collectives import COLLECTIVES
@@ -29,10 +30,10 @@ PROGRAMS = Path(sys.executable).parent
 HEALTHY = "healthy"
 TOOLS = ("check", "bench", "nccl-tests")
 FOUND, MISSED, NO_VERDICT = "found", "missed", "no verdict"
-FAILS_HEALTHY = "fails healthy"
+FAILS_HEALTHY, PASSES_FAULTY = "fails healthy", "passes faulty"
 STOPPED = 124  # the exit status of timeout(1)
 REPRODUCER_CANNOT_START = 2
-COLUMNS = "{:<33} {:<10} {:<10} {:<10} {:>8} {:>6} {:>6}  {:<14} {}"
+COLUMNS = "{:<33} {:<17} {:<17} {:<17} {:>8} {:>6}  {:<14} {}"
 
 Record = dict[str, Any]
 
@@ -40,21 +41,25 @@ Record = dict[str, Any]
 @dataclass
 class Row:
     fault: str
-    verdicts: dict[str, str]  # by tool
+    verdicts: dict[str, str] = field(default_factory=dict)  # by tool
+    seconds: dict[str, float] = field(default_factory=dict)  # until each tool gave its verdict
     search_seconds: str = "-"
-    wall_seconds: str = "-"
     listed: str = "-"
     reproducer: str = "-"
     line: str = ""
     unplanted: list[str] = field(default_factory=list)  # faults that the real library has too
 
     def __str__(self) -> str:
-        verdicts = [self.verdicts.get(tool, "-") for tool in TOOLS]
-        if self.fault == HEALTHY:
-            verdicts = [{FOUND: "ALARM", MISSED: "passed"}.get(each, each) for each in verdicts]
-        figures = (self.search_seconds, self.wall_seconds, self.listed)
-        row = COLUMNS.format(self.fault, *verdicts, *figures, self.reproducer, self.line).rstrip()
+        of_check = (self.search_seconds, self.listed, self.reproducer, self.line)
+        row = COLUMNS.format(self.fault, *map(self.cell, TOOLS), *of_check).rstrip()
         return "\n    also without the wrapper: ".join([row, *self.unplanted])
+
+    def cell(self, tool: str) -> str:
+        if not (verdict := self.verdicts.get(tool)):
+            return "-"
+        if self.fault == HEALTHY:
+            verdict = {FOUND: "ALARM", MISSED: "passed"}.get(verdict, verdict)
+        return f"{verdict}, {self.seconds[tool]:.0f} s"
 
 
 def progress(folder: Path) -> list[Record]:
@@ -69,7 +74,7 @@ class Trial:
     """One wrapper, built once, and the tools that are run on it."""
 
     def __init__(self, options: argparse.Namespace, source: Path) -> None:
-        self.options = options
+        self.options, self.source = options, source.read_text()
         self.env = dict(os.environ)
         flags = ("-O2", "-shared", source, "-o")
         if nccl := options.nccl:
@@ -114,14 +119,17 @@ class Trial:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 search.wait(0.5 if self.options.stop_when_found else None)
             has_ended = search.returncode is not None
-            row.wall_seconds = f"{time.perf_counter() - began:.0f}"
+            row.seconds["check"] = time.perf_counter() - began  # without the reproducers
             states = progress(folder)
             faults = states[-1]["faults"] if states else []
             row.listed = str(len(faults))
-            if any(self.is_planted(row, folder, fault, states) for fault in faults[judged:]):
-                search.terminate()
-                search.wait()
-                return FOUND
+            for fault in faults[judged:]:
+                if self.is_planted(row, folder, fault, states):
+                    search.terminate()
+                    search.wait()
+                    if row.reproducer == PASSES_FAULTY:  # the search may have moved GPU memory
+                        row.reproducer = self.reproduce(row.fault, folder, fault)
+                    return FOUND
             judged = len(faults)
         status = search.returncode
         row.line = f"({states[-1]['calls'] if states else 0:,} calls, exit status {status})"
@@ -149,10 +157,20 @@ class Trial:
             return "cannot start"
         if self.run(planted, log, *launcher, binary):
             return FAILS_HEALTHY
-        return "right" if faulty else "passes faulty"
+        return "right" if faulty else PASSES_FAULTY
+
+    def collectives(self, fault: str) -> list[str]:
+        """Returns those that the benchmarks run. A fault outside any gets the all-reduce."""
+        if not self.options.own_collective:
+            return list(COLLECTIVES)
+        before = self.source.partition(f'PLANTED("{fault}")')[0] if fault != HEALTHY else ""
+        function = "".join(re.findall(r"^ncclResult_t nccl(\w+)", before, re.MULTILINE)[-1:])
+        names = {name.replace("_", ""): name for name in COLLECTIVES} | {"recv": "sendrecv"}
+        return [names.get(function.lower(), "all_reduce")]
 
     def bench(self, row: Row) -> str:
-        everything = ("all", "--op", "all", "--dtype", "all", "--iters", 1, "--timeout", 20)
+        everything = [*self.collectives(row.fault), "--op", "all", "--dtype", "all"]
+        everything += ["--iters", 1, "--timeout", 20]
         sizes = ("--max-bytes", self.options.max_bytes, "--step-factor", self.options.step_factor)
         status = self.ringcheck(row.fault, "bench", *everything, *sizes).wait()
         return {0: MISSED, 1: FOUND}.get(status, NO_VERDICT)
@@ -161,8 +179,9 @@ class Trial:
         """Stops at the first failure. Every type is summed, and floats get every operation."""
         flags = ["-g", self.options.nccl_tests_gpus, "-n", 1, "-w", 0, "-b", 8]
         flags += ["-e", self.options.max_bytes, "-f", self.options.step_factor]
-        runs = [(name, "all", "sum") for name in COLLECTIVES]
-        runs += [(name, "float", "all") for name, each in COLLECTIVES.items() if each.reduces]
+        names = self.collectives(row.fault)
+        runs = [(name, "all", "sum") for name in names]
+        runs += [(name, "float", "all") for name in names if COLLECTIVES[name].reduces]
         for name, dtype, op in runs:
             binary = self.options.nccl_tests / f"{name}_perf"
             if not binary.exists():
@@ -180,10 +199,12 @@ class Trial:
 
     def row(self, fault: str) -> Row:
         (self.options.out / fault).mkdir()
-        row = Row(fault, {})
+        row = Row(fault)
         for tool, method in zip(TOOLS, (self.check, self.bench, self.nccl_tests), strict=True):
             if tool in self.options.tools:
+                began = time.perf_counter()
                 row.verdicts[tool] = method(row)
+                row.seconds.setdefault(tool, time.perf_counter() - began)
         return row
 
 
@@ -204,6 +225,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--tool", action="append", choices=TOOLS, dest="tools", help="run only this; repeatable")
     add("--seconds", default="10", help="of search")
     add("--stop-when-found", action="store_true", help="end each search at the planted fault")
+    add("--own-collective", action="store_true", help="benchmark only the NCCL call at fault")
     add("--max-bytes", default="1M", help="for bench and nccl-tests")
     add("--step-factor", default="2", help="for bench and nccl-tests")
     add("--ringcheck-args", default="--ranks 2", help="for check and bench")
@@ -224,12 +246,12 @@ def main() -> None:
     options.tools = options.tools or TOOLS[: 3 if options.nccl_tests else 2]
     if "nccl-tests" in options.tools and not (options.nccl and options.nccl_tests):
         parser.error("nccl-tests needs --nccl and --nccl-tests")
+    if options.own_collective and not options.nccl:
+        parser.error("--own-collective needs --nccl")
     options.out = options.out or Path(tempfile.mkdtemp(prefix="planted-"))
     options.out.mkdir(parents=True, exist_ok=True)
     trial = Trial(options, source)
-    print(
-        COLUMNS.format("fault", *TOOLS, "search s", "wall s", "listed", "reproducer", "check says")
-    )
+    print(COLUMNS.format("fault", *TOOLS, "search s", "listed", "reproducer", "check says"))
     planted = []
     with ThreadPoolExecutor(options.jobs) as pool:
         for row in pool.map(trial.row, options.faults or known):
@@ -237,8 +259,9 @@ def main() -> None:
             if row.fault != HEALTHY:
                 planted.append(row)
     for tool in options.tools:
-        found = sum(row.verdicts[tool] == FOUND for row in planted)
-        print(f"{tool} found {found} of {len(planted)}")
+        times = [row.seconds[tool] for row in planted if row.verdicts[tool] == FOUND]
+        how_soon = f", in a median of {median(times):.1f} s" if times else ""
+        print(f"{tool} found {len(times)} of {len(planted)}{how_soon}")
     print(f"The runs and logs are in {options.out}")
 
 
