@@ -4,6 +4,7 @@ import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, cycle, islice, repeat
+from typing import NamedTuple
 
 from ringcheck.model.bench import engine
 from ringcheck.ranks.engine.arena import Arena, Window, size_of
@@ -19,6 +20,18 @@ _MAX_CHECKED_WINDOWS = 32
 _PHASE_STEP = 7919
 
 
+class _Burst(NamedTuple):
+    """The calls at one size and in one placement, ready to be made again and again."""
+
+    work: Work
+    windows: Sequence[Window]
+    rounds: _Rounds
+    one: list[CallList]
+    line_up: list[CallList] | None
+    clock: Clock
+    timed: list[CallList]
+
+
 class Meter:
     def __init__(
         self, backend: Backend, ranks: int, tracker: Tracker, request: engine.Allocate
@@ -29,6 +42,7 @@ class Meter:
         self._completion = backend.completion()
         self._barrier = CallList([*backend.barrier(), *self._completion])
         self._phase = 0
+        self._bursts: dict[bool, _Burst] = {}  # the latest, by whether it is in place
         gc.freeze()  # keeps collections short
 
     def measure(self, request: engine.Measure) -> engine.Measured:
@@ -43,10 +57,10 @@ class Meter:
 
     def _sample(self, work: Work, request: engine.Measure, warmup_iters: int) -> engine.Sample:
         backend, graphs = self._backend, request.graph_launches
-        windows = self._arena.windows(work, request.iters)
-        rounds = [backend.bind(work, window) for window in windows]
-        if not request.checks:
-            return engine.Sample(self._time(work, windows, rounds, request)[0], checked=False)
+        if not request.checks:  # to prepare small calls anew would take as long as to make them
+            return engine.Sample(self._time(self._bursts[work.in_place], request)[0], checked=False)
+        burst = self._bursts[work.in_place] = self._bind(work, request.iters)
+        windows, rounds = burst.windows, burst.rounds
         checked = not (work.in_place and work.operation.collective in backend.in_place_undefined)
         found: dict[int, engine.Mismatch] = {}  # the first of each rank
 
@@ -57,10 +71,10 @@ class Meter:
                     found[rank] = mismatch
 
         trials = self._prepare(work, windows[:1])
-        self._run(self._lists(rounds, 1))
+        self._run(burst.one)
         verify(trials, "first")
         self._run(self._lists(rounds, warmup_iters))
-        seconds, trials = self._time(work, windows, rounds, request)
+        seconds, trials = self._time(burst, request)
         if work.in_place and request.iters * max(graphs, 1) > len(windows):
             # The timed calls took each other's results for input, so one more call is checked.
             trials = self._prepare(work, windows[:1])
@@ -71,28 +85,34 @@ class Meter:
             verify(trials, "timed")
         return engine.Sample(seconds, checked, tuple(found.values()))
 
-    def _time(
-        self, work: Work, windows: Sequence[Window], rounds: _Rounds, request: engine.Measure
-    ) -> tuple[float, list[Trial]]:
+    def _bind(self, work: Work, iters: int) -> _Burst:
+        windows, clock = self._arena.windows(work, iters), Clock(2)
+        rounds = [self._backend.bind(work, window) for window in windows]
+        line_up = None if self._backend.has_own_barrier else self._line_up(work)
+        one, timed = self._lists(rounds, 1), self._lists(rounds, iters, clock)
+        return _Burst(work, windows, rounds, one, line_up, clock, timed)
+
+    def _time(self, burst: _Burst, request: engine.Measure) -> tuple[float, list[Trial]]:
         """Returns the time of one call: of all calls back to back, up to the end of the last."""
-        backend, graphs, clock = self._backend, request.graph_launches, Clock(2)
+        backend, graphs = self._backend, request.graph_launches
+        work, windows, rounds, one, line_up, clock, timed = burst
         fits_spare = size_of(work) <= self._arena.spare_bytes
-        line_up = None if backend.has_own_barrier else self._line_up(work)
         is_lined_up = line_up and work.operation.traits.synchronises
-        with self._as_graph_if(graphs > 0, rounds, request.iters) as timed:
-            timed_lists = self._lists(timed, graphs or request.iters, clock)
+        with self._as_graph_if(graphs > 0, rounds, request.iters) as replay:
+            if graphs:
+                timed = self._lists(replay, graphs, clock)
             if not (line_up and fits_spare):  # or else that is the call which warms this size
-                self._run(self._lists(rounds, 1))
+                self._run(one)
             trials = self._prepare(work, windows) if request.checks else []
             if line_up:
                 self._run(line_up)
             if graphs or not is_lined_up:
                 self._tracker.mark("waiting at a barrier")
                 self._barrier.run(backend.while_waiting)
-            self._run(timed_lists)
+            self._run(timed)
         return clock.intervals()[0] / request.iters / max(graphs, 1), trials
 
-    def _line_up(self, work: Work) -> Iterator[CallList]:
+    def _line_up(self, work: Work) -> list[CallList]:
         """Returns a call of the same collective, cut to fit where it harms no timed call's data."""
         if size_of(work) > self._arena.spare_bytes:
             work = work._replace(shape=work.operation.shape(self._arena.spare_bytes, self._ranks))
@@ -122,16 +142,16 @@ class Meter:
         CallList(self._completion).run(self._backend.while_waiting)
         return trials
 
-    def _lists(self, rounds: _Rounds, count: int, clock: Clock | None = None) -> Iterator[CallList]:
+    def _lists(self, rounds: _Rounds, count: int, clock: Clock | None = None) -> list[CallList]:
         """Returns `count` rounds and the wait for them, as one list unless they are very many."""
         start, stop = ([clock.read(0)], [clock.read(1)]) if clock else ([], [])
         most = max(_MAX_LISTED_CALLS // sum(map(len, rounds)), 1) * len(rounds)
         full_lists, rest = divmod(count, most)
         end = [*_in_turn(rounds, rest), *self._completion, *stop]
         if not full_lists:
-            return iter([CallList([*start, *end])])
+            return [CallList([*start, *end])]
         full = CallList(_in_turn(rounds, most))
-        return chain([CallList(start)], repeat(full, full_lists), [CallList(end)])
+        return [CallList(start), *repeat(full, full_lists), CallList(end)]
 
     def _run(self, lists: Iterable[CallList]) -> None:
         tracker = self._tracker
