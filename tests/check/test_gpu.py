@@ -15,6 +15,8 @@ from ringcheck.check import edits
 from ringcheck.check.areas import AREAS, CALL_LEAKS, COMMUNICATOR_LEAKS, covered_by
 from ringcheck.check.failure import Failure
 from ringcheck.check.generate import Generator
+from ringcheck.check.leaks import find_leak
+from ringcheck.check.search import Search
 from ringcheck.check.reproducer import Setting, render_reproducer
 from ringcheck.model.check.messages import Usage
 from ringcheck.model.check.program import Call, Communicator, Program, SavedProgram, Step
@@ -273,6 +275,22 @@ def test_memory_that_another_program_takes_is_no_leak(search):
     assert result["check"]["faults"] == []
     assert cases(result, "status")[CALL_LEAKS] == "not_run"
     assert "if another program uses the GPU" in cases(result, "reason")[CALL_LEAKS]
+
+
+def test_calls_that_were_not_cleared_of_a_leak_are_named_although_others_were(search, monkeypatch):
+    async def unclear_for_broadcasts(session, program, min_seconds=0):
+        reading = await find_leak(session, program, min_seconds)
+        is_broadcast = program.steps[0].calls[0].collective == "broadcast"
+        return dataclasses.replace(reading, is_unclear=is_broadcast)
+
+    monkeypatch.setattr("ringcheck.check.search.find_leak", unclear_for_broadcasts)
+    monkeypatch.setattr(Search, "_take_turn", lambda _, probe, program: probe(program))
+    calls = (Call(count=1), Call(collective="broadcast", count=7))
+    programs = [Program(ranks=1, steps=(Step(calls=(call,)),)) for call in calls]
+    result = search(rccl_double(), "--ranks", 1, programs=programs, expect=1)
+    assert cases(result, "status")[CALL_LEAKS] == "passed"
+    [warning] = (each for each in result["findings"] if each["code"] == "unclear_growth")
+    assert warning["message"].startswith("broadcast, 7 floats, 1 rank: GPU memory")
 
 
 def test_a_replay_on_a_busy_gpu_does_not_clear_a_leak():

@@ -19,6 +19,7 @@ from ringcheck.model.check.summary import CheckSummary, Fault
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.findings import Evidence, Finding
+from ringcheck.programs.words import describe_program
 from ringcheck.results.layout import REPLAY_FILE, REPRODUCER_FILE
 from ringcheck.runner.job import Launch
 from ringcheck.runner.rank_group import FAILURE_STATUSES
@@ -27,10 +28,8 @@ from ringcheck.runner.runner import Runner
 _REPORTS = 100  # of progress, in a whole search
 _MIN_SECONDS_BETWEEN_REPORTS = 1
 _WINDOWS = "windows"
-_UNCLEAR = (
-    "GPU memory, descriptors or threads grew, but not as a leak does; "
-    "if another program uses the GPU, try again without it"
-)
+_GROWTH = "GPU memory, descriptors or threads grew, but not as a leak does"
+_UNCLEAR = f"{_GROWTH}; if another program uses the GPU, try again without it"
 NO_WINDOW = "the library makes no window for these ranks"
 
 
@@ -43,7 +42,7 @@ class Recorder:
         self._files = FaultFiles(runner, session)
         self._areas: Sequence[str] = ()
         self._covered: Counter[str] = Counter()
-        self._unclear: set[str] = set()  # areas with a reading that showed nothing either way
+        self._unclear: dict[str, Program] = {}  # by area: the first that showed nothing either way
         self._programs = self._calls = 0
         self._found: dict[int, tuple[Found, Fault]] = {}  # by number
         self._launch_of: dict[int, Launch] = {}  # that last showed each fault
@@ -83,7 +82,7 @@ class Recorder:
     def count_reading(self, area: str, reading: Reading, calls_per_round: int) -> None:
         """For calls that were repeated, and in which no leak was found."""
         if reading.is_unclear:
-            self._unclear.add(area)
+            self._unclear.setdefault(area, reading.program)
         else:
             self._covered[area] += calls_per_round * reading.rounds
 
@@ -137,6 +136,10 @@ class Recorder:
         for found, fault in self._found.values():
             for finding in () if fault.is_known else self._findings(found.diagnosis.failure, fault):
                 self._runner.report(finding)
+        for area, program in self._unclear.items():
+            if self._covered[area]:  # or else its case says so
+                message = f"{describe_program(program)}: {_GROWTH}, so a leak there may be missed"
+                self._runner.report(Finding.of("unclear_growth", message))
         for finding in self._excuses.findings():
             self._runner.report(finding)
 

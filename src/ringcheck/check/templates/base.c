@@ -3,6 +3,9 @@
 // {{ ("Found by ringcheck in %s." % (setting.library or "the library")) | comment }}
 {% block usage %}{% endblock %}
 // It exits with 0 if all is right, with 2 if it cannot start, and otherwise shows the fault.
+{% if leak == "gpu" %}
+// Run it on a GPU that nothing else uses, since it reads the memory of the whole device.
+{% endif %}
 {% if variables %}
 //
 // {{ ("These variables were set: " ~ variables) | comment }}

@@ -191,6 +191,10 @@ CODES = {
         "Another allocator has replaced glibc's, so `check` sees only large leaks of host memory.",
         "run without jemalloc or tcmalloc in LD_PRELOAD",
     ),
+    "unclear_growth": _warning(
+        "Some calls of `check` could not be cleared of a leak, although others were.",
+        "run the same --seed again while no other program uses the GPU",
+    ),
     "single_rank": _warning("One rank ran, so no link was measured."),
     "bandwidth_dip": _warning(
         "A size is over 25% slower than a smaller one, in both placements.",
