@@ -2,13 +2,16 @@
 
 import math
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from ringcheck import compare
+from ringcheck.bench.builtin.engine import Engine
 from ringcheck.experiments.against import plan
 from ringcheck.model.bench.comparison import Criteria
+from ringcheck.model.bench.engine import Measured
 from support.bench import bench, bench_here, only_error
 from support.experiments import statuses
 from support.libraries import faulty_mpi, faulty_nccl, rccl_double, slow_mpi
@@ -29,6 +32,23 @@ def test_a_slower_build_of_a_real_library_is_caught():
     assert "libmpi" in library["baseline"]
     assert "libslow" in library["candidate"]
     assert compare("run@baseline", "run", tolerance=1).reason == result["reason"]
+
+
+def test_each_burst_is_sent_to_the_cores_of_the_one_before(monkeypatch):
+    bursts, ask = [], Engine.ask
+
+    async def note(engine, request, kind, *rest):
+        replies = await ask(engine, request, kind, *rest)
+        if kind is Measured and not request(0).stays_awake:
+            bursts.append(([request(0).core, request(1).core], [each.core for each in replies]))
+        return replies
+
+    monkeypatch.setattr(Engine, "ask", note)
+    flags = ("--against", MPICH, "--launches", 1, "--tolerance", "999999%", "--ranks", 2)
+    bench_here(*flags, *ONE_CALL)
+    assert len(bursts) >= 4
+    for (_, left), (sent, _) in pairwise(bursts):
+        assert sent == left != [None, None]
 
 
 def test_wrong_values_end_a_live_comparison_at_once():

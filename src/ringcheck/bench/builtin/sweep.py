@@ -12,7 +12,15 @@ from ringcheck.bench.builtin.engine import Engine
 from ringcheck.bench.builtin.turns import Seat, Stage
 from ringcheck.bench.matrix import Matrix
 from ringcheck.model.bench.benchmarks import Measurement, RankTime, Row, Spread
-from ringcheck.model.bench.engine import CheckedCall, Measure, Measured, Mismatch, Operation, Sample
+from ringcheck.model.bench.engine import (
+    CheckedCall,
+    Core,
+    Measure,
+    Measured,
+    Mismatch,
+    Operation,
+    Sample,
+)
 from ringcheck.model.run.findings import Finding
 from ringcheck.model.units import counted, format_size, name_ranks
 from ringcheck.process.clock import seconds_suspended
@@ -77,7 +85,8 @@ class Sweep:
         async for is_last in self.seat.take_turns(stage):
             if bursts:
                 request = replace(request, checks=is_last, single_calls=0)
-            bursts.append(await _measure(self.engine, request, doing))
+            bursts.append(await _measure(self.engine, request, doing, self.seat.turns.cores))
+            self.seat.turns.cores = [reply.core for reply in bursts[-1]]
             for in_place in (False, True):
                 if samples := _samples(bursts[-1], in_place):
                     self.seat.note(in_place, self._seconds(samples))
@@ -99,10 +108,17 @@ class Sweep:
         return Measurement.from_time(size, seconds * 1e6, bus_factor, wrong if checked else None)
 
 
-async def _measure(engine: Engine, request: Measure, doing: str) -> list[Measured]:
+async def _measure(
+    engine: Engine, request: Measure, doing: str, cores: Sequence[Core | None] = ()
+) -> list[Measured]:
     """Measures again if the job was suspended meanwhile, unless that would lose a wrong value."""
+
+    def on_its_core(process: int) -> Measure:
+        is_alike = len(cores) == len(engine.group.processes)
+        return replace(request, core=cores[process]) if is_alike else request
+
     before = seconds_suspended()
-    replies = await engine.ask(request, Measured, doing)
+    replies = await engine.ask(on_its_core, Measured, doing)
     wrong = any(s and s.mismatches for r in replies for s in (r.out_of_place, r.in_place))
     if seconds_suspended() > before and not wrong:
         return await engine.ask(request, Measured, doing)

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from ringcheck.model.bench.engine import Core
 from ringcheck.process.clock import awake_time
 
 # A row. All sides go through the same ones in rising order, but may leave some out.
@@ -47,6 +48,7 @@ class Turns:
         self.is_last_round = False  # of the present stage
         # The time of each burst of the present stage, by whether it was in place and by side.
         self.seconds: dict[bool, dict[int, list[float]]] = {}
+        self.cores: Sequence[Core | None] = ()  # of each process, in the latest burst of any side
         self._cycles, self._max_rounds = cycles, rounds
         self._present = list(range(sides))
         self._waiting: dict[int, tuple[Stage, asyncio.Future[bool]]] = {}

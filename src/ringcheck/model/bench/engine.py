@@ -87,6 +87,11 @@ class Allocate(_Message, frozen=True):
     buffers: BufferKind | None = None
 
 
+class Core(Struct, frozen=True):
+    cpu: int
+    surroundings: int  # a hash of its NUMA node and of the cores that the thread may use
+
+
 class Measure(_Message, frozen=True):
     operation: Operation
     size: int
@@ -97,6 +102,7 @@ class Measure(_Message, frozen=True):
     single_calls: int = 0  # further ones, each timed by itself
     checks: bool = True  # False for more times of a size that has just been checked
     stays_awake: bool = False  # afterwards, until the next request; not while others measure
+    core: Core | None = None  # to move to first
 
 
 class Mismatch(Struct, frozen=True):
@@ -123,6 +129,7 @@ class Measured(_Message, frozen=True):
     out_of_place: Sample
     in_place: Sample | None
     single_calls: tuple[float, ...] = ()  # in seconds
+    core: Core | None = None  # on which the calls ended
 
 
 class Finish(_Message, frozen=True):

@@ -10,6 +10,7 @@ from ringcheck.model.bench import engine
 from ringcheck.ranks.engine.arena import Arena, Window, size_of
 from ringcheck.ranks.engine.backend import Backend, Work
 from ringcheck.ranks.engine.calls import Call, CallList, Clock
+from ringcheck.ranks.engine.cores import move_to, present_core
 from ringcheck.ranks.engine.tracker import Tracker
 from ringcheck.ranks.engine.trial import Trial
 
@@ -47,13 +48,15 @@ class Meter:
 
     def measure(self, request: engine.Measure) -> engine.Measured:
         operation = request.operation
+        if request.core:
+            move_to(request.core)
         apart = Work(operation, operation.shape(request.size, self._ranks), request.root, False)
         out_of_place = self._sample(apart, request, request.warmup_iters)
         single_calls = self._time_each(apart, request.single_calls)
         if apart.shape.uneven_blocks:  # which cannot be exchanged in place
-            return engine.Measured(out_of_place, None, single_calls)
+            return engine.Measured(out_of_place, None, single_calls, present_core())
         in_place = self._sample(apart._replace(in_place=True), request, 0)
-        return engine.Measured(out_of_place, in_place, single_calls)
+        return engine.Measured(out_of_place, in_place, single_calls, present_core())
 
     def _sample(self, work: Work, request: engine.Measure, warmup_iters: int) -> engine.Sample:
         backend, graphs = self._backend, request.graph_launches
