@@ -16,8 +16,8 @@ from ringcheck.check.areas import AREAS, CALL_LEAKS, COMMUNICATOR_LEAKS, covered
 from ringcheck.check.failure import Failure
 from ringcheck.check.generate import Generator
 from ringcheck.check.leaks import find_leak
-from ringcheck.check.search import Search
 from ringcheck.check.reproducer import Setting, render_reproducer
+from ringcheck.check.search import Search
 from ringcheck.model.check.messages import Usage
 from ringcheck.model.check.program import Call, Communicator, Program, SavedProgram, Step
 from ringcheck.model.check.summary import Fault
