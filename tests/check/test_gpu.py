@@ -303,6 +303,15 @@ def test_a_replay_on_a_busy_gpu_does_not_clear_a_leak():
     assert set(cases(read_result("run"), "status").values()) == {"not_run"}
 
 
+def test_the_first_look_for_leaks_makes_communicators_in_every_way(search):
+    programs = [Program(ranks=2, communicators=(Communicator(groups=((0, 1),)),))]
+    env = {"FAULT": "gpu_leak_at_init"}
+    result = search(faulty_nccl(rccl_double()), "--ranks", 2, programs=programs, env=env, expect=1)
+    [found] = result["check"]["faults"]
+    assert [each["origin"] for each in found["program"]["communicators"]] == ["new"]
+    assert found["summary"].endswith("it leaks 6 MiB of GPU memory per communicator")
+
+
 def test_memory_that_is_freed_late_does_not_hide_a_leak(search):
     made = Communicator(groups=((0,),), origin="new")
     programs = [Program(ranks=1, communicators=(made,))]

@@ -45,6 +45,7 @@ class Search:
             self._probe_communicators: 0.07,
             self._probe_calls_at_length: 0.05,
         }
+        self._unprobed_origins = list(session.offer.origins)
         self._spent = dict.fromkeys(self._shares, 0.0)
 
     @property
@@ -102,7 +103,12 @@ class Search:
         await self._probe_calls(program, seconds)
 
     async def _probe_communicators(self, program: Program) -> None:
-        """Makes a call on each, since a library may put off its work until the first."""
+        """Makes a call on each, since a library may put off its work until the first.
+
+        Where communicators are costly there is time for one probe, so the first has every kind.
+        """
+        while program.communicators and self._unprobed_origins:
+            program = edits.with_origin(program, self._unprobed_origins.pop())
         program = self._faults.without_known(program, for_leaks=True)
         sites = enumerate(program.sites())
         last_calls = {site.call.communicator: at for at, site in sites if site.communicator}

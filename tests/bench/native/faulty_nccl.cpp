@@ -15,6 +15,7 @@ int ncclMemAlloc(void**, size_t);
 
 int ncclCommInitRank(void** comm, int ranks, UniqueId id, int rank) {
   own_rank = rank;
+  if (void* lost; fault() == "gpu_leak_at_init") NEXT(ncclMemAlloc)(&lost, 6 << 20);
   if (fault() == "second_start" && mkdir("first", 0700) && !mkdir("second", 0700)) raise(SIGSEGV);
   return NEXT(ncclCommInitRank)(comm, ranks, id, rank);
 }
