@@ -108,6 +108,8 @@ def main() -> None:
         for part, slowdown in (("planted", given.slowdown), ("equal", "0")):
             if part in parts:
                 sides = ("--library", wrapper, "--against", real, "--env", f"SLOWDOWN={slowdown}")
+                if given.nccl and float(slowdown):  # so that each burst has one extra call
+                    sides += ("--iters", round(100 / float(slowdown)))
                 try_often(f"{slowdown}% slower", given.tries, *sides, *work)
     if "noise" in parts:
         noise(given.tries, real, work)

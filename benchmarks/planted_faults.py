@@ -169,10 +169,12 @@ class Trial:
         return [names.get(function.lower(), "all_reduce")]
 
     def bench(self, row: Row) -> str:
-        everything = [*self.collectives(row.fault), "--op", "all", "--dtype", "all"]
-        everything += ["--iters", 1, "--timeout", 20]
+        names = self.collectives(row.fault) if self.options.own_collective else ["all"]
+        everything = (*names, "--op", "all", "--dtype", "all", "--iters", 1, "--timeout", 20)
         sizes = ("--max-bytes", self.options.max_bytes, "--step-factor", self.options.step_factor)
         status = self.ringcheck(row.fault, "bench", *everything, *sizes).wait()
+        if "[wrong_library]" in (self.options.out / row.fault / "bench.log").read_text():
+            return NO_VERDICT
         return {0: MISSED, 1: FOUND}.get(status, NO_VERDICT)
 
     def nccl_tests(self, row: Row) -> str:

@@ -118,6 +118,12 @@ ncclResult_t ncclReduceScatter(const void* in, void* out, size_t count, ncclData
   return REAL(ncclReduceScatter)(in, out, count, type, op, comm, stream);
 }
 
+// Has no fault. A run of sendrecv alone would otherwise be told that it does not use this library.
+ncclResult_t ncclSend(const void* in, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return REAL(ncclSend)(in, count, type, peer, comm, stream);
+}
+
 ncclResult_t ncclRecv(void* out, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                       cudaStream_t stream) {
   size_t bytes = bytes_of(count, type);
