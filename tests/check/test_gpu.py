@@ -277,7 +277,7 @@ def test_memory_that_another_program_takes_is_no_leak(search):
     assert "if another program uses the GPU" in cases(result, "reason")[CALL_LEAKS]
 
 
-def test_calls_that_were_not_cleared_of_a_leak_are_named_although_others_were(search, monkeypatch):
+def test_unclear_growth_gets_a_warning_although_other_calls_cover_its_area(search, monkeypatch):
     async def unclear_for_broadcasts(session, program, min_seconds=0):
         reading = await find_leak(session, program, min_seconds)
         is_broadcast = program.steps[0].calls[0].collective == "broadcast"
@@ -290,7 +290,7 @@ def test_calls_that_were_not_cleared_of_a_leak_are_named_although_others_were(se
     result = search(rccl_double(), "--ranks", 1, programs=programs, expect=1)
     assert cases(result, "status")[CALL_LEAKS] == "passed"
     [warning] = (each for each in result["findings"] if each["code"] == "unclear_growth")
-    assert warning["message"].startswith("broadcast, 7 floats, 1 rank: GPU memory")
+    assert warning["message"].startswith("leaks_in_calls: in ")
 
 
 def test_a_replay_on_a_busy_gpu_does_not_clear_a_leak():
@@ -303,12 +303,16 @@ def test_a_replay_on_a_busy_gpu_does_not_clear_a_leak():
     assert set(cases(read_result("run"), "status").values()) == {"not_run"}
 
 
-def test_the_first_look_for_leaks_makes_communicators_in_every_way(search):
-    programs = [Program(ranks=2, communicators=(Communicator(groups=((0, 1),)),))]
-    env = {"FAULT": "gpu_leak_at_init"}
+@pytest.mark.parametrize(
+    ("fault", "origin"), [("gpu_leak_at_init", "new"), ("gpu_leak_at_end", "duplicate")]
+)
+def test_the_first_look_for_leaks_has_the_usual_communicators(search, fault, origin):
+    aborted = Communicator(groups=((0, 1),), aborted=True)
+    programs, env = [Program(ranks=2, communicators=(aborted,))], {"FAULT": fault}
     result = search(faulty_nccl(rccl_double()), "--ranks", 2, programs=programs, env=env, expect=1)
     [found] = result["check"]["faults"]
-    assert [each["origin"] for each in found["program"]["communicators"]] == ["new"]
+    [made] = found["program"]["communicators"]
+    assert (made.get("origin", "duplicate"), made.get("aborted", False)) == (origin, False)
     assert found["summary"].endswith("it leaks 6 MiB of GPU memory per communicator")
 
 

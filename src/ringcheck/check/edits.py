@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ringcheck.model.check.offer import tidy
-from ringcheck.model.check.program import Call, Communicator, Origin, Program, Site, Step
+from ringcheck.model.check.program import Call, Communicator, Program, Site, Step
 
 
 def keep_calls(program: Program, is_kept: Callable[[Site], object]) -> Program:
@@ -40,11 +40,10 @@ def joined(first: Program, second: Program) -> Program:
     )
 
 
-def with_origin(program: Program, origin: Origin) -> Program:
-    """Adds a communicator that is made in this way, and a call on it, unless there is one."""
-    if any(each.origin == origin for each in program.communicators):
+def with_communicator(program: Program, made: Communicator) -> Program:
+    """Adds the communicator and a call on it, unless the program has it."""
+    if made in program.communicators:
         return program
-    made = Communicator(groups=(tuple(range(program.ranks)),), origin=origin)
     step = Step(calls=(Call(count=1, communicator=len(program.communicators) + 1),))
     return replace(
         program, communicators=(*program.communicators, made), steps=(*program.steps, step)

@@ -19,7 +19,7 @@ from ringcheck.model.check.summary import CheckSummary, Fault
 from ringcheck.model.run import events
 from ringcheck.model.run.cases import Case
 from ringcheck.model.run.findings import Evidence, Finding
-from ringcheck.programs.words import describe_program
+from ringcheck.model.units import counted
 from ringcheck.results.layout import REPLAY_FILE, REPRODUCER_FILE
 from ringcheck.runner.job import Launch
 from ringcheck.runner.rank_group import FAILURE_STATUSES
@@ -42,7 +42,7 @@ class Recorder:
         self._files = FaultFiles(runner, session)
         self._areas: Sequence[str] = ()
         self._covered: Counter[str] = Counter()
-        self._unclear: dict[str, Program] = {}  # by area: the first that showed nothing either way
+        self._unclear: Counter[str] = Counter()  # by area: readings that showed nothing either way
         self._programs = self._calls = 0
         self._found: dict[int, tuple[Found, Fault]] = {}  # by number
         self._launch_of: dict[int, Launch] = {}  # that last showed each fault
@@ -79,10 +79,13 @@ class Recorder:
         """For the one area of a replay."""
         self._covered[area] += calls
 
+    def has_covered(self, area: str) -> bool:
+        return self._covered[area] > 0
+
     def count_reading(self, area: str, reading: Reading, calls_per_round: int) -> None:
         """For calls that were repeated, and in which no leak was found."""
         if reading.is_unclear:
-            self._unclear.setdefault(area, reading.program)
+            self._unclear[area] += 1
         else:
             self._covered[area] += calls_per_round * reading.rounds
 
@@ -136,10 +139,9 @@ class Recorder:
         for found, fault in self._found.values():
             for finding in () if fault.is_known else self._findings(found.diagnosis.failure, fault):
                 self._runner.report(finding)
-        for area, program in self._unclear.items():
-            if self._covered[area]:  # or else its case says so
-                message = f"{describe_program(program)}: {_GROWTH}, so a leak there may be missed"
-                self._runner.report(Finding.of("unclear_growth", message))
+        for area, times in self._unclear.items():
+            message = f"{area}: in {counted(times, 'program')}, {_GROWTH}"
+            self._runner.report(Finding.of("unclear_growth", message))
         for finding in self._excuses.findings():
             self._runner.report(finding)
 

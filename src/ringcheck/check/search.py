@@ -16,7 +16,7 @@ from ringcheck.check.investigate import Investigation
 from ringcheck.check.leaks import find_leak
 from ringcheck.check.recorder import Recorder
 from ringcheck.check.session import Session
-from ringcheck.model.check.program import Program
+from ringcheck.model.check.program import Communicator, Program
 from ringcheck.process.clock import awake_time
 from ringcheck.results.layout import MAX_FAULTS
 
@@ -45,7 +45,6 @@ class Search:
             self._probe_communicators: 0.07,
             self._probe_calls_at_length: 0.05,
         }
-        self._unprobed_origins = list(session.offer.origins)
         self._spent = dict.fromkeys(self._shares, 0.0)
 
     @property
@@ -105,10 +104,13 @@ class Search:
     async def _probe_communicators(self, program: Program) -> None:
         """Makes a call on each, since a library may put off its work until the first.
 
-        Where communicators are costly there is time for one probe, so the first has every kind.
+        Where communicators are costly there is time for one probe, so it gets the usual kinds too.
         """
-        while program.communicators and self._unprobed_origins:
-            program = edits.with_origin(program, self._unprobed_origins.pop())
+        if program.communicators and not self._recorder.has_covered(COMMUNICATOR_LEAKS):
+            everyone = tuple(range(program.ranks))
+            for origin in (each for each in self._session.offer.origins if each != "split"):
+                usual = Communicator(groups=(everyone,), origin=origin)
+                program = edits.with_communicator(program, usual)
         program = self._faults.without_known(program, for_leaks=True)
         sites = enumerate(program.sites())
         last_calls = {site.call.communicator: at for at, site in sites if site.communicator}

@@ -192,8 +192,8 @@ CODES = {
         "run without jemalloc or tcmalloc in LD_PRELOAD",
     ),
     "unclear_growth": _warning(
-        "Some calls of `check` could not be cleared of a leak, although others were.",
-        "run the same --seed again while no other program uses the GPU",
+        "`check` could not tell whether some calls leak, so those cover no area.",
+        "run again while no other program uses the GPU",
     ),
     "single_rank": _warning("One rank ran, so no link was measured."),
     "bandwidth_dip": _warning(
