@@ -6,6 +6,7 @@ import pytest
 
 from ringcheck.bench.builtin import turns
 from ringcheck.bench.builtin.turns import Seat, Turns, rounds_for
+from ringcheck.model.bench.engine import Core
 
 
 def take_turns(*stages_of_sides, quits_after=None, **options):
@@ -114,3 +115,12 @@ def test_a_steady_side_keeps_its_time_beside_one_that_is_erratic_or_fails(monkey
     assert typical_times(steady, [10, 20, 300, 300, 900, 5000]) == pytest.approx([10, 300])
     assert typical_times(steady, [99, 99]) == [10, None]
     assert typical_times([0] * 6, [0] * 6) == [0, 0]
+
+
+def test_ranks_that_shared_a_core_are_not_followed():
+    seat = Seat(Turns(2, 1, is_a_trial=True), 0)
+    on_two_hosts = [Core(3, surroundings=1), Core(3, surroundings=2)]
+    seat.leave_cores(on_two_hosts)
+    assert seat.turns.cores == on_two_hosts
+    seat.leave_cores([Core(3, surroundings=1), Core(3, surroundings=1)])
+    assert not seat.turns.cores

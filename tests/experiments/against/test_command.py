@@ -48,7 +48,8 @@ def test_each_burst_is_sent_to_the_cores_of_the_one_before(monkeypatch):
     bench_here(*flags, *ONE_CALL)
     assert len(bursts) >= 4
     for (_, left), (sent, _) in pairwise(bursts):
-        assert sent == left != [None, None]
+        assert None not in left
+        assert sent == (left if left[0] != left[1] else [None, None])
 
 
 def test_wrong_values_end_a_live_comparison_at_once():

@@ -1,4 +1,4 @@
-"""A rank follows its counterpart to a core, but never changes what a launch was set up to show."""
+"""A rank moves to the core of another launch, but not where that could hide a difference."""
 
 import os
 

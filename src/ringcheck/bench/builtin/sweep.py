@@ -86,7 +86,7 @@ class Sweep:
             if bursts:
                 request = replace(request, checks=is_last, single_calls=0)
             bursts.append(await _measure(self.engine, request, doing, self.seat.turns.cores))
-            self.seat.turns.cores = [reply.core for reply in bursts[-1]]
+            self.seat.leave_cores([reply.core for reply in bursts[-1]])
             for in_place in (False, True):
                 if samples := _samples(bursts[-1], in_place):
                     self.seat.note(in_place, self._seconds(samples))

@@ -115,6 +115,10 @@ class Seat:
     def note(self, in_place: bool, seconds: float) -> None:
         self.turns.seconds[in_place].setdefault(self.side, []).append(seconds)
 
+    def leave_cores(self, cores: Sequence[Core | None]) -> None:
+        """A side whose ranks end up on one core must not slow the next side in the same way."""
+        self.turns.cores = cores if len(set(cores)) == len(cores) else ()
+
     def typical_seconds(self, in_place: bool) -> float:
         """Returns this side's time at the stage that has just ended.
 

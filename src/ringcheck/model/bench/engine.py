@@ -89,7 +89,7 @@ class Allocate(_Message, frozen=True):
 
 class Core(Struct, frozen=True):
     cpu: int
-    surroundings: int  # a hash of its NUMA node and of the cores that the thread may use
+    surroundings: int  # a hash of its host, its NUMA node, and the cores that the thread may use
 
 
 class Measure(_Message, frozen=True):

@@ -1,10 +1,11 @@
-"""Lets a rank make its calls on the core that its counterpart in another launch has just left.
+"""Lets a rank make its calls on the core that the same rank of another launch has just left.
 
 Cores differ in speed for milliseconds at a time, as when a neighbour uses one's other thread.
 """
 
 import ctypes
 import os
+import zlib
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,7 +17,8 @@ _present_cpu = ctypes.CDLL(None).sched_getcpu
 
 def present_core() -> Core:
     cpu = _present_cpu()
-    return Core(cpu, hash((_numa_node(cpu), frozenset(os.sched_getaffinity(0)))))
+    surroundings = (os.uname().nodename, _numa_node(cpu), sorted(os.sched_getaffinity(0)))
+    return Core(cpu, zlib.crc32(repr(surroundings).encode()))
 
 
 def move_to(core: Core) -> None:
